@@ -1,0 +1,1 @@
+src/napari_xa_layers/napari.yaml

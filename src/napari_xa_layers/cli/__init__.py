@@ -1,0 +1,1 @@
+"""The `xa-layers` command."""

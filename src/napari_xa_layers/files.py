@@ -1,0 +1,49 @@
+"""Writing files so that none is ever half-written or replaced unasked."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_xa_layers.errors import InputError
+
+
+def refuse_existing(paths: Iterable[Path]) -> None:
+    """Raise `InputError` if a file is in the way."""
+    for path in paths:
+        if path.exists():
+            raise InputError(
+                f"{path.name} already exists; choose another place or allow overwriting "
+                "(--overwrite)."
+            )
+
+
+@contextmanager
+def atomic_files(paths: Sequence[Path], *, overwrite: bool = False) -> Iterator[list[Path]]:
+    """Yield hidden `.partial` paths to write; they take their real names only if all succeed."""
+    if not overwrite:
+        refuse_existing(paths)
+    partials = [path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial") for path in paths]
+    try:
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield partials
+        for partial in partials:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        if not overwrite:
+            refuse_existing(paths)
+        for partial, path in zip(partials, paths, strict=True):
+            partial.replace(path)
+    finally:
+        for partial in partials:
+            if partial.exists():
+                partial.unlink()
+
+
+@contextmanager
+def atomic_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """`atomic_files` for one file."""
+    with atomic_files([path], overwrite=overwrite) as (partial,):
+        yield partial

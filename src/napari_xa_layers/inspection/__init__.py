@@ -1,0 +1,1 @@
+"""What the pixels of a run reveal where no tag says it."""

@@ -1,0 +1,17 @@
+"""The one table of methods, which the API, the docks, the command line and the studies list."""
+
+from napari_xa_layers.algorithm import Method
+from napari_xa_layers.errors import InputError
+
+METHODS: dict[str, Method] = {method.name: method for method in ()}
+DEFAULT_METHOD = "sw-cf"
+
+
+def find_method(method: str | Method) -> Method:
+    """Return a row of the table; `default` stands for the current best."""
+    if isinstance(method, Method):
+        return method
+    name = str(method).strip().lower()
+    if (found := METHODS.get(DEFAULT_METHOD if name == "default" else name)) is None:
+        raise InputError(f"There is no method {method!r}; use default, {', '.join(METHODS)}.")
+    return found

@@ -1,0 +1,2 @@
+name: napari-xa-layers
+display_name: XA Layers

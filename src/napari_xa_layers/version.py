@@ -1,0 +1,3 @@
+"""The release number, recorded with every result."""
+
+__version__ = "0.1.0"

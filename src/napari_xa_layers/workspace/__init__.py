@@ -1,0 +1,1 @@
+"""The open runs, their results and annotations: the state that the docks share."""

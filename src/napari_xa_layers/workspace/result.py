@@ -1,0 +1,90 @@
+"""The layers of one separation, as they fill."""
+
+import math
+import tempfile
+import threading
+import weakref
+
+import numpy as np
+
+from napari_xa_layers.algorithm import ROLES, Layers
+from napari_xa_layers.frames import Image, LazyFrames
+from napari_xa_layers.record import SeparationRecord
+from napari_xa_layers.run import Run
+
+#: A layer larger than this lives in a temporary file.
+SPILL_ABOVE_BYTES = 160 * 2**20
+
+
+class SpilledFrames(LazyFrames):
+    """Float32 frames in a private temporary file, which even a crash does not leave behind.
+
+    A memory map would count against the process's memory as it filled.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._store = _FrameFile(shape[1:])
+        super().__init__(shape, np.float32, self._store.read)
+
+    def __setitem__(self, index: int, frame: Image) -> None:
+        self._store.write(index, frame)
+
+
+class _FrameFile:
+    def __init__(self, frame_shape: tuple[int, ...]) -> None:
+        self._frame_shape = frame_shape
+        self._frame_bytes = 4 * math.prod(frame_shape)
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile(prefix="xa-layers-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def read(self, index: int) -> Image:
+        frame = np.zeros(self._frame_shape, np.float32)  # unwritten frames read as zeros
+        with self._lock:
+            self._file.seek(index * self._frame_bytes)
+            self._file.readinto(frame.data)
+        return frame
+
+    def write(self, index: int, frame: Image) -> None:
+        with self._lock:
+            self._file.seek(index * self._frame_bytes)
+            self._file.write(np.ascontiguousarray(frame, np.float32).data)
+
+
+def empty_stack(shape: tuple[int, ...]) -> Image | SpilledFrames:
+    """Return float32 zeros, (T, Y, X), to be filled frame by frame."""
+    if 4 * math.prod(shape) > SPILL_ABOVE_BYTES:
+        return SpilledFrames(shape)
+    return np.zeros(shape, np.float32)
+
+
+class Result:
+    """Three stacks of the run's shape, with the frames that are done and how they were made."""
+
+    def __init__(self, record: SeparationRecord, shape: tuple[int, ...]) -> None:
+        self.record = record
+        self.stacks = {role: empty_stack(shape) for role in ROLES}
+        self.done = np.zeros(shape[0], bool)
+
+    @property
+    def done_range(self) -> range:
+        """The frames separated so far; they fill in order."""
+        return range(self.record.first_frame, self.record.first_frame + int(self.done.sum()))
+
+    def store(self, index: int, layers: Layers) -> None:
+        for role, stack in self.stacks.items():
+            stack[index] = getattr(layers, role)
+        self.done[index] = True
+
+    def layers(self, index: int) -> Layers:
+        return Layers(**{role: stack[index] for role, stack in self.stacks.items()})
+
+    def is_warm_up(self, index: int) -> bool:
+        return 0 <= index - self.record.first_frame < self.record.warm_up_frames
+
+    def is_stale(self, run: Run) -> bool:
+        """Whether the run's spacing or polarity has changed since these layers were made."""
+        return (
+            self.record.calibration.spacing_mm != run.working_calibration.spacing_mm
+            or self.record.bright_contrast != run.bright_contrast
+        )
