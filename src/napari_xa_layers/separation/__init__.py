@@ -1,0 +1,1 @@
+"""Separation methods that estimate no motion, and the closing that they share."""

@@ -1,0 +1,247 @@
+"""The exact grey-level closing with a disc, which gives the breathing layer.
+
+A disc is a union of rectangles. A table of maxima over a small rectangle, read at a few shifts,
+gives the maximum over a larger one, so a pixel costs about four reads for each step in the disc's
+outline. Rows are padded and laid end to end, which makes each shift a single offset.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+from pydantic import Field
+
+from napari_xa_layers.algorithm import MethodSettings
+from napari_xa_layers.frames import Array, Image
+from napari_xa_layers.kernels import kernel, run_blocks
+
+_BAND_ROWS = 128
+# A step of a plan is its kind, then the offsets that it reads.
+_GROW_TABLE, _GATHER = 0, 1
+_GROW_READS, _GATHER_READS = 4, 8
+
+
+class ClosingSettings(MethodSettings, frozen=True):
+    """The parameters of every method that starts with the closing."""
+
+    closing: bool = Field(
+        True,
+        title="Closing",
+        description="Take the breathing layer out first. Without it, the diaphragm stays in the "
+        "vessel layer.",
+    )
+    diameter_mm: float = Field(
+        8.5,
+        ge=1,
+        le=30,
+        title="Disc (mm)",
+        description="Diameter of the closing's disc, in mm. Wider vessels are lost to the "
+        "breathing layer.",
+    )
+
+    @property
+    def has_breathing_layer(self) -> bool:
+        return self.closing
+
+    def breathing_layer(self, frame: Image, spacing_mm: tuple[float, float]) -> Image:
+        """Return the frame's closing, or zeros where the closing is skipped."""
+        if not self.closing:
+            return np.zeros_like(frame)
+        return close_with_disc(frame, spacing_mm, self.diameter_mm)
+
+
+def close_with_disc(frame: Image, spacing_mm: tuple[float, float], diameter_mm: float) -> Image:
+    """Fill in everything dark that is narrower than a disc.
+
+    Parameters
+    ----------
+    frame : (Y, X) float32 ndarray
+        Finite grey levels. Whole numbers from 0 to 255 or 65535 are closed fastest.
+    spacing_mm : (row, column)
+    diameter_mm : float
+        The disc takes the pixels whose centres lie within half of this. Those outside the frame
+        are ignored.
+
+    Returns
+    -------
+    (Y, X) float32 ndarray
+        Nowhere below `frame`.
+    """
+    frame = np.ascontiguousarray(frame, np.float32)
+    margins, plan = _plan(frame.shape, tuple(spacing_mm), diameter_mm)
+    levels = _narrowest(frame)
+    dilated, closed = np.empty_like(levels), np.empty_like(frame)
+    # An erosion is the dilation of the negative, so each pass ends by turning its result over.
+    is_float = levels.dtype.kind == "f"
+    lowest = levels.dtype.type(np.finfo(np.float32).min if is_float else 0)
+    white = levels.dtype.type(0 if is_float else np.iinfo(levels.dtype).max)
+
+    def dilate_and_turn_over(source: Array, target: Array) -> None:
+        run_blocks(
+            lambda first, stop: _dilate(source, target, first, stop, margins, plan, lowest, white),
+            len(frame),
+        )
+
+    dilate_and_turn_over(levels, dilated)
+    dilate_and_turn_over(dilated, closed)
+    return closed
+
+
+def _narrowest(frame: Image) -> Array:
+    """The frame in the smallest type that holds it exactly, so more pixels fit an instruction."""
+
+    def exactly_as(dtype: type[np.uint8 | np.uint16]) -> Array | None:
+        levels, white = np.empty(frame.shape, dtype), np.float32(np.iinfo(dtype).max)
+        fits = run_blocks(
+            lambda first, stop: _copy_if_whole(frame[first:stop], levels[first:stop], white),
+            len(frame),
+        )
+        return levels if all(fits) else None
+
+    for dtype in (np.uint8, np.uint16):
+        if (levels := exactly_as(dtype)) is not None:
+            return levels
+    return frame
+
+
+@lru_cache(maxsize=32)
+def _plan(
+    shape: tuple[int, int], spacing_mm: tuple[float, float], diameter_mm: float
+) -> tuple[tuple[int, int], Array]:
+    """Return the disc's reach in (rows, columns), and the steps that dilate a padded band."""
+    half_widths = _half_widths(shape, spacing_mm, diameter_mm)
+    margin_rows, margin_columns = len(half_widths) - 1, half_widths[0]
+    stride = shape[1] + 2 * margin_columns
+    tallest_table = 2 * half_widths.count(margin_columns) - 1
+    height = width = 1
+    steps: list[list[int]] = []
+    reads: list[int] = []
+
+    def add_steps(kind: int, offsets: list[int]) -> None:
+        for start in range(0, len(offsets), _GATHER_READS):
+            steps.append([kind, *np.resize(offsets[start:][:_GATHER_READS], _GATHER_READS)])
+
+    for inner, outer, half_width in _slabs(half_widths):
+        wanted_height = min(outer - inner + 1, tallest_table)
+        while width <= half_width or height < wanted_height:
+            add_steps(_GATHER, reads)
+            reads = []
+            if width <= half_width:
+                shifts = _cover(0, min(_GROW_READS * width, 2 * half_width + 1), width)
+                add_steps(_GROW_TABLE, shifts)
+                width += shifts[-1]
+            else:
+                shifts = _cover(0, min(_GROW_READS * height, tallest_table), height)
+                add_steps(_GROW_TABLE, [shift * stride for shift in shifts])
+                height += shifts[-1]
+        # Rows nearer the middle are wider, so a table may reach inwards past its slab.
+        above = _cover(-outer, max(outer - inner + 1, height), height)
+        rows = {*above, *(1 - height - row for row in above)}
+        reads += [
+            (margin_rows + row) * stride + margin_columns + column
+            for row in sorted(rows)
+            for column in _cover(-half_width, 2 * half_width + 1, width)
+        ]
+    add_steps(_GATHER, reads)
+    return (margin_rows, margin_columns), np.array(steps, np.int64)
+
+
+def _half_widths(
+    shape: tuple[int, int], spacing_mm: tuple[float, float], diameter_mm: float
+) -> list[int]:
+    """How far each row of the disc reaches sideways, from the middle row outwards."""
+    row_mm, column_mm = spacing_mm
+    radius_mm = diameter_mm / 2 * (1 + 1e-9)  # a pixel right on the rim belongs to the disc
+    return [
+        min(int(math.sqrt(max(radius_mm**2 - (row * row_mm) ** 2, 0)) / column_mm), shape[1] - 1)
+        for row in range(min(int(radius_mm / row_mm) + 1, shape[0]))
+    ]
+
+
+def _slabs(half_widths: list[int]) -> Iterator[tuple[int, int, int]]:
+    """Yield (inner row, outer row, half width) of each stretch of equal rows, rim first."""
+    for half_width, group in groupby(reversed(range(len(half_widths))), half_widths.__getitem__):
+        rows = list(group)
+        yield rows[-1], rows[0], half_width
+
+
+def _cover(start: int, length: int, piece: int) -> list[int]:
+    """Where to start pieces so that they cover a stretch exactly."""
+    last = start + length - piece
+    return [*range(start, last, piece), last]
+
+
+@kernel
+def _copy_if_whole(frame: Image, levels: Array, white: np.float32) -> bool:
+    for row in range(len(frame)):
+        values, copies = frame[row], levels[row]
+        misfits = np.int32(0)
+        for column in range(len(values)):
+            level = np.int32(min(max(values[column], np.float32(0)), white))
+            copies[column] = level
+            misfits = np.int32(misfits | (np.float32(level) != values[column]))
+        if misfits:
+            return False
+    return True
+
+
+@kernel
+def _dilate(
+    source: Array,
+    target: Array,
+    first: int,
+    stop: int,
+    margins: tuple[int, int],
+    plan: Array,
+    lowest: float,
+    white: float,
+) -> None:
+    """Write `white` minus the dilation to some rows of `target`, in bands that fit the cache."""
+    rows, columns = source.shape
+    margin_rows, margin_columns = margins
+    stride = columns + 2 * margin_columns
+    band_rows = min(max(_BAND_ROWS, 2 * margin_rows), stop - first)
+    table = np.empty((band_rows + 2 * margin_rows) * stride, source.dtype)
+    spare, maxima = np.empty_like(table), np.empty(band_rows * stride, source.dtype)
+    for top in range(first, stop, band_rows):
+        height = min(band_rows, stop - top)
+        length = (height + 2 * margin_rows) * stride
+        table[:length] = lowest
+        for row in range(max(top - margin_rows, 0), min(top + height + margin_rows, rows)):
+            values, padded = (
+                source[row],
+                table[(row - top + margin_rows) * stride + margin_columns :],
+            )
+            for column in range(columns):
+                padded[column] = values[column]
+        wanted = maxima[: (height - 1) * stride + columns]
+        wanted[:] = lowest
+        for step in plan:
+            if step[0] == _GROW_TABLE:
+                length -= step[1:].max()
+                _grow(table, step[1:], spare[:length])
+                table, spare = spare, table
+            else:
+                _gather(table, step[1:], wanted)
+        for row in range(height):
+            values, turned = maxima[row * stride :], target[top + row]
+            for column in range(columns):
+                turned[column] = source.dtype.type(white - values[column])
+
+
+@kernel
+def _grow(table: Array, offsets: Array, grown: Array) -> None:
+    a, b, c, d = table[offsets[0] :], table[offsets[1] :], table[offsets[2] :], table[offsets[3] :]
+    for i in range(len(grown)):
+        grown[i] = max(max(a[i], b[i]), max(c[i], d[i]))
+
+
+@kernel
+def _gather(table: Array, offsets: Array, maxima: Array) -> None:
+    a, b, c, d = table[offsets[0] :], table[offsets[1] :], table[offsets[2] :], table[offsets[3] :]
+    e, f, g, h = table[offsets[4] :], table[offsets[5] :], table[offsets[6] :], table[offsets[7] :]
+    for i in range(len(maxima)):
+        first, second = max(a[i], b[i], c[i], d[i]), max(e[i], f[i], g[i], h[i])
+        maxima[i] = max(maxima[i], first, second)
