@@ -9,8 +9,9 @@ from napari_xa_layers.calibration import TYPICAL_FIELD_MM
 from napari_xa_layers.frames import Array, Image
 
 STENOSED_ARTERY = "LAD"
-_STENOSIS_AT_MM = 42.0
+_STENOSIS_AT_MM = 50.0
 _STENOSIS_SIGMA_MM = 2.5
+_THINNEST_RADIUS_PX = 0.9
 
 # Name, parent, where it leaves the parent (0 to 1), first and last diameter in mm, and its
 # course as (row, column) shares of the field.
@@ -75,12 +76,15 @@ def cast_shadow(
     shadow: Image, points_px: Array, radii_px: Array, centre_attenuation: Array
 ) -> None:
     """Darken `shadow` to the attenuation through a round tube, where that is greater."""
-    reach = int(np.ceil(radii_px.max())) + 1
+    # A tube that could slip between pixel centres is drawn wider and as much fainter.
+    drawn_px = np.maximum(radii_px, _THINNEST_RADIUS_PX)
+    centre_attenuation = centre_attenuation * radii_px / drawn_px
+    reach = int(np.ceil(drawn_px.max())) + 1
     offsets = np.arange(-reach, reach + 1)
     rows = np.rint(points_px[:, 0, None, None]).astype(int) + offsets[:, None]
     columns = np.rint(points_px[:, 1, None, None]).astype(int) + offsets
     squared = (rows - points_px[:, :1, None]) ** 2 + (columns - points_px[:, 1:, None]) ** 2
-    share = 1 - squared / np.maximum(radii_px, 1e-6)[:, None, None] ** 2
+    share = 1 - squared / drawn_px[:, None, None] ** 2
     height, width = shadow.shape
     hit = (share > 0) & (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     attenuation = np.sqrt(share[hit]) * centre_attenuation[np.nonzero(hit)[0]]
