@@ -1,0 +1,214 @@
+"""A run with its regions: the one source for the dock, `xa-layers measure` and the studies."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from scipy import ndimage
+
+from napari_xa_layers.annotation.mask_files import read_centrelines
+from napari_xa_layers.annotation.model import (
+    Annotations,
+    Area,
+    FrameAnnotation,
+    Trace,
+    centreline_of,
+    mask_of,
+)
+from napari_xa_layers.annotation.paths import centreline_length_mm
+from napari_xa_layers.annotation.regions import (
+    PAPER_REGIONS,
+    Regions,
+    RegionSettings,
+    Zone,
+    Zones,
+    zones_around,
+)
+from napari_xa_layers.annotation.store import load_saved_work
+from napari_xa_layers.annotation.vessels import VesselFinder
+from napari_xa_layers.calibration import Calibration, SpacingLike
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.frames import Mask
+from napari_xa_layers.run import Run
+
+#: The name under which every trace of a frame is measured together.
+ALL_VESSELS = "all"
+_CACHE_BYTES = 64 * 2**20
+
+
+class RegionMaker:
+    """Derives regions for one state of a run, and remembers the latest. Threads may share it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.finder = VesselFinder(run)
+        frames_kept = max(2, _CACHE_BYTES // (4 * run.frame_shape[0] * run.frame_shape[1]))
+        self.regions = lru_cache(frames_kept)(self._regions)
+        self.length_mm = lru_cache(frames_kept)(self._length_mm)
+        self._bands = lru_cache(min(8, frames_kept))(self._find_bands)
+
+    @property
+    def _spacing_mm(self) -> tuple[float, float]:
+        if self.run.calibration is None or self.run.calibration.plane == "assumed":
+            raise InputError("Regions in millimetres need the pixel spacing; calibrate the run.")
+        return self.run.calibration.spacing_mm
+
+    def _length_mm(self, traces: tuple[Trace, ...]) -> float:
+        return centreline_length_mm(centreline_of(traces, self.run.frame_shape), self._spacing_mm)
+
+    def _find_bands(self, traces: tuple[Trace, ...], settings: RegionSettings) -> Zones:
+        return zones_around(centreline_of(traces, self.run.frame_shape), self._spacing_mm, settings)
+
+    def _regions(
+        self,
+        index: int,
+        frame: FrameAnnotation,
+        vessel: str,
+        settings: RegionSettings,
+        always_left_out: Area,
+    ) -> Regions:
+        shape = self.run.frame_shape
+        zones = np.zeros(shape, np.uint8)
+        traces = _traces_of(frame, vessel)
+        foreground, background = mask_of(frame.foreground, shape), mask_of(frame.background, shape)
+        if traces:
+            zones = self._bands(traces, settings).copy()
+            taken = np.zeros(shape, bool)
+            if traces != frame.traces:
+                taken |= self._bands(frame.traces, settings) <= Zone.MARGIN.value
+            if settings.exclude_untraced_vessels:
+                taken |= self.finder.vessel_mask(index)
+            zones[taken & (zones > Zone.MARGIN.value)] = Zone.OTHER_VESSEL
+        if traces or vessel == ALL_VESSELS:
+            zones[background], zones[foreground] = Zone.LOCAL_BACKGROUND, Zone.FOREGROUND
+        if traces and traces != frame.traces and (frame.foreground or frame.background):
+            elsewhere = ~self._nearest_to(traces, frame.traces)
+            zones[background & elsewhere] = Zone.FAR_BACKGROUND
+            zones[foreground & elsewhere] = Zone.OTHER_VESSEL
+        left_out = mask_of(frame.left_out + always_left_out, shape)
+        zones[left_out | ~self.run.usable_pixels] = Zone.LEFT_OUT
+        return Regions(zones)
+
+    def _nearest_to(self, chosen: tuple[Trace, ...], every: tuple[Trace, ...]) -> Mask:
+        """Paint corrects the vessel that it lies nearest to."""
+        shape = self.run.frame_shape
+        nearest = ndimage.distance_transform_edt(
+            ~centreline_of(every, shape), self._spacing_mm, False, True
+        )
+        return np.asarray(centreline_of(chosen, shape)[tuple(nearest)])
+
+
+def _traces_of(frame: FrameAnnotation, vessel: str) -> tuple[Trace, ...]:
+    return tuple(trace for trace in frame.traces if vessel in (ALL_VESSELS, trace.vessel))
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedRun:
+    """A run, with its calibration applied, and its annotations."""
+
+    maker: RegionMaker = field(repr=False)
+    annotations: Annotations = field(repr=False)
+    source: Literal["dock", "centrelines"] = "dock"
+
+    @property
+    def run(self) -> Run:
+        return self.maker.run
+
+    @property
+    def frames(self) -> list[int]:
+        """The annotated frames, in order."""
+        return self.annotations.annotated_frames
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that changes a region or its review mark."""
+        marks = self.annotations.model_dump_json(include={"frames", "left_out", "region_settings"})
+        state = f"{self.run.fingerprint} {self.run.spacing_mm} {self.run.bright_contrast} {marks}"
+        return hashlib.sha256(state.encode()).hexdigest()
+
+    def is_reviewed(self, index: int) -> bool:
+        return self.annotations.frame(index).reviewed
+
+    def regions(self, index: int, vessel: str = ALL_VESSELS) -> Regions:
+        """Return a frame's regions, for every trace or for those of one named vessel."""
+        work = self.annotations
+        return self.maker.regions(
+            index, work.frame(index), vessel, work.region_settings, work.left_out
+        )
+
+    def describe(self, index: int, vessel: str = ALL_VESSELS) -> dict[str, Any]:
+        """Return the table columns that say how a frame's regions came about."""
+        frame, settings = self.annotations.frame(index), self.annotations.region_settings
+        traces, calibration = _traces_of(frame, vessel), self.run.calibration
+        rule = "untraced-vessels-excluded" if settings.exclude_untraced_vessels else "paper"
+        widths = settings.model_dump(exclude={"exclude_untraced_vessels"})
+        return {
+            "reviewed": frame.reviewed,
+            "regions": rule if traces else "painted",
+            "painted": frame.is_painted or bool(self.annotations.left_out),
+            "traced_length_mm": self.maker.length_mm(traces) if traces else None,
+            **(widths if traces else dict.fromkeys(widths)),
+            "spacing_row_mm": calibration and calibration.spacing_mm[0],
+            "spacing_column_mm": calibration and calibration.spacing_mm[1],
+            "spacing_plane": calibration and calibration.plane,
+            "spacing_source": calibration and calibration.source,
+        }
+
+
+def centrelines_beside(run: Run) -> Path | None:
+    """Return the `centrelines` folder that lies beside the run's `frames` folder, if any."""
+    if run.path is None:
+        return None
+    folder = (run.path.parent if run.path.name.lower() == "frames" else run.path) / "centrelines"
+    return folder if folder.is_dir() else None
+
+
+def find_annotations(
+    run: Run,
+    *,
+    centrelines: Path | None = None,
+    annotation_file: Path | None = None,
+    spacing_mm: SpacingLike | None = None,
+    prefer_saved: bool = False,
+) -> AnnotatedRun:
+    """Return a run with its regions, or raise `InputError` if nothing can be measured.
+
+    Parameters
+    ----------
+    centrelines : Path, optional
+        A folder of masks named by frame, which get the paper's literal regions. Without it, a
+        `centrelines` folder beside the run's frames serves, and else the dock's saved work.
+    annotation_file : Path, optional
+        A file saved from the dock, which takes the place of the automatically saved work.
+    spacing_mm : float or (row, column), optional
+        Outranks the saved calibration, which outranks the run's own.
+    prefer_saved : bool
+        Let the dock's work, if there is any, outrank a folder that was only found.
+    """
+    if annotation_file is None:
+        run, work = load_saved_work(run)
+    else:
+        work = Annotations.load(annotation_file, run)
+        run = work.applied_to(run)
+    if spacing_mm is not None:
+        run = replace(run, calibration=Calibration.typed(spacing_mm))
+    if not (annotation_file or (prefer_saved and work.annotated_frames)):
+        centrelines = centrelines or centrelines_beside(run)
+    if centrelines is not None:
+        literal = Annotations.empty(run).but(region_settings=PAPER_REGIONS)
+        work = literal.with_frames(read_centrelines(centrelines, run))
+    if not work.annotated_frames:
+        raise InputError(
+            "Every centreline mask is empty."
+            if centrelines
+            else "The run has no annotations; trace it in the dock or give --centrelines."
+        )
+    if run.spacing_mm is None and any(frame.traces for frame in work.frames.values()):
+        raise InputError(
+            "The run does not give its pixel spacing, which regions in millimetres need; "
+            "give --spacing-mm."
+        )
+    return AnnotatedRun(RegionMaker(run), work, "centrelines" if centrelines else "dock")

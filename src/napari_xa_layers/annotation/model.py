@@ -1,0 +1,212 @@
+"""All that a user has done to a run, as immutable values, and the file that holds them."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
+
+from napari_xa_layers.annotation.regions import RegionSettings
+from napari_xa_layers.calibration import Calibration
+from napari_xa_layers.errors import InputError, validated
+from napari_xa_layers.files import atomic_file
+from napari_xa_layers.frames import Array, Mask
+from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.run import FRAME_RATE_RANGE_PER_S, Run
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 200 * 2**20
+MAX_NAME_LENGTH = 40
+
+#: (row, column)
+Pixel = tuple[NonNegativeInt, NonNegativeInt]
+Pixels = Annotated[tuple[Pixel, ...], Field(min_length=1)]
+#: An area as (start, length) stretches of the frame's pixels, counted row by row.
+Area = tuple[tuple[NonNegativeInt, PositiveInt], ...]
+
+
+def area_of(mask: Mask) -> Area:
+    edges = np.flatnonzero(np.diff(mask.ravel(), prepend=False, append=False))
+    return tuple(zip(edges[::2].tolist(), (edges[1::2] - edges[::2]).tolist(), strict=True))
+
+
+def mask_of(area: Area, frame_shape: tuple[int, int]) -> Mask:
+    mask = np.zeros(frame_shape, bool)
+    flat = mask.ravel()
+    for start, length in area:
+        flat[start : start + length] = True
+    return mask
+
+
+def pixels_of(points: Array) -> tuple[tuple[int, int], ...]:
+    return tuple((row, column) for row, column in np.rint(points).astype(int).tolist())
+
+
+class _Value(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    def but(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
+        return self.model_copy(update=changes)
+
+
+class Trace(_Value, frozen=True):
+    """One stretch of centreline."""
+
+    #: The points that the user can move.
+    points: Pixels
+    #: Every pixel of the centreline, in order.
+    path: Pixels
+    vessel: str = Field(default="", max_length=MAX_NAME_LENGTH)
+    snapped: bool = True
+    #: False for what the program proposed, until the user accepts it.
+    reviewed: bool = True
+
+
+class FrameAnnotation(_Value, frozen=True):
+    """The traces and painted areas of one frame."""
+
+    traces: tuple[Trace, ...] = ()
+    foreground: Area = ()
+    background: Area = ()
+    left_out: Area = ()
+    #: False for imported areas that came from an unreviewed proposal.
+    paint_reviewed: bool = True
+
+    @property
+    def is_measurable(self) -> bool:
+        return bool(self.traces or self.foreground)
+
+    @property
+    def is_painted(self) -> bool:
+        return bool(self.foreground or self.background or self.left_out)
+
+    @property
+    def reviewed(self) -> bool:
+        return self.paint_reviewed and all(trace.reviewed for trace in self.traces)
+
+    @property
+    def vessels(self) -> list[str]:
+        """The names in use."""
+        return sorted({trace.vessel for trace in self.traces} - {""})
+
+    def accepted(self) -> Self:
+        traces = tuple(trace.but(reviewed=True) for trace in self.traces)
+        return self.but(traces=traces, paint_reviewed=True)
+
+
+def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask:
+    mask = np.zeros(frame_shape, bool)
+    for trace in traces:
+        mask[tuple(np.transpose(trace.path))] = True
+    return mask
+
+
+class Annotations(_Value, frozen=True):
+    """The work on one run. It holds no path and no patient detail."""
+
+    format_version: Literal[1] = 1
+    run_fingerprint: str
+    #: (T, Y, X)
+    run_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
+    #: These three are the user's word; None leaves each to the run's file.
+    calibration: Calibration | None = None
+    frames_per_s: float | None = Field(
+        default=None, ge=FRAME_RATE_RANGE_PER_S[0], le=FRAME_RATE_RANGE_PER_S[1]
+    )
+    bright_contrast: bool | None = None
+    last_separation: MethodChoice | None = None
+    region_settings: RegionSettings = RegionSettings()
+    #: Left out of every frame.
+    left_out: Area = ()
+    #: Where the time-intensity curve is read.
+    curve_region: Area = ()
+    frames: dict[NonNegativeInt, FrameAnnotation] = {}
+
+    @classmethod
+    def empty(cls, run: Run) -> Self:
+        return cls(run_fingerprint=run.fingerprint, run_shape=(run.frame_count, *run.frame_shape))
+
+    @classmethod
+    def load(cls, path: Path, run: Run) -> Self:
+        """Read an annotation file, refusing one that belongs to another run."""
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError("The annotation file is past the limit of 200 MB.")
+        try:
+            values = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"The annotation file is not valid JSON: {error}.") from None
+        if not isinstance(values, dict) or "run_fingerprint" not in values:
+            raise InputError("This is not an annotation file of XA Layers.")
+        if values.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"The annotation file is not of format version {FORMAT_VERSION}; "
+                "update XA Layers to read it."
+            )
+        annotations = validated(cls, values)
+        if (annotations.run_fingerprint, annotations.run_shape) != (
+            run.fingerprint,
+            tuple(run.frames.shape),
+        ):
+            raise InputError(f"These annotations belong to another run, not to {run.run_id}.")
+        return annotations
+
+    def save(self, path: Path, *, overwrite: bool = False) -> None:
+        with atomic_file(path, overwrite=overwrite) as partial:
+            partial.write_text(self.model_dump_json(), encoding="utf-8")
+
+    def applied_to(self, run: Run) -> Run:
+        """Return the run with the user's calibration, frame rate and polarity."""
+        if self.frames_per_s is not None:
+            run = run.with_frame_rate(self.frames_per_s)
+        if self.bright_contrast is not None:
+            run = replace(run, bright_contrast_override=self.bright_contrast)
+        return replace(run, calibration=self.calibration or run.calibration)
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return self.run_shape[1:]
+
+    @property
+    def annotated_frames(self) -> list[int]:
+        """The frames that have something to measure, in order."""
+        return sorted(index for index, frame in self.frames.items() if frame.is_measurable)
+
+    @property
+    def vessels(self) -> list[str]:
+        return sorted({name for frame in self.frames.values() for name in frame.vessels})
+
+    def frame(self, index: int) -> FrameAnnotation:
+        return self.frames.get(index, _NOTHING)
+
+    def with_frames(self, changed: dict[int, FrameAnnotation]) -> Self:
+        frames = sorted((self.frames | changed).items())
+        return self.but(frames={i: f for i, f in frames if f.traces or f.is_painted})
+
+    @model_validator(mode="after")
+    def _check_fit(self) -> Self:
+        count, rows, columns = self.run_shape
+        pixels = (
+            pixel
+            for frame in self.frames.values()
+            for trace in frame.traces
+            for pixel in trace.path + trace.points
+        )
+        if (
+            any(index >= count for index in self.frames)
+            or any(row >= rows or column >= columns for row, column in pixels)
+            or any(start + length > rows * columns for start, length in self._stretches())
+        ):
+            raise ValueError("The annotations reach outside the run")
+        if self.calibration and self.calibration.plane == "assumed":
+            raise ValueError("An assumed spacing is no calibration")
+        return self
+
+    def _stretches(self) -> Iterator[tuple[int, int]]:
+        yield from self.left_out + self.curve_region
+        for frame in self.frames.values():
+            yield from frame.foreground + frame.background + frame.left_out
+
+
+_NOTHING = FrameAnnotation()

@@ -1,0 +1,74 @@
+"""Measuring a bare image around a centreline."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_xa_layers.annotation.regions import Regions, RegionSettings, Zone, zones_around
+from napari_xa_layers.calibration import SpacingLike, spacing_pair
+from napari_xa_layers.errors import InputError, validated
+from napari_xa_layers.frames import Array, Mask, check_size
+from napari_xa_layers.measurement.contrast import Contrast
+
+
+def measure_contrast(
+    image: Array,
+    centreline: Mask,
+    spacing_mm: SpacingLike,
+    *,
+    field_of_view: Mask | None = None,
+    frame: Array | None = None,
+    layer_sum: Array | None = None,
+    **widths_mm: float,
+) -> Contrast:
+    """Measure a vessel's contrast on the regions of Ma et al. (doi 10.1016/j.media.2017.04.011).
+
+    Parameters
+    ----------
+    image : (Y, X) array
+        A frame, or one frame of a layer.
+    centreline : (Y, X) bool array
+    spacing_mm : float or (row, column)
+    field_of_view : (Y, X) bool array, optional
+        The pixels that count, such as `run.usable_pixels`; all, if not given.
+    frame, layer_sum : (Y, X) array, optional
+        For a vessel layer: the original frame, and the sum of the three layers.
+    **widths_mm
+        `foreground_mm` (0.5), `vessel_area_mm` (2) and `local_background_mm` (5).
+
+    Returns
+    -------
+    Contrast
+        With `local_cnr`, `global_cnr` and the other `MEASURES`. An undefined figure is None,
+        and `reasons()` says why.
+    """
+    pixels = _picture(image, "The image")
+    if spacing_mm is None:
+        raise InputError("Regions in millimetres need the pixel spacing; give spacing_mm.")
+    settings = validated(RegionSettings, widths_mm)
+    line = _picture(centreline, "The centreline", pixels.shape) != 0
+    zones = zones_around(line, spacing_pair(spacing_mm), settings)
+    if field_of_view is not None:
+        zones[_picture(field_of_view, "The field of view", pixels.shape) == 0] = Zone.LEFT_OUT
+    return Contrast(
+        pixels,
+        Regions(zones),
+        None if frame is None else _picture(frame, "The frame", pixels.shape),
+        None if layer_sum is None else _picture(layer_sum, "The sum of layers", pixels.shape),
+    )
+
+
+def _picture(values: Any, label: str, shape: tuple[int, ...] | None = None) -> Array:
+    """Return a copy, so that figures read later are those of the picture as it was given."""
+    pixels = np.asarray(values)
+    if pixels.ndim != 2 or pixels.dtype.kind not in "buif":
+        raise InputError(
+            f"{label} must be rows and columns of numbers, but has shape {pixels.shape} "
+            f"and type {pixels.dtype}."
+        )
+    if shape not in (None, pixels.shape):
+        raise InputError(f"{label} has shape {pixels.shape}, but the image has {shape}.")
+    check_size((1, *pixels.shape))
+    if not np.isfinite(pixels).all():
+        raise InputError(f"{label} holds NaN or infinite values.")
+    return pixels.copy()
