@@ -1,0 +1,7 @@
+"""DICOM: pydicom parses the header, and imagecodecs decodes one frame at a time."""
+
+from napari_xa_layers.io.dicom.header import recognises
+from napari_xa_layers.io.dicom.reader import read, read_provenance
+from napari_xa_layers.io.dicom.series import find_series
+
+__all__ = ["find_series", "read", "read_provenance", "recognises"]

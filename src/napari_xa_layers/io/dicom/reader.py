@@ -1,0 +1,122 @@
+"""One DICOM file as a run."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.frames import LazyFrames
+from napari_xa_layers.io.dicom import geometry
+from napari_xa_layers.io.dicom.ecg import read_ecg
+from napari_xa_layers.io.dicom.header import Header, Tags, read_header
+from napari_xa_layers.io.dicom.pixels import Layout, open_frames, read_layout
+from napari_xa_layers.io.dicom.timing import read_times
+from napari_xa_layers.io.provenance import Provenance, restore_plane
+from napari_xa_layers.io.sources import SourceFile, parsing
+from napari_xa_layers.run import Intensity, Run
+
+_INTENSITIES: dict[str, Intensity] = {"LIN": "linear", "LOG": "log"}
+_PLACEHOLDERS = {"", "0", "ANON", "ANONYMOUS", "ANONYMIZED", "ANONYMISED", "UNKNOWN", "NONE"}
+_SUBJECT = "The DICOM file"
+
+
+def read(path: Path) -> Run:
+    header = read_header(SourceFile(path, _SUBJECT))
+    layout, frames = open_image(header)
+    frames[0]  # a compression that cannot be decoded is refused now
+    with parsing(_SUBJECT):
+        return describe(header, layout, frames)
+
+
+def read_provenance(path: Path) -> Provenance | None:
+    return provenance_of(read_header(SourceFile(path, _SUBJECT)).tags)
+
+
+def provenance_of(tags: Tags) -> Provenance | None:
+    return Provenance.parse(tags.value("ImageComments"))
+
+
+def declares_image(tags: Tags) -> bool:
+    from pydicom.uid import UID_dictionary
+
+    sop_class = tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID")
+    return "Image Storage" in UID_dictionary.get(sop_class, ("",))[0] or bool(tags.number("Rows"))
+
+
+def open_image(header: Header) -> tuple[Layout, LazyFrames]:
+    if header.pixel_offset is None:
+        subject = header.source.subject
+        if declares_image(header.tags):
+            raise InputError(f"{subject} has no pixel data; it may be cut off.")
+        raise InputError(f"{subject} holds no image; it is a report, an index or cut off.")
+    layout = read_layout(header.tags)
+    return layout, open_frames(header, layout)
+
+
+def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
+    """Make a run of frames, with all that this header says about them."""
+    frame_tags = list(header.tags.for_frames())
+    first, provenance = frame_tags[0], provenance_of(header.tags)
+    calibration = restore_plane(geometry.read_calibration(first), provenance)
+    row_mm, column_mm = calibration.spacing_mm if calibration else (1, 1)
+    times_ms = read_times(header.tags, frame_tags, len(frames))
+    # After MONOCHROME1 is turned over, or with a negative sign, the stated relation may not hold.
+    intensity = _INTENSITIES.get(first.text("PixelIntensityRelationship"), "unknown")
+    is_turned = (layout.photometric == "MONOCHROME1") != (
+        first.number("PixelIntensityRelationshipSign") == -1
+    )
+    return Run(
+        frames,
+        calibration=calibration,
+        times_ms=times_ms,
+        shutter=geometry.read_shutter(first, layout.shape, row_mm / column_mm),
+        full_scale=layout.full_scale,
+        intensity="unknown" if is_turned and intensity == "linear" else intensity,
+        angles_deg=geometry.read_angles(first),
+        ecg=read_ecg(header, times_ms, len(frames)),
+        patient_key=_patient_key(header.tags),
+        files=(header.source.path,),
+        notes=(*_notes(header.tags, len(frames), provenance), *spacing_notes(frame_tags)),
+    )
+
+
+def biplane_side(tags: Tags) -> str | None:
+    return next((kind[-1] for kind in tags.texts("ImageType") if kind[:-1] == "BIPLANE "), None)
+
+
+def spacing_notes(frame_tags: Sequence[Tags]) -> Iterator[str]:
+    sample = frame_tags[:: max(1, len(frame_tags) // 16)]
+    sides = [found.spacing_mm[0] for found in map(geometry.read_calibration, sample) if found]
+    if sides and np.ptp(sides) > 0.01 * sides[0]:
+        yield (
+            f"The pixel spacing changes during the run, between {min(sides):.3g} and "
+            f"{max(sides):.3g} mm; the first frame's is used."
+        )
+
+
+def _notes(tags: Tags, count: int, provenance: Provenance | None) -> Iterator[str]:
+    declared = int(tags.number("NumberOfFrames") or 1)
+    if declared != count and tags.number("NumberOfFrames") is None:
+        yield f"The header gives no number of frames; all {count} stored frames are shown."
+    elif declared != count:
+        yield f"The header declares {declared} frames, but {count} are stored; these are shown."
+    if side := biplane_side(tags):
+        yield f"This is plane {side} of a biplane run; the other plane is a run of its own."
+    if provenance and provenance.offset:
+        yield f"The stored values carry an offset of {provenance.offset:g}."
+
+
+def _patient_key(tags: Tags) -> str | None:
+    """Anonymisers give everyone one name; then the study is all that joins runs."""
+    identifier, name = tags.text("PatientID"), tags.text("PatientName").strip("^").upper()
+    if identifier.upper() not in _PLACEHOLDERS:
+        identity = f"id {identifier}"
+    elif name not in _PLACEHOLDERS:
+        identity = f"name {name} {tags.text('PatientBirthDate')}"
+    elif study := tags.text("StudyInstanceUID"):
+        identity = f"study {study}"
+    else:
+        return None
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,0 +1,129 @@
+"""The runs among the DICOM files of a folder, and series with a file for each frame."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.frames import LazyFrames, check_size
+from napari_xa_layers.io import sequences
+from napari_xa_layers.io.dicom import reader
+from napari_xa_layers.io.dicom.header import Header, Tags, read_header
+from napari_xa_layers.io.dicom.timing import series_times, time_ms
+from napari_xa_layers.io.sources import SourceFile, parsing
+from napari_xa_layers.run import Run
+
+#: What else a cardiology CD may hold.
+_OTHER_MODALITIES = {"CT", "MR", "US", "IVUS", "OCT", "IVOCT", "NM", "PT", "MG", "SEG", "RTDOSE"}
+
+
+@dataclass(frozen=True)
+class Series:
+    """One multi-frame file, or single-frame files that belong together."""
+
+    paths: list[Path]
+    is_result: bool = False
+    #: Files beside them that are too damaged to tell whether they belong.
+    damaged: Sequence[Path] = ()
+
+    def read(self) -> Run:
+        if self.damaged:
+            raise InputError(
+                f"{self.damaged[0].name} is damaged or cut off, and may be a frame of this run; "
+                "replace or remove it."
+            )
+        check_size((len(self.paths), 1, 1))
+        headers, notes = _in_order([read_header(SourceFile(p, p.name)) for p in self.paths])
+        return _stack(headers, notes)
+
+
+def find_series(paths: Sequence[Path]) -> list[Series]:
+    """Reports, indexes and other modalities are left out; a bad file hides no other."""
+    found, damaged = [], []
+    singles: dict[tuple[str, str | None], list[Path]] = defaultdict(list)
+    for path in paths:
+        try:
+            header = read_header(SourceFile(path))
+        except InputError:
+            damaged.append(path)
+            continue
+        tags = header.tags
+        is_image = header.pixel_offset is not None or reader.declares_image(tags)
+        if not is_image and not tags.text("MediaStorageSOPClassUID") + tags.text("SOPClassUID"):
+            damaged.append(path)
+        if not is_image or tags.text("Modality") in _OTHER_MODALITIES:
+            continue
+        provenance, series_uid = reader.provenance_of(tags), tags.text("SeriesInstanceUID")
+        if provenance or _is_cine(header):
+            found.append(Series([path], provenance is not None and provenance.role != "original"))
+        elif header.pixel_offset is None and not series_uid:
+            damaged.append(path)
+        else:
+            singles[series_uid, reader.biplane_side(tags)].append(path)
+    # Beside cines, a damaged file is more likely one of those than a frame.
+    suspects = () if found else damaged
+    return found + [Series(members, damaged=suspects) for members in singles.values()]
+
+
+def _is_cine(header: Header) -> bool:
+    declared = header.tags.number("NumberOfFrames")
+    if declared is not None or header.pixel_offset is None:
+        return (declared or 1) > 1
+    try:
+        return len(reader.open_image(header)[1]) > 1
+    except InputError:
+        return False
+
+
+def _in_order(headers: list[Header]) -> tuple[list[Header], tuple[str, ...]]:
+    by_path = {header.source.path: header for header in headers}
+    numbers = [_number(header.tags) for header in headers]
+    times = [time_ms(header.tags.text("AcquisitionTime")) for header in headers]
+    for keys in (numbers, times):
+        if np.isfinite(keys).all() and len(set(keys)) > 1:
+            claims = defaultdict(list)
+            for key, path in sorted(zip(keys, by_path, strict=True), key=_shortest_name_first):
+                claims[key].append(path)
+            paths = sequences.without_copies(claims.values())
+            notes = sequences.gap_notes(list(map(int, claims)), paths) if keys is numbers else ()
+            return [by_path[path] for path in paths], notes
+    return headers, ("The files have no instance numbers, so they are in order of their names.",)
+
+
+def _number(tags: Tags) -> float:
+    number = tags.number("InstanceNumber")
+    return np.nan if number is None else number
+
+
+def _shortest_name_first(claim: tuple[float, Path]) -> tuple[float, int]:
+    return claim[0], len(claim[1].name)
+
+
+def _stack(headers: list[Header], notes: tuple[str, ...]) -> Run:
+    layouts, images = zip(*map(reader.open_image, headers), strict=True)
+    first = layouts[0]
+    for header, layout in zip(headers, layouts, strict=True):
+        if (layout.shape, layout.dtype, layout.bits_stored) != (
+            first.shape,
+            first.dtype,
+            first.bits_stored,
+        ):
+            raise InputError(
+                f"The frames differ in size or bit depth: {header.source.subject} is unlike "
+                f"{headers[0].source.subject}."
+            )
+    frames = LazyFrames((len(images), *first.shape), first.dtype, lambda index: images[index][0])
+    frames[0]  # a compression that cannot be decoded is refused now
+    frame_tags = [header.tags for header in headers]
+    with parsing("The DICOM series"):
+        run = reader.describe(headers[0], first, images[0])
+        return replace(
+            run,
+            frames=frames,
+            times_ms=series_times(frame_tags),
+            files=tuple(header.source.path for header in headers),
+            notes=(*run.notes, *notes, *reader.spacing_notes(frame_tags)),
+        )

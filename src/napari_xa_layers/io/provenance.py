@@ -1,0 +1,51 @@
+"""What every file that we write says about itself."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from napari_xa_layers.calibration import Calibration
+from napari_xa_layers.record import SeparationRecord
+from napari_xa_layers.version import __version__
+
+
+class Provenance(BaseModel, frozen=True, allow_inf_nan=False):
+    """Stored as JSON in a file's comment. It holds no path and no patient detail."""
+
+    software: Literal["napari-xa-layers"]
+    format_version: Literal[1] = 1
+    version: str = __version__
+    #: original, enhanced, breathing, static, vessel or any other word.
+    role: str
+    run_id: str
+    record: SeparationRecord | None = None
+    #: Never an assumed one: that is in the record alone.
+    calibration: Calibration | None = None
+    #: The frame of the source run that this file starts with.
+    first_frame: int = 0
+    full_scale: float | None = None
+    #: A grey level of the layer is (stored value - offset) * step.
+    offset: float = 0.0
+    step: float = 1.0
+    #: Only where they are uneven and the format has no place for them.
+    times_ms: tuple[float, ...] | None = None
+
+    @classmethod
+    def parse(cls, comment: object) -> Self | None:
+        """Read a file's comment; None if it is not ours."""
+        if not isinstance(comment, str):
+            return None
+        try:
+            return cls.model_validate_json(comment)
+        except ValidationError:
+            return None
+
+
+def restore_plane(found: Calibration | None, provenance: Provenance | None) -> Calibration | None:
+    """Prefer our own account of the spacing, unless another program has changed it since."""
+    written = provenance.calibration if provenance else None
+    if found and written:
+        pairs = zip(found.spacing_mm, written.spacing_mm, strict=True)
+        if all(abs(a - b) < 1e-4 * b for a, b in pairs):
+            return written
+    return found
