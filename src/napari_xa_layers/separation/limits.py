@@ -1,0 +1,14 @@
+"""The limit on what a method may hold in memory."""
+
+from napari_xa_layers.errors import InputError
+
+MAX_WORKING_BYTES = 4 * 10**9
+
+
+def check_working_memory(needed_bytes: int, remedy: str) -> None:
+    """Refuse a job past the limit before anything is allocated."""
+    if needed_bytes > MAX_WORKING_BYTES:
+        raise InputError(
+            f"This separation needs {needed_bytes / 1e9:.2f} GB of memory, past the limit of "
+            f"{MAX_WORKING_BYTES / 1e9:g} GB; {remedy}."
+        )
