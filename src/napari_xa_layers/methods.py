@@ -2,8 +2,11 @@
 
 from napari_xa_layers.algorithm import Method
 from napari_xa_layers.errors import InputError
+from napari_xa_layers.separation import comparison, online_rpca
 
-METHODS: dict[str, Method] = {method.name: method for method in ()}
+_FAMILIES = (online_rpca.METHODS, comparison.METHODS)
+
+METHODS: dict[str, Method] = {method.name: method for family in _FAMILIES for method in family}
 DEFAULT_METHOD = "sw-cf"
 
 
