@@ -1,6 +1,10 @@
 """Reading runs and writing results."""
 
 from napari_xa_layers.io.arrays import run_from_array
+from napari_xa_layers.io.figure import write_figure
+from napari_xa_layers.io.film import write_film
+from napari_xa_layers.io.panels import Panel
+from napari_xa_layers.io.privacy import blank_text
 from napari_xa_layers.io.reading import (
     SavedLayer,
     find_runs,
@@ -9,13 +13,22 @@ from napari_xa_layers.io.reading import (
     read_record,
     read_run,
 )
+from napari_xa_layers.io.writing import OUTPUT_FORMATS, layer_paths, write_layers, write_stack
 
 __all__ = [
+    "OUTPUT_FORMATS",
+    "Panel",
     "SavedLayer",
+    "blank_text",
     "find_runs",
+    "layer_paths",
     "looks_readable",
     "read_layer",
     "read_record",
     "read_run",
     "run_from_array",
+    "write_figure",
+    "write_film",
+    "write_layers",
+    "write_stack",
 ]

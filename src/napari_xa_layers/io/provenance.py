@@ -29,6 +29,8 @@ class Provenance(BaseModel, frozen=True, allow_inf_nan=False):
     step: float = 1.0
     #: Only where they are uneven and the format has no place for them.
     times_ms: tuple[float, ...] | None = None
+    #: False for a film whose rate is not the run's, which was unknown.
+    is_timed: bool = True
 
     @classmethod
     def parse(cls, comment: object) -> Self | None:

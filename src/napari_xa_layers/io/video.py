@@ -47,9 +47,11 @@ def read_provenance(path: Path) -> Provenance | None:
 
 def read(path: Path) -> Run:
     video = _Video(SourceFile(path, "The video"))
+    provenance = read_provenance(path)
+    times_ms = plausible_times(video.times_ms, video.shape[0])
     return Run(
         grey_frames(video.shape, video.frame(0).dtype, video.frame),
-        times_ms=plausible_times(video.times_ms, video.shape[0]),
+        times_ms=None if provenance and not provenance.is_timed else times_ms,
         full_scale=255.0 if video.frame(0).dtype == np.uint8 else None,
         files=(video.source.path,),
     )

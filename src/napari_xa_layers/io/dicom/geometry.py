@@ -9,8 +9,17 @@ from napari_xa_layers.frames import Mask
 from napari_xa_layers.io.dicom.header import Tags
 from napari_xa_layers.io.quantities import plausible_calibration
 
-#: The source lies about as far from the patient as the detector does, or farther.
+#: No C-arm brings the patient this close to the source.
 _MAX_MAGNIFICATION = 4.0
+#: The attributes of each shape, for "Shutter" or "Collimator".
+SHAPE_ATTRIBUTES = {
+    "RECTANGULAR": (
+        *("{}LeftVerticalEdge", "{}RightVerticalEdge"),
+        *("{}UpperHorizontalEdge", "{}LowerHorizontalEdge"),
+    ),
+    "CIRCULAR": ("CenterOfCircular{}", "RadiusOfCircular{}"),
+    "POLYGONAL": ("VerticesOfThePolygonal{}",),
+}
 
 
 def read_calibration(tags: Tags) -> Calibration | None:
@@ -32,16 +41,20 @@ def _calibrations(tags: Tags) -> Iterator[Calibration | None]:
         yield plausible_calibration(stated, "patient", "PixelSpacing")
 
     to_detector = tags.number("DistanceSourceToDetector") or 0
-    to_patient = tags.number("DistanceSourceToIsocenter") or tags.number("DistanceSourceToPatient")
+    to_patient = source_to_patient_mm(tags)
     magnifications = {
         "the estimated magnification": tags.number("EstimatedRadiographicMagnificationFactor"),
-        "the source distances": to_detector / to_patient if (to_patient or 0) > 0 else None,  # type: ignore[operator]
+        "the source distances": to_detector / to_patient if to_patient else None,
     }
     for source, factor in magnifications.items():
         if factor and 1 <= factor <= _MAX_MAGNIFICATION:
             at_patient = [side / factor for side in imager]
             yield plausible_calibration(at_patient, "patient", f"ImagerPixelSpacing and {source}")
     yield at_detector
+
+
+def source_to_patient_mm(tags: Tags) -> float | None:
+    return tags.number("DistanceSourceToIsocenter") or tags.number("DistanceSourceToPatient")
 
 
 def read_angles(tags: Tags) -> tuple[float, float] | None:
@@ -51,40 +64,36 @@ def read_angles(tags: Tags) -> tuple[float, float] | None:
 
 
 def read_shutter(tags: Tags, shape: tuple[int, int], row_to_column_size: float) -> Mask | None:
-    """Intersect the shutter's and the collimator's shapes, passing over malformed ones."""
+    """Intersect the shutter's and the collimator's shapes."""
     shapes = [
         visible
         for device in ("Shutter", "Collimator")
-        for name in tags.texts(f"{device}Shape")
-        if (visible := _visible(tags, device, name.upper(), shape, row_to_column_size)) is not None
-        and visible.any()
+        for visible in valid_shapes(tags, device, shape, row_to_column_size).values()
     ]
-    shutter: Mask = np.logical_and.reduce(shapes)
+    shutter = np.asarray(np.logical_and.reduce(shapes), bool)
     return shutter if shapes and shutter.any() else None
 
 
-def _visible(
-    tags: Tags, device: str, name: str, shape: tuple[int, int], row_to_column_size: float
-) -> Mask | None:
+def valid_shapes(
+    tags: Tags, device: str, shape: tuple[int, int], row_to_column_size: float = 1.0
+) -> dict[str, Mask]:
+    """What each of a device's shapes leaves visible; malformed ones are passed over."""
     rows, columns = np.arange(1, shape[0] + 1)[:, None], np.arange(1, shape[1] + 1)
-    if name == "RECTANGULAR":
-        sides = ("LeftVertical", "RightVertical", "UpperHorizontal", "LowerHorizontal")
-        edges = [edge for side in sides for edge in tags.numbers(f"{device}{side}Edge")]
-        if len(edges) == 4:
-            left, right, upper, lower = edges
+    shapes = {}
+    for name in map(str.upper, tags.texts(f"{device}Shape")):
+        keywords = [template.format(device) for template in SHAPE_ATTRIBUTES.get(name, ())]
+        numbers = [number for keyword in keywords for number in tags.numbers(keyword)]
+        if name == "RECTANGULAR" and len(numbers) == 4:
+            left, right, upper, lower = numbers
             hidden = device == "Collimator"  # its edges are themselves obscured
             across = (left + hidden <= columns) & (columns <= right - hidden)
-            return (upper + hidden <= rows) & (rows <= lower - hidden) & across
-    if name == "CIRCULAR":
-        centre = tags.numbers(f"CenterOfCircular{device}")
-        radius = tags.number(f"RadiusOfCircular{device}")
-        if len(centre) == 2 and radius:
-            return np.hypot((rows - centre[0]) * row_to_column_size, columns - centre[1]) <= radius
-    if name == "POLYGONAL":
-        vertices = tags.numbers(f"VerticesOfThePolygonal{device}")
-        if len(vertices) >= 6 and len(vertices) % 2 == 0:
-            return _inside_polygon(vertices, shape)
-    return None
+            shapes[name] = (upper + hidden <= rows) & (rows <= lower - hidden) & across
+        elif name == "CIRCULAR" and len(numbers) == 3 and numbers[2] > 0:
+            row, column, radius = numbers
+            shapes[name] = np.hypot((rows - row) * row_to_column_size, columns - column) <= radius
+        elif name == "POLYGONAL" and len(numbers) >= 6 and len(numbers) % 2 == 0:
+            shapes[name] = _inside_polygon(numbers, shape)
+    return {name: visible for name, visible in shapes.items() if visible.any()}
 
 
 def _inside_polygon(vertices: list[float], shape: tuple[int, int]) -> Mask:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from pydicom.config import IGNORE
+from pydicom.uid import UID
 
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import LazyFrames
@@ -39,10 +41,8 @@ def provenance_of(tags: Tags) -> Provenance | None:
 
 
 def declares_image(tags: Tags) -> bool:
-    from pydicom.uid import UID_dictionary
-
     sop_class = tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID")
-    return "Image Storage" in UID_dictionary.get(sop_class, ("",))[0] or bool(tags.number("Rows"))
+    return "Image Storage" in UID(sop_class, IGNORE).name or bool(tags.number("Rows"))
 
 
 def open_image(header: Header) -> tuple[Layout, LazyFrames]:
@@ -72,7 +72,9 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
         calibration=calibration,
         times_ms=times_ms,
         shutter=geometry.read_shutter(first, layout.shape, row_mm / column_mm),
-        full_scale=layout.full_scale,
+        full_scale=provenance.full_scale
+        if provenance and not provenance.offset
+        else layout.full_scale,
         intensity="unknown" if is_turned and intensity == "linear" else intensity,
         angles_deg=geometry.read_angles(first),
         ecg=read_ecg(header, times_ms, len(frames)),
