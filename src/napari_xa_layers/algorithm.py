@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from napari_xa_layers.errors import validated
+from napari_xa_layers.errors import InputError, validated
 from napari_xa_layers.frames import Frames, Image, Mask
 from napari_xa_layers.run import Intensity
 
@@ -99,6 +99,15 @@ class Method:
     @property
     def is_online(self) -> bool:
         return issubclass(self.algorithm, OnlineAlgorithm)
+
+    def preset(self, name: str | None) -> Mapping[str, Any]:
+        """Return the parameters of a preset; None stands for the defaults."""
+        if name is None:
+            return {}
+        if name not in self.presets:
+            known = f"use {', '.join(self.presets)}" if self.presets else "it has none"
+            raise InputError(f"{self.name} has no preset {name!r}; {known}.")
+        return self.presets[name]
 
     def settings(self, parameters: Mapping[str, Any]) -> MethodSettings:
         """Return the defaults with these parameters changed, or raise `InputError`."""

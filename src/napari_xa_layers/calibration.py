@@ -1,6 +1,7 @@
 """The size of a pixel, and where that figure came from."""
 
 import math
+import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, field_validator
@@ -40,6 +41,18 @@ def spacing_pair(spacing_mm: Any) -> tuple[float, float]:
             f"The pixel spacing must lie between {low:g} and {high:g} mm, not {spacing_mm}."
         )
     return pair
+
+
+def parse_spacing(text: str) -> tuple[float, float]:
+    """Read a spacing as people type it: "0.28", "0,28 mm", or "0.2 x 0.4" for row and column."""
+    sides = re.split(r"\s*[x×;\\]\s*|\s+", text.lower().replace("mm", "").strip())
+    try:
+        numbers = [float(side.rstrip(",").replace(",", ".")) for side in sides]
+    except ValueError:
+        raise InputError(
+            f"{text!r} is no pixel spacing; type millimetres, such as 0.28 or 0.2 x 0.4."
+        ) from None
+    return spacing_pair(numbers[0] if len(numbers) == 1 else tuple(numbers))
 
 
 def _is_single(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -61,6 +61,9 @@ class LazyFrames:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # napari copies a duplicated layer's data, and an open file cannot be copied
 
 
 def _selects_whole_frames(keys: tuple[Any, ...]) -> bool:

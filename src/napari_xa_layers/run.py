@@ -33,8 +33,9 @@ class Ecg:
 class _PixelFacts:
     """What takes a pass over the pixels to learn; shared by recalibrated copies of a run."""
 
-    def __init__(self, frames: Frames, files: tuple[Path, ...], field_of_view: Mask) -> None:
-        self.frames, self.files, self.field_of_view = frames, files, field_of_view
+    def __init__(self, run: "Run", field_of_view: Mask) -> None:
+        self.frames, self.files, self.field_of_view = run.frames, run.files, field_of_view
+        self.known_overlays = run.known_overlays
 
     @cached_property
     def fingerprint(self) -> str:
@@ -50,7 +51,7 @@ class _PixelFacts:
 
     @cached_property
     def overlays(self) -> Overlays:
-        return find_overlays(self.frames)
+        return self.known_overlays or find_overlays(self.frames)
 
     @cached_property
     def usable_pixels(self) -> Mask:
@@ -81,6 +82,8 @@ class Run:
     intensity: Intensity = "unknown"
     #: The user's word on whether the agent is bright; None leaves it to the pixels.
     bright_contrast_override: bool | None = None
+    #: Borders and text taken over from the run that these frames were computed from.
+    known_overlays: Overlays | None = None
     #: Primary and secondary positioner angle.
     angles_deg: tuple[float, float] | None = None
     ecg: Ecg | None = None
@@ -103,9 +106,12 @@ class Run:
         visible = np.ones(self.frame_shape, bool) if self.shutter is None else self.shutter
         known = self._facts
         if not (
-            known and known.frames is self.frames and np.array_equal(known.field_of_view, visible)
+            known
+            and known.frames is self.frames
+            and known.known_overlays is self.known_overlays
+            and np.array_equal(known.field_of_view, visible)
         ):
-            object.__setattr__(self, "_facts", _PixelFacts(self.frames, self.files, visible))
+            object.__setattr__(self, "_facts", _PixelFacts(self, visible))
 
     @property
     def frame_count(self) -> int:
@@ -163,6 +169,16 @@ class Run:
     def run_id(self) -> str:
         """A neutral name for everything that is made to be shared."""
         return f"run-{self.fingerprint[:10]}"
+
+    def describe_angles(self) -> str:
+        """For example "RAO 32°, CRA 2°"; empty where the angles are not known."""
+        if self.angles_deg is None:
+            return ""
+        primary, secondary = self.angles_deg
+        return (
+            f"{'RAO' if primary < 0 else 'LAO'} {abs(primary):.0f}°, "
+            f"{'CAU' if secondary < 0 else 'CRA'} {abs(secondary):.0f}°"
+        )
 
     def with_frame_rate(self, frames_per_s: float) -> Self:
         """Return this run with evenly spaced frame times."""

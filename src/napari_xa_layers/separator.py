@@ -72,7 +72,8 @@ class Separator:
     ) -> None:
         self._method = find_method(method)
         self.method = self._method.name
-        self.settings = self._method.settings({**_preset(self._method, preset), **parameters})
+        self.is_online = self._method.is_online
+        self.settings = self._method.settings({**self._method.preset(preset), **parameters})
         self.spacing_mm = None if spacing_mm is None else spacing_pair(spacing_mm)
         self.full_scale = _positive("full_scale", full_scale)
         self.frame_interval_ms = _positive("frame_interval_ms", frame_interval_ms)
@@ -260,15 +261,6 @@ def _first_full_scale(frames: Frames, indices: range) -> float | None:
         if not _is_blank(checked_frame(frame, f"Frame {index}")):
             return infer_full_scale(frame)
     return None
-
-
-def _preset(method: Method, name: str | None) -> dict[str, Any]:
-    if name is None:
-        return {}
-    if name not in method.presets:
-        known = f"use {', '.join(method.presets)}" if method.presets else "it has none"
-        raise InputError(f"{method.name} has no preset {name!r}; {known}.")
-    return dict(method.presets[name])
 
 
 def _positive(name: str, value: float | None) -> float | None:

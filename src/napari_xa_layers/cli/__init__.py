@@ -1,1 +1,64 @@
 """The `xa-layers` command."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from napari_xa_layers.version import __version__
+
+# Each command is imported when it is called, so that the help appears at once.
+_COMMANDS = {
+    "view": "Open napari with the docks.",
+    "info": "Show a run's size, timing and spacing.",
+    "separate": "Write the breathing, static and vessel layers of a run or a folder of runs.",
+    "measure": "Write the contrast of annotated frames to a CSV file.",
+    "study": "Compare or tune methods on a folder of annotated runs.",
+    "demo": "Separate the phantom, in napari or, without a display, into files.",
+}
+_INTERRUPTED = 130
+
+app = App(
+    suppress_keyboard_interrupt=False,
+    name="xa-layers",
+    help="Separate and measure X-ray angiograms. Research software, not for diagnosis.",
+    version=__version__,
+)
+for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
+    app.command(f"{__name__}.{_name}:{_name}", name=_name, help=_summary, sort_key=_order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status; bad input gets one sentence."""
+    from napari_xa_layers.errors import InputError, explain
+
+    try:
+        status = app(
+            arguments,
+            exit_on_error=False,
+            print_error=False,
+            result_action="return_value",
+        )
+    except CycloptsError as error:
+        return _fail(str(error), 2)
+    except (InputError, OSError, MemoryError) as error:
+        return _fail(explain(error), 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted; unfinished files were removed.", _INTERRUPTED)
+    return status if isinstance(status, int) else 0
+
+
+def run_command() -> None:
+    """The entry point. Being terminated cleans up like Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A console that lacks a Greek letter must not end the command.
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    sys.exit(main())
+
+
+def _fail(sentence: str, status: int) -> int:
+    print(f"xa-layers: {sentence}", file=sys.stderr)
+    return status

@@ -1,0 +1,106 @@
+"""`xa-layers separate`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from napari_xa_layers.algorithm import Layers, Progress
+from napari_xa_layers.annotation import with_saved_work
+from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
+from napari_xa_layers.errors import InputError, explain
+from napari_xa_layers.files import refuse_existing
+from napari_xa_layers.io import OUTPUT_FORMATS, find_runs, read_run, write_layers
+from napari_xa_layers.measurement import write_csv
+from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.run import Run
+from napari_xa_layers.separator import Separator
+
+KEY_FILE_NAME = "key-private.csv"
+_FORMAT_HELP = " ".join(f"{name}: {kind.description}" for name, kind in OUTPUT_FORMATS.items())
+
+
+def separate(
+    run: Path,
+    /,
+    *,
+    output: Output,
+    format: Annotated[str, Parameter(help=_FORMAT_HELP)] = "tiff",
+    first_frame: int = 0,
+    last_frame: int | None = None,
+    overwrite: Overwrite = False,
+    run_options: RunOptions = RunOptions(),
+    method_options: MethodOptions = MethodOptions(),
+) -> int:
+    """Write the breathing, static and vessel layers of a run, and the settings used.
+
+    Parameters
+    ----------
+    run
+        A file or a folder of frames; or a folder of runs, each of which gets a subfolder.
+    output
+        The folder to write into.
+    first_frame
+        The first frame to separate, counted from 0.
+    last_frame
+        The last frame to separate.
+    """
+    choice = method_options.choice()
+
+    def write(opened: Run, folder: Path) -> None:
+        opened = run_options.applied_to(with_saved_work(opened))
+        stop = opened.frame_count if last_frame is None else last_frame + 1
+        separate_to_folder(opened, choice, folder, range(first_frame, stop), format, overwrite)
+
+    paths = find_runs(run) if run.is_dir() else []
+    if len(paths) < 2:
+        write(read_run(run), output)
+        return 0
+    if not overwrite:
+        refuse_existing([output / KEY_FILE_NAME])
+    key: list[dict[str, str]] = []
+    try:
+        for number, path in enumerate(paths, start=1):
+            entry = {"run": "", "path": str(path), "note": "not finished"}
+            key.append(entry)
+            try:
+                opened = read_run(path)
+                is_copy = any(other["run"] == opened.run_id for other in key)
+                entry["run"] = opened.run_id
+                if not is_copy:
+                    write(opened, output / opened.run_id)
+                entry["note"] = ""
+            except InputError as error:
+                entry["note"] = explain(error)
+                print(f"Run {number} of {len(paths)} was left out: {error}", file=sys.stderr)
+    finally:
+        write_csv(output / KEY_FILE_NAME, key, overwrite=overwrite)
+    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")
+    return int(any(entry["note"] for entry in key))
+
+
+def separate_to_folder(
+    run: Run, choice: MethodChoice, folder: Path, frames: range, format: str, overwrite: bool
+) -> None:
+    """Stream one run into its files."""
+    separator = Separator.for_run(run, choice.method, **choice.parameters)
+    record = separator.record(run, frames)
+    with progress_bar(f"{run.run_id} {record.method}") as progress:
+        layers = _reported(separator.stream(run.frames, frames, progress), len(frames), progress)
+        paths = write_layers(folder, run, record, layers, format=format, overwrite=overwrite)
+    print(f"Wrote {', '.join(path.name for path in paths)} for {run.run_id}.")
+    print(f"Spacing: {record.calibration.describe()}.")
+    if record.bright_contrast:
+        print("The contrast agent is taken to be bright; --contrast dark overrules that.")
+    for note in run.notes:
+        print(note)
+    if format.lower() == "dicom":
+        print(OUTPUT_FORMATS["dicom"].description)
+
+
+def _reported(stream: Iterator[Layers], count: int, progress: Progress) -> Iterator[Layers]:
+    for done, layers in enumerate(stream, start=1):
+        yield layers
+        progress(done / count)

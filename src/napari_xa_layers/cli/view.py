@@ -1,0 +1,35 @@
+"""`xa-layers view`."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from napari_xa_layers.errors import InputError
+
+
+def view(run: Path | None = None, /) -> None:
+    """Open napari with the docks.
+
+    Parameters
+    ----------
+    run
+        A file, a folder of frames or a CD. Without it, the phantom opens.
+    """
+    if obstacle := window_obstacle():
+        raise InputError(obstacle)
+    if run is not None and not run.exists():
+        raise InputError("There is no such file or folder.")
+    from napari_xa_layers.plugin.launch import launch
+
+    launch(run)
+
+
+def window_obstacle() -> str | None:
+    """Why no window can open here, if there is a reason."""
+    displays = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.platform.startswith("linux") and not displays:
+        return "There is no display to open a window on."
+    if not any(find_spec(binding) for binding in ("PyQt6", "PySide6", "PyQt5")):
+        return "A window needs Qt; install this package with its extra [gui]."
+    return None

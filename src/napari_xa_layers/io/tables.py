@@ -1,0 +1,84 @@
+"""Small tables as people type them and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from napari_xa_layers.errors import InputError
+
+MAX_TABLE_BYTES = 10_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 50
+
+
+@dataclass(frozen=True)
+class TableRow:
+    """Cells by column name, which is lower case with underscores. A missing cell is ""."""
+
+    line: int
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def number(self, column: str) -> float:
+        """Read a decimal point or comma; "50 %" is 50. Thousands separators are not expected."""
+        text = self[column].removesuffix("%").strip().replace("−", "-").replace(",", ".")
+        if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) and math.isfinite(
+            float(text)
+        ):
+            return float(text)
+        raise InputError(f"Line {self.line}: {column} must be a number, not {self[column]!r:.30}.")
+
+
+def read_table(path: Path, required_columns: Sequence[str]) -> list[TableRow]:
+    """Return the rows under the first line that names all `required_columns`, less empty ones."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"The table is past the limit of {MAX_TABLE_BYTES // 10**6} MB.")
+    text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise InputError("The table is not a text file; save it as CSV (UTF-8).")
+    lines = io.StringIO(str(text), newline=None).readlines()
+    try:
+        start, separator, columns = _find_header(lines, required_columns)
+        return _rows(lines, start, separator, columns)
+    except csv.Error as error:
+        raise InputError(f"The table is not valid CSV: {error}.") from None
+
+
+def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        readings = [(separator, _column_names(line, separator)) for separator in _SEPARATORS]
+        separator, columns = max(readings, key=lambda reading: len(reading[1]))
+        if set(required) <= set(columns):
+            if repeated := [name for name in columns if name and columns.count(name) > 1]:
+                raise InputError(f"The table has two columns named {repeated[0]!r}.")
+            return index + 1, separator, columns
+    raise InputError(f"The table needs a header row with the columns {', '.join(required)}.")
+
+
+def _column_names(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for cell in cells]
+
+
+def _rows(lines: list[str], start: int, separator: str, columns: list[str]) -> list[TableRow]:
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    rows = []
+    for raw in reader:
+        cells, line = [cell.strip() for cell in raw], start + reader.line_num
+        if any(cells[len(columns) :]):
+            raise InputError(
+                f"Line {line} has more cells than the header; a decimal comma in a table "
+                "separated by commas needs quotes."
+            )
+        if any(cells):
+            rows.append(TableRow(line, dict(zip(columns, cells, strict=False))))
+    return rows
