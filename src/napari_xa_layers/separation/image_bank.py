@@ -17,6 +17,7 @@ BLOCK_PX = 1088
 _NEGLIGIBLE = np.float32(1e-15)
 # Squares of anything up to this many full scales add up safely in float32.
 _LARGEST = np.float32(1e6)
+_LEVELS = np.float32(65535)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 
@@ -38,10 +39,14 @@ class ImageBank:
         self._blocks = np.zeros((self.block_count, count, BLOCK_PX), np.float32)
 
     def store_difference(self, index: int, image: Image, less: Image, unit: float) -> None:
-        """Set one image to `(image - less) / unit`."""
+        """Set one image to `(image - less) / unit`, rounded to 16 bits of the unit.
+
+        The rounding gives the same picture the very same numbers in 8 bits, 16 bits or floats.
+        """
+        gain = np.float32(float(_LEVELS) / unit)
         run_blocks(
             lambda first, stop: _store_difference(
-                self._blocks, first, stop, index, image.ravel(), less.ravel(), np.float32(1 / unit)
+                self._blocks, first, stop, index, image.ravel(), less.ravel(), gain
             ),
             self.block_count,
         )
@@ -118,7 +123,8 @@ def _store_difference(
         pixels = slice(block * BLOCK_PX, (block + 1) * BLOCK_PX)
         stored, values, subtracted = blocks[block, index], image[pixels], less[pixels]
         for i in range(len(values)):
-            stored[i] = min(max((values[i] - subtracted[i]) * gain, -_LARGEST), _LARGEST)
+            level = np.rint((values[i] - subtracted[i]) * gain)
+            stored[i] = min(max(level / _LEVELS, -_LARGEST), _LARGEST)
 
 
 @kernel

@@ -25,7 +25,7 @@ from napari_xa_layers.separation.online_rpca_settings import (
 
 # In exact arithmetic L has rank 1 from the first frame on; as published, rounding errors grow and
 # restore the rank. This seeded nudge to each remembered r, in units of √λ₁, does it repeatably.
-_NUDGE = 1e-3
+_NUDGE = 0.1
 _WARM_UP_FRAMES = 10
 
 
