@@ -1,8 +1,10 @@
 """Traces and painted areas, the regions that follow from them, and where they are kept."""
 
-from napari_xa_layers.annotation.annotated_run import ALL_VESSELS, AnnotatedRun, find_annotations
+from napari_xa_layers.annotation.annotated_run import AnnotatedRun, find_annotations
+from napari_xa_layers.annotation.model import ALL_VESSELS
 from napari_xa_layers.annotation.regions import Regions, RegionSettings
 from napari_xa_layers.annotation.store import with_saved_work
+from napari_xa_layers.annotation.tracing import trace_vessel
 
 __all__ = [
     "ALL_VESSELS",
@@ -10,5 +12,6 @@ __all__ = [
     "RegionSettings",
     "Regions",
     "find_annotations",
+    "trace_vessel",
     "with_saved_work",
 ]

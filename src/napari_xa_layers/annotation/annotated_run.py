@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from napari_xa_layers.annotation.mask_files import read_centrelines
 from napari_xa_layers.annotation.model import (
+    ALL_VESSELS,
     Annotations,
     Area,
     FrameAnnotation,
@@ -34,8 +35,6 @@ from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import Mask
 from napari_xa_layers.run import Run
 
-#: The name under which every trace of a frame is measured together.
-ALL_VESSELS = "all"
 _CACHE_BYTES = 64 * 2**20
 
 

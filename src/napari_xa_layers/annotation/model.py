@@ -20,6 +20,8 @@ from napari_xa_layers.run import FRAME_RATE_RANGE_PER_S, Run
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 200 * 2**20
 MAX_NAME_LENGTH = 40
+#: The name under which every trace of a frame is measured together.
+ALL_VESSELS = "all"
 
 #: (row, column)
 Pixel = tuple[NonNegativeInt, NonNegativeInt]
@@ -89,7 +91,7 @@ class FrameAnnotation(_Value, frozen=True):
     @property
     def vessels(self) -> list[str]:
         """The names in use."""
-        return sorted({trace.vessel for trace in self.traces} - {""})
+        return sorted({trace.vessel for trace in self.traces} - {"", ALL_VESSELS})
 
     def accepted(self) -> Self:
         traces = tuple(trace.but(reviewed=True) for trace in self.traces)
@@ -163,6 +165,11 @@ class Annotations(_Value, frozen=True):
         if self.bright_contrast is not None:
             run = replace(run, bright_contrast_override=self.bright_contrast)
         return replace(run, calibration=self.calibration or run.calibration)
+
+    @property
+    def run_facts(self) -> tuple[Any, ...]:
+        """What `applied_to` applies."""
+        return self.calibration, self.frames_per_s, self.bright_contrast
 
     @property
     def frame_shape(self) -> tuple[int, int]:

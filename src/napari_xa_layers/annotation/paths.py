@@ -4,7 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
-from skimage import draw, measure, morphology
+from skimage.draw import line
+from skimage.measure import approximate_polygon
+from skimage.morphology import skeletonize
 
 from napari_xa_layers.annotation.model import Trace, pixels_of
 from napari_xa_layers.annotation.regions import Indices, window_around
@@ -19,7 +21,7 @@ _HANDLE_TOLERANCE_PX = 6.0
 def straight_path(points: Array) -> Indices:
     """Return the pixels of straight lines through (n, 2) points."""
     corners = np.rint(points).astype(np.intp)
-    lines = [np.transpose(draw.line(*start, *stop))[1:] for start, stop in pairwise(corners)]
+    lines = [np.transpose(line(*start, *stop))[1:] for start, stop in pairwise(corners)]
     return np.concatenate([corners[:1], *lines])
 
 
@@ -40,7 +42,7 @@ def centreline_length_mm(centreline: Mask, spacing_mm: tuple[float, float]) -> f
     """Return the length of all branches, counting once what was traced twice."""
     if not centreline.any():
         return 0.0
-    thin = morphology.skeletonize(centreline[window_around(np.argwhere(centreline), [1, 1])])
+    thin = skeletonize(centreline[window_around(np.argwhere(centreline), [1, 1])])
     return sum(path_length_mm(path, spacing_mm) for path in split_into_paths(thin))
 
 
@@ -81,5 +83,5 @@ def _walk(
 
 def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
     """Return a trace of exactly this path, with points at its bends by which to correct it."""
-    points = measure.approximate_polygon(path, _HANDLE_TOLERANCE_PX) if len(path) > 2 else path
+    points = approximate_polygon(path, _HANDLE_TOLERANCE_PX) if len(path) > 2 else path
     return Trace(points=pixels_of(points), path=pixels_of(path), vessel=vessel, reviewed=reviewed)

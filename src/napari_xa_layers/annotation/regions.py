@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field, model_validator
 from scipy import ndimage
 
@@ -130,8 +130,8 @@ def zones_around(
     return zones
 
 
-def window_around(pixels: Indices, margin_px: list[float]) -> tuple[slice, ...]:
+def window_around(pixels: Indices, margin_px: ArrayLike) -> tuple[slice, ...]:
     """Return the box that holds (n, 2) pixels and a (row, column) margin."""
-    margin = np.ceil(margin_px).astype(int)
+    margin = np.ceil(np.asarray(margin_px)).astype(int)
     starts, stops = np.maximum(pixels.min(axis=0) - margin, 0), pixels.max(axis=0) + margin + 1
     return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))

@@ -1,53 +1,162 @@
 """A run that is open, with all that the user has done to it."""
 
-from dataclasses import replace
+from collections import deque
 
 from psygnal import Signal
 
+from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.merge import merge
+from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.calibration import Calibration
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.run import Run
+from napari_xa_layers.workspace.autosave import Autosave
 from napari_xa_layers.workspace.result import Result
+
+_UNDO_STEPS = 200
 
 
 class OpenRun:
-    """Build it off the GUI thread, as it reads the pixels; use it on that thread alone."""
+    """Build it off the GUI thread, as it reads the pixels; use it on that thread alone.
+
+    The work saved for the run comes back, and every change is saved. `run` and `annotated`
+    never change in place, so other threads may hold them.
+    """
 
     #: The calibration, frame rate or polarity changed, and `run` is a new object.
     run_changed = Signal()
     #: A result was added, replaced, finished or removed.
     results_changed = Signal()
+    #: `annotations` and `annotated` are new objects.
+    annotations_changed = Signal()
+    #: A sentence about the saved work that the user must see; it comes from `check_saving`.
+    saving_noticed = Signal(str)
 
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self._run_as_read = run
+        self.store = Store(run)
+        saved = self.store.load()
+        self.annotated = AnnotatedRun(
+            RegionMaker(saved.annotations.applied_to(run)), saved.annotations
+        )
         self.results: dict[str, Result] = {}
-        self.last_choice: MethodChoice | None = None
-        _ = run.fingerprint, run.bright_contrast
+        self._autosave = Autosave(self.store, saved.annotations)
+        self._unread_note = saved.note
+        self._told_problem: str | None = None
+        self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
+        self._undone: deque[tuple[Annotations, Annotations]] = deque()
+        _ = run.usable_pixels, run.bright_contrast
 
-    def calibrate(self, calibration: Calibration) -> None:
-        self._change(replace(self.run, calibration=calibration))
+    @property
+    def run(self) -> Run:
+        return self.annotated.run
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.annotated.annotations
+
+    @property
+    def last_choice(self) -> MethodChoice | None:
+        """The settings of the last separation, also from an earlier day."""
+        return self.annotations.last_separation
+
+    def calibrate(self, calibration: Calibration | None) -> None:
+        """Set the spacing; None goes back to that of the run's file."""
+        self.edit(self.annotations.but(calibration=calibration))
 
     def set_frame_rate(self, frames_per_s: float) -> None:
-        self._change(self.run.with_frame_rate(frames_per_s))
+        self.edit(self.annotations.but(frames_per_s=float(frames_per_s)))
 
     def set_bright_contrast(self, bright: bool) -> None:
-        self._change(replace(self.run, bright_contrast_override=bright))
+        self.edit(self.annotations.but(bright_contrast=bool(bright)))
+
+    def edit(self, after: Annotations, before: Annotations | None = None) -> None:
+        """Make a change that can be undone.
+
+        A change worked out in the background gives the annotations that it started from as
+        `before`, so that what happened meanwhile is kept.
+        """
+        current = self.annotations
+        changed = after if before is None else merge(before, after, current)
+        if changed != current:
+            annotated = self._with(changed)
+            self._done.append((current, changed))
+            self._undone.clear()
+            self._adopt(annotated)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._done)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def undo(self) -> None:
+        self._reverse(self._done, self._undone)
+
+    def redo(self) -> None:
+        self._reverse(self._undone, self._done)
 
     def add_result(self, result: Result) -> None:
         """Keep a result in place of any earlier one of its method."""
         record = result.record
         self.results[record.method] = result
-        self.last_choice = MethodChoice(method=record.method, parameters=record.parameters)
+        choice = MethodChoice(method=record.method, parameters=record.parameters)
+        if choice != self.last_choice:
+            self._adopt(self._with(self.annotations.but(last_separation=choice)))
         self.results_changed.emit()
 
     def remove_result(self, method: str) -> None:
         if self.results.pop(method, None):
             self.results_changed.emit()
 
+    def check_saving(self) -> None:
+        """Take in what another window saved, and tell of any trouble. Call it now and then."""
+        if note := self._unread_note:
+            self._unread_note = None
+            self.saving_noticed.emit(note)
+        if (problem := self._autosave.problem) != self._told_problem:
+            self._told_problem = problem
+            if problem:
+                self.saving_noticed.emit(f"Your work is not being saved automatically. {problem}")
+        if merged := self._autosave.with_work_of_others(self.annotations):
+            self._adopt(self._with(merged), save=False)
+            self.saving_noticed.emit(
+                "Another window has also changed this run. Its work and yours are merged; where "
+                "both changed the same thing, yours holds and theirs is kept as a revision."
+            )
+
+    def wait_until_saved(self) -> None:
+        self._autosave.wait()
+
     def close(self) -> None:
-        """Let go of the results."""
+        """Finish saving, and let go of the results."""
+        if self._autosave.problem:
+            self._autosave.submit(self.annotations)
+        self.wait_until_saved()
         self.results.clear()
 
-    def _change(self, run: Run) -> None:
-        self.run = run
-        self.run_changed.emit()
+    def _reverse(
+        self,
+        source: deque[tuple[Annotations, Annotations]],
+        target: deque[tuple[Annotations, Annotations]],
+    ) -> None:
+        if source:
+            before, after = source.pop()
+            target.append((after, before))
+            self._adopt(self._with(merge(after, before, self.annotations)))
+
+    def _with(self, annotations: Annotations) -> AnnotatedRun:
+        if annotations.run_facts == self.annotations.run_facts:
+            return AnnotatedRun(self.annotated.maker, annotations)
+        return AnnotatedRun(RegionMaker(annotations.applied_to(self._run_as_read)), annotations)
+
+    def _adopt(self, annotated: AnnotatedRun, *, save: bool = True) -> None:
+        run, self.annotated = self.run, annotated
+        if save:
+            self._autosave.submit(self.annotations)
+        if self.run is not run:
+            self.run_changed.emit()
+        self.annotations_changed.emit()

@@ -1,0 +1,84 @@
+"""Carrying traces to another frame: find where each piece went, then snap again."""
+
+import numpy as np
+from scipy import ndimage, signal
+from scipy.spatial.distance import cdist
+
+from napari_xa_layers.annotation.model import Trace, pixels_of
+from napari_xa_layers.annotation.paths import straight_path, trace_along
+from napari_xa_layers.annotation.ridges import Grid
+from napari_xa_layers.annotation.tracing import Tracer
+from napari_xa_layers.frames import Array, Image
+
+_CELL_MM = 0.56
+_NODE_STEP_MM = 3.0
+#: The furthest that a vessel is looked for, and half the side of the patch that is compared.
+_REACH_MM = 16.0
+_PATCH_MM = 7.0
+#: Nodes within each distance are taken to move alike, give or take the slack; both in mm.
+_NEIGHBOURHOODS = ((4.0, 0.0), (12.0, 1.2), (35.0, 3.0))
+
+
+def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> tuple[Trace, ...]:
+    """Return the traces of one frame as unreviewed proposals for another."""
+    if not traces:
+        return ()
+    fine = source.grid
+    pixel_mm = np.divide(fine.cell_mm, fine.bins)
+    paths = [np.array(trace.path) for trace in traces]
+    step = max(1, round(_NODE_STEP_MM / pixel_mm.mean()))
+    picks = [np.linspace(0, len(path) - 1, len(path) // step + 2).astype(int) for path in paths]
+    nodes = np.concatenate([path[at] for path, at in zip(paths, picks, strict=True)])
+    shifts = _shifts_mm(fine.to_cells(nodes), source, target) / pixel_mm
+    shifts_by_trace = np.split(shifts, np.cumsum([len(at) for at in picks])[:-1])
+    carried = []
+    for trace, path, at, shift in zip(traces, paths, picks, shifts_by_trace, strict=True):
+        steady = ndimage.median_filter(shift, (5, 1), mode="mirror")
+        along = np.transpose([np.interp(np.arange(len(path)), at, side) for side in steady.T])
+        moved = np.clip(path + along, 0, np.subtract(fine.frame_shape, 1))
+        if trace.snapped:
+            carried.append(trace_along(target.follow(moved), vessel=trace.vessel, reviewed=False))
+        else:
+            points = moved[cdist(trace.points, path).argmin(axis=1)]
+            drawn = pixels_of(straight_path(points))
+            carried.append(trace.but(points=pixels_of(points), path=drawn, reviewed=False))
+    return tuple(carried)
+
+
+def _shifts_mm(cells: Array, source: Tracer, target: Tracer) -> Array:
+    """Return how far the vessel at each of (n, 2) cells has moved."""
+    grid = Grid.near(_CELL_MM, source.ridges.shape, source.grid.cell_mm)
+    nodes = grid.to_cells(cells)
+    reach, patch = (np.rint(grid.cells_in(mm)).astype(int) for mm in (_REACH_MM, _PATCH_MM))
+    # The root lets faint vessels have a say beside the catheter.
+    before, after = (np.sqrt(grid.binned(tracer.ridges)) for tracer in (source, target))
+    patches, areas = _cut(before, nodes, patch), _cut(after, nodes, patch + reach)
+    likeness = _correlations(patches, areas)
+    apart_mm = cdist(nodes * grid.cell_mm, nodes * grid.cell_mm)
+    offsets_mm = (np.indices(likeness.shape[1:]).reshape(2, -1).T - reach) * grid.cell_mm
+    support = -0.1 * (np.hypot(*offsets_mm.T) / _REACH_MM) ** 2
+    for distance_mm, slack_mm in _NEIGHBOURHOODS:
+        lenient = ndimage.maximum_filter(likeness, (1, *grid.box(slack_mm))).reshape(len(nodes), -1)
+        weights = np.exp(-0.5 * (apart_mm / distance_mm) ** 2)
+        support = support + weights / weights.sum(axis=1, keepdims=True) @ lenient
+    return np.asarray(offsets_mm[support.argmax(axis=1)])
+
+
+def _cut(image: Image, centres: Array, half: Array) -> Array:
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(image, [(side, side) for side in half], "constant"), tuple(2 * half + 1)
+    )
+    return np.asarray(windows[tuple(centres.T)])
+
+
+def _correlations(patches: Array, areas: Array) -> Array:
+    """Return each patch's normalised correlation with every place in its area."""
+    patches = patches - patches.mean(axis=(1, 2), keepdims=True)
+    _, rows, columns = patches.shape
+    inner = np.s_[:, rows // 2 : -(rows // 2) or None, columns // 2 : -(columns // 2) or None]
+    mean, square = (ndimage.uniform_filter(a, (1, rows, columns))[inner] for a in (areas, areas**2))
+    own = patches.var(axis=(1, 2), keepdims=True)
+    # The patch's own variance keeps a flat place from scoring by chance.
+    spread = np.sqrt(own * (np.maximum(square - mean**2, 0) + 0.3 * own))
+    products = signal.fftconvolve(areas, patches[:, ::-1, ::-1], "valid", axes=(1, 2))
+    return np.asarray(products / (rows * columns) / np.where(spread > 0, spread, np.inf))

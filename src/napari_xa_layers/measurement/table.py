@@ -1,0 +1,110 @@
+"""Scoring the layers of an annotated run, and the rows that say what is behind each figure."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
+from napari_xa_layers.frames import Array
+from napari_xa_layers.measurement.contrast import MEASURES, Contrast
+from napari_xa_layers.record import SeparationRecord
+from napari_xa_layers.version import __version__
+
+
+@dataclass(frozen=True, eq=False)
+class LayerSource:
+    """An image layer of a run's shape."""
+
+    #: What tables call it: `original`, `vessel` and so on, or a name free of patient details.
+    name: str
+    #: Returns a frame, or None where the layer has none yet.
+    read: Callable[[int], Array | None]
+    record: SeparationRecord | None = None
+    is_vessel_layer: bool = False
+    #: Returns the sum of the three layers of a frame, for a vessel layer.
+    read_sum: Callable[[int], Array] | None = None
+    #: Further settings behind the layer, such as β.
+    settings: Mapping[str, float] = field(default_factory=dict)
+    #: Whether the run's spacing or polarity has changed since the layer was made.
+    stale: bool = False
+
+    def is_warm_up(self, index: int) -> bool:
+        record = self.record
+        return record is not None and 0 <= index - record.first_frame < record.warm_up_frames
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """The figures of one layer in one frame. One that is None has a reason, or does not apply."""
+
+    layer: LayerSource
+    frame: int
+    vessel: str
+    figures: dict[str, float | None]
+    reasons: dict[str, str]
+
+
+def score_layer(
+    annotated: AnnotatedRun, layer: LayerSource, index: int, vessel: str = ALL_VESSELS
+) -> Score:
+    """Measure one frame of a layer on that frame's regions."""
+    image = layer.read(index)
+    if image is None:
+        missing = [
+            n for n, m in MEASURES.items() if layer.is_vessel_layer or not m.for_vessel_layer
+        ]
+        reasons = dict.fromkeys(missing, "the frame is not separated yet")
+        return Score(layer, index, vessel, dict.fromkeys(MEASURES), reasons)
+    contrast = Contrast(
+        image,
+        annotated.regions(index, vessel),
+        np.asarray(annotated.run.frames[index]) if layer.is_vessel_layer else None,
+        layer.read_sum(index) if layer.read_sum else None,
+    )
+    return Score(layer, index, vessel, contrast.figures(), contrast.reasons())
+
+
+def frame_rows(
+    annotated: AnnotatedRun, layers: Iterable[LayerSource], index: int
+) -> list[dict[str, Any]]:
+    """Return a frame's rows: one per layer for all vessels, and one more per named vessel."""
+    vessels = [ALL_VESSELS, *annotated.annotations.frame(index).vessels]
+    return [
+        table_row(annotated, score_layer(annotated, layer, index, vessel))
+        for layer in layers
+        for vessel in vessels
+    ]
+
+
+def table_row(annotated: AnnotatedRun, score: Score) -> dict[str, Any]:
+    """Return a score with the settings and calibration behind it."""
+    layer, run, record = score.layer, annotated.run, score.layer.record
+    parameters = {**(record.parameters if record else {}), **layer.settings}
+    return {
+        "run": run.run_id,
+        "frame": score.frame,
+        "time_ms": None if run.times_ms is None else run.times_ms[score.frame],
+        "vessel": score.vessel,
+        "layer": layer.name,
+        "method": record and record.method,
+        **score.figures,
+        "note": "; ".join(dict.fromkeys(score.reasons.values())),
+        "warm_up": layer.is_warm_up(score.frame),
+        "stale": layer.stale,
+        **annotated.describe(score.frame, score.vessel),
+        "bright_contrast": run.bright_contrast,
+        "parameters": json.dumps(parameters) if parameters else None,
+        "separated_from_frame": record and record.first_frame,
+        "separated_with_spacing": record and record.calibration.describe(),
+        "version": __version__,
+    }
+
+
+def mean_and_sd(values: Iterable[float | None]) -> tuple[float | None, float | None, int]:
+    """Return the mean, sample SD and number of the values that are defined."""
+    defined = [value for value in values if value is not None]
+    mean = float(np.mean(defined)) if defined else None
+    return mean, float(np.std(defined, ddof=1)) if len(defined) > 1 else None, len(defined)
