@@ -1,2 +1,74 @@
 name: napari-xa-layers
 display_name: XA Layers
+visibility: public
+categories: [Annotation, IO, Image Processing, Measurement, Visualization]
+contributions:
+  commands:
+    - id: napari-xa-layers.get_reader
+      title: Open an X-ray angiogram
+      python_name: napari_xa_layers.plugin.hooks:get_reader
+    - id: napari-xa-layers.phantom
+      title: Open the coronary phantom
+      python_name: napari_xa_layers.plugin.hooks:phantom_sample
+    - id: napari-xa-layers.separate_dock
+      title: Separate layers
+      python_name: napari_xa_layers.plugin.separate:SeparateDock
+    - id: napari-xa-layers.trace_dock
+      title: Trace vessels
+      python_name: napari_xa_layers.plugin.trace:TraceDock
+    - id: napari-xa-layers.measure_dock
+      title: Measure contrast
+      python_name: napari_xa_layers.plugin.measure:MeasureDock
+    - id: napari-xa-layers.motion_dock
+      title: Motion layers
+      python_name: napari_xa_layers.plugin.motion:MotionDock
+  readers:
+    - command: napari-xa-layers.get_reader
+      accepts_directories: true
+      filename_patterns:
+        - "*.dcm"
+        - "*.dicom"
+        - "*.ima"
+        - "*.tif"
+        - "*.tiff"
+        - "*.avi"
+        - "*.mp4"
+        - "*.npy"
+        - "*.npz"
+        # Names on a CD (IM000001) and UIDs. Paths with a drive letter are matched whole,
+        # so each pattern stands a second time with "*/" before it.
+        - "[!.]"
+        - "[!.][!.]"
+        - "[!.][!.][!.]"
+        - "[!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.]"
+        - "[!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "[12].[0-9]*.[0-9]*"
+        - "*/[!.]"
+        - "*/[!.][!.]"
+        - "*/[!.][!.][!.]"
+        - "*/[!.][!.][!.][!.]"
+        - "*/[!.][!.][!.][!.][!.]"
+        - "*/[!.][!.][!.][!.][!.][!.]"
+        - "*/[!.][!.][!.][!.][!.][!.][!.]"
+        - "*/[!.][!.][!.][!.][!.][!.][!.][!.]"
+        - "*/[12].[0-9]*.[0-9]*"
+  sample_data:
+    - command: napari-xa-layers.phantom
+      key: phantom
+      display_name: Coronary phantom
+  widgets:
+    - command: napari-xa-layers.separate_dock
+      display_name: Separate layers
+      tabify: true
+    - command: napari-xa-layers.trace_dock
+      display_name: Trace vessels
+      tabify: true
+    - command: napari-xa-layers.measure_dock
+      display_name: Measure contrast
+      tabify: true
+    - command: napari-xa-layers.motion_dock
+      display_name: Motion layers
+      tabify: true

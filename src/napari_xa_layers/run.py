@@ -139,6 +139,10 @@ class Run:
         return float(np.median(np.diff(self.times_ms))) or None
 
     @property
+    def frames_per_s(self) -> float | None:
+        return 1000 / self.frame_interval_ms if self.frame_interval_ms else None
+
+    @property
     def field_of_view(self) -> Mask:
         """What the shutter tags declare visible: everything, where there are none."""
         return self._facts.field_of_view
@@ -169,6 +173,11 @@ class Run:
     def run_id(self) -> str:
         """A neutral name for everything that is made to be shared."""
         return f"run-{self.fingerprint[:10]}"
+
+    def describe_timing(self) -> str:
+        """For example "96 frames at 30 frames/s"."""
+        count = f"{self.frame_count} frame{'s' * (self.frame_count != 1)}"
+        return f"{count} at {self.frames_per_s:.3g} frames/s" if self.frames_per_s else count
 
     def describe_angles(self) -> str:
         """For example "RAO 32°, CRA 2°"; empty where the angles are not known."""

@@ -65,6 +65,8 @@ class Result:
         self.record = record
         self.stacks = {role: empty_stack(shape) for role in ROLES}
         self.done = np.zeros(shape[0], bool)
+        #: How fast the frames were separated, where the method takes them one at a time.
+        self.frames_per_s: float | None = None
 
     @property
     def done_range(self) -> range:
@@ -88,3 +90,15 @@ class Result:
             self.record.calibration.spacing_mm != run.working_calibration.spacing_mm
             or self.record.bright_contrast != run.bright_contrast
         )
+
+    def describe(self, run: Run, *, working: bool) -> str:
+        """One line on how far the separation is, and whether it still holds."""
+        done, record = len(self.done_range), self.record
+        if working and not done:
+            return f"{record.method}: preparing… The very first use also compiles the method."
+        line = f"{record.method}: {done} of {record.frame_count} frames"
+        if self.frames_per_s:
+            line += f", {self.frames_per_s:.0f} frames/s"
+        if self.is_stale(run):
+            line += ". Stale: the spacing or the agent's look has changed, so separate again."
+        return line

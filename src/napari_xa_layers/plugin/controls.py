@@ -1,0 +1,137 @@
+"""Small controls that look and behave alike in every dock."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QMessageBox,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QCollapsible
+
+
+def button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:
+    control = QPushButton(text)
+    control.setToolTip(tooltip)
+    control.clicked.connect(on_click)
+    return control
+
+
+def text_label(text: str = "") -> QLabel:
+    """A wrapping label that never takes users' text for markup."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    return label
+
+
+def row(*parts: Any) -> QWidget:
+    """Lay Qt widgets, magicgui widgets and captions side by side."""
+    widget = QWidget()
+    layout = QHBoxLayout(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for part in parts:
+        if isinstance(part, str):
+            layout.addWidget(QLabel(part))
+        else:
+            layout.addWidget(getattr(part, "native", part), 1)
+    return widget
+
+
+def column(*parts: Any) -> QWidget:
+    """Stack Qt or magicgui widgets."""
+    widget = QWidget()
+    layout = QVBoxLayout(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for part in parts:
+        layout.addWidget(getattr(part, "native", part))
+    return widget
+
+
+def folded(title: str, tooltip: str, *parts: Any) -> QCollapsible:
+    """A section that starts folded away."""
+    section = QCollapsible(title)
+    section.toggleButton().setToolTip(tooltip)
+    section.layout().setContentsMargins(0, 0, 0, 0)
+    section.content().layout().setContentsMargins(4, 0, 0, 0)
+    section.setDuration(0)
+    section.addWidget(column(*parts))
+    # It would otherwise keep the height that its content had when it was unfolded.
+    section.toggled.connect(lambda shown: shown and section.content().setMaximumHeight(10_000))
+    return section
+
+
+def shrinkable(box: Any) -> Any:
+    """Keep long entries of a combo box from widening the dock."""
+    native = getattr(box, "native", box)
+    native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    native.setMinimumContentsLength(6)
+    return box
+
+
+def set_entries(box: QComboBox, entries: Sequence[str], chosen: int) -> None:
+    """Refill a combo box without signalling."""
+    with QSignalBlocker(box):
+        if list(entries) != [box.itemText(index) for index in range(box.count())]:
+            box.clear()
+            box.addItems(entries)
+        box.setCurrentIndex(chosen)
+
+
+def theme_colours(viewer: Any) -> tuple[str, str]:
+    """The (background, text) colours for a plot; `viewer.events.theme` says when they change."""
+    theme = get_theme(viewer.theme)
+    return theme.background.as_hex(), theme.text.as_hex()
+
+
+class _Places:
+    """File dialogs start where the last one ended."""
+
+    last = ""
+
+    @classmethod
+    def remember(cls, chosen: str) -> Path | None:
+        if not chosen:
+            return None
+        cls.last = str(Path(chosen).parent)
+        return Path(chosen)
+
+
+def ask_file(parent: QWidget, title: str, file_filter: str = "All files (*)") -> Path | None:
+    return _Places.remember(
+        QFileDialog.getOpenFileName(parent, title, _Places.last, file_filter)[0]
+    )
+
+
+def ask_folder(parent: QWidget, title: str) -> Path | None:
+    return _Places.remember(QFileDialog.getExistingDirectory(parent, title, _Places.last))
+
+
+def ask_new_file(parent: QWidget, title: str, name: str, file_filter: str) -> Path | None:
+    """Ask where to save. The user has agreed to replace a path that is returned and exists."""
+    start = str(Path(_Places.last, name))
+    path = _Places.remember(QFileDialog.getSaveFileName(parent, title, start, file_filter)[0])
+    if path is None or (path.suffix and f"*{path.suffix.lower()}" in file_filter):
+        return path
+    path = path.with_name(path.name + Path(name).suffix)  # the dialog asked about another name
+    return path if may_replace(parent, [path]) else None
+
+
+def may_replace(parent: QWidget, paths: Sequence[Path]) -> bool:
+    """Ask before files are replaced; true if there are none."""
+    names = [path.name for path in paths if path.exists()]
+    if not names:
+        return True
+    answer = QMessageBox.question(parent, "Replace files?", f"Replace {', '.join(names)}?")
+    return bool(answer == QMessageBox.StandardButton.Yes)

@@ -1,0 +1,43 @@
+"""A magicgui form made from the fields of a settings model."""
+
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, SpinBox, Widget
+from pydantic import BaseModel
+from qtpy.QtWidgets import QAbstractSpinBox
+
+_LARGEST = 2**31 - 1
+_DECIMALS = 7
+
+
+def settings_form(settings: BaseModel) -> Container:
+    """One row for each field, showing its value; `form.asdict()` gives the values back."""
+    form = Container()
+    form.margins = (0, 0, 0, 0)
+    form.native.layout().setSpacing(2)
+    for name, spec in settings.model_json_schema()["properties"].items():
+        control = _control(spec, getattr(settings, name))
+        control.name, control.label = name, spec.get("title", name)
+        control.tooltip = spec.get("description", "")
+        form.append(control)
+    return form
+
+
+def _control(spec: dict[str, Any], value: Any) -> Widget:
+    if "enum" in spec:
+        return ComboBox(choices=spec["enum"], value=value)
+    if spec["type"] == "boolean":
+        return CheckBox(value=value)
+    low = spec.get("minimum", spec.get("exclusiveMinimum", -_LARGEST))
+    high = min(spec.get("maximum", spec.get("exclusiveMaximum", _LARGEST)), _LARGEST)
+    if spec["type"] == "integer":
+        return SpinBox(value=value, min=low, max=high)
+    control = FloatSpinBox(min=low, max=high, value=low)
+    box = control.native
+    box.setDecimals(_DECIMALS)
+    box.setRange(low, high)
+    box.setStepType(QAbstractSpinBox.StepType.AdaptiveDecimalStepType)
+    locale = box.locale()
+    box.textFromValue = lambda number: locale.toString(number, "g", _DECIMALS + 1)
+    box.setValue(value)
+    return control

@@ -1,0 +1,46 @@
+"""What napari calls to open a file or the sample, and to save a layer."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from napari_xa_layers import io
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.plugin.layers import (
+    TAG_KEY,
+    LayerData,
+    LayerTag,
+    read_layer_data,
+    run_layer_data,
+)
+
+
+def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
+    """Take on runs, and leave other files to other plugins."""
+    paths = [path] if isinstance(path, str | Path) else path
+    return read_layers if all(io.looks_readable(Path(one)) for one in paths) else None
+
+
+def read_layers(path: str | Path | list[str]) -> list[LayerData]:
+    """One layer for each run."""
+    paths = [path] if isinstance(path, str | Path) else path
+    return [read_layer_data(one) for one in paths]
+
+
+def phantom_sample() -> list[LayerData]:
+    from napari_xa_layers.phantom import make_phantom
+
+    return [run_layer_data(make_phantom().lazy_run())]
+
+
+def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    """Save one image layer from File > Save, whose dialog has asked about replacing the file."""
+    from napari_xa_layers.plugin.export import ExportedLayer, write_one
+
+    tag = attributes.get("metadata", {}).get(TAG_KEY)
+    if not isinstance(tag, LayerTag):
+        if len(data.shape) != 3:
+            raise InputError("XA Layers saves stacks of frames; choose another file type.")
+        tag = LayerTag("original", io.run_from_array(data, name="run"))
+    write_one(Path(path), ExportedLayer(tag, data, tuple(attributes["contrast_limits"])))
+    return [path]

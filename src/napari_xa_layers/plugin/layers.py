@@ -1,0 +1,87 @@
+"""What a napari layer is to this plugin. Users rename layers, so its metadata says."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from napari_xa_layers.frames import sample_frames
+from napari_xa_layers.inspection.windows import display_window
+from napari_xa_layers.io import read_layer, read_run
+from napari_xa_layers.run import Run
+
+if TYPE_CHECKING:
+    from napari.layers import Layer
+
+    from napari_xa_layers.workspace.result import Result
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+TAG_KEY = "xa_layers"
+_WINDOW_SAMPLE_FRAMES = 3
+
+
+@dataclass(eq=False)
+class LayerTag:
+    """Kept at `layer.metadata["xa_layers"]`."""
+
+    #: "original", "breathing", "static", "vessel", "enhanced", or a dock's own word.
+    role: str
+    #: The run that the layer shows or was made from, with its present calibration.
+    run: Run
+    #: The separation that the layer belongs to, if any.
+    result: "Result | None" = None
+    #: Weight of the vessel layer in an enhanced view.
+    beta: float | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # a run may hold open files
+
+
+def tag_of(layer: "Layer") -> LayerTag | None:
+    tag = layer.metadata.get(TAG_KEY)
+    return tag if isinstance(tag, LayerTag) else None
+
+
+def is_image_stack(layer: "Layer") -> bool:
+    """Whether the layer is an image with frames, rows and columns."""
+    from napari.layers import Image
+
+    return isinstance(layer, Image) and layer.ndim == 3
+
+
+def layer_spacing_mm(layer: "Layer") -> tuple[float, float] | None:
+    """The spacing of a layer whose rows and columns have a unit of length."""
+    sides = [scale * unit for scale, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)]
+    if not all(side.check("[length]") for side in sides):
+        return None
+    return abs(float(sides[0].m_as("mm"))), abs(float(sides[1].m_as("mm")))
+
+
+def run_geometry(run: Run) -> dict[str, Any]:
+    """Scale and units for a run's layers: millimetres only where they are known."""
+    unit = "mm" if run.spacing_mm else "pixel"
+    return {"scale": (1.0, *(run.spacing_mm or (1.0, 1.0))), "units": ("pixel", unit, unit)}
+
+
+def run_layer_data(run: Run, role: str = "original") -> LayerData:
+    """Describe the layer that shows a run. This decodes a few frames to find a window."""
+    sample = sample_frames(run.frames, _WINDOW_SAMPLE_FRAMES)
+    options = {
+        "name": run.name,
+        "axis_labels": ("frame", "y", "x"),
+        "contrast_limits": display_window(sample, role, run.field_of_view),
+        "rgb": False,
+        "multiscale": False,
+        "metadata": {
+            TAG_KEY: LayerTag("original", run),
+            "frames_per_s": run.frames_per_s,
+        },
+        **run_geometry(run),
+    }
+    return run.frames, options, "image"
+
+
+def read_layer_data(path: str | Path) -> LayerData:
+    """Describe the layer for a run on disk; one that we saved returns in its own grey levels."""
+    saved = read_layer(path)
+    return run_layer_data(saved.run, saved.role) if saved else run_layer_data(read_run(path))

@@ -1,0 +1,212 @@
+"""Separations in the viewer: their layers, filled as the frames arrive."""
+
+import weakref
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from napari.layers import Layer
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+
+from napari_xa_layers.algorithm import ROLES
+from napari_xa_layers.frames import sample_frames
+from napari_xa_layers.inspection.windows import Window, display_window
+from napari_xa_layers.plugin.layers import tag_of
+from napari_xa_layers.separator import Separator
+from napari_xa_layers.workspace.enhanced import enhanced_frames
+from napari_xa_layers.workspace.filling import Filling
+from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.result import Result
+from napari_xa_layers.workspace.task import Task
+
+if TYPE_CHECKING:
+    from napari_xa_layers.plugin.session import Session
+
+STALE_MARK = " (stale)"
+_REFRESH_MS = 100
+_STACKING_ORDER = ("breathing", "static", "enhanced", "vessel")
+
+
+@dataclass(eq=False)
+class Job:
+    """A separation under way."""
+
+    open_run: OpenRun
+    filling: Filling
+    task: Task
+    #: Whether the view goes along; it stops once the user moves the slider.
+    follows: bool
+    shown_frame: int
+    shown_count: int = 0
+    #: The windows that were set last; a layer that shows another was adjusted by the user.
+    windows: dict[Layer, Window] = field(default_factory=dict)
+
+
+class ResultLayers:
+    """Starts separations and keeps their layers up to date."""
+
+    #: A job started, went on or ended.
+    progressed = Signal()
+    #: A job ended: it finished, failed or was cancelled.
+    job_ended = Signal(Job)
+
+    def __init__(self, session: "Session") -> None:
+        self._session: Session = weakref.proxy(session)
+        self.jobs: list[Job] = []
+        self.beta = 1.0
+        self._timer = QTimer()
+        self._timer.setSingleShot(True)  # restarted after each redraw, so slow ones cannot pile up
+        self._timer.setInterval(_REFRESH_MS)
+        self._timer.timeout.connect(self._refresh_all)
+        session.run_closing.connect(self.cancel)
+
+    def separate(
+        self,
+        open_run: OpenRun,
+        separator: Separator,
+        frame_range: range | None = None,
+        *,
+        follow: bool = True,
+    ) -> Job:
+        """Start a separation; its layers replace those of an earlier one with the same method."""
+        filling = Filling(open_run.run, separator, frame_range)
+        layers = self.show(open_run, filling.result)
+        task = self._session.tasks.start(
+            filling.work,
+            None,
+            self._session.failed.emit,
+            on_end=partial(self._end, weakref.ref(filling)),
+        )
+        windows = {layer: tuple(layer.contrast_limits) for layer in layers.values()}
+        job = Job(open_run, filling, task, follow, self._session.frame_index, windows=windows)
+        self.jobs.append(job)
+        self._timer.start()
+        self.progressed.emit()
+        return job
+
+    def show(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
+        """Add a result to its run, with a layer for each role and an enhanced view."""
+        method = result.record.method
+        earlier = open_run.results.get(method)
+        self.cancel(open_run, method)
+        layers = self.layers(open_run, earlier) if earlier else {}
+        open_run.add_result(result)
+        source = self._session.source_of(open_run)
+        assert source is not None
+        stacks = {**result.stacks, "enhanced": self._enhanced(open_run, result)}
+        for role in _STACKING_ORDER:
+            window = tuple(source.contrast_limits)
+            if role in ROLES and result.done.any():
+                done = result.done_range
+                sample = sample_frames(stacks[role][done.start : done.stop : len(done) // 4 + 1], 4)
+                window = display_window(sample, role, open_run.run.usable_pixels)
+            if role in layers and (tag := tag_of(layers[role])):
+                tag.result = result
+                layers[role].data = stacks[role]
+            else:
+                layers[role] = self._session.add_layer(
+                    open_run,
+                    "image",
+                    stacks[role],
+                    role=role,
+                    result=result,
+                    name=f"{source.name} {method} {role}",
+                    contrast_limits=window,
+                    visible=role != "enhanced",
+                )
+            _set_window(layers[role], window)
+        self.set_beta(self.beta)
+        self.mark_stale(open_run)
+        if open_run is self._session.current:
+            self._session.bring_to_view(layers["vessel"])
+        return layers
+
+    def layers(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
+        """The layers of a result that the user has not removed, by role."""
+        tagged = [(tag_of(layer), layer) for layer in self._session.layers_of(open_run)]
+        return {tag.role: layer for tag, layer in tagged if tag and tag.result is result}
+
+    def set_beta(self, beta: float) -> None:
+        """Change the weight of the vessels in every enhanced view."""
+        self.beta = beta
+        for layer in self._session.viewer.layers:
+            tag, owner = tag_of(layer), self._session.owner_of(layer)
+            if tag and tag.role == "enhanced" and tag.result and owner and tag.beta != beta:
+                tag.beta = beta
+                layer.data = self._enhanced(owner, tag.result)
+        self._session.pixels_changed.emit()
+
+    def jobs_of(self, open_run: OpenRun | None) -> list[Job]:
+        return [job for job in self.jobs if job.open_run is open_run and not job.task.is_cancelled]
+
+    def cancel(self, open_run: OpenRun, method: str | None = None) -> None:
+        """Stop separating a run, keeping the frames that are done."""
+        for job in self.jobs_of(open_run):
+            if method in (None, job.filling.result.record.method):
+                job.task.cancel()
+
+    def forget(self, open_run: OpenRun, removed: Layer) -> None:
+        """Let go of a result whose last layer the user has removed."""
+        result = tag.result if (tag := tag_of(removed)) else None
+        if result is None or open_run.results.get(result.record.method) is not result:
+            return
+        if not self.layers(open_run, result):
+            self.cancel(open_run, result.record.method)
+            open_run.remove_result(result.record.method)
+
+    def mark_stale(self, open_run: OpenRun) -> None:
+        """Say in their names which layers were made with another spacing or polarity."""
+        for result in open_run.results.values():
+            mark = STALE_MARK if result.is_stale(open_run.run) else ""
+            for layer in self.layers(open_run, result).values():
+                layer.name = layer.name.replace(STALE_MARK, "") + mark
+
+    def _enhanced(self, open_run: OpenRun, result: Result) -> object:
+        return enhanced_frames(open_run.run.frames, result.stacks["vessel"], self.beta)
+
+    def _end(self, filling: "weakref.ref[Filling]") -> None:
+        job = next(job for job in self.jobs if job.filling is filling())
+        self.jobs.remove(job)
+        if self._session.source_of(job.open_run) is not None:
+            self._refresh(job)
+            job.open_run.results_changed.emit()
+        self.progressed.emit()
+        self.job_ended.emit(job)
+
+    def _refresh_all(self) -> None:
+        for job in self.jobs:
+            if not job.task.is_cancelled:
+                self._refresh(job)
+        self.progressed.emit()
+        if self.jobs:
+            self._timer.start()
+
+    def _refresh(self, job: Job) -> None:
+        result, session = job.filling.result, self._session
+        done = result.done_range
+        layers = self.layers(job.open_run, result)
+        for role, window in job.filling.windows.items():
+            layer = layers.get(role)
+            if layer is not None and job.windows.get(layer) == tuple(layer.contrast_limits):
+                _set_window(layer, window)
+                job.windows[layer] = tuple(layer.contrast_limits)
+        if len(done) == job.shown_count or not layers:
+            return
+        is_current = job.open_run is session.current
+        job.follows = job.follows and is_current and session.frame_index == job.shown_frame
+        if job.follows and job.shown_frame != done[-1]:
+            job.shown_frame = done[-1]
+            session.go_to_frame(done[-1])
+        elif not is_current or session.frame_index in done[job.shown_count :]:
+            for layer in layers.values():
+                layer.refresh()
+        job.shown_count = len(done)
+        session.pixels_changed.emit()
+
+
+def _set_window(layer: Layer, window: tuple[float, ...]) -> None:
+    low, high = window
+    if (low, high) != tuple(layer.contrast_limits):
+        layer.contrast_limits_range = (low - (high - low), high + (high - low))
+        layer.contrast_limits = (low, high)

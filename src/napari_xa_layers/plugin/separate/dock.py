@@ -1,0 +1,186 @@
+"""Open a run, press Separate, and watch."""
+
+from typing import Any
+
+from magicgui.widgets import FloatSpinBox, PushButton, SpinBox
+from qtpy.QtWidgets import QProgressBar
+
+from napari_xa_layers.frames import MAX_FRAMES
+from napari_xa_layers.low_contrast import simulate_low_contrast
+from napari_xa_layers.plugin.controls import button, folded, row, text_label
+from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.plugin.export_dialog import ExportDialog
+from napari_xa_layers.plugin.layers import run_layer_data
+from napari_xa_layers.plugin.results import Job
+from napari_xa_layers.plugin.run_chooser import RunChooser
+from napari_xa_layers.plugin.separate.ecg_strip import EcgStrip
+from napari_xa_layers.plugin.separate.method_form import MethodForm
+from napari_xa_layers.plugin.separate.opener import Opener
+from napari_xa_layers.plugin.separate.run_facts import RunFacts
+from napari_xa_layers.plugin.separate.viewing import Viewing
+from napari_xa_layers.separator import Separator
+from napari_xa_layers.workspace.open_run import OpenRun
+
+
+class SeparateDock(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self._shown_run: OpenRun | None = None
+        self._started: set[Job] = set()
+        self.opener = Opener(self)
+        self.run_chooser = RunChooser(self)
+        self.close_button = button(
+            "Close",
+            "Close this run with its layers. Traces are kept.",
+            self.guarded(self._close_run),
+        )
+        self.facts = RunFacts(self)
+        self.form = MethodForm(self)
+        self.first_frame = SpinBox(
+            max=MAX_FRAMES, tooltip="First frame to separate, counted from 0."
+        )
+        self.last_frame = SpinBox(max=MAX_FRAMES, tooltip="Last frame to separate, counted from 0.")
+        self.alpha = FloatSpinBox(
+            value=0.5,
+            min=0.05,
+            max=1,
+            step=0.05,
+            tooltip="α, the share of the contrast agent to keep, from 0.05 to 1.",
+        )
+        self.separate_button = PushButton(
+            text="Separate", tooltip="Split the run into breathing, static and vessel layers."
+        )
+        self.separate_button.native.setStyleSheet("font-weight: bold")
+        self.separate_button.clicked.connect(self.guarded(self.separate))
+        self.pause_button = button("Pause", "Hold the separation, or go on with it.", self._pause)
+        self.cancel_button = button(
+            "Cancel", "Stop, and keep the frames that are done.", self._cancel
+        )
+        self.bar = QProgressBar()
+        self.bar.setToolTip("Share of the separation that is done.")
+        self.status = text_label()
+        self.viewing = Viewing(self)
+        self.export_button = button(
+            "Export…", "Save layers as TIFF, DICOM, a film or a figure.", self.guarded(self.export)
+        )
+        self._lay_out()
+        self.listen(self.session.current_changed, self._show_run)
+        self.listen(self.session.layers_changed, self._show_progress)
+        self.listen(self.session.results.progressed, self._show_progress)
+        self.listen(self.session.results.job_ended, self._forget)
+        self._show_run()
+
+    def _lay_out(self) -> None:
+        run_row = row("Run", self.run_chooser)
+        run_row.layout().addWidget(self.close_button)
+        for widget in (self.opener.widget, run_row, self.facts.widget):
+            self.body.addWidget(widget)
+        self.ecg = EcgStrip(self)
+        simulate = button(
+            "Simulate",
+            "Add a copy of this run with less contrast agent.",
+            self.guarded(self._simulate),
+        )
+        self.advanced = folded(
+            "Advanced settings",
+            "The method's parameters, and a simulation of less contrast agent.",
+            self.form.advanced,
+            row("Less agent α", self.alpha, simulate),
+        )
+        for widget in (
+            self.form.widget,
+            row("Frames", self.first_frame, "to", self.last_frame),
+            self.advanced,
+            row(self.separate_button, self.pause_button, self.cancel_button),
+            self.bar,
+            self.status,
+            self.viewing.widget,
+            row(self.export_button, self.next_step_button("Trace vessels")),
+        ):
+            self.body.addWidget(widget)
+        self.body.addStretch()
+
+    def separate(self) -> None:
+        """Separate the current run with the settings on show."""
+        choice = self.form.choice()
+
+        def start() -> None:
+            current = self.session.require_current()
+            separator = Separator.for_run(current.run, choice.method, **choice.parameters)
+            frames = range(self.first_frame.value, self.last_frame.value + 1)
+            self.viewing.playback.stop()
+            self._started.add(self.session.results.separate(current, separator, frames))
+
+        self.session.when_open(self.guarded(start))
+
+    def export(self) -> ExportDialog:
+        dialog = ExportDialog(self)
+        dialog.show()
+        return dialog
+
+    def on_close(self) -> None:
+        for job in self._started:
+            job.task.cancel()
+        self._started.clear()
+
+    def _forget(self, job: Job) -> None:
+        self._started.discard(job)
+
+    def _close_run(self) -> None:
+        self.session.remove_layers(
+            self.session.layers_of(self.session.current) or [self.session.source]
+        )
+
+    def _pause(self) -> None:
+        for job in self.session.results.jobs_of(self.session.current):
+            if self.pause_button.text() == "Pause":
+                job.task.pause()
+            else:
+                job.task.resume()
+        self._show_progress()
+
+    def _cancel(self) -> None:
+        if current := self.session.current:
+            self.session.results.cancel(current)
+        self._show_progress()
+
+    def _simulate(self) -> None:
+        run, alpha = self.session.require_current().run, round(self.alpha.value, 2)
+        self.run_shown_task(
+            "Simulating less contrast agent…",
+            lambda progress: run_layer_data(simulate_low_contrast(run, alpha, progress)),
+            self.opener.add,
+        )
+
+    def _show_run(self) -> None:
+        current = self.session.current
+        if current is not self._shown_run:
+            self._shown_run = current
+            if current:
+                self.first_frame.max = self.last_frame.max = current.run.frame_count - 1
+                self.first_frame.value, self.last_frame.value = 0, self.last_frame.max
+                if current.last_choice:
+                    self.guarded(lambda: self.form.set_choice(current.last_choice))()
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        current = self.session.current
+        jobs = self.session.results.jobs_of(current)
+        paused = any(job.task.is_paused for job in jobs)
+        self.separate_button.enabled = self.session.source is not None
+        self.close_button.setEnabled(self.session.source is not None)
+        self.export_button.setEnabled(current is not None)
+        self.pause_button.setText("Resume" if paused else "Pause")
+        self.pause_button.setEnabled(bool(jobs))
+        self.cancel_button.setEnabled(bool(jobs))
+        self.bar.setVisible(bool(jobs))
+        if jobs:
+            self.bar.setValue(int(100 * min(job.task.share_done for job in jobs)))
+        working = {job.filling.result for job in jobs}
+        lines = [
+            result.describe(current.run, working=result in working)
+            for result in (current.results.values() if current else ())
+            if current
+        ]
+        self.status.setText("\n".join(lines))
+        self.status.setVisible(bool(lines))

@@ -1,0 +1,121 @@
+"""Opening a file, or a CD with its list of runs."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QIcon, QImage, QPixmap
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.io import find_runs
+from napari_xa_layers.plugin.controls import ask_file, ask_folder, button, column, row
+from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.plugin.hooks import phantom_sample
+from napari_xa_layers.plugin.layers import LayerData, read_layer_data, tag_of
+from napari_xa_layers.workspace.listing import THUMBNAIL_SIDE_PX, ListedRun, list_run
+
+_LIST_HEIGHT_PX = 3 * THUMBNAIL_SIDE_PX + 20
+
+
+class Opener:
+    def __init__(self, dock: Dock) -> None:
+        self._dock = dock
+        self._paths: list[Path] = []
+        self.runs = QListWidget()
+        self.runs.setToolTip("The runs in the folder. Click one to open it.")
+        self.runs.setIconSize(QSize(THUMBNAIL_SIDE_PX, THUMBNAIL_SIDE_PX))
+        self.runs.setFixedHeight(_LIST_HEIGHT_PX)
+        self.runs.setWordWrap(True)
+        self.runs.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.runs.itemClicked.connect(dock.guarded(self._open_listed))
+        self.runs.itemActivated.connect(dock.guarded(self._open_listed))
+        self.list_button = button("Runs", "Show or hide the folder's runs.", self.runs.setVisible)
+        self.list_button.setCheckable(True)
+        buttons = row(
+            button(
+                "Open…",
+                "Open a DICOM file, TIFF stack, video or NumPy file.",
+                dock.guarded(self._ask_file),
+            ),
+            button(
+                "CD or folder…",
+                "Open a folder of frames, or list the runs of a CD.",
+                dock.guarded(self._ask_folder),
+            ),
+            self.list_button,
+        )
+        self.widget = column(buttons, self.runs)
+        self.list_button.hide()
+        self.runs.hide()
+
+    def open(self, path: Path) -> None:
+        """Open a run in the background, or list the runs of a folder that has several."""
+        self._dock.say("Opening…")
+        folder = path.parent if path.name.upper() == "DICOMDIR" else path
+        if folder.is_dir():
+            self._dock.run_task(lambda _: find_runs(folder), partial(self._list, folder))
+        else:
+            self._open_run(path)
+
+    def open_phantom(self) -> None:
+        self.add(phantom_sample()[0])
+
+    def add(self, layer_data: LayerData) -> None:
+        data, options, _ = layer_data
+        self._dock.say("")
+        self._dock.viewer.add_image(data, **options)
+
+    def _ask_file(self) -> None:
+        if path := ask_file(self._dock, "Open a run"):
+            self.open(path)
+
+    def _ask_folder(self) -> None:
+        if folder := ask_folder(self._dock, "Open a CD or a folder"):
+            self.open(folder)
+
+    def _open_run(self, path: Path) -> None:
+        for source in self._dock.session.sources():
+            if (tag := tag_of(source)) and tag.run.path == path.absolute():
+                self._dock.say("")
+                self._dock.session.choose(source)
+                return
+        self._dock.run_task(lambda _: read_layer_data(path), self.add, key=path)
+
+    def _list(self, folder: Path, paths: list[Path]) -> None:
+        if not paths:
+            raise InputError("The folder holds no run.")
+        if len(paths) == 1:
+            self._open_run(paths[0])
+            return
+        self._paths = paths
+        self.runs.clear()
+        self.runs.addItems([path.relative_to(folder).as_posix() for path in paths])
+        self._dock.say(f"The folder holds {len(paths)} runs; click one to open it.")
+        self.list_button.show()
+        self._show_list(True)
+        self._look_into(0)
+
+    def _look_into(self, index: int) -> None:
+        if index < len(self._paths):
+            path = self._paths[index]
+            self._dock.run_task(lambda _: list_run(path), partial(self._describe, index), key=self)
+
+    def _describe(self, index: int, listed: ListedRun) -> None:
+        item: QListWidgetItem = self.runs.item(index)
+        item.setText(f"{item.text()}\n{listed.summary}")
+        if (pixels := listed.thumbnail) is not None:
+            height, width = pixels.shape
+            data = pixels.tobytes()
+            image = QImage(data, width, height, width, QImage.Format.Format_Grayscale8)
+            item.setIcon(QIcon(QPixmap.fromImage(image.copy())))
+        self._look_into(index + 1)
+
+    def _open_listed(self) -> None:
+        self._show_list(False)
+        self._dock.say("Opening…")
+        self._open_run(self._paths[self.runs.currentRow()])
+
+    def _show_list(self, shown: bool) -> None:
+        self.list_button.setChecked(shown)
+        self.runs.setVisible(shown)

@@ -1,0 +1,14 @@
+"""The enhanced view: frame + β · vessel."""
+
+import numpy as np
+
+from napari_xa_layers.frames import Frames, Image, LazyFrames
+
+
+def enhanced_frames(frames: Frames, vessel: Frames, beta: float) -> LazyFrames:
+    """Return the enhanced run, each frame computed when it is shown."""
+
+    def enhance(index: int) -> Image:
+        return np.asarray(frames[index], np.float32) + np.float32(beta) * np.asarray(vessel[index])
+
+    return LazyFrames(frames.shape, np.float32, enhance)

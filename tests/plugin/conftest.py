@@ -1,0 +1,67 @@
+"""A real viewer, and ways to wait for its background work."""
+
+import pytest
+
+from napari_xa_layers.phantom import make_phantom
+from napari_xa_layers.plugin.dock import show_dock
+from napari_xa_layers.plugin.layers import run_layer_data
+from napari_xa_layers.plugin.session import session_for
+from napari_xa_layers.workspace import task
+
+# Long enough for a first compilation on a busy machine.
+WAIT_MS = 240_000
+
+
+@pytest.fixture
+def settle(qtbot):
+    """Call it to wait until all background work has ended and been delivered."""
+
+    def wait():
+        quiet_rounds = 0
+        while quiet_rounds < 2:
+            qtbot.wait(15)
+            quiet_rounds = 0 if task.running_count() else quiet_rounds + 1
+            qtbot.waitUntil(lambda: not task.running_count(), timeout=WAIT_MS)
+
+    return wait
+
+
+@pytest.fixture
+def viewer(make_napari_viewer, settle):
+    """A shown viewer that knows this plugin."""
+    viewer = make_napari_viewer(show=True, block_plugin_discovery=False)
+    from npe2 import PluginManager
+
+    PluginManager.instance().discover()
+    yield viewer
+    viewer.layers.clear()
+    settle()
+
+
+@pytest.fixture
+def session(viewer):
+    return session_for(viewer)
+
+
+@pytest.fixture
+def open_dock(viewer):
+    """Call it with a dock's name to get its widget."""
+    return lambda name: show_dock(viewer, name)
+
+
+@pytest.fixture
+def show_run(viewer, session, settle):
+    """Call it with a Run to add its layer; it returns the OpenRun."""
+
+    def show(run):
+        data, options, _ = run_layer_data(run)
+        viewer.add_image(data, **options)
+        settle()
+        return session.current
+
+    return show
+
+
+@pytest.fixture(scope="session")
+def small_phantom():
+    return make_phantom(size_px=192, frame_count=16, injection_at_s=-0.3)
