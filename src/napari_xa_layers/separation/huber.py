@@ -7,6 +7,8 @@ from napari_xa_layers.separation.image_bank import HuberSums, ImageBank
 
 # A step that promises less than this share of the objective is the last one.
 _TOLERANCE = 1e-5
+# Where the fit is perfect, the objective is taken to be this much a pixel: one 16-bit level.
+_LEAST_LOSS = 65535.0**-2
 _MOST_PASSES = 60
 _SAMPLED_BLOCKS = 24
 _DAMPING_FACTOR = 10.0
@@ -35,6 +37,7 @@ def fit_coefficients(
     if len(free) == 0:
         return np.zeros_like(start)
     mixing, ridge = basis[free], lambda1 * np.eye(len(start))
+    least_loss = _LEAST_LOSS * bank.pixel_count
 
     def objective(coefficients: Array, damping: float, block_step: int) -> HuberSums:
         weights = basis @ coefficients
@@ -50,7 +53,7 @@ def fit_coefficients(
         here = objective(coefficients, damping, block_step)
         for _ in range(_MOST_PASSES):
             step = _newton_step(here, lambda1)
-            if -step @ here.gradient <= _TOLERANCE * here.loss:
+            if -step @ here.gradient <= _TOLERANCE * max(here.loss, least_loss):
                 return np.asarray(coefficients + step)
             there = objective(coefficients + step, damping / _DAMPING_FACTOR, block_step)
             if there.loss < here.loss:

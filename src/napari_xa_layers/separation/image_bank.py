@@ -14,7 +14,7 @@ from napari_xa_layers.kernels import kernel, run_blocks
 # Not a power of two, or the same pixel of every image would compete for one cache set.
 BLOCK_PX = 1088
 # Values that decay towards zero would end as denormals, on which arithmetic is very slow.
-_NEGLIGIBLE = np.float32(1e-15)
+_NEGLIGIBLE = np.float32(1e-12)
 # Squares of anything up to this many full scales add up safely in float32.
 _LARGEST = np.float32(1e6)
 _LEVELS = np.float32(65535)
@@ -132,14 +132,14 @@ def _weighted_sum(images: Array, weights: Array, used: Array, total: Array) -> N
     """Write the sum to `total`, four images at a time; `used` is scratch space."""
     count = 0
     for index in range(len(weights)):
-        if weights[index] != 0:
+        if abs(weights[index]) > _NEGLIGIBLE:
             used[count] = index
             count += 1
     used[count : count + 4] = used[0] if count else 0
     for start in range(0, max(count, 1), 4):
         ia, ib, ic, id_ = used[start], used[start + 1], used[start + 2], used[start + 3]
         a, b, c, d = images[ia], images[ib], images[ic], images[id_]
-        wa = weights[ia]
+        wa = weights[ia] if count else _ZERO
         wb = weights[ib] if start + 1 < count else _ZERO
         wc = weights[ic] if start + 2 < count else _ZERO
         wd = weights[id_] if start + 3 < count else _ZERO
