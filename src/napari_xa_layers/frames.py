@@ -86,6 +86,20 @@ def check_size(shape: tuple[int, ...]) -> None:
         raise InputError(f"A run of {count} frames is past the limit of {MAX_FRAMES}.")
 
 
+def checked_range(frame_range: range | None, frames: Frames) -> range:
+    """Return the frames to work on: all, or a stretch that lies within the run."""
+    check_size(frames.shape)
+    count = frames.shape[0]
+    if frame_range is None:
+        return range(count)
+    if frame_range.step != 1 or not 0 <= frame_range.start < frame_range.stop <= count:
+        raise InputError(
+            f"Frames {frame_range.start} to {frame_range.stop - 1} are not a stretch of this "
+            f"run, which has frames 0 to {count - 1}."
+        )
+    return frame_range
+
+
 def checked_frame(frame: Any, label: str = "The frame") -> Image:
     """Return a float32 copy of one grey frame, refusing what is no such thing."""
     pixels = np.asarray(frame)

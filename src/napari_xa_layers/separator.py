@@ -25,8 +25,8 @@ from napari_xa_layers.frames import (
     Image,
     LazyFrames,
     Mask,
-    check_size,
     checked_frame,
+    checked_range,
     infer_full_scale,
 )
 from napari_xa_layers.methods import find_method
@@ -227,20 +227,6 @@ def separate(
         for role, stack in stacks.items():
             stack[index] = getattr(layers, role)
     return Layers(**stacks)
-
-
-def checked_range(frame_range: range | None, frames: Frames) -> range:
-    """Return the frames to separate: all, or a stretch that lies within the run."""
-    check_size(frames.shape)
-    count = frames.shape[0]
-    if frame_range is None:
-        return range(count)
-    if frame_range.step != 1 or not 0 <= frame_range.start < frame_range.stop <= count:
-        raise InputError(
-            f"Frames {frame_range.start} to {frame_range.stop - 1} are not a stretch of this "
-            f"run, which has frames 0 to {count - 1}."
-        )
-    return frame_range
 
 
 def _stacked(frames: Any) -> Array:
