@@ -1,6 +1,7 @@
 """A real viewer, and ways to wait for its background work."""
 
 import pytest
+from npe2 import PluginManager
 
 from napari_xa_layers.phantom import make_phantom
 from napari_xa_layers.plugin.dock import show_dock
@@ -29,9 +30,7 @@ def settle(qtbot):
 @pytest.fixture
 def viewer(make_napari_viewer, settle):
     """A shown viewer that knows this plugin."""
-    viewer = make_napari_viewer(show=True, block_plugin_discovery=False)
-    from npe2 import PluginManager
-
+    viewer = make_napari_viewer(show=True)
     PluginManager.instance().discover()
     yield viewer
     viewer.layers.clear()

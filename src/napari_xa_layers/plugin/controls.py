@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -16,7 +16,6 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
-from superqt import QCollapsible
 
 
 def button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:
@@ -59,17 +58,39 @@ def column(*parts: Any) -> QWidget:
     return widget
 
 
-def folded(title: str, tooltip: str, *parts: Any) -> QCollapsible:
-    """A section that starts folded away."""
-    section = QCollapsible(title)
-    section.toggleButton().setToolTip(tooltip)
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.content().layout().setContentsMargins(4, 0, 0, 0)
-    section.setDuration(0)
-    section.addWidget(column(*parts))
-    # It would otherwise keep the height that its content had when it was unfolded.
-    section.toggled.connect(lambda shown: shown and section.content().setMaximumHeight(10_000))
-    return section
+class Folded(QWidget):
+    """A section that starts folded away. It grows and shrinks with its content."""
+
+    #: Carries whether the content is now shown.
+    toggled = Signal(bool)
+
+    def __init__(self, title: str, tooltip: str, content: QWidget) -> None:
+        super().__init__()
+        self._title, self._content = title, content
+        self.heading = button("", tooltip, lambda: self._unfold(content.isHidden()))
+        self.heading.setStyleSheet("text-align: left; padding-left: 6px")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        layout.addWidget(self.heading)
+        layout.addWidget(content)
+        self.collapse()
+
+    def expand(self) -> None:
+        self._unfold(True)
+
+    def collapse(self) -> None:
+        self._unfold(False)
+
+    def _unfold(self, shown: bool) -> None:
+        self.heading.setText(f"{'▾' if shown else '▸'} {self._title}")
+        self._content.setVisible(shown)
+        self.toggled.emit(shown)
+
+
+def folded(title: str, tooltip: str, *parts: Any) -> Folded:
+    """A folded section of Qt or magicgui widgets."""
+    return Folded(title, tooltip, column(*parts))
 
 
 def shrinkable(box: Any) -> Any:

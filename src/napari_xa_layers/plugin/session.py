@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
+from napari.utils.notifications import notification_manager
 from psygnal import Signal
 from qtpy.QtWidgets import QApplication
 
@@ -72,6 +73,7 @@ class Session:
         events.reordered.connect(self._announce_layers)
         events.renamed.connect(self._announce_layers)
         viewer.dims.events.point.connect(self._announce_frame)
+        notification_manager.notification_ready.connect(self._hush_units, position="first")
         QApplication.instance().aboutToQuit.connect(self._close_all)
         for layer in viewer.layers:
             layer.events.visible.connect(self._announce_visibility)
@@ -207,6 +209,8 @@ class Session:
             if layers:
                 self._before_grid[layer] = was_visible
             layer.visible = layer in layers if layers else was_visible
+            # Flush right, a long name loses its start rather than the role at its end.
+            layer.name_overlay.position, layer.name_overlay.font_size = "top_right", 9
             layer.name_overlay.visible = layer in layers
         grid.stride, grid.shape, grid.enabled = 1, (-1, -1), bool(layers)
         if self.source is not None:
@@ -289,6 +293,12 @@ class Session:
         in_mm = bool(layers) and all(layer_spacing_mm(layer) for layer in layers)
         self.viewer.canvas.overlays.scale_bar.visible = in_mm
 
+    def _hush_units(self, notification: Any) -> None:
+        """napari complains at every step while runs with and without a spacing are open."""
+        in_mm = {layer_spacing_mm(source) is not None for source in self.sources()}
+        if len(in_mm) > 1 and str(notification.message).startswith("Inconsistent units"):
+            notification.blocked = True
+
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
         layer.events.visible.connect(self._announce_visibility)
@@ -339,6 +349,9 @@ class Session:
         self.visibility_changed.emit()
 
     def _announce_frame(self, event: Any) -> None:
+        shown = {layer for layer in self.viewer.layers if layer.visible}
+        if self.source is not None and shown <= set(self.layers_of(self.current)):
+            self.go_to_frame(self.frame_index)  # the slider also spans longer, hidden runs
         self.frame_changed.emit()
 
 

@@ -9,9 +9,9 @@ from napari_xa_layers.plugin.controls import column, row, shrinkable, text_label
 from napari_xa_layers.plugin.dock import Dock
 
 _PLANES = [
-    ("at the patient", "patient"),
-    ("at the detector", "detector"),
-    ("plane unknown", "unstated"),
+    ("at patient", "patient"),
+    ("at detector", "detector"),
+    ("unstated", "unstated"),
 ]
 
 
@@ -25,14 +25,14 @@ class RunFacts:
             ComboBox(
                 choices=_PLANES,
                 value="unstated",
-                tooltip="Where the millimetres hold. At the detector, anatomy measures about a third too large.",
+                tooltip="Where the millimetres hold. At the detector, anatomy is a third too large.",
             )
         )
         self.rate = LineEdit(tooltip="Frame rate in frames per second, for playback and films.")
         self.polarity = shrinkable(
             ComboBox(
                 choices=[("dark agent", False), ("bright agent", True)],
-                tooltip="How the contrast agent looks. It was judged from the pixels; change it if it is wrong.",
+                tooltip="How the agent looks, as judged from the pixels. Change it if it is wrong.",
             )
         )
         self.summary = text_label()
@@ -83,7 +83,7 @@ class RunFacts:
             current.set_frame_rate(frames_per_s)
 
     def _typed(self, field: LineEdit) -> str:
-        """What the user changed the field to; it shows the value in use again until that is taken."""
+        """Return what the user changed the field to, and show the value in use again."""
         text = field.value.strip()
         self._refresh()
         return "" if text == field.value else str(text)

@@ -33,7 +33,7 @@ class Viewing:
             min=0,
             max=_LARGEST_BETA,
             step=0.1,
-            tooltip="β, without unit: the enhanced view is the frame plus β times the vessel layer.",
+            tooltip="β, without unit: the enhanced view is the frame + β × the vessel layer.",
         )
         self.beta.changed.connect(self._enhance)
         self.playback = Playback(dock)
