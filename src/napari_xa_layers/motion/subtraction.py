@@ -1,0 +1,242 @@
+"""`motion-dsa`: subtraction angiography whose mask is a set of moving layers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from pydantic import Field
+from scipy import ndimage
+
+from napari_xa_layers.algorithm import (
+    Acquisition,
+    Layers,
+    Method,
+    MethodSettings,
+    OfflineAlgorithm,
+    Progress,
+)
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.frames import Frames, Image, Mask
+from napari_xa_layers.motion.attenuation import GreyScale
+from napari_xa_layers.motion.background import Background, fit_background
+from napari_xa_layers.motion.energy import DataTerm, EnergySettings, Prior
+from napari_xa_layers.motion.fields import Motion
+from napari_xa_layers.motion.protection import remove_vessels
+from napari_xa_layers.motion.resample import enlarge, shape_within, shrink
+from napari_xa_layers.motion.solver import part_of
+
+#: Longer runs are fitted in equal stretches of up to this many frames, which bounds memory.
+STRETCH_FRAMES = 120
+_LAYER_SIDE_RANGE_PX = (96, 512)
+_SAMPLED_LEVELS = 4096
+#: As in the solver's own units; frames from a detector are noisier than its default assumes.
+_NOISE_LEVEL, _SPARSITY = 0.01, 0.001
+
+
+class MotionDsaSettings(MethodSettings, frozen=True):
+    """The parameters of `motion-dsa`."""
+
+    automatic_layers: int = Field(
+        3,
+        ge=0,
+        le=4,
+        title="Moving layers",
+        description="Most moving layers to look for (a count). A layer is kept only if it "
+        "explains the frames better.",
+    )
+    data_term: DataTerm = Field(
+        "l1",
+        title="Data term",
+        description="How misfits count: l2 is least squares, l1 and robust give outliers less "
+        "and less say.",
+    )
+    prior: Prior = Field(
+        "bilateral-tv",
+        title="Prior",
+        description="How layers are kept smooth: tikhonov blurs edges, tv and bilateral-tv keep "
+        "them.",
+    )
+    smoothness: float = Field(
+        0.003,
+        ge=0,
+        le=1,
+        title="Smoothness",
+        description="Weight of the prior (no unit). More gives smoother layers, and leaves more "
+        "fine background in the subtraction.",
+    )
+    detail_mm: float = Field(
+        0.56,
+        ge=0.1,
+        le=3,
+        title="Layer pixel (mm)",
+        description="Pixel size of the moving layers, in mm. Half the size takes about three "
+        "times as long. The subtraction keeps the run's own pixels.",
+    )
+    iterations: int = Field(
+        120,
+        ge=10,
+        le=5000,
+        title="Iterations",
+        description="Steps of the solver at its coarsest resolution (a count).",
+    )
+
+    @property
+    def energy(self) -> EnergySettings:
+        return EnergySettings(
+            data_term=self.data_term,
+            prior=self.prior,
+            smoothness=self.smoothness,
+            noise_level=_NOISE_LEVEL,
+            sparsity=_SPARSITY,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """The fitted background of some frames, at the layers' own resolution."""
+
+    #: The frames that it was fitted to, counted as the algorithm was given them.
+    indices: list[int]
+    background: Background
+    scale: GreyScale
+
+
+class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
+    """Fits one still and some moving layers to the frames less their vessels, and subtracts them.
+
+    `known` motions each get a layer, besides those that are found. `stretches` grows as the
+    frames are separated.
+    """
+
+    def __init__(
+        self, settings: MotionDsaSettings, acquisition: Acquisition, known: Sequence[Motion] = ()
+    ) -> None:
+        super().__init__(settings, acquisition)
+        self.stretches: list[Stretch] = []
+        self._known = known
+        extent_mm = np.multiply(acquisition.frame_shape, acquisition.spacing_mm)
+        wanted_px = np.clip(extent_mm.max() / settings.detail_mm, *_LAYER_SIDE_RANGE_PX)
+        native_px = acquisition.frame_shape[int(extent_mm.argmax())]
+        side_px = native_px / max(1, round(native_px / wanted_px))  # whole bins blur least
+        self._shape = shape_within(acquisition.frame_shape, acquisition.spacing_mm, side_px)
+        row_mm, column_mm = (extent_mm / self._shape).tolist()
+        self._spacing_mm = row_mm, column_mm
+
+    def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
+        count = frames.shape[0]
+        if count < 2:
+            raise InputError("motion-dsa needs at least 2 frames, but there is only one.")
+        edges = np.linspace(0, count, math.ceil(count / STRETCH_FRAMES) + 1).astype(int).tolist()
+        for first, stop in pairwise(edges):
+            within = part_of(progress, first / count, stop / count)
+            yield from self._separate_stretch(frames, range(first, stop), within)
+
+    def _separate_stretch(
+        self, frames: Frames, span: range, progress: Progress
+    ) -> Iterator[Layers]:
+        indices, shown, scale = self._survey(frames, span, part_of(progress, 0, 0.03))
+        usable = shrink(shown, self._shape) > 0.5
+        if not usable.any():  # nothing changes, so all is background
+            for index in span:
+                frame = frames[index]
+                yield Layers(frame, np.zeros_like(frame), np.zeros_like(frame))
+            return
+        background, trust = self._fit(
+            frames, indices, shown, usable, scale, part_of(progress, 0.03, 0.9)
+        )
+        stretch = Stretch(indices, background, scale)
+        self.stretches.append(stretch)
+        still = self._still_layer(frames, stretch, trust, part_of(progress, 0.9, 0.95))
+        static = scale.grey(still) - np.float32(scale.typical)
+        for done, index in enumerate(span):
+            progress(0.95 + 0.05 * done / len(span))
+            frame = frames[index]
+            if index not in indices:
+                yield Layers(frame, np.zeros_like(frame), np.zeros_like(frame))
+                continue
+            changing = enlarge(background.changing_part(indices.index(index)), frame.shape)
+            mask = np.where(shown, scale.grey(still + changing), frame)
+            fixed = np.where(shown, static, frame - np.float32(scale.typical))
+            yield Layers(breathing=mask - fixed, static=fixed, vessel=frame - mask)
+
+    def _survey(
+        self, frames: Frames, span: range, progress: Progress
+    ) -> tuple[list[int], Mask, GreyScale]:
+        """Return the frames that are not blank, the pixels that change, and their grey scale."""
+        indices: list[int] = []
+        low, high = (np.full(frames.shape[1:], bound, np.float32) for bound in (np.inf, -np.inf))
+        for done, index in enumerate(span):
+            progress(done / len(span))
+            frame = frames[index]
+            if frame.min() < frame.max():
+                indices.append(index)
+                np.minimum(low, frame, out=low)
+                np.maximum(high, frame, out=high)
+        shown = low < high
+        if self.acquisition.field_of_view is not None:
+            shown &= self.acquisition.field_of_view
+        levels = (low[shown] + high[shown]) / 2 if shown.any() else np.ones(1)
+        darkest = float(low.min(where=shown, initial=0))
+        sample = levels[:: max(1, len(levels) // _SAMPLED_LEVELS)]
+        return indices, shown, GreyScale.of(sample, darkest, self.acquisition.intensity)
+
+    def _fit(
+        self,
+        frames: Frames,
+        indices: list[int],
+        shown: Mask,
+        usable: Mask,
+        scale: GreyScale,
+        progress: Progress,
+    ) -> tuple[Background, Image]:
+        # Hidden pixels repeat the nearest shown one, so that they make neither edge nor ridge.
+        nearest = tuple(
+            ndimage.distance_transform_edt(~usable, return_distances=False, return_indices=True)
+        )
+        coverage = shrink(shown, self._shape)[nearest]
+        small = np.empty((len(indices), *self._shape), np.float32)
+        for position, index in enumerate(indices):
+            progress(0.03 * position / len(indices))
+            grey = shrink(frames[index] * shown, self._shape)[nearest] / coverage
+            small[position] = scale.attenuation(grey)
+        vessel_free = remove_vessels(small, self._spacing_mm, usable, part_of(progress, 0.03, 0.1))
+        known = [motion.of_frames(np.array(indices)) for motion in self._known]
+        background = fit_background(
+            vessel_free,
+            usable,
+            self._spacing_mm,
+            [motion.centred().resized(self._shape) for motion in known if not motion.is_still],
+            self.settings.automatic_layers,
+            self.settings.energy,
+            self.settings.iterations,
+            part_of(progress, 0.1, 1),
+        )
+        return background, vessel_free.trust
+
+    def _still_layer(
+        self, frames: Frames, stretch: Stretch, trust: Image, progress: Progress
+    ) -> Image:
+        """The still layer at the run's own resolution, for wires, blades and detector patterns."""
+        shape, background = self.acquisition.frame_shape, stretch.background
+        coarse = enlarge(background.layer_in_frame(0, 0), shape)
+        total, weight = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        for position, index in enumerate(stretch.indices):
+            progress(position / len(stretch.indices))
+            changing = enlarge(background.changing_part(position), shape)
+            share = np.maximum(enlarge(trust[position], shape), 0)
+            total += share * (stretch.scale.attenuation(frames[index]) - changing - coarse)
+            weight += share
+        return coarse + total / (weight + np.float32(0.5))
+
+
+METHODS = (
+    Method(
+        name="motion-dsa",
+        summary="Subtracts layers that follow breathing, table pans and the heart's shadow; "
+        "needs the whole run.",
+        algorithm=MotionDsa,
+        defaults=MotionDsaSettings(),
+    ),
+)
