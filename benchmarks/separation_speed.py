@@ -9,7 +9,9 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from functools import partial
+from io import StringIO
 
 import cv2
 import numpy as np
@@ -55,13 +57,11 @@ def time_plain_numpy(run: xa.Run) -> float:
 
 def time_hyperspy(run: xa.Run) -> float:
     """Its closed-form update with the paper's settings; the closing is made beforehand."""
-    from hyperspy.defaults_parser import preferences
     from hyperspy.learn import orpca
 
-    preferences.General.show_progressbar = False
     z = np.stack([less_closing(f, run.spacing_mm[0]) for f in run.frames[-SLOW_PEER_FRAMES:]])
     weight = 2.1 / np.sqrt(z.shape[1])
-    with threads(1):
+    with threads(1), redirect_stderr(StringIO()):  # its progress bar
         start = time.perf_counter()
         orpca(z.T, RANK, lambda1=weight, lambda2=weight, method="CF", init="rand", random_state=0)
         return 1000 * (time.perf_counter() - start) / len(z)

@@ -101,6 +101,15 @@ def test_8_bits_16_bits_and_floats_agree_to_rounding(name):
         np.testing.assert_allclose(vessel / gain, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["sw-cf", "ed-bcd"])
+def test_large_frames_give_the_same_layers_on_any_number_of_threads(name, monkeypatch):
+    frames, results = np.tile(PHANTOM.run.frames[:4], (1, 8, 9)), []
+    for threads in "125":
+        monkeypatch.setenv("XA_LAYERS_THREADS", threads)
+        results.append(xa.separate(frames, SPACING_MM, name).vessel)
+    assert all(np.array_equal(result, results[0]) for result in results)
+
+
 def test_a_shared_closing_gives_the_same_layers():
     method, frames = xa.METHODS["sw-cf"], PHANTOM.run.frames.astype(np.float32)
     algorithm = method.algorithm(method.defaults, Acquisition(frames.shape[1:], SPACING_MM, 255))

@@ -5,12 +5,13 @@ import numpy as np
 from napari_xa_layers.frames import Array
 from napari_xa_layers.separation.image_bank import HuberSums, ImageBank
 
-# A step that promises less than this share of the objective is the last one.
-_TOLERANCE = 1e-5
+# A step that promises less than this share of the objective is the last one. Over many pixels
+# the objective is so smooth that a larger last step lands within about 0.01 grey levels of 255, too.
+_TOLERANCE, _TOLERANCE_IF_SAMPLED = 1e-5, 1e-3
 # Where the fit is perfect, the objective is taken to be this much a pixel: one 16-bit level.
 _LEAST_LOSS = 65535.0**-2
 _MOST_PASSES = 60
-_SAMPLED_BLOCKS = 24
+_LEAST_SAMPLED_BLOCKS, _MOST_BLOCK_STEP = 24, 8
 _DAMPING_FACTOR = 10.0
 _SLIGHT_DAMPING = 1e-3
 
@@ -38,6 +39,8 @@ def fit_coefficients(
         return np.zeros_like(start)
     mixing, ridge = basis[free], lambda1 * np.eye(len(start))
     least_loss = _LEAST_LOSS * bank.pixel_count
+    sample_step = min(bank.block_count // _LEAST_SAMPLED_BLOCKS, _MOST_BLOCK_STEP)
+    tolerance = _TOLERANCE_IF_SAMPLED if sample_step > 1 else _TOLERANCE
 
     def objective(coefficients: Array, damping: float, block_step: int) -> HuberSums:
         weights = basis @ coefficients
@@ -53,7 +56,7 @@ def fit_coefficients(
         here = objective(coefficients, damping, block_step)
         for _ in range(_MOST_PASSES):
             step = _newton_step(here, lambda1)
-            if -step @ here.gradient <= _TOLERANCE * max(here.loss, least_loss):
+            if -step @ here.gradient <= tolerance * max(here.loss, least_loss):
                 return np.asarray(coefficients + step)
             there = objective(coefficients + step, damping / _DAMPING_FACTOR, block_step)
             if there.loss < here.loss:
@@ -65,8 +68,8 @@ def fit_coefficients(
                 break
         return coefficients
 
-    if (block_step := bank.block_count // _SAMPLED_BLOCKS) > 1:
-        return minimise(minimise(start, 1 / _DAMPING_FACTOR, block_step), _SLIGHT_DAMPING, 1)
+    if sample_step > 1:
+        return minimise(minimise(start, 1 / _DAMPING_FACTOR, sample_step), _SLIGHT_DAMPING, 1)
     return minimise(start, 1 / _DAMPING_FACTOR, 1)
 
 

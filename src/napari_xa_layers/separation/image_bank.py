@@ -13,6 +13,7 @@ from napari_xa_layers.kernels import kernel, run_blocks
 
 # Not a power of two, or the same pixel of every image would compete for one cache set.
 BLOCK_PX = 1088
+_BLOCKS_WORTH_A_THREAD = 64
 # Values that decay towards zero would end as denormals, on which arithmetic is very slow.
 _NEGLIGIBLE = np.float32(1e-12)
 # Squares of anything up to this many full scales add up safely in float32.
@@ -78,10 +79,10 @@ class ImageBank:
             sums = losses[first:stop], gradients[first:stop], hessians[first:stop]
             _huber_sums(self._blocks, sampled[first:stop], *constants, *sums)
 
-        if block_step == 1:
-            run_blocks(work, len(sampled))
-        else:  # too little work to be worth waking a thread
+        if len(sampled) < _BLOCKS_WORTH_A_THREAD:
             work(0, len(sampled))
+        else:
+            run_blocks(work, len(sampled))
         scale = self.block_count / len(sampled)
         return HuberSums(
             scale * float(losses.sum(dtype=float)),
