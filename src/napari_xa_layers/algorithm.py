@@ -21,6 +21,11 @@ def ignore_progress(share_done: float) -> None:
     """The `Progress` of callers that neither watch nor cancel."""
 
 
+def progress_of_part(progress: Progress, part: int, part_count: int) -> Progress:
+    """The `Progress` of one of several equal parts of the work, counted from 0."""
+    return lambda share_done: progress((part + share_done) / part_count)
+
+
 @dataclass(frozen=True, eq=False)
 class Layers:
     """Float32 layers in the frame's own grey levels, each (Y, X) or each (T, Y, X)."""

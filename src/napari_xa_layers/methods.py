@@ -1,10 +1,11 @@
 """The one table of methods, which the API, the docks, the command line and the studies list."""
 
+from napari_xa_layers import motion
 from napari_xa_layers.algorithm import Method
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.separation import comparison, online_rpca
 
-_FAMILIES = (online_rpca.METHODS, comparison.METHODS)
+_FAMILIES = (online_rpca.METHODS, comparison.METHODS, motion.METHODS)
 
 METHODS: dict[str, Method] = {method.name: method for family in _FAMILIES for method in family}
 DEFAULT_METHOD = "sw-cf"

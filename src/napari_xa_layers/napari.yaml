@@ -7,6 +7,9 @@ contributions:
     - id: napari-xa-layers.get_reader
       title: Open an X-ray angiogram
       python_name: napari_xa_layers.plugin.hooks:get_reader
+    - id: napari-xa-layers.write_layer
+      title: Save a run or one of its layers
+      python_name: napari_xa_layers.plugin.hooks:write_layer
     - id: napari-xa-layers.phantom
       title: Open the coronary phantom
       python_name: napari_xa_layers.plugin.hooks:phantom_sample
@@ -55,6 +58,19 @@ contributions:
         - "*/[!.][!.][!.][!.][!.][!.][!.]"
         - "*/[!.][!.][!.][!.][!.][!.][!.][!.]"
         - "*/[12].[0-9]*.[0-9]*"
+  writers:
+    - command: napari-xa-layers.write_layer
+      display_name: TIFF with spacing and timing
+      layer_types: [image]
+      filename_extensions: [.tif, .tiff]
+    - command: napari-xa-layers.write_layer
+      display_name: DICOM that stays with its patient and study
+      layer_types: [image]
+      filename_extensions: [.dcm]
+    - command: napari-xa-layers.write_layer
+      display_name: MP4 film
+      layer_types: [image]
+      filename_extensions: [.mp4]
   sample_data:
     - command: napari-xa-layers.phantom
       key: phantom

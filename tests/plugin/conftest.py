@@ -7,7 +7,7 @@ from napari_xa_layers.phantom import make_phantom
 from napari_xa_layers.plugin.dock import show_dock
 from napari_xa_layers.plugin.layers import run_layer_data
 from napari_xa_layers.plugin.session import session_for
-from napari_xa_layers.workspace import task
+from napari_xa_layers.plugin.tasks import is_idle
 
 # Long enough for a first compilation on a busy machine.
 WAIT_MS = 240_000
@@ -18,11 +18,9 @@ def settle(qtbot):
     """Call it to wait until all background work has ended and been delivered."""
 
     def wait():
-        quiet_rounds = 0
-        while quiet_rounds < 2:
+        for _ in range(2):  # a timer may start more work
             qtbot.wait(15)
-            quiet_rounds = 0 if task.running_count() else quiet_rounds + 1
-            qtbot.waitUntil(lambda: not task.running_count(), timeout=WAIT_MS)
+            qtbot.waitUntil(is_idle, timeout=WAIT_MS)
 
     return wait
 

@@ -107,7 +107,7 @@ class Phantom:
             rng = np.random.default_rng([self.settings.seed, index])
             per_grey_level = photons / _UNATTENUATED_GREY
             grey = (rng.poisson(grey * per_grey_level) / per_grey_level).astype(np.float32)
-        return np.clip(np.rint(grey), 0, 255).astype(np.uint8)
+        return np.asarray(np.clip(np.rint(grey), 0, 255), np.uint8)
 
     def true_layers(self, index: int) -> Layers:
         """One frame's layers: what soft tissue lets through, and what bone and agent take."""

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_xa_layers import io
-from napari_xa_layers.algorithm import Progress
+from napari_xa_layers.algorithm import Progress, progress_of_part
 from napari_xa_layers.errors import InputError, explain
 from napari_xa_layers.plugin.controls import (
     ask_folder,
@@ -121,9 +121,7 @@ class ExportDialog(QDialog):
 
         def write(progress: Progress) -> str:
             for count, (path, layer) in enumerate(zip(paths, layers, strict=True)):
-                write_one(
-                    path, layer, lambda share, done=count: progress((done + share) / len(paths))
-                )  # type: ignore[misc]
+                write_one(path, layer, progress_of_part(progress, count, len(paths)))
             return f"Saved {', '.join(path.name for path in paths)}."
 
         return write if may_replace(self, paths) else None

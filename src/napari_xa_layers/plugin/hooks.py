@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from napari_xa_layers import io
-from napari_xa_layers.errors import InputError
 from napari_xa_layers.plugin.layers import (
     TAG_KEY,
     LayerData,
@@ -39,8 +38,11 @@ def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
 
     tag = attributes.get("metadata", {}).get(TAG_KEY)
     if not isinstance(tag, LayerTag):
-        if len(data.shape) != 3:
-            raise InputError("XA Layers saves stacks of frames; choose another file type.")
+        if Path(path).suffix.lower() in (".tif", ".tiff"):
+            # napari may pick this writer for anyone's image, which must be saved untouched.
+            from napari_builtins.io import napari_write_image
+
+            return [str(napari_write_image(path, data, attributes))]
         tag = LayerTag("original", io.run_from_array(data, name="run"))
     write_one(Path(path), ExportedLayer(tag, data, tuple(attributes["contrast_limits"])))
     return [path]

@@ -10,7 +10,7 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_xa_layers.algorithm import ROLES
-from napari_xa_layers.frames import sample_frames
+from napari_xa_layers.frames import Frames, sample_frames
 from napari_xa_layers.inspection.windows import Window, display_window
 from napari_xa_layers.plugin.layers import tag_of
 from napari_xa_layers.separator import Separator
@@ -162,7 +162,7 @@ class ResultLayers:
             for layer in self.layers(open_run, result).values():
                 layer.name = layer.name.replace(STALE_MARK, "") + mark
 
-    def _enhanced(self, open_run: OpenRun, result: Result) -> object:
+    def _enhanced(self, open_run: OpenRun, result: Result) -> Frames:
         return enhanced_frames(open_run.run.frames, result.stacks["vessel"], self.beta)
 
     def _end(self, filling: "weakref.ref[Filling]") -> None:

@@ -24,12 +24,12 @@ class _Relay(QObject):
 
     def __init__(self) -> None:
         super().__init__()
-        self._deliveries: dict[Task, Callable[[Task], None]] = {}
+        self.deliveries: dict[Task, Callable[[Task], None]] = {}
         self._usual_switch_interval_s = sys.getswitchinterval()
         self.ended.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     def start(self, task: Task, deliver: Callable[[Task], None]) -> None:
-        self._deliveries[task] = deliver
+        self.deliveries[task] = deliver
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         task.start()
 
@@ -38,8 +38,8 @@ class _Relay(QObject):
             self.ended.emit(task)
 
     def _deliver(self, task: Task) -> None:
-        deliver = self._deliveries.pop(task)
-        if not self._deliveries:
+        deliver = self.deliveries.pop(task)
+        if not self.deliveries:
             sys.setswitchinterval(self._usual_switch_interval_s)
         deliver(task)
 
@@ -47,6 +47,11 @@ class _Relay(QObject):
 @cache
 def _relay() -> _Relay:
     return _Relay()
+
+
+def is_idle() -> bool:
+    """Whether every task has ended and its outcome has arrived."""
+    return not _relay().deliveries
 
 
 def _exiting() -> bool:

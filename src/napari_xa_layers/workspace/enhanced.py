@@ -9,6 +9,6 @@ def enhanced_frames(frames: Frames, vessel: Frames, beta: float) -> LazyFrames:
     """Return the enhanced run, each frame computed when it is shown."""
 
     def enhance(index: int) -> Image:
-        return np.asarray(frames[index], np.float32) + np.float32(beta) * np.asarray(vessel[index])
+        return np.asarray(frames[index] + beta * np.asarray(vessel[index]), np.float32)
 
     return LazyFrames(frames.shape, np.float32, enhance)

@@ -159,8 +159,8 @@ class SeparateDock(Dock):
             if current:
                 self.first_frame.max = self.last_frame.max = current.run.frame_count - 1
                 self.first_frame.value, self.last_frame.value = 0, self.last_frame.max
-                if current.last_choice:
-                    self.guarded(lambda: self.form.set_choice(current.last_choice))()
+                if choice := current.last_choice:
+                    self.guarded(lambda: self.form.set_choice(choice))()
         self._show_progress()
 
     def _show_progress(self) -> None:

@@ -25,7 +25,7 @@ class RunFacts:
             ComboBox(
                 choices=_PLANES,
                 value="unstated",
-                tooltip="Where the millimetres hold. At the detector, anatomy is a third too large.",
+                tooltip="Where the millimetres hold. Detector ones make anatomy too large.",
             )
         )
         self.rate = LineEdit(tooltip="Frame rate in frames per second, for playback and films.")

@@ -1,0 +1,266 @@
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+
+import napari_xa_layers as xa
+from napari_xa_layers.frames import LazyFrames
+from napari_xa_layers.methods import DEFAULT_METHOD
+from napari_xa_layers.plugin.layers import tag_of
+
+
+@pytest.fixture
+def dock(open_dock):
+    return open_dock("Separate layers")
+
+
+class GatedRun:
+    """A run whose frames from 6 on reach a separation only once the gate is open."""
+
+    def __init__(self, phantom):
+        self.gate = threading.Event()
+        self.gate.set()
+        self._frames = phantom.run.frames
+        self.run = replace(phantom.run, frames=LazyFrames(phantom.shape, np.uint8, self._read))
+
+    def _read(self, index):
+        if index >= 6 and threading.current_thread() is not threading.main_thread():
+            self.gate.wait(120)
+        return self._frames[index]
+
+
+@pytest.fixture
+def midway(dock, show_run, small_phantom, qtbot):
+    """A separation that has done six frames: (its result, the gate that holds it)."""
+    gated = GatedRun(small_phantom)
+    open_run = show_run(gated.run)
+    gated.gate.clear()
+    dock.separate_button.native.click()
+    result = open_run.results[DEFAULT_METHOD]
+    qtbot.waitUntil(lambda: result.done.sum() == 6, timeout=240_000)
+    yield result, gated.gate
+    gated.gate.set()
+
+
+def test_one_click_gives_the_layers_of_the_api(
+    viewer, dock, show_run, small_phantom, settle, qtbot
+):
+    show_run(small_phantom.run)
+    qtbot.mouseClick(dock.separate_button.native, Qt.MouseButton.LeftButton)
+    assert len(viewer.layers) == 5
+    settle()
+    expected = xa.separate(small_phantom.run)
+    for role in ("breathing", "static", "vessel"):
+        layer = viewer.layers[f"phantom {DEFAULT_METHOD} {role}"]
+        assert np.array_equal(layer.data, getattr(expected, role))
+        assert tag_of(layer).role == role
+        assert tuple(layer.scale) == (1, *small_phantom.run.spacing_mm)
+        assert layer.units == viewer.layers[0].units
+    assert viewer.dims.current_step[0] == 15
+    assert "16 of 16 frames" in dock.status.text()
+    assert "frames/s" in dock.status.text()
+    black, white = layer.contrast_limits
+    assert expected.vessel.min() <= black < np.percentile(expected.vessel, 2) < 0 < white
+
+
+def test_the_same_method_replaces_and_another_stands_beside(
+    viewer, dock, show_run, small_phantom, settle
+):
+    show_run(small_phantom.run)
+    for method, rank in (("sw-cf", 5), ("sw-cf", 2), ("cf", 5)):
+        dock.form.method.value = method
+        dock.form.parameters.rank.value = rank
+        dock.separate()
+        settle()
+        viewer.layers[-1].name = f"renamed {method}"
+    assert len(viewer.layers) == 9
+    expected = xa.separate(small_phantom.run, method="sw-cf", rank=2).vessel
+    assert np.array_equal(viewer.layers["renamed sw-cf"].data, expected)
+
+
+def test_a_frame_range_leaves_the_other_frames_undone(dock, show_run, small_phantom, settle):
+    open_run = show_run(small_phantom.run)
+    dock.first_frame.value, dock.last_frame.value = 9, 4
+    dock.separate()
+    assert "not a stretch" in dock.message.text()
+    dock.last_frame.value = 12
+    dock.separate()
+    settle()
+    assert open_run.results[DEFAULT_METHOD].done_range == range(9, 13)
+
+
+def test_pause_holds_and_resume_finishes(dock, midway, settle, qtbot):
+    result, gate = midway
+    dock.pause_button.click()
+    gate.set()
+    qtbot.wait(500)
+    assert result.done.sum() <= 7
+    assert dock.pause_button.text() == "Resume"
+    dock.pause_button.click()
+    settle()
+    assert result.done.all()
+
+
+def test_cancel_keeps_what_is_done(viewer, dock, midway, settle, small_phantom):
+    result, gate = midway
+    dock.cancel_button.click()
+    gate.set()
+    settle()
+    assert result.done.sum() in (6, 7)
+    assert np.array_equal(viewer.layers[-1].data[:6], xa.separate(small_phantom.run).vessel[:6])
+    assert not dock.cancel_button.isEnabled()
+
+
+def test_layers_can_be_removed_renamed_and_moved_midway(viewer, dock, midway, settle):
+    result, gate = midway
+    viewer.layers.remove(viewer.layers[1])
+    viewer.layers[0].name = "renamed"
+    viewer.layers.reverse()
+    gate.set()
+    settle()
+    assert result.done.all()
+    assert dock.run_chooser.currentText() == "renamed"
+    assert not dock.message.text()
+
+
+@pytest.mark.parametrize("what", ["run", "results", "dock"])
+def test_closing_midway_stops_the_work(viewer, session, dock, midway, settle, what):
+    result, gate = midway
+    if what == "dock":
+        viewer.window.remove_dock_widget(dock)
+    else:
+        session.remove_layers(list(viewer.layers[:1] if what == "run" else viewer.layers[1:]))
+    gate.set()
+    settle()
+    assert result.done.sum() <= 7
+    assert not session.results.jobs
+
+
+def test_two_runs_separate_at_once(viewer, session, dock, midway, small_phantom, settle, qtbot):
+    first, gate = midway
+    other = xa.make_phantom(3, size_px=128, frame_count=5).run
+    viewer.add_image(other.frames, name="other")
+    dock.run_chooser.setCurrentText("other")
+    dock.separate()
+    qtbot.waitUntil(lambda: session.current is not None, timeout=60_000)
+    gate.set()
+    settle()
+    assert np.array_equal(first.stacks["vessel"], xa.separate(small_phantom.run).vessel)
+    assert np.array_equal(viewer.layers[-1].data, xa.separate(other.frames).vessel)
+    assert all(layer.name.startswith("other") for layer in viewer.layers if layer.visible)
+    assert not viewer.canvas.overlays.scale_bar.visible
+
+
+def test_an_assumed_spacing_shows_no_millimetres_until_one_is_typed(
+    viewer, dock, show_run, small_phantom, settle, qtbot
+):
+    open_run = show_run(replace(small_phantom.run, calibration=None))
+    dock.separate()
+    settle()
+    assert "assumed" in dock.facts.summary.text()
+    assert {str(unit) for layer in viewer.layers for unit in layer.units} == {"pixel"}
+    qtbot.keyClicks(dock.facts.spacing.native, "0,5")
+    qtbot.keyClick(dock.facts.spacing.native, Qt.Key.Key_Return)
+    assert open_run.run.spacing_mm == (0.5, 0.5)
+    assert {(*layer.scale, str(layer.units[2])) for layer in viewer.layers} == {
+        (1, 0.5, 0.5, "millimeter")
+    }
+    assert viewer.layers[-1].name.endswith("(stale)")
+    dock.separate()
+    settle()
+    assert viewer.layers[-1].name == f"phantom {DEFAULT_METHOD} vessel"
+
+
+def test_the_polarity_can_be_overruled(dock, show_run, small_phantom, settle):
+    inverted = replace(small_phantom.run, frames=255 - small_phantom.run.frames)
+    open_run = show_run(inverted)
+    dock.facts.polarity.value = True
+    dock.separate()
+    settle()
+    vessel = open_run.results[DEFAULT_METHOD].stacks["vessel"]
+    assert np.allclose(vessel, -xa.separate(small_phantom.run).vessel)
+
+
+def test_the_slider_enhances_and_side_by_side_comes_and_goes(
+    viewer, dock, show_run, small_phantom, settle
+):
+    show_run(small_phantom.run)
+    dock.separate()
+    settle()
+    dock.viewing.beta.value = 2
+    enhanced, vessel = viewer.layers[-2], viewer.layers[-1]
+    assert np.allclose(enhanced.data[12], small_phantom.run.frames[12] + 2 * vessel.data[12])
+    assert enhanced.visible
+    assert not vessel.visible
+    dock.viewing.side_by_side.click()
+    assert viewer.canvas.grid.actual_shape(viewer.layers) == (2, 2)
+    dock.viewing.side_by_side.click()
+    assert not viewer.canvas.grid.enabled
+    assert enhanced.visible
+
+
+def test_playback_follows_the_runs_own_clock(
+    viewer, dock, show_run, small_phantom, qtbot, monkeypatch
+):
+    from napari_xa_layers.plugin.separate import viewing
+
+    show_run(small_phantom.run.with_frame_rate(7.5))
+    viewer.dims.set_current_step(0, 0)
+    clock = type("Clock", (), {"now": time.monotonic(), "monotonic": lambda self: self.now})()
+    monkeypatch.setattr(viewing, "time", clock)
+    dock.viewing.playback.button.click()
+    clock.now += 1.4
+    qtbot.waitUntil(lambda: viewer.dims.current_step[0] == 10, timeout=20_000)
+    dock.viewing.playback.button.click()
+
+
+def test_bad_input_gets_one_sentence(viewer, dock, settle, tmp_path):
+    (tmp_path / "notes.dcm").write_text("no image")
+    dock.opener.open(tmp_path / "notes.dcm")
+    settle()
+    assert "DICOM" in dock.message.text()
+    frames = np.random.default_rng(0).random((12, 32, 32))
+    frames[3, 4, 4] = np.nan
+    viewer.add_image(frames)
+    dock.separate()
+    settle()
+    assert "NaN" in dock.message.text()
+
+
+def test_a_folder_of_runs_is_listed_with_the_bad_one(viewer, dock, settle, tmp_path, small_phantom):
+    for name in ("a", "é c"):
+        np.save(tmp_path / f"{name}.npy", small_phantom.run.frames)
+    (tmp_path / "b.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:5000])
+    dock.opener.open(tmp_path)
+    settle()
+    items = [dock.opener.runs.item(index) for index in range(3)]
+    assert [item.icon().isNull() for item in items] == [False, True, False]
+    assert "16 frames" in items[2].text()
+    dock.opener.runs.setCurrentRow(2)
+    dock.opener.runs.itemClicked.emit(items[2])
+    settle()
+    assert [layer.name for layer in viewer.layers] == ["é c"]
+
+
+def test_the_real_cine_opens_with_its_ecg_and_separates(viewer, dock, real_data, settle):
+    path = real_data / "dicom/real/cine_coronary_96_frames_jpeg_baseline.dcm"
+    (layer,) = viewer.open(path, plugin="napari-xa-layers")
+    dock.separate()
+    settle()
+    assert layer.metadata["frames_per_s"] == pytest.approx(1000 / 33)
+    assert list(dock.ecg.r_waves.xData) == [19, 52, 76]
+    assert dock.ecg.cursor.value() == 95
+    assert viewer.layers[-1].data[50].min() < -10
+
+
+@pytest.mark.parametrize("name", list(xa.METHODS))
+def test_each_methods_form_gives_back_its_defaults(qapp, name):
+    from napari_xa_layers.plugin.form import settings_form
+
+    defaults = xa.METHODS[name].defaults
+    form = settings_form(defaults)
+    assert form.asdict() == defaults.model_dump()
+    assert all(control.tooltip for control in form)

@@ -1,0 +1,68 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import basic_indices
+
+from napari_xa_layers.calibration import parse_spacing
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.files import atomic_files
+from napari_xa_layers.frames import LazyFrames, infer_full_scale
+
+STACK = np.arange(4 * 3 * 5).reshape(4, 3, 5)
+
+
+@given(basic_indices(STACK.shape, allow_newaxis=True))
+def test_lazy_frames_index_like_an_array(key):
+    assert np.array_equal(LazyFrames(STACK.shape, int, STACK.__getitem__)[key], STACK[key])
+
+
+@pytest.mark.parametrize(
+    ("peak", "dtype", "full_scale"),
+    [(40, "u1", 255), (255, "u2", 255), (800, "u2", 1023), (1900, "i2", 4095),
+     (60_000, "u2", 65535), (0.7, "f4", 1), (200, "f8", 255), (3000, "f4", 4095)],
+)  # fmt: skip
+def test_the_full_scale_follows_the_bit_depth(peak, dtype, full_scale):
+    assert infer_full_scale(np.array([[0, peak]], dtype)) == full_scale
+
+
+@pytest.mark.parametrize(
+    ("text", "pair"),
+    [("0.28", (0.28, 0.28)), (" 0,28 mm", (0.28, 0.28)), ("0.2 x 0.4", (0.2, 0.4)),
+     ("0,2×0,4", (0.2, 0.4)), ("0.2, 0.4", (0.2, 0.4)), ("0.2\\0.4", (0.2, 0.4))],
+)  # fmt: skip
+def test_a_spacing_is_read_as_people_type_it(text, pair):
+    assert parse_spacing(text) == pair
+
+
+@pytest.mark.parametrize("text", ["", "small", "-0.2", "279", "nan", "1 2 3"])
+def test_an_impossible_spacing_is_refused(text):
+    with pytest.raises(InputError):
+        parse_spacing(text)
+
+
+def test_an_interrupted_write_leaves_the_old_files_alone(tmp_path):
+    (tmp_path / "a").write_text("old")
+    paths = [tmp_path / "a", tmp_path / "b"]
+    with pytest.raises(KeyboardInterrupt), atomic_files(paths, overwrite=True) as partials:
+        partials[0].write_text("new")
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
+
+
+def loaded_by(code):
+    listing = f"import sys; {code}; print(*{{name.split('.')[0] for name in sys.modules}})"
+    output = subprocess.run([sys.executable, "-c", listing], capture_output=True, check=True)
+    return set(output.stdout.decode("utf-8", "replace").split())
+
+
+def test_the_core_loads_neither_napari_nor_qt():
+    loaded = loaded_by("import napari_xa_layers as xa; [getattr(xa, name) for name in xa.__all__]")
+    assert "numba" in loaded
+    assert not loaded & {"napari", "qtpy", "PyQt6", "PySide6", "magicgui"}
+
+
+def test_the_help_loads_no_numerics():
+    assert not loaded_by("from napari_xa_layers.cli import main; main(['--help'])") & {"numpy"}
