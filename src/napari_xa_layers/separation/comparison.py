@@ -18,7 +18,7 @@ from napari_xa_layers.separation.comparison_settings import (
     MedianSettings,
     PursuitSettings,
 )
-from napari_xa_layers.separation.limits import check_working_memory
+from napari_xa_layers.separation.memory import check_working_memory
 from napari_xa_layers.separation.pursuit import sparse_part
 
 #: Past this, the frames × frames matrices cost more than the pixels do.

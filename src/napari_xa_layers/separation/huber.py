@@ -6,7 +6,7 @@ from napari_xa_layers.frames import Array
 from napari_xa_layers.separation.image_bank import HuberSums, ImageBank
 
 # A step that promises less than this share of the objective is the last one. Over many pixels
-# the objective is so smooth that a larger last step lands within about 0.01 grey levels of 255, too.
+# the objective is so smooth that a larger last step still lands within 0.01 8-bit levels.
 _TOLERANCE, _TOLERANCE_IF_SAMPLED = 1e-5, 1e-3
 # Where the fit is perfect, the objective is taken to be this much a pixel: one 16-bit level.
 _LEAST_LOSS = 65535.0**-2

@@ -15,7 +15,7 @@ from napari_xa_layers.algorithm import Acquisition, Layers, Method, OnlineAlgori
 from napari_xa_layers.frames import Array, Image
 from napari_xa_layers.separation.huber import fit_coefficients
 from napari_xa_layers.separation.image_bank import ImageBank
-from napari_xa_layers.separation.limits import check_working_memory
+from napari_xa_layers.separation.memory import check_working_memory, reuse_freed_frames
 from napari_xa_layers.separation.online_rpca_settings import (
     ExponentialDecaySettings,
     OnlineRpcaSettings,
@@ -88,6 +88,7 @@ class OnlineRpca(OnlineAlgorithm[OnlineRpcaSettings]):
         )
         bank_size = self._history.image_count + rank
         check_working_memory(4 * bank_size * pixel_count, "lower the rank or the window")
+        reuse_freed_frames()
         self._bank = ImageBank(bank_size, shape)
         self._basis_images = range(self._history.image_count, bank_size)
         self._stored_basis = np.eye(bank_size)[:, self._basis_images]
