@@ -121,12 +121,3 @@ def checked_window(window: Window) -> Window:
 def neutral_label(label: str, run: Run) -> str:
     """Layers are called after their run, and runs often after the patient."""
     return label.removeprefix(f"{run.name} ")
-
-
-def checked_range(frame_range: range | None, frames: Frames) -> range:
-    every = range(frames.shape[0])
-    if frame_range is None:
-        return every
-    if not frame_range or frame_range != every[frame_range.start : frame_range.stop]:
-        raise InputError(f"The frames to write must be a stretch within 0 to {every[-1]}.")
-    return frame_range

@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from napari_xa_layers.algorithm import Progress, ignore_progress
 from napari_xa_layers.files import atomic_file
-from napari_xa_layers.frames import Array, Frames, checked_frame
-from napari_xa_layers.io.export import Export, checked_range, find_window
+from napari_xa_layers.frames import Array, Frames, checked_frame, checked_range
+from napari_xa_layers.io.export import Export, find_window
 from napari_xa_layers.io.panels import Panel, describe_panels, panel_exports
 from napari_xa_layers.io.privacy import text_blanker
 from napari_xa_layers.io.quantities import Times, are_even

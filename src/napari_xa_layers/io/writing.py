@@ -11,7 +11,7 @@ import numpy as np
 from napari_xa_layers.algorithm import ROLES, Layers, Progress, ignore_progress
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.files import atomic_file, atomic_files
-from napari_xa_layers.frames import Array, Frames, LazyFrames
+from napari_xa_layers.frames import Array, Frames, LazyFrames, checked_range
 from napari_xa_layers.inspection.windows import Window
 from napari_xa_layers.io import film, tiff_writer, video
 from napari_xa_layers.io.dicom import writer as dicom_writer
@@ -20,7 +20,6 @@ from napari_xa_layers.io.export import (
     FrameSink,
     WriteFrames,
     check_matches,
-    checked_range,
     checked_window,
     known_calibration,
     neutral_label,
