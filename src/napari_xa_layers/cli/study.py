@@ -1,0 +1,254 @@
+"""`xa-layers study`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Column, Table
+
+from napari_xa_layers import study as studies
+from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.study.cohort import Planes
+from napari_xa_layers.study.comparing import DEFAULT_METHODS
+from napari_xa_layers.study.dilution import DEFAULT_BETAS
+from napari_xa_layers.study.outputs import KEY_FILE_NAME
+
+_SEVERAL = Parameter(consume_multiple=True, negative="")
+_Methods = Annotated[list[str] | None, _SEVERAL, Parameter(name=["--methods", "--method"])]
+_Switch = Annotated[bool, Parameter(negative="")]
+_LOG_INTERVAL_S = 10
+
+study = App(name="study", help="Compare or tune methods on a folder of annotated runs.")
+
+
+@Parameter(name="*", group="Cohort and workers")
+@dataclass(frozen=True)
+class StudyFlags:
+    """What every study takes.
+
+    Parameters
+    ----------
+    cohort
+        A CSV file with the column run, and any of patient, concentration, spacing_mm, spacing_at
+        and frames_per_s.
+    planes
+        Where millimetres hold in several planes: study only the runs of one, or pool them.
+    paper_regions
+        Use the paper's literal regions for runs traced in the dock too.
+    workers
+        Worker processes on this computer; by default, one for each core.
+    scheduler
+        Address of a dask scheduler whose workers see the runs at the same paths.
+    dashboard
+        Serve dask's dashboard, to this computer only.
+    """
+
+    cohort: Annotated[Path | None, Parameter(alias="--patients")] = None
+    planes: Planes | None = None
+    paper_regions: _Switch = False
+    workers: int | None = None
+    scheduler: str | None = None
+    dashboard: _Switch = False
+
+
+@study.command(sort_key=0)
+def compare(
+    folder: Path,
+    /,
+    *,
+    output: Output,
+    methods: _Methods = None,
+    layers: Annotated[list[str] | None, _SEVERAL] = None,
+    reference: str | None = None,
+    overwrite: Overwrite = False,
+    flags: StudyFlags = StudyFlags(),
+    run_options: RunOptions = RunOptions(),
+) -> None:
+    """Compare methods by CNR, retention and reconstruction error, with paired tests.
+
+    Parameters
+    ----------
+    folder
+        A folder of runs that are annotated in the dock or have a centrelines folder.
+    output
+        The folder to write into. An interrupted study resumes from it.
+    methods
+        Names, variants such as sw-cf:rank=8, or settings files. Without any: default, sw-cf,
+        mc-ms and ms.
+    layers
+        Your own method's saved layers, as NAME=FOLDER.
+    reference
+        Test the others against this method alone, rather than all pairs.
+    """
+    chosen, folders = methods or DEFAULT_METHODS, _named_folders(layers or [])
+    with _options(flags, run_options, overwrite) as options:
+        result = studies.compare(
+            folder, output, chosen, layers=folders, reference=reference, options=options
+        )
+    _show(result)
+
+
+@study.command(sort_key=1)
+def tune(
+    folder: Path,
+    /,
+    *,
+    output: Output,
+    methods: _Methods = None,
+    parameters: Annotated[list[str] | None, _SEVERAL] = None,
+    min_retention: float | None = None,
+    full_grid: _Switch = False,
+    overwrite: Overwrite = False,
+    flags: StudyFlags = StudyFlags(),
+    run_options: RunOptions = RunOptions(),
+) -> None:
+    """Find the settings that suit these runs, with leave-one-out figures.
+
+    Parameters
+    ----------
+    folder
+        A folder of runs that are annotated in the dock or have a centrelines folder.
+    output
+        The folder to write into. An interrupted study resumes from it.
+    methods
+        The methods to tune, or settings to start from. Without any: default.
+    parameters
+        Vary only these, one after the other.
+    min_retention
+        The lowest mean retention to accept, from 0 to 1. Without it: 0.02 below the untuned one.
+    full_grid
+        Try every value, as the paper does, rather than refining a coarse grid.
+    """
+    with _options(flags, run_options, overwrite) as options:
+        result = studies.tune(
+            folder,
+            output,
+            methods or ["default"],
+            parameters=parameters,
+            min_retention=min_retention,
+            full_grid=full_grid,
+            options=options,
+        )
+    _show(result)
+
+
+@study.command(sort_key=2)
+def low_contrast(
+    folder: Path,
+    /,
+    *,
+    output: Output,
+    alpha: Annotated[list[float] | None, _SEVERAL] = None,
+    beta: Annotated[list[float] | None, _SEVERAL] = None,
+    overwrite: Overwrite = False,
+    flags: StudyFlags = StudyFlags(),
+    run_options: RunOptions = RunOptions(),
+    method_options: MethodOptions = MethodOptions(),
+) -> None:
+    """Measure CNR with less contrast agent, simulated or from a real dilution series.
+
+    Parameters
+    ----------
+    folder
+        A folder of runs that are annotated in the dock or have a centrelines folder.
+    output
+        The folder to write into. An interrupted study resumes from it.
+    alpha
+        Shares of the agent to simulate. Without any: 0.5, unless --cohort gives concentrations.
+    beta
+        Weights of the enhanced view, frame + β · vessel. Without any: 1 and 2.
+    """
+    method, betas = method_options.choice(), beta or DEFAULT_BETAS
+    with _options(flags, run_options, overwrite) as options:
+        result = studies.low_contrast(
+            folder, output, method, alphas=alpha, betas=betas, options=options
+        )
+    _show(result)
+
+
+def _named_folders(layers: list[str]) -> dict[str, str]:
+    folders = {name.strip(): folder for name, _, folder in (one.partition("=") for one in layers)}
+    if not all(folders.values()) or len(folders) < len(layers):
+        raise InputError("--layers takes NAME=FOLDER, with a different name for each folder.")
+    return folders
+
+
+@contextmanager
+def _options(flags: StudyFlags, run: RunOptions, overwrite: bool) -> Iterator[studies.StudyOptions]:
+    bright = None if run.contrast is None else run.contrast == "bright"
+    overrides = studies.Overrides(run.calibration, run.frames_per_s, bright, flags.paper_regions)
+    cohort = studies.CohortOptions(flags.cohort, overrides, flags.planes)
+    workers = studies.Workers(flags.workers, flags.scheduler, flags.dashboard)
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    with (_bars if console.is_terminal else _lines)(console) as show:
+        try:
+            yield studies.StudyOptions(
+                cohort, workers, overwrite, studies.Watcher(show, console.print)
+            )
+        except KeyboardInterrupt:
+            console.print("The finished work is kept; run the same command again to resume.")
+            raise
+
+
+def _time_left(status: studies.Status) -> str:
+    if status.seconds_left is None or status.share_done == 1:
+        return ""
+    return f"{timedelta(seconds=round(status.seconds_left))} left"
+
+
+@contextmanager
+def _bars(console: Console) -> Iterator[Callable[[studies.Status], None]]:
+    columns = (
+        "{task.description}",
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[left]}"),
+    )
+    with Progress(*columns, console=console) as bars:
+
+        def show(status: studies.Status) -> None:
+            if status.share_done == 0:
+                bars.add_task(status.step, total=1.0, left="")
+            bars.update(bars.task_ids[-1], completed=status.share_done, left=_time_left(status))
+
+        yield show
+
+
+@contextmanager
+def _lines(console: Console) -> Iterator[Callable[[studies.Status], None]]:
+    """A log file gets a line now and then, as a bar would show only at the end."""
+    due = 0.0
+
+    def show(status: studies.Status) -> None:
+        nonlocal due
+        if status.share_done in (0, 1) or time.monotonic() >= due:
+            console.print(f"{status.step}: {status.share_done:.0%} {_time_left(status)}".rstrip())
+            due = time.monotonic() + _LOG_INTERVAL_S if status.share_done else 0.0
+
+    yield show
+
+
+def _show(result: studies.StudyResult) -> None:
+    # The columns after retention would not fit a terminal.
+    header, rows = result.headline.header, result.headline.rows
+    shown = range(1, list(header).index("Retention") + 1)
+    columns = [Column(header[i], justify="right", no_wrap=True) for i in shown]
+    table = Table(Column(overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(row[0], *(row[i] for i in shown))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+    for caution in result.cautions:
+        print(caution)
+    if result.reused_count:
+        print(f"Reused {result.reused_count} earlier results and computed {result.computed_count}.")
+    print(f"Wrote {', '.join(path.name for path in result.files)}.")
+    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")

@@ -1,0 +1,161 @@
+"""Comparing methods on a cohort."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.methods import METHODS
+from napari_xa_layers.study import cohort_sections, outputs, sections
+from napari_xa_layers.study.cohort import Cohort
+from napari_xa_layers.study.member import Member
+from napari_xa_layers.study.outputs import StudyResult
+from napari_xa_layers.study.own_layers import OwnLayers, find_own_layers, identify
+from napari_xa_layers.study.privacy import shareable_reason
+from napari_xa_layers.study.report import Report
+from napari_xa_layers.study.score import Score
+from napari_xa_layers.study.session import Session, StudyOptions, open_session
+from napari_xa_layers.study.statistics import (
+    PairedTest,
+    Scores,
+    on_common_runs,
+    paired_tests,
+    with_original,
+)
+from napari_xa_layers.study.trials import MethodLike, Trial, distinct_trials, trial_for
+
+DEFAULT_METHODS = ("default", "sw-cf", "mc-ms", "ms")
+MAX_LABEL_LENGTH = 40
+
+
+def compare(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    methods: Sequence[MethodLike] = DEFAULT_METHODS,
+    *,
+    layers: Mapping[str, str | os.PathLike[str]] | None = None,
+    reference: MethodLike | None = None,
+    options: StudyOptions | None = None,
+) -> StudyResult:
+    """Score methods on every annotated run in a folder, and write the tables and the report.
+
+    Parameters
+    ----------
+    methods
+        Names, such as "sw-cf" or "sw-cf:rank=8", or settings files.
+    layers
+        Folders of saved layers, by the name of the method that made them.
+    reference
+        Test the others against this one alone, which takes fewer patients than all pairs do.
+    """
+    output, options = Path(output).expanduser(), options or StudyOptions()
+    trials = {trial.label: trial for trial in distinct_trials(methods)}
+    folders = _checked_folders(layers or {}, trials)
+    pairs = _pairs([*trials, *folders], reference)
+    with open_session(
+        folder, output, outputs.COMMON_FILES, options, [*folders.values()]
+    ) as session:
+        table = _scores(session, trials, folders)
+    cohort = session.cohort
+    tests = [test for f in sections.SHOWN_FIGURES for test in paired_tests(table, pairs, f)]
+    summary = with_original(on_common_runs(table))
+    tables = {
+        "scores.csv": [
+            outputs.score_row(member, {"method": label}, scores[member], trials.get(label))
+            for member in cohort.members
+            for label, scores in table.items()
+        ],
+        "summary.csv": outputs.summary_rows(summary, {name: {"method": name} for name in summary}),
+        "tests.csv": outputs.test_rows(tests, cohort),
+    }
+    report = _report(cohort, table, tests, {label: trials.get(label) for label in table})
+    return outputs.write_study(output, session, report, tables, overwrite=options.overwrite)
+
+
+def _checked_folders(
+    layers: Mapping[str, str | os.PathLike[str]], trials: Mapping[str, Trial]
+) -> dict[str, Path]:
+    folders = {name: Path(folder).expanduser().absolute() for name, folder in layers.items()}
+    for name, folder in folders.items():
+        if not name.strip() or len(name) > MAX_LABEL_LENGTH:
+            raise InputError(f"Saved layers need a name of 1 to {MAX_LABEL_LENGTH} characters.")
+        if name.strip().lower() in {*METHODS, *trials, "default", "original"}:
+            raise InputError(f"The name {name!r} is taken; give the saved layers another.")
+        if not folder.is_dir():
+            raise InputError(f"The folder of the saved layers {name!r} does not exist.")
+    if not (trials or folders):
+        raise InputError("Name at least one method to compare.")
+    return folders
+
+
+def _pairs(labels: list[str], reference: MethodLike | None) -> list[tuple[str, str]]:
+    if reference is None:
+        return list(combinations(labels, 2))
+    label = str(reference) if reference in labels else trial_for(reference).label
+    if label not in labels:
+        raise InputError(f"The reference {label} is not among the methods to compare.")
+    return [(other, label) for other in labels if other != label]
+
+
+def _scores(
+    session: Session, trials: Mapping[str, Trial], folders: Mapping[str, Path]
+) -> dict[str, Scores]:
+    members = session.cohort.members
+    planned: dict[str, Mapping[Member, Trial | OwnLayers | Score]] = {
+        **{label: dict.fromkeys(members, trial) for label, trial in trials.items()},
+        **{name: _own_layers(name, folder, session.cohort) for name, folder in folders.items()},
+    }
+    wanted = [
+        (m, c) for plan in planned.values() for m, c in plan.items() if not isinstance(c, Score)
+    ]
+    session.evaluate("Separating", wanted, session.cohort.examples)
+    return session.without_failed_runs(
+        {
+            label: {m: c if isinstance(c, Score) else session.score(m, c) for m, c in plan.items()}
+            for label, plan in planned.items()
+        }
+    )
+
+
+def _own_layers(name: str, folder: Path, cohort: Cohort) -> dict[Member, OwnLayers | Score]:
+    """Each run's layers, or the failure that takes their place."""
+    if not (found := find_own_layers(folder, cohort)):
+        raise InputError(
+            f"The folder of {name!r} holds layers for no run; it needs RUN/vessel.tif or RUN.tif, "
+            "where RUN is a run's name, path or ID."
+        )
+
+    def layers_of(member: Member) -> OwnLayers | Score:
+        if (paths := found.get(member.run_id)) is None:
+            return Score.failure("No saved vessel layer was found for this run.")
+        try:
+            return identify(paths, member.run_id)
+        except (InputError, OSError) as error:
+            return Score.failure(shareable_reason(error, *paths.values()))
+
+    return {member: layers_of(member) for member in cohort.members}
+
+
+def _report(
+    cohort: Cohort,
+    table: Mapping[str, Scores],
+    tests: Sequence[PairedTest],
+    trials: Mapping[str, Trial | None],
+) -> Report:
+    return Report(
+        "Comparison of methods",
+        cohort_sections.describe_cohort(cohort),
+        [
+            *cohort_sections.cohort_cautions(cohort),
+            *sections.score_cautions(table),
+            *(sections.test_cautions(tests, cohort) if tests else []),
+        ],
+        [
+            sections.results_section(table),
+            sections.tests_section(tests, cohort),
+            sections.examples_section(sections.vessel_galleries(table, cohort)),
+            cohort_sections.runs_section(cohort, table),
+            cohort_sections.method_section(cohort, trials),
+        ],
+    )

@@ -1,0 +1,215 @@
+"""How much of a lower dose of contrast agent the vessel layer makes up for."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.measurement import MEASURES
+from napari_xa_layers.study import cohort_sections, outputs, sections
+from napari_xa_layers.study.cohort import Cohort
+from napari_xa_layers.study.member import Member
+from napari_xa_layers.study.outputs import Row, StudyResult
+from napari_xa_layers.study.plots import Chart, curves
+from napari_xa_layers.study.report import Block, Gallery, Plot, Report, Section, Text
+from napari_xa_layers.study.score import CNR_FIGURES, Score, enhanced_name
+from napari_xa_layers.study.session import Session, StudyOptions, open_session
+from napari_xa_layers.study.statistics import (
+    PairedTest,
+    Scores,
+    defined,
+    on_common_runs,
+    paired_tests,
+)
+from napari_xa_layers.study.trials import MethodLike, Trial, trial_for
+
+DEFAULT_ALPHAS = (0.5,)
+DEFAULT_BETAS = (1.0, 2.0)
+_FIGURES = (*CNR_FIGURES, "retention")
+
+
+@dataclass(frozen=True)
+class _Dose:
+    """A real concentration, a simulated share of it, both, or neither."""
+
+    concentration: float | None
+    alpha: float | None
+
+    @property
+    def label(self) -> str:
+        real = [] if self.concentration is None else [f"concentration {self.concentration:.10g}"]
+        simulated = [] if self.alpha is None else [f"α {self.alpha:.10g}"]
+        return ", ".join(real + simulated) or "as acquired"
+
+    @property
+    def amount(self) -> float:
+        return (1.0 if self.concentration is None else self.concentration) * (self.alpha or 1.0)
+
+
+@dataclass(frozen=True)
+class _View:
+    """The frame, its vessel layer, or frame + β · vessel."""
+
+    layer: str
+    beta: float | None = None
+
+    @property
+    def image(self) -> str:
+        return self.layer if self.beta is None else enhanced_name(self.beta)
+
+    @property
+    def label(self) -> str:
+        return self.layer if self.beta is None else f"enhanced, β {self.beta:.10g}"
+
+    def of(self, score: Score) -> Score:
+        return score if self.layer == "vessel" else score.of_image(self.image)
+
+
+def low_contrast(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    method: MethodLike = "default",
+    *,
+    alphas: Sequence[float] | None = None,
+    betas: Sequence[float] = DEFAULT_BETAS,
+    options: StudyOptions | None = None,
+) -> StudyResult:
+    """Measure frames, vessel layers and enhanced views at lower doses of contrast agent.
+
+    Parameters
+    ----------
+    alphas
+        Shares of the agent to simulate. By default 0.5, or none if the cohort table gives real
+        concentrations. The runs as acquired are always measured too.
+    betas
+        Weights of the enhanced view, frame + β · vessel.
+    """
+    output, options = Path(output).expanduser(), options or StudyOptions()
+    if not all(0 < alpha <= 1 for alpha in alphas or ()):
+        raise InputError("Each share of contrast agent α must lie above 0, up to 1.")
+    if not all(0 < beta < math.inf for beta in betas):
+        raise InputError("Each weight β must be a number above 0.")
+    trial = replace(trial_for(method), betas=tuple(sorted(set(map(float, betas)))))
+    with open_session(folder, output, outputs.COMMON_FILES, options) as session:
+        doses = _scores(session, trial, alphas)
+    cohort = session.cohort
+    views = [_View("original"), _View("vessel"), *(_View("enhanced", b) for b in trial.betas)]
+    labels = {(dose, view): f"{dose.label}: {view.label}" for dose in doses for view in views}
+    table: dict[str, Scores] = {
+        label: {member: view.of(score) for member, score in doses[dose].items()}
+        for (dose, view), label in labels.items()
+    }
+    columns: dict[str, Row] = {
+        label: {"method": trial.name, "concentration": dose.concentration, "alpha": dose.alpha}
+        | {"layer": view.layer, "beta": view.beta}
+        for (dose, view), label in labels.items()
+    }
+    pairs = [(labels[dose, view], labels[dose, views[0]]) for dose in doses for view in views[1:]]
+    tests = [test for figure in CNR_FIGURES for test in paired_tests(table, pairs, figure)]
+    # Simulated doses share their runs, and are shown on the same ones; real doses cannot.
+    summary = table if _is_dilution_series(cohort) else on_common_runs(table)
+    tables = {
+        "scores.csv": [
+            outputs.score_row(member, columns[label], scores[member], trial)
+            for member in cohort.members
+            for label, scores in table.items()
+            if member in scores
+        ],
+        "summary.csv": outputs.summary_rows(summary, columns),
+        "tests.csv": outputs.test_rows(tests, cohort),
+    }
+    plot = _dose_curves({key: summary[label] for key, label in labels.items()}, cohort)
+    report = _report(cohort, trial, doses, views, summary, tests, plot)
+    return outputs.write_study(output, session, report, tables, overwrite=options.overwrite)
+
+
+def _is_dilution_series(cohort: Cohort) -> bool:
+    return any(member.concentration is not None for member in cohort.members)
+
+
+def _scores(session: Session, trial: Trial, alphas: Sequence[float] | None) -> dict[_Dose, Scores]:
+    """Return each dose's scores, from the highest dose down."""
+    examples = session.cohort.examples
+    if is_real := _is_dilution_series(session.cohort):
+        unlisted = [m.run_id for m in session.cohort.members if m.concentration is None]
+        reason = "The cohort table gives no concentration for it."
+        session.cohort = session.cohort.without(dict.fromkeys(unlisted, reason))
+        examples = list({m.concentration: m for m in reversed(session.cohort.members)}.values())
+    if alphas is None:
+        alphas = () if is_real else DEFAULT_ALPHAS
+    members = session.cohort.members
+    trials = {alpha: replace(trial, alpha=alpha) for alpha in (None, *map(float, alphas))}
+    session.evaluate("Separating", [(m, t) for m in members for t in trials.values()], examples)
+    by_alpha = {alpha: {m: session.score(m, t) for m in members} for alpha, t in trials.items()}
+    doses: dict[_Dose, dict[Member, Score]] = defaultdict(dict)
+    for alpha, scores in session.without_failed_runs(by_alpha).items():
+        for member, score in scores.items():
+            doses[_Dose(member.concentration, alpha)][member] = score
+    return {dose: doses[dose] for dose in sorted(doses, key=lambda dose: -dose.amount)}
+
+
+def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) -> Plot:
+    x_label = "Concentration" if _is_dilution_series(cohort) else "Share of the contrast agent"
+    charts = []
+    for figure in CNR_FIGURES:
+        lines = defaultdict(list)
+        for (dose, view), scores in table.items():
+            if values := defined(scores, figure):
+                lines[view.label].append((dose.amount, fmean(values.values())))
+        ticks = {dose.amount: f"{dose.amount:.4g}" for dose, _ in table}
+        charts.append(Chart(x_label, MEASURES[figure].title, lines, ticks=ticks))
+    return curves(charts, "Means over the runs at each dose.")
+
+
+def _galleries(doses: Mapping[_Dose, Scores], views: Sequence[_View]) -> Iterator[Gallery]:
+    shown = [(m, d, s) for d, scores in doses.items() for m, s in scores.items() if s.pictures]
+    for member, dose, score in sorted(
+        shown, key=lambda one: (-(one[0].concentration or 0), one[0].run_id)
+    ):
+        pictures = [p for view in views for p in sections.picture_of(score, view.image, view.label)]
+        yield Gallery(f"{sections.example_title(member.run_id, score)}: {dose.label}", pictures)
+
+
+def _report(
+    cohort: Cohort,
+    trial: Trial,
+    doses: Mapping[_Dose, Scores],
+    views: Sequence[_View],
+    summary: Mapping[str, Scores],
+    tests: Sequence[PairedTest],
+    plot: Plot,
+) -> Report:
+    explanation = f"Each run is separated with {trial.label}, and enhanced as frame + β · vessel."
+    if any(dose.alpha for dose in doses):
+        explanation += (
+            " A share α is simulated as α · vessel + static + breathing, with the layers of rpca. "
+            "What rpca leaves of a vessel in the other two layers is not diluted, so the frames "
+            "keep more than α of their contrast. Retention is relative to the simulated frame."
+        )
+    by_dose = {dose.label: scores for dose, scores in doses.items()}
+    results: list[Block] = [
+        Text(explanation),
+        sections.summary_table(summary, _FIGURES),
+        plot,
+        sections.spread_plot(summary, _FIGURES),
+    ]
+    return Report(
+        "Less contrast agent",
+        cohort_sections.describe_cohort(cohort),
+        [
+            *cohort_sections.cohort_cautions(cohort),
+            *sections.score_cautions(by_dose),
+            *sections.test_cautions(tests, cohort),
+        ],
+        [
+            Section("Results", results),
+            sections.tests_section(tests, cohort),
+            sections.examples_section(list(_galleries(doses, views))),
+            cohort_sections.runs_section(cohort, by_dose),
+            cohort_sections.method_section(cohort, {trial.label: trial}),
+        ],
+    )

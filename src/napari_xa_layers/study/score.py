@@ -1,0 +1,70 @@
+"""The figures of one method on one run: means over its annotated frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from napari_xa_layers.measurement import Contrast
+
+CNR_FIGURES = ("local_cnr", "global_cnr")
+VESSEL_FIGURES = (*CNR_FIGURES, "retention", "reconstruction_error", "corrected_local_cnr")
+VESSEL_LAYER_ONLY = "Reconstruction error and corrected CNR need the static layer too."
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """`figures` lacks what is undefined, and `note` says why."""
+
+    figures: dict[str, float] = field(default_factory=dict)
+    note: str = ""
+    #: Whether the work failed altogether. A failure is never kept for a later study.
+    failed: bool = False
+    #: Base64 PNG of the example frame, by image: "original", "vessel" or "enhanced 2".
+    pictures: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def failure(cls, reason: str) -> "Score":
+        return cls(note=reason, failed=True)
+
+    def __getitem__(self, figure: str) -> float | None:
+        return self.figures.get(figure)
+
+    def of_image(self, image: str) -> "Score":
+        """The CNR of "original" or of an enhanced view, in place of the vessel layer's."""
+        found = {figure: self[f"{image}_{figure}"] for figure in CNR_FIGURES}
+        found["frames"] = self["frames"]
+        figures = {name: value for name, value in found.items() if value is not None}
+        return Score(figures, self.note, self.failed)
+
+
+def enhanced_name(beta: float) -> str:
+    return f"enhanced {beta:.15g}"
+
+
+class Tally:
+    """Gathers one image's figures frame by frame."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._values: dict[str, list[float]] = {name: [] for name in names}
+        self.reasons: dict[str, None] = {}
+
+    def add(self, index: int, contrast: Contrast) -> None:
+        for name in list(self._values):
+            if (value := getattr(contrast, name)) is not None:
+                self._values[name].append(value)
+                continue
+            # A mean over the other frames would flatter a method that erased this one.
+            del self._values[name]
+            self.reasons[f"In frame {index}, {contrast.reasons()[name]}."] = None
+
+    def means(self, prefix: str = "") -> dict[str, float]:
+        return {prefix + name: fmean(values) for name, values in self._values.items()}
+
+
+def with_retention(means: Mapping[str, float]) -> dict[str, float]:
+    """A ratio of means, so that a nearly empty frame cannot dominate it."""
+    figures = dict(means)
+    kept, present = figures.pop("local_contrast", None), figures.pop("frame_contrast", None)
+    if kept is not None and present:
+        figures["retention"] = kept / present
+    return figures

@@ -1,0 +1,159 @@
+"""A study under way: its cohort, its workers and its finished work."""
+
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.files import refuse_existing
+from napari_xa_layers.study.cache import Cache, cache_key
+from napari_xa_layers.study.cohort import (
+    WORKER_DIED,
+    Cohort,
+    CohortOptions,
+    gather_cohort,
+    list_runs,
+)
+from napari_xa_layers.study.member import Member
+from napari_xa_layers.study.score import Score
+from napari_xa_layers.study.scoring import Candidate, score_run
+from napari_xa_layers.study.statistics import Scores
+from napari_xa_layers.study.trials import Trial
+from napari_xa_layers.study.workers import Job, Pool, Watcher, Workers
+
+Label = TypeVar("Label")
+
+#: More trials in a job share more work, but an interruption loses more.
+_MOST_TRIALS_IN_A_JOB = 48
+
+
+@dataclass(frozen=True)
+class StudyOptions:
+    """What every study takes."""
+
+    cohort: CohortOptions = field(default_factory=CohortOptions)
+    workers: Workers = field(default_factory=Workers)
+    #: Replace a finished study's files. Its results are still reused where they hold.
+    overwrite: bool = False
+    watcher: Watcher = field(default_factory=Watcher)
+
+
+class Session:
+    """Scores each run and candidate once, whether in this study or an earlier one."""
+
+    def __init__(self, cohort: Cohort, pool: Pool, cache: Cache) -> None:
+        self.cohort, self._pool, self._cache = cohort, pool, cache
+        self._scores: dict[tuple[str, Candidate], Score] = {}
+        self.computed_count = self.reused_count = 0
+
+    def score(self, member: Member, candidate: Candidate) -> Score:
+        """Return what `evaluate` found."""
+        return self._scores[member.run_id, candidate]
+
+    def trials(self) -> list[Trial]:
+        """Every trial that has been evaluated."""
+        return list(dict.fromkeys(c for _, c in self._scores if isinstance(c, Trial)))
+
+    def evaluate(
+        self,
+        step: str,
+        wanted: Iterable[tuple[Member, Candidate]],
+        pictures_of: Sequence[Member] = (),
+    ) -> None:
+        """Score these pairs, with example frames for some of the runs."""
+        pictured = {member.run_id for member in pictures_of}
+        by_member: dict[Member, list[Candidate]] = defaultdict(list)
+        for member, candidate in dict.fromkeys(wanted):
+            by_member[member].append(candidate)
+        missing = {
+            member: self._not_yet_scored(member, candidates, member.run_id in pictured)
+            for member, candidates in by_member.items()
+        }
+        batches = self._batches(missing)
+        jobs = [
+            Job(partial(score_run, m, batch, m.run_id in pictured), math.prod(m.shape) * len(batch))
+            for m, batch in batches
+        ]
+        for index, scores in self._pool.run(step, jobs):
+            member, batch = batches[index]
+            self._keep(member, batch, scores or [Score.failure(WORKER_DIED)] * len(batch))
+
+    def without_failed_runs(self, table: Mapping[Label, Scores]) -> dict[Label, Scores]:
+        """Leave the runs on which everything failed out of the cohort, and of the table."""
+        reasons = {
+            member.run_id: next(iter(table.values()))[member].note
+            for member in self.cohort.members
+            if all(scores[member].failed for scores in table.values())
+        }
+        self.cohort = self.cohort.without(reasons)
+        return {label: {m: s[m] for m in self.cohort.members} for label, s in table.items()}
+
+    def _not_yet_scored(
+        self, member: Member, candidates: list[Candidate], needs_pictures: bool
+    ) -> list[Candidate]:
+        unseen = {_key(member, c): c for c in candidates if (member.run_id, c) not in self._scores}
+        for key, text in self._cache.get(list(unseen)).items():
+            stored = json.loads(text) | ({} if needs_pictures else {"pictures": {}})
+            self._scores[member.run_id, unseen[key]] = Score(**stored)
+            self.reused_count += 1
+        known = {c: self._scores.get((member.run_id, c)) for c in candidates}
+        return [
+            candidate
+            for candidate, score in known.items()
+            if score is None or (needs_pictures and not score.pictures and not score.failed)
+        ]
+
+    def _batches(
+        self, missing: dict[Member, list[Candidate]]
+    ) -> list[tuple[Member, list[Candidate]]]:
+        """A job for each run; more where that would be long, or would leave workers idle."""
+        if not (total := sum(map(len, missing.values()))):
+            return []
+        most = min(_MOST_TRIALS_IN_A_JOB, math.ceil(total / self._pool.size))
+        return [
+            (member, candidates[start : start + most])
+            for member, candidates in missing.items()
+            for start in range(0, len(candidates), most)
+        ]
+
+    def _keep(self, member: Member, batch: list[Candidate], scores: list[Score]) -> None:
+        finished = {}
+        for candidate, score in zip(batch, scores, strict=True):
+            self._scores[member.run_id, candidate] = score
+            if not score.failed:
+                finished[_key(member, candidate)] = json.dumps(asdict(score))
+        self._cache.put(finished)
+        self.computed_count += len(batch)
+
+
+def _key(member: Member, candidate: Candidate) -> str:
+    return cache_key(member.identity, candidate.identity)
+
+
+@contextmanager
+def open_session(
+    folder: str | os.PathLike[str],
+    output: Path,
+    file_names: Sequence[str],
+    options: StudyOptions,
+    not_runs: Sequence[Path] = (),
+) -> Iterator[Session]:
+    """Check the output folder, read the cohort, and hold the workers until the scoring is done."""
+    if output.exists() and not output.is_dir():
+        raise InputError("The output must be a folder, but a file has its name.")
+    if not options.overwrite:
+        refuse_existing(output / name for name in file_names)
+    root = Path(os.path.abspath(Path(folder).expanduser()))  # noqa: PTH100
+    paths = list_runs(root, not_runs)
+    with ExitStack() as cleanup:
+        pool = Pool(options.workers, options.watcher, cleanup, most=len(paths))
+        if options.workers.scheduler is not None:
+            pool.connect()  # a wrong address should not cost the reading of the whole cohort
+        yield Session(gather_cohort(root, paths, options.cohort, pool), pool, Cache(output))

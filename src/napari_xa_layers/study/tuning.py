@@ -1,0 +1,129 @@
+"""Tuning methods on a cohort, with figures from patients that the tuning never saw."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.study import outputs
+from napari_xa_layers.study.outputs import StudyResult
+from napari_xa_layers.study.search import Outcome, Search
+from napari_xa_layers.study.search_space import Stage, follows_the_paper, stages_for
+from napari_xa_layers.study.session import Session, StudyOptions, open_session
+from napari_xa_layers.study.trials import MethodLike, Trial, distinct_trials
+from napari_xa_layers.study.tuning_report import TUNING_FILES, Tuned, describe_tuning
+
+#: The fold that leaves nothing out, and gives the settings file.
+_EVERY_RUN = ""
+
+
+def tune(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    methods: Sequence[MethodLike] = ("default",),
+    *,
+    parameters: Sequence[str] | None = None,
+    min_retention: float | None = None,
+    full_grid: bool = False,
+    options: StudyOptions | None = None,
+) -> StudyResult:
+    """Find each method's best settings for a folder of annotated runs, and write them.
+
+    Parameters
+    ----------
+    methods
+        Names, or settings to start from. The paper's eight get the paper's search.
+    parameters
+        Vary these, one after the other, and no others.
+    min_retention
+        The lowest mean retention that may be chosen; by default, 0.02 below that of the start.
+    full_grid
+        Try every value rather than refining a coarse grid.
+    """
+    output, options = Path(output).expanduser(), options or StudyOptions()
+    starts = distinct_trials(methods)
+    if not starts or len({start.name for start in starts}) < len(starts):
+        raise InputError("Name one or more methods to tune, each of them once.")
+    if min_retention is not None and not 0 <= min_retention <= 1:
+        raise InputError(f"The floor on retention must lie from 0 to 1, not {min_retention:g}.")
+    stages = {start: stages_for(start, parameters) for start in starts}
+    files = {s: "settings.json" if len(starts) == 1 else f"settings-{s.name}.json" for s in starts}
+    is_paper = any(follows_the_paper(start.method, parameters) for start in starts)
+    reference = Trial.of("rpca") if is_paper else None
+    with open_session(folder, output, [*TUNING_FILES, *files.values()], options) as session:
+        _score_starts(session, starts, reference)
+        outcomes = _search(session, stages, min_retention, full_grid)
+        tuned = [_tuned(start, outcomes[start], files[start]) for start in starts]
+        shown = [trial for one in tuned for trial in (one.start, one.final.chosen)]
+        examples = session.cohort.examples
+        session.evaluate("Example frames", [(m, t) for m in examples for t in shown], examples)
+    report, tables = describe_tuning(session, tuned, reference, full_grid)
+    settings = {one.file_name: _settings_file(one.final.chosen) for one in tuned}
+    return outputs.write_study(
+        output, session, report, tables, settings, overwrite=options.overwrite
+    )
+
+
+def _score_starts(session: Session, starts: list[Trial], reference: Trial | None) -> None:
+    """Score where the searches begin, and leave out the runs on which that cannot be done."""
+    members, trials = session.cohort.members, [*starts, *filter(None, [reference])]
+    session.evaluate(
+        "Starting settings", [(m, t) for m in members for t in trials], session.cohort.examples
+    )
+    needed = {"local_cnr", "corrected_local_cnr", "retention"}
+    scores = [(member, session.score(member, start)) for member in members for start in starts]
+    reasons = {m.run_id: score.note for m, score in scores if not needed <= score.figures.keys()}
+    session.cohort = session.cohort.without(reasons)
+
+
+def _search(
+    session: Session,
+    stages: Mapping[Trial, list[Stage]],
+    min_retention: float | None,
+    full_grid: bool,
+) -> dict[Trial, dict[str, Outcome]]:
+    """Advance the searches of all folds in step, so that a trial that several want runs once."""
+    members, groups = session.cohort.members, session.cohort.groups
+    searches = {
+        (start, fold): Search(
+            start,
+            stages[start],
+            [member for member in members if member.group != fold],
+            session.score,
+            min_retention,
+            full_grid,
+        ).steps()
+        for start in stages
+        for fold in (_EVERY_RUN, *(groups if len(groups) > 1 else ()))
+    }
+    outcomes: dict[Trial, dict[str, Outcome]] = {start: {} for start in stages}
+    for round_number in count(1):
+        wanted: dict[Trial, None] = {}
+        for (start, fold), steps in list(searches.items()):
+            try:
+                wanted |= dict.fromkeys(next(steps))
+            except StopIteration as end:
+                outcomes[start][fold] = end.value
+                del searches[start, fold]
+        if not searches:
+            break
+        session.evaluate(f"Search, round {round_number}", [(m, t) for m in members for t in wanted])
+    return outcomes
+
+
+def _tuned(start: Trial, outcomes: dict[str, Outcome], file_name: str) -> Tuned:
+    final = outcomes[_EVERY_RUN]
+    if final.retention < final.floor:
+        raise InputError(
+            f"No setting of {start.name} was found with a retention of {final.floor:g}; the "
+            f"highest is {final.retention:.3f}. Lower --min-retention; the work so far is kept."
+        )
+    folds = {fold: outcomes[fold] for fold in sorted(outcomes) if fold != _EVERY_RUN}
+    return Tuned(start, final, folds, file_name)
+
+
+def _settings_file(trial: Trial) -> str:
+    choice = MethodChoice(method=trial.name, parameters=trial.parameters)
+    return choice.model_dump_json(indent=2) + "\n"
