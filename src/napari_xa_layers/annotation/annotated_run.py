@@ -1,8 +1,9 @@
 """A run with its regions: the one source for the dock, `xa-layers measure` and the studies."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.annotation.mask_files import read_centrelines
+from napari_xa_layers.annotation.memo import memo
 from napari_xa_layers.annotation.model import (
     ALL_VESSELS,
     Annotations,
@@ -45,9 +47,9 @@ class RegionMaker:
         self.run = run
         self.finder = VesselFinder(run)
         frames_kept = max(2, _CACHE_BYTES // (4 * run.frame_shape[0] * run.frame_shape[1]))
-        self.regions = lru_cache(frames_kept)(self._regions)
-        self.length_mm = lru_cache(frames_kept)(self._length_mm)
-        self._bands = lru_cache(min(8, frames_kept))(self._find_bands)
+        self.regions = memo(self._regions, frames_kept)
+        self.length_mm = memo(self._length_mm, frames_kept)
+        self._bands = memo(self._find_bands, min(8, frames_kept))
 
     @property
     def _spacing_mm(self) -> tuple[float, float]:
@@ -131,6 +133,15 @@ class AnnotatedRun:
     def is_reviewed(self, index: int) -> bool:
         return self.annotations.frame(index).reviewed
 
+    def has_regions(self, index: int, vessel: str = ALL_VESSELS) -> bool:
+        """Whether a frame can be measured: traces need a spacing, and paint does not."""
+        frame = self.annotations.frame(index)
+        is_there = frame.is_measurable and vessel in (ALL_VESSELS, *frame.vessels)
+        return is_there and (self.run.calibration is not None or not frame.traces)
+
+    def frames_with_regions(self, vessel: str = ALL_VESSELS) -> list[int]:
+        return [index for index in self.frames if self.has_regions(index, vessel)]
+
     def regions(self, index: int, vessel: str = ALL_VESSELS) -> Regions:
         """Return a frame's regions, for every trace or for those of one named vessel."""
         work = self.annotations
@@ -171,6 +182,7 @@ def find_annotations(
     centrelines: Path | None = None,
     annotation_file: Path | None = None,
     spacing_mm: SpacingLike | None = None,
+    adjust: Callable[[Run], Run] = lambda run: run,
     prefer_saved: bool = False,
 ) -> AnnotatedRun:
     """Return a run with its regions, or raise `InputError` if nothing can be measured.
@@ -184,14 +196,19 @@ def find_annotations(
         A file saved from the dock, which takes the place of the automatically saved work.
     spacing_mm : float or (row, column), optional
         Outranks the saved calibration, which outranks the run's own.
+    adjust : callable
+        Changes the run once the saved work is applied, as command-line options do.
     prefer_saved : bool
         Let the dock's work, if there is any, outrank a folder that was only found.
     """
+    if centrelines and annotation_file:
+        raise InputError("Give centrelines or an annotation file, not both.")
     if annotation_file is None:
         run, work = load_saved_work(run)
     else:
         work = Annotations.load(annotation_file, run)
         run = work.applied_to(run)
+    run = adjust(run)
     if spacing_mm is not None:
         run = replace(run, calibration=Calibration.typed(spacing_mm))
     if not (annotation_file or (prefer_saved and work.annotated_frames)):

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from napari_xa_layers.annotation.model import FrameAnnotation
 from napari_xa_layers.annotation.paths import split_into_paths, trace_along
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Mask
+from napari_xa_layers.frames import Array, Mask
 from napari_xa_layers.run import Run
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff")
@@ -57,18 +58,32 @@ def read_masks(folder: Path, run: Run) -> Iterator[tuple[int, Mask, bool]]:
 
 
 def _read_mask(path: Path, index: int, frame_shape: tuple[int, int]) -> Mask:
+    read = _read_png if path.suffix.lower() == ".png" else _read_tiff
     try:
-        with Image.open(path) as image:
-            if image.size[::-1] != frame_shape or getattr(image, "n_frames", 1) > 1:
-                raise InputError(
-                    f"The mask of frame {index} must be one picture of the run's "
-                    f"{frame_shape[0]} × {frame_shape[1]} pixels."
-                )
-            if image.mode == "P" or len(image.getbands()) > 1:
-                colours = np.asarray(image.convert("RGBA"))
-                return np.asarray(colours[..., :3].any(axis=-1) & (colours[..., 3] > 0))
-            return np.asarray(np.asarray(image) > 0)
-    except InputError:
-        raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        pixels = read(path, frame_shape)
+    except Exception:  # a damaged file can fail in any of the decoders, each in its own way
         raise InputError(f"The mask of frame {index} is not a whole PNG or TIFF file.") from None
+    if pixels is None:
+        raise InputError(
+            f"The mask of frame {index} must be one picture of the run's "
+            f"{frame_shape[0]} × {frame_shape[1]} pixels."
+        )
+    if pixels.ndim == 2:
+        return np.asarray(pixels > 0)
+    if pixels.shape[-1] == 4 and not pixels[..., 3].all():  # drawn on a transparent ground
+        return np.asarray(pixels[..., 3] > 0)
+    return np.asarray(pixels[..., :3].any(axis=-1))
+
+
+def _read_png(path: Path, frame_shape: tuple[int, int]) -> Array | None:
+    with Image.open(path) as image:
+        if image.size[::-1] != frame_shape:
+            return None
+        return np.asarray(image.convert("RGBA") if image.mode in ("P", "LA") else image)
+
+
+def _read_tiff(path: Path, frame_shape: tuple[int, int]) -> Array | None:
+    with tifffile.TiffFile(path) as file:
+        stack = file.series[0]
+        fits = stack.shape in (frame_shape, (*frame_shape, 3), (*frame_shape, 4))
+        return stack.asarray() if fits else None

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from napari_xa_layers.algorithm import Progress, ignore_progress
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun
 from napari_xa_layers.annotation.mask_files import (
     MASK_SUFFIXES,
@@ -35,7 +36,10 @@ _DERIVED = ("foreground", "local_background", "global_background")
 
 
 def export_masks(
-    annotated: AnnotatedRun, folder: Path, suffix: Literal[".png", ".tif"] = ".png"
+    annotated: AnnotatedRun,
+    folder: Path,
+    suffix: Literal[".png", ".tif"] = ".png",
+    progress: Progress = ignore_progress,
 ) -> int:
     """Write one white-on-black picture for each frame and kind of mask; return how many."""
     work = annotated.annotations
@@ -49,7 +53,7 @@ def export_masks(
         for field, kind in _PAINTED.items():
             if area := getattr(frame, field) + (work.left_out if field == "left_out" else ()):
                 masks[folder / kind / name] = partial(mask_of, area, work.frame_shape)
-        if frame.is_measurable and (annotated.run.calibration or not frame.traces):
+        if annotated.has_regions(index):
             for region in _DERIVED:
                 path = folder / "regions" / region.replace("_", "-") / name
                 masks[path] = partial(_region_mask, annotated, index, region)
@@ -60,7 +64,8 @@ def export_masks(
         if any(path.suffix.lower() in MASK_SUFFIXES for path in kind_folder.glob("*")):
             raise InputError(f"{kind_folder.name} already holds masks; choose an empty folder.")
     with atomic_files(list(masks)) as partials:
-        for path, draw in zip(partials, masks.values(), strict=True):
+        for done, (path, draw) in enumerate(zip(partials, masks.values(), strict=True)):
+            progress(done / len(masks))
             picture = Image.fromarray(draw().astype(np.uint8) * 255)
             picture.save(path, "PNG" if suffix == ".png" else "TIFF")
     return len(masks)

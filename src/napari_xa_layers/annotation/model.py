@@ -97,6 +97,12 @@ class FrameAnnotation(_Value, frozen=True):
         traces = tuple(trace.but(reviewed=True) for trace in self.traces)
         return self.but(traces=traces, paint_reviewed=True)
 
+    def rejected(self) -> Self:
+        frame = self.but(traces=tuple(trace for trace in self.traces if trace.reviewed))
+        if self.paint_reviewed:
+            return frame
+        return frame.but(foreground=(), background=(), left_out=(), paint_reviewed=True)
+
 
 def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask:
     mask = np.zeros(frame_shape, bool)
@@ -179,6 +185,10 @@ class Annotations(_Value, frozen=True):
     def annotated_frames(self) -> list[int]:
         """The frames that have something to measure, in order."""
         return sorted(index for index, frame in self.frames.items() if frame.is_measurable)
+
+    @property
+    def unreviewed_frames(self) -> list[int]:
+        return sorted(index for index, frame in self.frames.items() if not frame.reviewed)
 
     @property
     def vessels(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,6 +45,14 @@ class Store:
         """The kept revisions, newest first."""
         return sorted(self.folder.glob(f"{'[0-9]' * 8}-*.json"), reverse=True)
 
+    def dated_revisions(self) -> list[tuple[Path, float]]:
+        """The kept revisions with their times, in seconds since 1970."""
+        dated = []
+        for path in self.revisions():
+            with suppress(FileNotFoundError):  # a save has just pruned it
+                dated.append((path, path.stat().st_mtime))
+        return dated
+
     def load(self) -> SavedWork:
         """Return the newest revision that can be read, or empty annotations."""
         problem = None
@@ -59,20 +68,25 @@ class Store:
         note = problem and f"The saved work could not be read. {problem}"
         return SavedWork(Annotations.empty(self._run), note)
 
-    def save(self, base: Annotations, mine: Annotations) -> Annotations:
-        """Add the changes from `base` to `mine` to what is saved, and return the result."""
+    def save(self, base: Annotations, mine: Annotations) -> tuple[Annotations, bool]:
+        """Add the changes from `base` to `mine` to what is saved.
+
+        Return the result, and whether another window has saved since this one last looked.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "lock", timeout=_LOCK_WAIT_S):
+            empty = Annotations.empty(self._run)
+            last_seen = self._known[1] if self._known else empty
             saved = self.load().annotations
             # If the revisions were deleted meanwhile, this window's work is all there is.
-            merged = mine if saved == Annotations.empty(self._run) else merge(base, mine, saved)
+            merged = mine if saved == empty else merge(base, mine, saved)
             revisions = self.revisions()
             number = int(revisions[0].name[:8]) + 1 if revisions else 1
             path = self.folder / f"{number:08d}-{self._writer}.json"
             merged.save(path)
             self._known = path, merged
             _prune([path, *revisions])
-        return merged
+        return merged, saved not in (last_seen, empty)
 
 
 def _prune(revisions: list[Path]) -> None:

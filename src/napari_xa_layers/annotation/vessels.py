@@ -1,12 +1,13 @@
 """Finding vessels in the original frames of a run, with no help from the user."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.algorithm import Progress, ignore_progress
+from napari_xa_layers.annotation.memo import memo
 from napari_xa_layers.annotation.paths import path_length_mm, split_into_paths
 from napari_xa_layers.annotation.regions import Indices
 from napari_xa_layers.annotation.ridges import (
@@ -41,9 +42,9 @@ class VesselFinder:
         self._run = run
         self.spacing_mm = run.working_calibration.spacing_mm
         self._grid = Grid.near(FINE_CELL_MM, run.frame_shape, self.spacing_mm)
-        self.tracer = lru_cache(4)(self._make_tracer)
-        self._evidence = lru_cache(2)(self._weigh_evidence)
-        self._vessel_bits = lru_cache(512)(self._find_vessel_bits)
+        self.tracer = memo(self._make_tracer, 4)
+        self._evidence = memo(self._weigh_evidence, 2)
+        self._vessel_bits = memo(self._find_vessel_bits, 512)
 
     def vessel_mask(self, index: int) -> Mask:
         """Return every pixel of a frame that lies on a vessel or catheter, faint ones too."""

@@ -1,7 +1,7 @@
 """Scoring the layers of an annotated run, and the rows that say what is behind each figure."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,8 @@ from napari_xa_layers.frames import Array
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
 from napari_xa_layers.record import SeparationRecord
 from napari_xa_layers.version import __version__
+
+UNDEFINED = "undefined"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,11 @@ class LayerSource:
     settings: Mapping[str, float] = field(default_factory=dict)
     #: Whether the run's spacing or polarity has changed since the layer was made.
     stale: bool = False
+
+    @property
+    def label(self) -> str:
+        """For example "sw-cf vessel"."""
+        return f"{self.record.method} {self.name}" if self.record else self.name
 
     def is_warm_up(self, index: int) -> bool:
         record = self.record
@@ -103,8 +110,44 @@ def table_row(annotated: AnnotatedRun, score: Score) -> dict[str, Any]:
     }
 
 
+def mean_row(annotated: AnnotatedRun, scores: Sequence[Score]) -> dict[str, Any]:
+    """Return the mean and SD of one layer's scores, with the settings behind them."""
+    rows = [table_row(annotated, score) for score in scores]
+    merged: dict[str, Any] = {}
+    for column in rows[0]:
+        values = [row[column] for row in rows]
+        if column in MEASURES or column == "traced_length_mm":
+            merged[column], merged[f"sd_of_{column}"], _ = mean_and_sd(values)
+        elif column == "frame":
+            merged["frames"] = sum(row["local_cnr"] is not None for row in rows)
+        elif column in ("warm_up", "painted", "reviewed"):
+            merged[f"{column}_frames"] = sum(values)
+        elif column != "time_ms":
+            distinct = list(dict.fromkeys(value for value in values if value not in (None, "")))
+            merged[column] = distinct[0] if len(distinct) == 1 else "; ".join(distinct)
+    return merged
+
+
 def mean_and_sd(values: Iterable[float | None]) -> tuple[float | None, float | None, int]:
     """Return the mean, sample SD and number of the values that are defined."""
     defined = [value for value in values if value is not None]
     mean = float(np.mean(defined)) if defined else None
     return mean, float(np.std(defined, ddof=1)) if len(defined) > 1 else None, len(defined)
+
+
+def describe_figure(value: float | None) -> str:
+    """A figure for the screen: three significant digits, two below 1, and counts in full."""
+    if value is None:
+        return UNDEFINED
+    if isinstance(value, int) or abs(value) >= 99.95:
+        return f"{value:.0f}"
+    return f"{value:#.3g}" if abs(value) >= 0.995 else f"{value:#.2g}"
+
+
+def describe_mean(values: Iterable[float | None]) -> str:
+    """For example "4.90 ± 0.31"."""
+    mean, sd, _ = mean_and_sd(values)
+    text = describe_figure(mean)
+    if sd is None:
+        return text
+    return f"{text} ± {sd:.2g}" if "e" in text else f"{text} ± {sd:.{len(text.partition('.')[2])}f}"

@@ -15,6 +15,7 @@ class Autosave:
         self._store = store
         #: This window's annotations when they were last saved, and what the disk then held.
         self._base = self._on_disk = loaded
+        self._met_others = False
         self._waiting: Annotations | None = None
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
@@ -38,8 +39,9 @@ class Autosave:
     def with_work_of_others(self, annotations: Annotations) -> Annotations | None:
         """Return the annotations with what saving found from another window, if anything."""
         with self._lock:
-            if self._thread or self._on_disk is self._base:
+            if self._thread or not self._met_others:
                 return None
+            self._met_others = False
             base, self._base = self._base, self._on_disk
             return merge(base, annotations, self._on_disk)
 
@@ -51,9 +53,9 @@ class Autosave:
                     self._thread = None
                     return
             try:
-                saved = self._store.save(self._base, annotations)
+                saved, met_others = self._store.save(self._base, annotations)
             except Exception as error:  # whatever it is, the user must hear that nothing was saved
                 self.problem = explain(error)
             else:
-                self._base, self.problem = annotations, None
-                self._on_disk = annotations if saved == annotations else saved
+                self._base, self._on_disk, self.problem = annotations, saved, None
+                self._met_others |= met_others

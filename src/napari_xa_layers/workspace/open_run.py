@@ -71,16 +71,21 @@ class OpenRun:
     def set_bright_contrast(self, bright: bool) -> None:
         self.edit(self.annotations.but(bright_contrast=bool(bright)))
 
-    def edit(self, after: Annotations, before: Annotations | None = None) -> None:
+    def edit(
+        self, after: Annotations, before: Annotations | None = None, *, goes_on: bool = False
+    ) -> None:
         """Make a change that can be undone.
 
         A change worked out in the background gives the annotations that it started from as
-        `before`, so that what happened meanwhile is kept.
+        `before`, so that what happened meanwhile is kept. One that `goes_on` from the last,
+        as a brush stroke does, is undone together with it.
         """
         current = self.annotations
         changed = after if before is None else merge(before, after, current)
         if changed != current:
             annotated = self._with(changed)
+            if goes_on and self._done and self._done[-1][1] is current:
+                current = self._done.pop()[0]
             self._done.append((current, changed))
             self._undone.clear()
             self._adopt(annotated)
@@ -103,10 +108,12 @@ class OpenRun:
         """Keep a result in place of any earlier one of its method."""
         record = result.record
         self.results[record.method] = result
-        choice = MethodChoice(method=record.method, parameters=record.parameters)
+        self.remember_choice(MethodChoice(method=record.method, parameters=record.parameters))
+        self.results_changed.emit()
+
+    def remember_choice(self, choice: MethodChoice | None) -> None:
         if choice != self.last_choice:
             self._adopt(self._with(self.annotations.but(last_separation=choice)))
-        self.results_changed.emit()
 
     def remove_result(self, method: str) -> None:
         if self.results.pop(method, None):

@@ -1,0 +1,104 @@
+"""What the three plots show. All of it is worked out off the GUI thread."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_xa_layers.algorithm import Progress
+from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
+from napari_xa_layers.annotation.model import mask_of
+from napari_xa_layers.measurement.chart import Chart, Series
+from napari_xa_layers.measurement.contrast import MEASURES
+from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
+from napari_xa_layers.measurement.table import Score, score_layer
+from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer
+
+REGION_COLOURS = {
+    "foreground": "#f5a300",
+    "local_background": "#00a2c7",
+    "global_background": "#6e56cf",
+}
+FRAME_AXIS = "Frame"
+
+
+@dataclass(frozen=True, eq=False)
+class RunScores:
+    annotated: AnnotatedRun
+    vessel: str
+    frames: list[int]
+    by_layer: dict[ScoredLayer, list[Score]]
+
+    @property
+    def unreviewed_count(self) -> int:
+        return sum(not self.annotated.is_reviewed(index) for index in self.frames)
+
+
+def score_run(
+    annotated: AnnotatedRun, layers: list[ScoredLayer], vessel: str, progress: Progress
+) -> RunScores:
+    frames = annotated.frames_with_regions(vessel)
+    by_layer: dict[ScoredLayer, list[Score]] = {layer: [] for layer in layers}
+    for position, index in enumerate(frames):
+        progress(position / len(frames))
+        for layer, scores in by_layer.items():
+            scores.append(score_layer(annotated, layer.source, index, vessel))
+    return RunScores(annotated, vessel, frames, by_layer)
+
+
+def frames_chart(scores: RunScores, figure: str, layers: list[ScoredLayer]) -> Chart:
+    annotated, frames, series = scores.annotated, scores.frames, []
+    for layer in layers:
+        values = np.array([score.figures[figure] for score in scores.by_layer[layer]], float)
+        hollow = [layer.source.is_warm_up(i) or not annotated.is_reviewed(i) for i in frames]
+        if np.isfinite(values).any():
+            series.append(
+                Series(_label(layer), layer.colour, np.array(frames), values, np.array(hollow))
+            )
+    caption = _caption(annotated, scores.vessel, frames)
+    if any(line.hollow is not None and line.hollow.any() for line in series):
+        caption += " Hollow points are unreviewed or warm-up frames."
+    return Chart(FRAME_AXIS, MEASURES[figure].title, series, caption)
+
+
+def histogram_chart(annotated: AnnotatedRun, layer: ScoredLayer, index: int, vessel: str) -> Chart:
+    series = []
+    if (image := layer.source.read(index)) is not None:
+        found = region_histograms(image, annotated.regions(index, vessel))
+        series = [
+            Series(name.replace("_", " "), REGION_COLOURS[name], found.edges, 100 * shares)
+            for name, shares in found.shares.items()
+        ]
+    caption = f"{_label(layer)}, frame {index}. {_caption(annotated, vessel, [index])}"
+    return Chart("Grey level", "Pixels (%)", series, caption)
+
+
+def curve_chart(annotated: AnnotatedRun, layer: ScoredLayer, progress: Progress) -> Chart:
+    run = annotated.run
+    region = mask_of(annotated.annotations.curve_region, run.frame_shape)
+    means = time_intensity_curve(layer.source, region, run, progress)
+    times = np.arange(run.frame_count) if run.times_ms is None else run.times_ms / 1000
+    return Chart(
+        FRAME_AXIS if run.times_ms is None else "Time (s)",
+        "Mean grey level",
+        [Series(_label(layer), layer.colour, times, means)],
+        f"{run.run_id}; region of {(region & run.usable_pixels).sum()} pixels.",
+    )
+
+
+def _label(layer: ScoredLayer) -> str:
+    source = layer.source
+    beta = f", β = {source.settings['beta']:g}" if "beta" in source.settings else ""
+    return source.label + beta + " (stale)" * source.stale
+
+
+def _caption(annotated: AnnotatedRun, vessel: str, frames: list[int]) -> str:
+    run, facts = annotated.run, [annotated.describe(index, vessel) for index in frames]
+    parts = [run.run_id, "all vessels" if vessel == ALL_VESSELS else vessel]
+    parts.append("regions: " + ", ".join(sorted({fact["regions"] for fact in facts})))
+    if lengths_mm := [fact["traced_length_mm"] for fact in facts if fact["traced_length_mm"]]:
+        parts.append(f"{np.mean(lengths_mm):.0f} mm traced per frame")
+    if run.calibration:
+        parts.append(run.calibration.describe())
+    if unreviewed := sum(not fact["reviewed"] for fact in facts):
+        parts.append(f"{unreviewed} of {len(frames)} frames unreviewed")
+    return "; ".join(parts) + "."

@@ -1,0 +1,90 @@
+"""Separating the open run with several methods, one after another, for the table to compare."""
+
+from collections.abc import Callable
+
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.methods import DEFAULT_METHOD, METHODS
+from napari_xa_layers.plugin.controls import button, folded
+from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.results import Job
+from napari_xa_layers.separator import Separator
+from napari_xa_layers.workspace.open_run import OpenRun
+
+_FIRST_CHOICE = (DEFAULT_METHOD, "sw-cf", "mc-ms", "ms")
+_START = "Compare methods"
+
+
+class Comparison:
+    def __init__(self, dock: WorkDock, on_start: Callable[[], object]) -> None:
+        self._dock, self._session, self._on_start = dock, dock.session, on_start
+        self._waiting: list[str] = []
+        self._job: Job | None = None
+        self.boxes: dict[str, QCheckBox] = {}
+        grid = QGridLayout(page := QWidget())
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(0)
+        for number, (name, method) in enumerate(METHODS.items()):
+            box = self.boxes[name] = QCheckBox(name)
+            box.setChecked(name in _FIRST_CHOICE)
+            box.setToolTip(method.summary)
+            grid.addWidget(box, *divmod(number, 2))
+        self.choices = folded("Methods to compare", "Choose what Compare methods runs.", page)
+        self.button = button(
+            _START,
+            "Separate this run with each of the methods chosen below, and compare their means. "
+            "Layers that are complete and up to date are kept.",
+            dock.guarded(self._toggle),
+        )
+        dock.listen(self._session.results.job_ended, self._go_on)
+        dock.listen(self._session.results.progressed, self._show_progress)
+
+    def cancel(self) -> None:
+        job, self._job, self._waiting = self._job, None, []
+        if job:
+            job.task.cancel()
+        self._show_progress()
+
+    def _toggle(self) -> None:
+        if self._job:
+            self.cancel()
+            return
+        current = self._session.require_current()
+        self._waiting = [name for name, box in self.boxes.items() if box.isChecked()]
+        if not self._waiting:
+            raise InputError("Tick at least one method under Methods to compare.")
+        self._on_start()
+        self._start_next(current)
+
+    def _start_next(self, open_run: OpenRun) -> None:
+        self._job = None
+        while self._waiting and not self._job:
+            method = self._waiting.pop(0)
+            earlier = open_run.results.get(method)
+            if not (earlier and earlier.done.all() and not earlier.is_stale(open_run.run)):
+                parameters = earlier.record.parameters if earlier else {}
+                separator = Separator.for_run(open_run.run, method, **parameters)
+                # A comparison is not the user's choice of settings for this run.
+                choice = open_run.last_choice
+                self._job = self._session.results.separate(open_run, separator, follow=False)
+                open_run.remember_choice(choice)
+        self._show_progress()
+
+    def _go_on(self, job: Job) -> None:
+        if job is self._job:
+            if job.task.is_cancelled or self._session.source_of(job.open_run) is None:
+                self._waiting = []
+            try:
+                self._start_next(job.open_run)
+            except InputError as error:
+                self.cancel()
+                self._dock.complain(error)
+
+    def _show_progress(self) -> None:
+        if job := self._job:
+            self.button.setText(
+                f"Stop ({job.filling.result.record.method} {job.task.share_done:.0%})"
+            )
+        else:
+            self.button.setText(_START)

@@ -1,0 +1,199 @@
+"""The tabs that plot a figure over the frames, the histograms and the time-intensity curve."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from qtpy.QtWidgets import QComboBox, QTabWidget
+
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.measurement.chart import save_chart
+from napari_xa_layers.measurement.contrast import MEASURES
+from napari_xa_layers.plugin.controls import (
+    ask_new_file,
+    button,
+    column,
+    row,
+    set_entries,
+    shrinkable,
+)
+from napari_xa_layers.plugin.measure.chart_view import ChartView
+from napari_xa_layers.plugin.measure.charts import (
+    RunScores,
+    curve_chart,
+    frames_chart,
+    histogram_chart,
+)
+from napari_xa_layers.plugin.measure.paint_layer import PaintKind, PaintLayer
+from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer, scored_layers
+from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
+
+_CURVE_REGION = PaintKind("curve region", "#30a46c", "curve_region", for_run=True)
+_COMPARED_KINDS = ("original", "vessel", "other")
+_CURVE_DELAY_MS = 100
+
+
+class Plots:
+    def __init__(self, dock: WorkDock, vessel: Callable[[], str]) -> None:
+        self._dock, self._session, self._vessel = dock, dock.session, vessel
+        self._scores: RunScores | None = None
+        self.figure = shrinkable(QComboBox())
+        self.figure.addItems([measure.title for measure in MEASURES.values()])
+        self.figure.setToolTip("The figure to plot over the frames.")
+        self.layer = shrinkable(QComboBox())
+        self.layer.setToolTip(
+            "The layer for the histograms and the curve; it is plotted over the frames too."
+        )
+        self.over_frames = ChartView(
+            dock,
+            "Click to go to a frame. Hollow points are unreviewed or warm-up frames.",
+            self._go_to_scored_frame,
+        )
+        self.histograms = ChartView(
+            dock, "Grey levels of each region in this frame, in % of its pixels."
+        )
+        self.curve = ChartView(
+            dock, "Mean grey level of the region. Click to go to a frame.", self._go_to_time
+        )
+        self.region = PaintLayer(dock, "curve region", (_CURVE_REGION,), self._show_tool)
+        self.draw_button = button(
+            "Draw region",
+            "Paint the region whose grey level is plotted.",
+            dock.guarded(self._draw_region),
+        )
+        self.draw_button.setCheckable(True)
+        clear = button(
+            "Clear region", "Erase the curve's region.", dock.guarded(self._clear_region)
+        )
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.over_frames.widget, "Over frames")
+        self.tabs.addTab(self.histograms.widget, "Histograms")
+        self.tabs.addTab(column(row(self.draw_button, clear), self.curve.widget), "Time curve")
+        self.widget = column(self.tabs, row(self.figure, self.layer))
+        self._views = (self.over_frames, self.histograms, self.curve)
+        session = self._session
+        changes = (
+            dock.work.changed,
+            dock.work.view_changed,
+            session.layers_changed,
+            session.pixels_changed,
+        )
+        self.refreshers = (
+            Refresher(dock, self._plan_frames),
+            Refresher(dock, self._plan_histograms, *changes, session.frame_changed),
+            Refresher(dock, self._plan_curve, *changes, delay_ms=_CURVE_DELAY_MS),
+        )
+        for signal in (
+            self.tabs.currentChanged,
+            self.figure.currentIndexChanged,
+            self.layer.currentIndexChanged,
+        ):
+            signal.connect(self.refresh)
+        dock.listen(session.layers_changed, self._list_layers)
+        dock.listen(dock.work.run_switched, self._list_layers)
+        dock.listen(dock.work.run_switched, self._blank)
+        dock.listen(session.frame_changed, self._move_cursors)
+        dock.listen(dock.work.changed, self._move_cursors)
+
+    def show_scores(self, scores: RunScores | None) -> None:
+        self._scores = scores
+        self.refreshers[0].request()
+
+    def choose_layer(self, layer: ScoredLayer) -> None:
+        self.layer.setCurrentText(layer.title)
+
+    def refresh(self, _index: object = None) -> None:
+        self.figure.setVisible(self.tabs.currentIndex() == 0)
+        if self._views[self.tabs.currentIndex()] is not self.curve:
+            self.region.own.remove()
+        for refresher in self.refreshers:
+            refresher.request()
+
+    def save(self) -> None:
+        chart = self._views[self.tabs.currentIndex()].chart
+        if chart is None:
+            raise InputError("There is no plot to save yet.")
+        name = f"{self._session.require_current().run.run_id}-plot.png"
+        if path := ask_new_file(self._dock, "Save the plot", name, "Pictures (*.png *.svg)"):
+            self._dock.run_task(
+                lambda _: save_chart(path, chart, overwrite=True),
+                lambda _: self._dock.say(f"Saved {path.name}."),
+            )
+
+    def _blank(self) -> None:
+        for view in self._views:
+            view.show(None)
+
+    def _layers(self) -> list[ScoredLayer]:
+        current = self._session.current
+        return scored_layers(self._session, current) if current else []
+
+    def _list_layers(self) -> None:
+        titles, chosen = [layer.title for layer in self._layers()], self.layer.currentText()
+        set_entries(self.layer, titles, titles.index(chosen) if chosen in titles else 0)
+
+    def _layer_for(self, view: ChartView) -> ScoredLayer | None:
+        """The chosen layer, if this plot is on show."""
+        if self._views[self.tabs.currentIndex()] is not view or not self._dock.is_in_view:
+            return None
+        return next((x for x in self._layers() if x.title == self.layer.currentText()), None)
+
+    def _plan_frames(self) -> Job | None:
+        if (scores := self._scores) is None or not scores.frames:
+            self.over_frames.show(None, "No frame is measured yet.")
+            return None
+        figure, chosen = list(MEASURES)[self.figure.currentIndex()], self.layer.currentText()
+        layers = [x for x in scores.by_layer if x.kind in _COMPARED_KINDS or x.title == chosen]
+        show = partial(self.over_frames.show, placeholder="No layer has this figure.")
+        return lambda _: frames_chart(scores, figure, layers), show
+
+    def _plan_histograms(self) -> Job | None:
+        current, index, vessel = self._session.current, self._session.frame_index, self._vessel()
+        if current is None or (layer := self._layer_for(self.histograms)) is None:
+            return None
+        annotated = current.annotated
+        if not annotated.has_regions(index, vessel):
+            self.histograms.show(None, "This frame has no regions.")
+            return None
+        show = partial(self.histograms.show, placeholder="The layer has nothing here yet.")
+        return lambda _: histogram_chart(annotated, layer, index, vessel), show
+
+    def _plan_curve(self) -> Job | None:
+        current = self._session.current
+        if current is None or (layer := self._layer_for(self.curve)) is None:
+            return None
+        if not current.annotations.curve_region:
+            self.curve.show(None, "Draw a region on the image.")
+            return None
+        if self.curve.chart is None:
+            self.curve.show(None, "Reading the frames…")
+        self.region.show()
+        return partial(curve_chart, current.annotated, layer), self.curve.show
+
+    def _draw_region(self) -> None:
+        if self.draw_button.isChecked() and self._session.current:
+            self.region.start(_CURVE_REGION, "paint")
+        else:
+            self.region.stop()
+        self._show_tool()
+
+    def _show_tool(self) -> None:
+        self.draw_button.setChecked(self.region.mode is not None)
+
+    def _clear_region(self) -> None:
+        current = self._session.require_current()
+        current.edit(current.annotations.but(curve_region=()))
+
+    def _move_cursors(self) -> None:
+        current, index = self._session.current, self._session.frame_index
+        times_ms = current.run.times_ms if current else None
+        self.over_frames.cursor.setValue(index)
+        self.curve.cursor.setValue(index if times_ms is None else times_ms[index] / 1000)
+
+    def _go_to_scored_frame(self, x: float) -> None:
+        if self._scores and self._scores.frames:
+            self._session.go_to_frame(min(self._scores.frames, key=lambda index: abs(index - x)))
+
+    def _go_to_time(self, x: float) -> None:
+        if self.curve.chart:
+            self._session.go_to_frame(int(np.abs(self.curve.chart.series[0].x - x).argmin()))

@@ -1,0 +1,134 @@
+"""The base of the two docks that follow the current run's annotations."""
+
+from collections.abc import Callable
+from typing import Any
+
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+
+from napari_xa_layers.algorithm import Progress
+from napari_xa_layers.errors import InputError
+from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.task import Task
+
+_POLL_MS = 150
+
+#: Background work, and what takes its outcome on the GUI thread.
+Job = tuple[Callable[[Progress], Any], Callable[[Any], object]]
+
+
+class WorkEvents:
+    #: Another run is current, or none.
+    run_switched = Signal()
+    #: The current run, its annotations or its calibration changed.
+    changed = Signal()
+    #: One of the two docks came into view or went out of it.
+    view_changed = Signal()
+
+
+class WorkDock(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.work = WorkEvents()
+        self._followed: OpenRun | None = None
+        self._view = (True, True)
+        self.listen(self.session.current_changed, self.follow_current_run)
+        # Qt sends no event to a dock whose tab is covered, so the view is polled too.
+        poll = QTimer(self)
+        poll.timeout.connect(self._poll)
+        poll.start(_POLL_MS)
+
+    @property
+    def is_in_view(self) -> bool:
+        """False while the dock is hidden, or another tab covers it."""
+        window = self.window()
+        return not (window.isVisible() and self.visibleRegion().isEmpty())
+
+    @property
+    def regions_are_wanted(self) -> bool:
+        """Whether the user is tracing or measuring, rather than working in another dock."""
+        if self.is_in_view:
+            return True
+        docks = self.viewer.window.dock_widgets.values()
+        return any(dock.is_in_view for dock in docks if isinstance(dock, WorkDock))
+
+    def follow_current_run(self) -> None:
+        if (current := self.session.current) is not self._followed:
+            if earlier := self._followed:
+                for link in self._links(earlier):
+                    link[0].disconnect(link[1])
+                    self._connections.remove(link)
+            self._followed = current
+            for link in self._links(current) if current else ():
+                self.listen(*link)
+            self.say("")
+            self.work.run_switched.emit()
+        self.work.changed.emit()
+
+    def _links(self, open_run: OpenRun) -> list[tuple[Any, Callable[..., object]]]:
+        return [
+            (open_run.annotations_changed, self._announce_change),
+            (open_run.saving_noticed, self._show_notice),
+        ]
+
+    def _announce_change(self) -> None:
+        self.work.changed.emit()
+
+    def _show_notice(self, sentence: str) -> None:
+        self.complain(InputError(sentence))
+
+    def _poll(self) -> None:
+        if self._followed and self._followed is self.session.current:
+            self._followed.check_saving()
+        if self.viewer and (view := (self.is_in_view, self.regions_are_wanted)) != self._view:
+            self._view = view
+            self.work.view_changed.emit()
+
+
+class Refresher:
+    """Keeps something up to date in the background, however fast it is asked to.
+
+    One job runs at a time, and requests that come meanwhile lead to one more. Dropping the
+    running job instead would show nothing for as long as a slider is dragged.
+    """
+
+    def __init__(
+        self, dock: WorkDock, plan: Callable[[], Job | None], *signals: Any, delay_ms: int = 0
+    ) -> None:
+        self._dock, self._plan = dock, plan
+        self._task: Task | None = None
+        self._is_outdated = False
+        self._timer = QTimer(dock)
+        self._timer.setSingleShot(True)
+        self._timer.setInterval(delay_ms)
+        self._timer.timeout.connect(self._start)
+        dock.listen(dock.work.run_switched, self._abandon)
+        for signal in signals:
+            dock.listen(signal, self.request)
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self._task or self._timer.isActive())
+
+    def request(self, _event: object = None) -> None:
+        if self._task:
+            self._is_outdated = True
+        elif not self._timer.isActive():
+            self._timer.start()
+
+    def _start(self) -> None:
+        if (job := self._plan()) is None:
+            return
+        self._task = self._dock.run_task(*job, on_end=self._end)
+
+    def _abandon(self) -> None:
+        if self._task:
+            self._task.cancel()
+        self.request()
+
+    def _end(self) -> None:
+        self._task = None
+        if self._is_outdated:
+            self._is_outdated = False
+            self._timer.start()

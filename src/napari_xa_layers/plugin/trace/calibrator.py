@@ -1,0 +1,176 @@
+"""Finding the pixel spacing on the catheter or on a line of known length."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton
+
+from napari_xa_layers.annotation.calibrate import (
+    calibrate_on_catheter,
+    calibrate_on_line,
+    find_catheter_edges,
+)
+from napari_xa_layers.calibration import Calibration
+from napari_xa_layers.frames import Array
+from napari_xa_layers.plugin.controls import button, folded, row
+from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.separate.run_facts import RunFacts
+from napari_xa_layers.plugin.trace.steps import Steps
+
+_FRENCH_SIZES = (3, 4, 5, 6, 7, 8, 9, 10)
+_USUAL_FRENCH = 6
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    """What was last measured; its size can still be corrected while it sets the spacing."""
+
+    frame: int
+    ends: Array
+    is_catheter: bool
+    calibration: Calibration
+
+
+class Calibrator:
+    def __init__(self, dock: WorkDock, steps: Steps, on_change: Callable[[], object]) -> None:
+        self._dock, self._session, self._steps, self._on_change = (
+            dock,
+            dock.session,
+            steps,
+            on_change,
+        )
+        self._first_click: tuple[int, Array] | None = None
+        self._gauge: _Gauge | None = None
+        self.catheter_button = self._tool(
+            "Calibrate on catheter",
+            "Then click to each side of a straight stretch of catheter; its edges are found.",
+        )
+        self.line_button = self._tool(
+            "Calibrate on a line",
+            "Then click both ends of something of known length at the vessel's depth.",
+        )
+        self.french = QComboBox()
+        self.french.addItems([f"{size} F" for size in _FRENCH_SIZES])
+        self.french.setCurrentIndex(_FRENCH_SIZES.index(_USUAL_FRENCH))
+        self.french.setToolTip("The catheter's size in French; 3 F is 1 mm.")
+        self.length = QDoubleSpinBox()
+        self.length.setRange(0.1, 1000)
+        self.length.setValue(10)
+        self.length.setSuffix(" mm")
+        self.length.setKeyboardTracking(False)
+        self.length.setToolTip("The line's true length in mm.")
+        self.french.currentIndexChanged.connect(steps.queued(partial(self._resize, True)))
+        self.length.valueChanged.connect(steps.queued(partial(self._resize, False)))
+        self.facts = RunFacts(dock)
+        self.facts.summary.hide()
+        self.reset_button = button(
+            "Forget this calibration",
+            "Go back to the spacing that the run's file gives, if any.",
+            steps.queued(self._reset),
+        )
+        self.widget = folded(
+            "Calibration",
+            "Set the pixel spacing in mm: on the catheter, on a line, or by typing it.",
+            row(self.catheter_button, self.french),
+            row(self.line_button, self.length),
+            self.facts.widget,
+            self.reset_button,
+        )
+        dock.listen(dock.work.run_switched, self._meet_run)
+        dock.listen(dock.work.changed, self._show_spacing)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the next click on the canvas is one of its two."""
+        return bool(self.catheter_button.isChecked() or self.line_button.isChecked())
+
+    @property
+    def hint(self) -> str:
+        if self.catheter_button.isChecked():
+            side = (
+                "the other side of it"
+                if self._first_click
+                else "one side of a straight stretch of catheter"
+            )
+            return f"Click just to {side}."
+        return f"Click {'the other' if self._first_click else 'one'} end of the line."
+
+    def marks(self, index: int) -> list[Array]:
+        """The points to show in a frame."""
+        if self._first_click:
+            return [self._first_click[1]] if self._first_click[0] == index else []
+        gauge = self._gauge_in_force()
+        return list(gauge.ends) if gauge and gauge.frame == index else []
+
+    def click(self, index: int, point: Array) -> None:
+        if not self.is_waiting:
+            return
+        first, self._first_click = self._first_click, None
+        if first is None or first[0] != index:
+            self._first_click = index, point
+        elif self.catheter_button.isChecked():
+            run, clicks = self._session.require_current().run, np.array([first[1], point])
+            self._steps.compute(
+                lambda _: find_catheter_edges(run, index, clicks), partial(self._apply, index, True)
+            )
+        else:
+            self._apply(index, False, np.array([first[1], point]))
+        self._on_change()
+
+    def stop(self) -> None:
+        self._choose(None)
+
+    def _tool(self, text: str, tooltip: str) -> QPushButton:
+        tool: QPushButton = button(
+            text, tooltip, lambda: self._choose(tool if tool.isChecked() else None)
+        )
+        tool.setCheckable(True)
+        return tool
+
+    def _choose(self, chosen: QPushButton | None) -> None:
+        self._first_click = None
+        for tool in (self.catheter_button, self.line_button):
+            tool.setChecked(tool is chosen)
+        if chosen:
+            self._session.viewer.layers.selection.active = self._session.source
+        self._on_change()
+
+    def _apply(self, index: int, is_catheter: bool, ends: Array) -> None:
+        current = self._session.require_current()
+        if is_catheter:
+            french = _FRENCH_SIZES[self.french.currentIndex()]
+            calibration = calibrate_on_catheter(current.run, ends, french)
+        else:
+            calibration = calibrate_on_line(current.run, ends, self.length.value())
+        self._gauge = _Gauge(index, ends, is_catheter, calibration)
+        current.calibrate(calibration)
+        self.stop()
+        size = "French size" if is_catheter else "length"
+        self._dock.say(f"Spacing: {calibration.describe()}. Correct the {size} if it is wrong.")
+
+    def _gauge_in_force(self) -> _Gauge | None:
+        current, gauge = self._session.current, self._gauge
+        return gauge if current and gauge and current.run.calibration == gauge.calibration else None
+
+    def _resize(self, is_catheter: bool) -> None:
+        gauge = self._gauge_in_force()
+        if gauge and gauge.is_catheter == is_catheter and not self.is_waiting:
+            self._apply(gauge.frame, is_catheter, gauge.ends)
+
+    def _reset(self) -> None:
+        self._session.require_current().calibrate(None)
+
+    def _meet_run(self) -> None:
+        self._gauge = None
+        self.stop()
+        current = self._session.current
+        if current and current.run.calibration is None:
+            self.widget.expand()
+        else:
+            self.widget.collapse()
+
+    def _show_spacing(self) -> None:
+        current = self._session.current
+        self.reset_button.setVisible(bool(current and current.annotations.calibration))

@@ -1,0 +1,106 @@
+"""Saving and loading annotations, and exchanging masks with other programs."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from qtpy.QtCore import QDateTime
+from qtpy.QtWidgets import QMenu, QPushButton
+
+from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
+from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.plugin.controls import ask_file, ask_folder, ask_new_file, button, folded, row
+from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.trace.steps import Steps
+
+_FILE_FILTER = "Annotations (*.json)"
+
+
+class Files:
+    """Its methods are steps: call them through `Steps`."""
+
+    def __init__(self, dock: WorkDock, steps: Steps) -> None:
+        self._dock, self._session, self._steps = dock, dock.session, steps
+        queued = steps.queued
+        self.save_button = button(
+            "Save as…", "Save all annotations and the calibration to one file.", queued(self.save)
+        )
+        self.load_button = button(
+            "Load…",
+            "Replace the annotations with those of a file. Undo brings yours back.",
+            queued(self._ask_and_load),
+        )
+        self.import_button = button(
+            "Import masks…",
+            "Read a folder of PNG or TIFF masks or centrelines, each named by its frame.",
+            queued(self.import_masks),
+        )
+        self.revisions_button = self._menu_button(
+            "Revisions", "Go back to an automatically saved state. Undo brings yours back."
+        )
+        self.revisions_button.menu().aboutToShow.connect(self._list_revisions)
+        self.export_button = self._menu_button(
+            "Export masks", "Write centrelines, paint and regions as one picture per frame."
+        )
+        self.export_button.menu().addAction("As PNG…", queued(partial(self.export_masks, ".png")))
+        self.export_button.menu().addAction("As TIFF…", queued(partial(self.export_masks, ".tif")))
+        self.widget = folded(
+            "Files",
+            "Your work is saved automatically. Here you can pass it on, or go back.",
+            row(self.save_button, self.load_button, self.revisions_button),
+            row(self.import_button, self.export_button),
+        )
+
+    def save(self) -> None:
+        current = self._session.require_current()
+        name, work = f"{current.run.run_id}-annotations.json", current.annotations
+        if path := ask_new_file(self._dock, "Save the annotations", name, _FILE_FILTER):
+            self._steps.compute(
+                lambda _: work.save(path, overwrite=True),
+                lambda _: self._dock.say(f"Saved {path.name}."),
+            )
+
+    def load(self, path: Path) -> None:
+        self._steps.edit(lambda now, _: Annotations.load(path, now.run), self._tell_what_came)
+
+    def import_masks(self) -> None:
+        if folder := ask_folder(self._dock, "Import a folder of masks"):
+            self._steps.edit(
+                lambda now, _: with_masks_imported(now.annotations, folder, now.run),
+                self._tell_what_came,
+                "Importing…",
+            )
+
+    def export_masks(self, suffix: Literal[".png", ".tif"]) -> None:
+        annotated = self._session.require_current().annotated
+        if folder := ask_folder(self._dock, "Export the masks into a folder"):
+            self._steps.compute(
+                lambda progress: export_masks(annotated, folder, suffix, progress),
+                lambda count: self._dock.say(f"Wrote {count} masks."),
+                "Exporting…",
+            )
+
+    def _menu_button(self, text: str, tooltip: str) -> QPushButton:
+        control = QPushButton(text)
+        control.setToolTip(tooltip)
+        control.setMenu(QMenu(control))
+        return control
+
+    def _ask_and_load(self) -> None:
+        if path := ask_file(self._dock, "Load annotations", _FILE_FILTER):
+            self.load(path)
+
+    def _list_revisions(self) -> None:
+        menu, current = self.revisions_button.menu(), self._session.current
+        menu.clear()
+        for path, saved_at in current.store.dated_revisions() if current else ():
+            when = QDateTime.fromSecsSinceEpoch(int(saved_at)).toString("yyyy-MM-dd hh:mm:ss")
+            menu.addAction(when, self._steps.queued(partial(self.load, path)))
+        if menu.isEmpty():
+            menu.addAction("Nothing is saved yet").setEnabled(False)
+
+    def _tell_what_came(self) -> None:
+        frames = self._session.require_current().annotated.frames
+        if frames and self._session.frame_index not in frames:
+            self._session.go_to_frame(frames[0])
+        self._dock.say(f"Annotated frames: {len(frames)}.")

@@ -1,0 +1,163 @@
+"""The regions, centrelines and points that are drawn over the frame in view."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from napari.layers import Layer
+from scipy import ndimage
+
+from napari_xa_layers.algorithm import Progress
+from napari_xa_layers.annotation import AnnotatedRun
+from napari_xa_layers.annotation.model import Trace, centreline_of, mask_of
+from napari_xa_layers.annotation.regions import Zone, Zones
+from napari_xa_layers.frames import Array
+from napari_xa_layers.plugin.measure.charts import REGION_COLOURS
+from napari_xa_layers.plugin.measure.own_layer import OwnLayer, label_colours
+from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
+
+_REVIEWED, _UNREVIEWED, _SELECTED = range(max(Zone) + 1, max(Zone) + 4)
+#: Each label's name in the legend, its colour, and its opacity out of 255.
+_LOOKS = {
+    Zone.FOREGROUND: ("foreground", REGION_COLOURS["foreground"], 150),
+    Zone.LOCAL_BACKGROUND: ("local", REGION_COLOURS["local_background"], 85),
+    Zone.FAR_BACKGROUND: ("global background", REGION_COLOURS["global_background"], 28),
+    Zone.OTHER_VESSEL: ("other vessel", "#30a46c", 70),
+    Zone.LEFT_OUT: ("left out", "#e5484d", 75),
+    _UNREVIEWED: ("unreviewed", "#ff2bd6", 255),
+    _REVIEWED: ("", "#ffe629", 255),
+    _SELECTED: ("", "#ffffff", 255),
+}
+LEGEND = " ".join(
+    f'<span style="color: {colour}">■</span>&nbsp;{name.replace(" ", "&nbsp;")}&nbsp;'
+    for name, colour, _ in _LOOKS.values()
+    if name
+)
+MARK_COLOUR = "#00e5ff"
+#: Reads on the dark original and on the white vessel layer.
+_NAME_COLOUR = "#f76b15"
+_POINTS_ACROSS_FRAME = 85
+_SHARP_SIDE_PX = 600
+_PREPARE_DELAY_MS = 200
+_FRAMES_PREPARED = 12
+
+#: A point, its colour and its caption.
+Mark = tuple[Array, str, str]
+
+
+def colour_of(trace: Trace, selected: Trace | None) -> str:
+    return _LOOKS[_label_of(trace, selected)][1]
+
+
+def _label_of(trace: Trace, selected: Trace | None) -> int:
+    return _SELECTED if trace == selected else _REVIEWED if trace.reviewed else _UNREVIEWED
+
+
+class Overlay:
+    def __init__(
+        self,
+        dock: WorkDock,
+        selected: Callable[[], Trace | None],
+        marks: Callable[[], list[Mark]],
+        on_added: Callable[[Layer], object],
+    ) -> None:
+        self._dock, self._session, self._selected, self._marks = dock, dock.session, selected, marks
+        colours = {
+            int(label): f"{colour}{alpha:02x}" for label, (_, colour, alpha) in _LOOKS.items()
+        }
+        self.regions = OwnLayer(
+            dock, "labels", "regions", on_added, colormap=label_colours(colours), opacity=1.0
+        )
+        self.points = OwnLayer(
+            dock, "points", "trace points", on_added, ndim=2, border_color="black"
+        )
+        self._shown_marks: list[tuple[list[float], str, str]] = []
+        self._shown_frame: int | None = None
+        changes = dock.work.changed, dock.work.view_changed, dock.session.frame_changed
+        self.refresher = Refresher(dock, self._plan, *changes)
+        self._preparer = Refresher(dock, self._plan_ahead, *changes, delay_ms=_PREPARE_DELAY_MS)
+
+    def remove(self) -> None:
+        self.regions.remove()
+        self.points.remove()
+
+    def draw_points(self) -> None:
+        current = self._session.current
+        marks = self._marks() if current and self._dock.regions_are_wanted else []
+        plain = [(point.tolist(), colour, text) for point, colour, text in marks]
+        is_there = self.points.layer is not None
+        if current is None or (plain == self._shown_marks if is_there else not marks):
+            return
+        self._shown_marks = plain
+        layer = self.points.show(np.reshape([point for point, _, _ in marks], (-1, 2)))
+        layer.editable = False
+        if marks:
+            layer.selected_data = set()
+            layer.size = max(current.run.frame_shape) / _POINTS_ACROSS_FRAME
+            layer.face_color = [colour for _, colour, _ in marks]
+            layer.text = {
+                "string": [text for _, _, text in marks],
+                "color": _NAME_COLOUR,
+                "anchor": "upper_left",
+                "size": 10,
+            }
+
+    def _plan(self) -> Job | None:
+        self.draw_points()
+        current, index = self._session.current, self._session.frame_index
+        if current is None:
+            return None
+        is_wanted = self._dock.regions_are_wanted
+        if self._shown_frame is not None and (self._shown_frame != index or not is_wanted):
+            # Another frame's regions must not stay while this one's are worked out.
+            self._shown_frame = None
+            if (layer := self.regions.layer) is not None and layer.data.any():
+                layer.data = np.zeros_like(layer.data)
+        if not is_wanted:
+            return None
+        selected = self._selected()
+        annotated = current.annotated
+        return lambda _: _labels(annotated, index, selected), partial(self._show, index)
+
+    def _show(self, index: int, labels: Zones) -> None:
+        layer = self.regions.layer
+        if index != self._session.frame_index or (layer is None and not labels.any()):
+            return
+        self._shown_frame = index
+        if layer is None or not np.array_equal(layer.data, labels):
+            self.regions.show(labels).editable = False
+        self.draw_points()
+
+    def _plan_ahead(self) -> Job | None:
+        if (current := self._session.current) is None or not self._dock.is_in_view:
+            return None
+        return partial(_prepare, current.annotated, self._session.frame_index), lambda _: None
+
+
+def _prepare(annotated: AnnotatedRun, index: int, progress: Progress) -> None:
+    """Do while the user looks what the next click or jump would wait for."""
+    finder = annotated.maker.finder
+    if annotated.annotations.region_settings.exclude_untraced_vessels:
+        finder.vessel_mask(index)
+    for other in sorted(annotated.frames, key=lambda i: abs(i - index))[:_FRAMES_PREPARED]:
+        progress(0.0)
+        if annotated.has_regions(other):
+            annotated.regions(other)
+    finder.tracer(index)
+
+
+def _labels(annotated: AnnotatedRun, index: int, selected: Trace | None) -> Zones:
+    work, shape = annotated.annotations, annotated.run.frame_shape
+    frame = work.frame(index)
+    if annotated.has_regions(index):
+        labels = annotated.regions(index).zones.copy()
+    else:
+        left_out = mask_of(frame.left_out + work.left_out, shape) | ~annotated.run.usable_pixels
+        labels = left_out * np.uint8(Zone.LEFT_OUT)
+        labels[mask_of(frame.background, shape)] = Zone.LOCAL_BACKGROUND
+    width_px = -(-max(shape) // _SHARP_SIDE_PX)
+    for label in (_REVIEWED, _UNREVIEWED, _SELECTED):
+        if traces := [trace for trace in frame.traces if _label_of(trace, selected) == label]:
+            line = centreline_of(traces, shape)
+            labels[ndimage.maximum_filter(line, width_px) if width_px > 1 else line] = label
+    return labels

@@ -1,0 +1,56 @@
+"""The regions' widths, and the switch to the paper's literal regions."""
+
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox
+
+from napari_xa_layers.annotation import RegionSettings
+from napari_xa_layers.errors import validated
+from napari_xa_layers.plugin.controls import folded, row
+from napari_xa_layers.plugin.measure.work_dock import WorkDock
+
+_SWITCH = "exclude_untraced_vessels"
+
+
+class RegionForm:
+    def __init__(self, dock: WorkDock) -> None:
+        self._session = dock.session
+        fields = RegionSettings.model_json_schema()["properties"]
+        switch = fields.pop(_SWITCH)
+        self.switch = QCheckBox(switch["title"])
+        self.switch.setToolTip(switch["description"])
+        self.switch.toggled.connect(dock.guarded(self._store))
+        self.widths: dict[str, QDoubleSpinBox] = {}
+        for name, spec in fields.items():
+            box = self.widths[name] = QDoubleSpinBox()
+            box.setRange(0, spec["maximum"])
+            box.setSingleStep(0.1)
+            box.setSuffix(" mm")
+            box.setKeyboardTracking(False)
+            box.setToolTip(spec["description"])
+            box.valueChanged.connect(dock.guarded(self._store))
+        rows = [row(fields[name]["title"], box) for name, box in self.widths.items()]
+        self.widget = folded(
+            "Regions",
+            "The regions' widths in mm, and the paper's literal regions.",
+            self.switch,
+            *rows,
+        )
+        dock.listen(dock.work.changed, self._show)
+
+    def _store(self) -> None:
+        values = {name: box.value() for name, box in self.widths.items()}
+        try:
+            settings = validated(RegionSettings, {**values, _SWITCH: self.switch.isChecked()})
+            current = self._session.require_current()
+            current.edit(current.annotations.but(region_settings=settings))
+        finally:
+            self._show()
+
+    def _show(self) -> None:
+        current = self._session.current
+        settings = current.annotations.region_settings if current else RegionSettings()
+        with QSignalBlocker(self.switch):
+            self.switch.setChecked(settings.exclude_untraced_vessels)
+        for name, box in self.widths.items():
+            with QSignalBlocker(box):
+                box.setValue(getattr(settings, name))

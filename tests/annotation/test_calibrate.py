@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from napari_xa_layers import Calibration, InputError, Run
+from napari_xa_layers.annotation.calibrate import (
+    calibrate_on_catheter,
+    calibrate_on_line,
+    find_catheter_edges,
+)
+
+
+def catheter_run(width_px, angle_deg, *, lumen=1.0, bright=False):
+    """A tube through (64, 64), drawn four times finer and then blurred and binned."""
+    y, x = (np.indices((512, 512)) + 0.5) / 4 - 64.5
+    off = y * np.sin(np.radians(angle_deg)) + x * np.cos(np.radians(angle_deg))
+    whole, inner = (np.sqrt(np.maximum((s * width_px / 2) ** 2 - off**2, 0)) for s in (1, 0.78))
+    shadow = (
+        ndimage.gaussian_filter(whole - (1 - lumen) * inner, 2.5)
+        .reshape(128, 4, 128, 4)
+        .mean(axis=(1, 3))
+    )
+    frame = 120 + 0.3 * np.arange(128) - 30 * shadow / shadow.max()
+    frame = np.pad(frame, (0, 384), "edge") + np.random.default_rng(0).normal(0, 2, (512, 512))
+    return Run((255 - frame if bright else frame)[None], bright_contrast_override=bright)
+
+
+@pytest.mark.parametrize(
+    ("width_px", "angle_deg", "options"),
+    [(7, 0, {}), (9.5, 35, {}), (14, -25, {"bright": True}), (10, 10, {"lumen": 0.0})],
+)
+def test_rough_clicks_across_a_catheter_give_its_spacing(width_px, angle_deg, options):
+    run = catheter_run(width_px, angle_deg, **options)
+    edges = find_catheter_edges(run, 0, np.array([[62.0, 52], [65, 73]]))
+    calibration = calibrate_on_catheter(run, edges, 6)
+    assert calibration.spacing_mm == pytest.approx((2 / width_px,) * 2, rel=0.04)
+    assert calibration.plane == "patient"
+    assert "6 F catheter" in calibration.source
+
+
+@pytest.mark.parametrize("frame", [np.zeros((512, 512)), catheter_run(7, 0).frames[0]])
+def test_clicks_beside_the_catheter_are_refused(frame):
+    run = Run(frame[None], bright_contrast_override=False)
+    with pytest.raises(InputError, match="No catheter"):
+        find_catheter_edges(run, 0, np.array([[300.0, 300], [300, 320]]))
+
+
+def test_a_line_keeps_the_shape_of_the_pixels():
+    run = Run(np.zeros((1, 64, 64)), Calibration.typed((0.4, 0.2)))
+    calibration = calibrate_on_line(run, np.array([[0, 0], [15, 40]]), 5)
+    assert calibration.spacing_mm == pytest.approx((0.2, 0.1))
+
+
+@pytest.mark.parametrize(("stop", "cause"), [((0, 1), "too close"), ((0, 10), "no possible")])
+def test_an_impossible_line_is_refused(stop, cause):
+    with pytest.raises(InputError, match=cause):
+        calibrate_on_line(Run(np.zeros((1, 64, 64))), np.array([(0, 0), stop]), 100)
