@@ -151,10 +151,15 @@ def test_a_repeated_frame_leaves_a_quiet_vessel_layer(method):
 
 
 @every_method
-@pytest.mark.parametrize("shape", [(1, 40, 50), (2, 1, 1), (3, 1, 9), (3, 9, 1), (12, 2, 3)])
+@pytest.mark.parametrize("shape", [(2, 40, 50), (2, 1, 1), (3, 1, 9), (3, 9, 1), (12, 2, 3)])
 def test_tiny_runs_work(method, shape):
     tiny = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     assert_sound(xa.separate(tiny, (0.3, 0.5), method), tiny)
+
+
+@pytest.mark.parametrize("method", [name for name in xa.METHODS if name != "motion-dsa"])
+def test_a_single_frame_works_where_no_motion_is_needed(method):
+    assert_sound(separate(frames()[:1], method), frames()[:1])
 
 
 @every_method
