@@ -1,0 +1,159 @@
+"""The steps of the `steady` method for one frame; docs/default-method.md explains them.
+
+Everything is decided on cells of about half a millimetre, in shares of the full scale. Only the
+last step, which measures the vessels, works on the frame's own pixels.
+"""
+
+import math
+
+import numpy as np
+
+from napari_xa_layers.algorithm import ROLES, Acquisition, Layers, OnlineAlgorithm
+from napari_xa_layers.frames import Array, Image
+from napari_xa_layers.kernels import kernel
+from napari_xa_layers.separation.closing import close_with_disc
+from napari_xa_layers.separation.steady.detection import VesselDetector
+from napari_xa_layers.separation.steady.grid import (
+    PATCH,
+    blur,
+    enlarge,
+    fill_in,
+    grow,
+    median,
+    neighbours,
+    shrink,
+    widen,
+)
+from napari_xa_layers.separation.steady.hidden import HiddenCells
+from napari_xa_layers.separation.steady.memory import StaticMemory
+from napari_xa_layers.separation.steady.settings import SteadySettings
+
+_SMALLEST_CELL_MM = 0.45
+#: Sigma of the smoothing, in cells, that keeps noise from lifting the closing.
+_SMOOTHING = 0.7
+#: The least noise assumed, as a share of the frame's standard deviation.
+_NOISE_FLOOR = 0.002
+#: Cells darker than this many times the noise may be vessel, so no first estimate uses them.
+_SUSPECT_DEPTH = 3.0
+#: How far around a vessel nothing is learnt, in cells.
+_BERTH = 2
+#: The most by which the surroundings may correct the closing, as a share of the vessel's depth.
+_LARGEST_LIFT = 0.12
+_WIN = 11.5
+
+
+class Steady(OnlineAlgorithm[SteadySettings]):
+    """Subtracts a background that it learns only where it sees no vessel."""
+
+    def __init__(self, settings: SteadySettings, acquisition: Acquisition) -> None:
+        super().__init__(settings, acquisition)
+        row_mm, column_mm = acquisition.spacing_mm
+        self._factors = (
+            math.ceil(_SMALLEST_CELL_MM / row_mm),
+            math.ceil(_SMALLEST_CELL_MM / column_mm),
+        )
+        self._cell_mm = row_mm * self._factors[0], column_mm * self._factors[1]
+        self._disc_cells = settings.diameter_mm / min(self._cell_mm)
+        #: Sigma, in patches, of the window for local means: a third of the disc.
+        self._window = max(self._disc_cells / _WIN, 1.0)
+        self._memory = StaticMemory(
+            acquisition.frame_shape,
+            self._factors,
+            acquisition.frame_interval_ms,
+            settings.kept_from_start,
+        )
+        self._hidden = HiddenCells(
+            self._memory.cells.shape, acquisition.field_of_view, self._factors
+        )
+        level_count = max(round(math.log2(self._disc_cells)) - 1, 1)
+        self._detector = VesselDetector(level_count, settings.sensitivity)
+
+    def update(self, frame: Image) -> Layers:
+        memory = self._memory
+        cells = shrink(frame, self._factors) / np.float32(self.acquisition.full_scale)
+        visible = ~self._hidden.update(cells)
+        if not visible.all():
+            cells = np.where(visible, cells, fill_in(cells, visible.astype(np.float32)))
+        noise_floor = max(_NOISE_FLOOR * float(cells[::2, ::2].std()), 1e-6)
+        smooth = blur(cells, _SMOOTHING)
+        closed = self._closing(smooth)
+        detail = smooth - closed
+        memory.follow_pan(detail)
+
+        rough = detail - memory.cells
+        rough -= self._to_cells(blur(shrink(rough, PATCH), self._window))
+        noise = max(1.48 * median(np.abs(rough[::4, ::4])), noise_floor)
+        clear = (visible & ~grow(rough < -_SUSPECT_DEPTH * noise, 1)).astype(np.float32)
+        fit = memory.fit(detail, clear, self._window, noise_floor)
+        residual = detail - self._to_cells(fit.gain) * memory.cells - self._to_cells(fit.offset)
+        residual *= visible
+        sureness = self._detector.detect(residual, clear, noise_floor)
+
+        covered = grow(sureness > 0, _BERTH)
+        clear = (visible & ~covered).astype(np.float32)
+        fit = memory.fit(detail, clear, self._window, noise_floor)
+        gain, level = self._to_cells(fit.gain), self._to_cells(fit.level)
+        keep = blur(grow(sureness, 1), 0.6) * visible
+        breathing = closed + self._to_cells(fit.offset)
+        # On a slope, the closing fills a vessel only up to its darker bank.
+        shortfall = fill_in(smooth - gain * memory.cells, clear) - breathing
+        breathing += np.maximum(np.minimum(shortfall, -_LARGEST_LIFT * residual), 0) * keep
+        faint = (1 - keep) * self.settings.faint_share * residual
+        rate = memory.learn(detail - level, covered, visible, noise)
+        return self._layers(frame, breathing, gain, keep, faint, rate, closed + level)
+
+    def _closing(self, cells: Image) -> Image:
+        """Continue the frame outwards first, or a narrow blade would count as a vessel."""
+        margin = min(math.ceil(self._disc_cells / 2), max(cells.shape))
+        padded = np.pad(cells, margin, mode="edge")
+        closed = close_with_disc(padded, self._cell_mm, self.settings.diameter_mm)
+        return closed[margin:-margin, margin:-margin].copy()
+
+    def _to_cells(self, patches: Image) -> Image:
+        return enlarge(patches, self._memory.cells.shape, PATCH)
+
+    def _layers(self, frame: Image, *maps: Image) -> Layers:
+        rows, columns = frame.shape
+        layers = Layers(*(np.empty_like(frame) for _ in ROLES))
+        _measure_and_learn(
+            frame,
+            np.float32(self.acquisition.full_scale),
+            tuple(widen(cells, columns, self._factors[1]) for cells in maps),
+            neighbours(rows, self._factors[0]),
+            self._memory.pixels,
+            (layers.breathing, layers.static, layers.vessel),
+        )
+        return layers
+
+
+@kernel
+def _measure_and_learn(
+    frame: Image,
+    full_scale: np.float32,
+    maps: tuple[Image, ...],
+    map_rows: tuple[Array, Array, Array],
+    pattern: Image,
+    layers: tuple[Image, Image, Image],
+) -> None:
+    """Write the layers and update the pattern, enlarging the widened maps a row at a time."""
+    columns = frame.shape[1]
+    line = np.empty((len(maps), columns), np.float32)
+    broad, gain, keep, faint, rate, level = line[0], line[1], line[2], line[3], line[4], line[5]
+    for row in range(len(frame)):
+        share = map_rows[2][row]
+        for index in range(len(maps)):
+            upper, lower = maps[index][map_rows[0][row]], maps[index][map_rows[1][row]]
+            target = line[index]
+            for x in range(columns):
+                target[x] = upper[x] + share * (lower[x] - upper[x])
+        values, known = frame[row], pattern[row]
+        breathing, static, vessel = layers[0][row], layers[1][row], layers[2][row]
+        for x in range(columns):
+            breathing[x] = full_scale * broad[x]
+        for x in range(columns):
+            residual = values[x] - breathing[x] - gain[x] * known[x]
+            vessel[x] = keep[x] * residual + full_scale * faint[x]
+        for x in range(columns):
+            static[x] = values[x] - breathing[x] - vessel[x]
+        for x in range(columns):
+            known[x] += rate[x] * (values[x] - full_scale * level[x] - known[x])
