@@ -8,6 +8,9 @@ from pathlib import Path
 
 from napari_xa_layers.errors import InputError
 
+#: Maps the neutral run IDs in an output folder to their paths.
+KEY_FILE_NAME = "key-private.csv"
+
 
 def refuse_existing(paths: Iterable[Path]) -> None:
     """Raise `InputError` if a file is in the way."""

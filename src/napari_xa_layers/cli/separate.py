@@ -11,14 +11,13 @@ from napari_xa_layers.algorithm import Layers, Progress
 from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
 from napari_xa_layers.errors import InputError, explain
-from napari_xa_layers.files import refuse_existing
+from napari_xa_layers.files import KEY_FILE_NAME, refuse_existing
 from napari_xa_layers.io import OUTPUT_FORMATS, find_runs, read_run, write_layers
 from napari_xa_layers.measurement import write_csv
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.run import Run
 from napari_xa_layers.separator import Separator
 
-KEY_FILE_NAME = "key-private.csv"
 _FORMAT_HELP = " ".join(f"{name}: {kind.description}" for name, kind in OUTPUT_FORMATS.items())
 
 
@@ -74,7 +73,10 @@ def separate(
                 entry["note"] = ""
             except InputError as error:
                 entry["note"] = explain(error)
-                print(f"Run {number} of {len(paths)} was left out: {error}", file=sys.stderr)
+                from napari_xa_layers.study.privacy import without_names
+
+                cause = without_names(explain(error), path)
+                print(f"Run {number} of {len(paths)} was left out: {cause}", file=sys.stderr)
     finally:
         write_csv(output / KEY_FILE_NAME, key, overwrite=overwrite)
     print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")

@@ -85,7 +85,12 @@ class Dock(QWidget):
         return self.tasks.start(work, done, self.complain, key=key, on_end=on_end)
 
     def run_shown_task(
-        self, caption: str, work: Callable[[Progress], Any], on_done: Callable[[Any], object]
+        self,
+        caption: str,
+        work: Callable[[Progress], Any],
+        on_done: Callable[[Any], object],
+        *,
+        on_end: Callable[[], object] | None = None,
     ) -> Task:
         """`run_task` for long work: a progress bar with a Cancel button shows while it lasts."""
         bar, timer = QProgressBar(), QTimer(self)
@@ -98,6 +103,8 @@ class Dock(QWidget):
             timer.stop()
             timer.deleteLater()
             line.deleteLater()
+            if on_end:
+                on_end()
 
         task = self.run_task(work, on_done, on_end=remove_line)
         timer.timeout.connect(lambda: bar.setValue(int(100 * task.share_done)))

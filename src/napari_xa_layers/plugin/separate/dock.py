@@ -10,7 +10,7 @@ from napari_xa_layers.low_contrast import simulate_low_contrast
 from napari_xa_layers.plugin.controls import button, folded, row, text_label
 from napari_xa_layers.plugin.dock import Dock
 from napari_xa_layers.plugin.export_dialog import ExportDialog
-from napari_xa_layers.plugin.layers import run_layer_data
+from napari_xa_layers.plugin.layers import LayerData, run_layer_data
 from napari_xa_layers.plugin.results import Job
 from napari_xa_layers.plugin.run_chooser import RunChooser
 from napari_xa_layers.plugin.separate.ecg_strip import EcgStrip
@@ -145,11 +145,24 @@ class SeparateDock(Dock):
         self._show_progress()
 
     def _simulate(self) -> None:
-        run, alpha = self.session.require_current().run, round(self.alpha.value, 2)
+        current, alpha = self.session.require_current(), round(self.alpha.value, 2)
+        run, work = current.run, current.annotations
+
+        def show(layer_data: LayerData) -> None:
+            self.opener.add(layer_data)
+            self.session.when_open(take_over_traces)
+
+        def take_over_traces() -> None:
+            if (simulated := self.session.current) and not simulated.annotations.frames:
+                kept = {
+                    name: getattr(work, name) for name in ("frames", "left_out", "region_settings")
+                }
+                simulated.edit(simulated.annotations.but(**kept))
+
         self.run_shown_task(
             "Simulating less contrast agent…",
             lambda progress: run_layer_data(simulate_low_contrast(run, alpha, progress)),
-            self.opener.add,
+            show,
         )
 
     def _show_run(self) -> None:
