@@ -3,12 +3,12 @@
 from napari_xa_layers import motion
 from napari_xa_layers.algorithm import Method
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.separation import comparison, online_rpca
+from napari_xa_layers.separation import comparison, online_rpca, steady
 
-_FAMILIES = (online_rpca.METHODS, comparison.METHODS, motion.METHODS)
+_FAMILIES = (steady.METHODS, online_rpca.METHODS, comparison.METHODS, motion.METHODS)
 
 METHODS: dict[str, Method] = {method.name: method for family in _FAMILIES for method in family}
-DEFAULT_METHOD = "sw-cf"
+DEFAULT_METHOD = "steady"
 
 
 def find_method(method: str | Method) -> Method:
