@@ -1,0 +1,60 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+import napari_xa_layers as xa
+from napari_xa_layers.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+    assert len(names) > 2
+
+
+def test_command_examples_are_understood():
+    text = "\n".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
+    commands = re.findall(r"^xa-layers (.*)", text, re.M)
+    assert len(commands) > 5
+    for command in commands:
+        function, *_ = app.parse_args(shlex.split(command, comments=True), exit_on_error=False)
+        assert callable(function)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {xa.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+
+
+def test_the_packaged_manifest_is_valid():
+    from npe2 import PluginManifest
+
+    manifest = PluginManifest.from_file(Path(str(files(xa) / "napari.yaml")))
+    manifest.validate_imports()
+    assert len(manifest.contributions.widgets) == 4
