@@ -5,7 +5,8 @@ sharp marks that have no noise in a noisy run. By place: any mark on the border.
 percent of the run's range.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -35,22 +36,32 @@ def find_lettering(levels: Array, typical: Array, border: Mask) -> Mask:
     clear_border = local_min(border, _RINGING_PX)
     # The first and last frame show the whole width of a counter, and a title that goes away.
     views = [typical, levels[0], levels[-1]] if len(levels) > 1 else [typical]
-    for view in views:
-        noise = _noise(view)
-        for sign in (1, -1):
-            strokes = _Strokes(sign * view, noise, side_px)
-            boxes = [*strokes.words(), *strokes.marks_on(clear_border)]
-            if view is typical and len(levels) >= 4:
-                boxes += strokes.still_marks(levels)
-            for box in boxes:
-                height = box[0].stop - box[0].start
-                text[_grown(box, 1 + min(height, 24) // 5, 1 + min(height, 24) // 3)] = True
+    for view, sign in product(views, (1, -1)):
+        strokes = _Strokes(sign * view, side_px)
+        _cover(text, [*strokes.words(_LEAST_LIKENESS), *strokes.marks_on(clear_border)])
+        if view is typical:
+            # Spines and sternal wires stand upright too, so upright text must be more convincing.
+            _cover(text.T, _Strokes(sign * view.T, side_px).words(2 * _LEAST_LIKENESS))
+        if view is typical and len(levels) >= 4:
+            _cover(text, strokes.still_marks(np.ptp(levels, axis=0) == 0))
     return text
 
 
+def _cover(text: Mask, boxes: Iterable[Box]) -> None:
+    """Mark the boxes, with room for accents, descenders and soft edges."""
+    for box in boxes:
+        height = min(_size(box)[0], 24)
+        text[_grown(box, 1 + height // 5, 1 + height // 3)] = True
+
+
 def _noise(image: Array) -> float:
-    """The standard deviation of fine noise, in the noisier half of the image."""
-    return float(np.quantile(np.abs(np.diff(image[::4], axis=1)), 0.75)) / 1.63
+    """The standard deviation of fine noise, where the image is not flat or clipped."""
+    steps = np.abs(np.diff(image[::4], axis=1))
+    stretches = steps[:, : steps.shape[1] // 24 * 24].reshape(-1, 24)
+    usual = np.sort(stretches, axis=1)[:, 9]  # below the median: lettering has many steps too
+    is_noisy = usual > 0
+    within = np.median(usual[is_noisy]) / 0.74 if is_noisy.mean() > 0.03 else 0
+    return float(max(np.quantile(steps, 0.75) / 1.63, within))
 
 
 def _grown(box: Box, rows: int, columns: int) -> Box:
@@ -75,8 +86,8 @@ def _parts(mask: Mask) -> Iterator[tuple[Box, Mask]]:
 class _Strokes:
     """The thin structures that are brighter than their surroundings."""
 
-    def __init__(self, image: Array, noise: float, side_px: int) -> None:
-        self.image, self.noise = image, noise
+    def __init__(self, image: Array, side_px: int) -> None:
+        self.image, self.noise = image, _noise(image)
         self.tallest_px = round(_TALLEST_LETTER * side_px)
         reach = round(_WIDEST_STROKE * side_px / 2)
         self.contrast = image - local_max(local_min(image, reach), reach)
@@ -85,14 +96,14 @@ class _Strokes:
     def ink(self, least_contrast: float) -> Mask:
         return np.asarray(self.is_core & (self.contrast > max(least_contrast, 6 * self.noise)))
 
-    def words(self) -> Iterator[Box]:
+    def words(self, least_likeness: float) -> Iterator[Box]:
         is_taken = np.zeros(self.image.shape, bool)
         for contrast in sorted({max(least, 6 * self.noise) for least in _CONTRASTS}, reverse=True):
             ink = self.ink(contrast) & ~is_taken
             boxes = [box for box, _ in _parts(ink)]
             letters = [b for b in boxes if _SMALLEST_LETTER_PX <= _size(b)[0] <= self.tallest_px]
             for box in map(_around, _rows(letters)):
-                if self._likeness(box, ink[box]) >= _LEAST_LIKENESS:
+                if self._likeness(box, ink[box]) >= least_likeness:
                     line = self._with_line_ends(box, ink)
                     is_taken[line] = True
                     yield line
@@ -104,13 +115,16 @@ class _Strokes:
                 if pixels.sum() >= 4 and 2 <= min(_size(box)) <= self.tallest_px:
                     yield box
 
-    def still_marks(self, levels: Array) -> Iterator[Box]:
-        change = np.ptp(levels, axis=0)
-        for box, pixels in _parts(self.ink(_CONTRASTS[0]) & (change == 0)):
+    def still_marks(self, is_still: Mask) -> Iterator[Box]:
+        ink = self.ink(_CONTRASTS[0])
+        # The tip of a border or of saturated lung is thin and still too, but belongs to more.
+        is_other = is_still & ~ink
+        is_still_area = local_max(local_min(is_other, 1), 4)
+        for box, pixels in _parts(ink & is_still):
             if pixels.sum() >= 6 and max(_size(box)) <= self.tallest_px:
-                around = change[_grown(box, 6, 6)]
-                ring = np.concatenate([around[0], around[-1], around[:, 0], around[:, -1]])
-                if (ring > 0).mean() > 0.6 and self._sharpness(box, pixels) > 0.6:
+                around = _grown(box, 4, 4)
+                is_alone = is_other[around].mean() < 0.1 and not is_still_area[box].any()
+                if is_alone and self._sharpness(box, pixels) > 0.6:
                     yield box
 
     def _likeness(self, box: Box, ink: Mask) -> float:
@@ -129,6 +143,12 @@ class _Strokes:
         image, contrast = self.image[box], np.quantile(self.contrast[box][ink], 0.9)
         apartness = (np.median(image[ink]) - np.median(image[~ink])) / contrast
         if (bars >= 2).sum() < 0.08 * ink.any(axis=0).sum() or not 0 < apartness < 1.15:
+            return 0
+        # Specks of noise lie far closer together than letters do.
+        if (
+            crossings > 3.2 * width / height
+            or ndimage.label(ink, _TOUCHING)[1] > 4 * width / height + 4
+        ):
             return 0
         cells = np.arange(0, width - height // 3, max(4, height // 2))  # about a letter each
         peaks = np.maximum.reduceat(np.where(ink, image, -np.inf).max(axis=0), cells)

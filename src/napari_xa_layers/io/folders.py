@@ -118,8 +118,11 @@ def _runs_among(folder: Path, files: Sequence[Path], *, only_dicom: bool) -> lis
 
 def _candidates(files: Sequence[Path], *, only_dicom: bool) -> list[FoundRun]:
     found, dicom_files, image_files = [], [], []
+    recognised = set(filter(_is_dicom, files))
+    # An empty IM0007 among IM0001, IM0002, … is a damaged frame, not a stray.
+    dicom_names = {sequences.name_pattern(path.name) for path in recognised}
     for path in files:
-        if _is_dicom(path):
+        if path in recognised or sequences.name_pattern(path.name) in dicom_names:
             dicom_files.append(path)
         elif only_dicom:
             continue
@@ -172,7 +175,7 @@ def _stack(path: Path) -> FoundRun | None:
 def _read_numbered(numbered: sequences.Numbered) -> Run:
     paths = sequences.without_copies(numbered.values())
     varying = [column for column in zip(*numbered, strict=True) if len(set(column)) > 1]
-    notes = sequences.gap_notes(varying[0], paths) if len(varying) == 1 else ()
+    notes = sequences.gap_notes(varying[0]) if len(varying) == 1 else ()
     if copies := sum(map(len, numbered.values())) - len(paths):
         notes += (f"Identical copies of frames were skipped: {copies}.",)
     return _read_images(paths, notes)

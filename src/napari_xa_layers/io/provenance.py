@@ -35,7 +35,7 @@ class Provenance(BaseModel, frozen=True, allow_inf_nan=False):
     @classmethod
     def parse(cls, comment: object) -> Self | None:
         """Read a file's comment; None if it is not ours."""
-        if not isinstance(comment, str):
+        if not isinstance(comment, str | bytes):
             return None
         try:
             return cls.model_validate_json(comment)

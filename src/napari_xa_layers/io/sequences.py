@@ -37,14 +37,14 @@ def names_masks(folder_name: str) -> bool:
 
 def find_sequences(paths: Sequence[Path]) -> list[Numbered]:
     """Group the files whose names differ only in their numbers."""
-    originals = {_pattern(path.stem) for path in paths if not _COPY_MARK.search(path.stem)}
+    originals = {name_pattern(path.stem) for path in paths if not _COPY_MARK.search(path.stem)}
     by_pattern: dict[str, Numbered] = defaultdict(dict)
     for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
         stem = _COPY_MARK.sub("", path.stem)
-        if not (_NUMBER.search(stem) and _pattern(stem) in originals):
+        if not (_NUMBER.search(stem) and name_pattern(stem) in originals):
             stem = path.stem  # in "frame (1)", "frame (2)" the mark is the frame's number
         numbers = tuple(map(int, _NUMBER.findall(stem)))
-        by_pattern[_pattern(stem)].setdefault(numbers, []).append(path)
+        by_pattern[name_pattern(stem)].setdefault(numbers, []).append(path)
     groups = {pattern: group for pattern, group in by_pattern.items() if len(group) > 1}
     unmasked = [group for pattern, group in groups.items() if not _MASK_WORDS.search(pattern)]
     found = [part for group in unmasked or groups.values() for part in _split_runs(group)]
@@ -52,7 +52,7 @@ def find_sequences(paths: Sequence[Path]) -> list[Numbered]:
     return [group for group in found if len(group) >= min(_STRAY_COUNT, longest / 2)]
 
 
-def _pattern(stem: str) -> str:
+def name_pattern(stem: str) -> str:
     return _NUMBER.sub("#", stem.casefold())
 
 
@@ -84,7 +84,7 @@ def without_copies(claims: Iterable[Sequence[Path]]) -> list[Path]:
     return kept
 
 
-def gap_notes(numbers: Sequence[int], paths: Sequence[Path]) -> tuple[str, ...]:
+def gap_notes(numbers: Sequence[int]) -> tuple[str, ...]:
     """Say where numbering that otherwise rises in equal steps jumps."""
     steps = [later - earlier for earlier, later in pairwise(numbers)]
     usual = min(steps, default=0)
@@ -95,6 +95,6 @@ def gap_notes(numbers: Sequence[int], paths: Sequence[Path]) -> tuple[str, ...]:
     if not missing:
         return ()
     return (
-        f"The numbering lacks {missing} of its frames, first after {paths[jumps[0]].name}; "
+        f"The numbering lacks {missing} of its frames, first after number {numbers[jumps[0]]}; "
         "the frames that are there count from 0 without gaps.",
     )

@@ -35,7 +35,7 @@ def recognises(head: bytes) -> bool:
 
 def holds_stack(path: Path) -> bool:
     """Whether a file is a run of its own, rather than one frame of a folder."""
-    with SourceFile(path).open() as file, tifffile.TiffFile(file) as tiff:
+    with SourceFile(path).open() as file, _parsed(file) as tiff:
         page = tiff.pages.first
         is_ours = _provenance(tiff) is not None
         return (
@@ -44,24 +44,24 @@ def holds_stack(path: Path) -> bool:
 
 
 def read_provenance(path: Path) -> Provenance | None:
-    with SourceFile(path).open() as file, tifffile.TiffFile(file) as tiff:
+    with SourceFile(path).open() as file, _parsed(file) as tiff:
         return _provenance(tiff)
 
 
 def page_layout(file: BinaryIO) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """The size and type of a single-page file, which must be whole."""
-    with tifffile.TiffFile(file) as tiff:
+    with _parsed(file) as tiff:
         return _checked_layout(tiff.pages.first, tiff.filehandle.size)
 
 
 def decode_single_page(file: BinaryIO) -> Array:
-    with tifffile.TiffFile(file) as tiff:
+    with _parsed(file) as tiff:
         return _grey_levels(tiff.pages.first)
 
 
 def read(path: Path) -> Run:
     source = SourceFile(path, "The TIFF file")
-    with source.open() as file, tifffile.TiffFile(file) as tiff:
+    with source.open() as file, _parsed(file) as tiff:
         shape, dtype = _checked_layout(tiff.pages.first, source.size)
         count, read_frame = _index_frames(source, tiff)
         provenance = _provenance(tiff)
@@ -80,6 +80,10 @@ def read(path: Path) -> Run:
         full_scale=full_scale,
         files=(source.path,),
     )
+
+
+def _parsed(file: BinaryIO) -> Any:
+    return tifffile.TiffFile(file, name="run")  # its log would quote the real name
 
 
 def _provenance(tiff: Any) -> Provenance | None:
@@ -141,7 +145,7 @@ def _index_frames(source: SourceFile, tiff: Any) -> tuple[int, Callable[[int], A
     offsets, depth = [page.offset for page in pages], _depth(first) if len(pages) == 1 else 1
 
     def read_page(index: int) -> Array:
-        with source.open() as file, tifffile.TiffFile(file) as reopened:
+        with source.open() as file, _parsed(file) as reopened:
             reopened.filehandle.seek(offsets[index // depth])  # no walk along the pages before it
             page = tifffile.TiffPage(reopened, index=index // depth)
             return page.asarray(maxworkers=1)[index] if depth > 1 else _grey_levels(page)

@@ -54,7 +54,7 @@ def find_r_waves(samples: Signal, rate_per_s: float) -> NDArray[np.intp]:
     slope = gaussian_filter1d(samples, width / 10, order=1)
     steepness = np.sqrt(np.abs(uniform_filter1d(slope**2, width)))
     # Noise and a flat line have no burst that stands this far out.
-    height = max(0.5 * np.quantile(steepness, 0.99), 3 * np.median(steepness), 1e-9)
+    height = max(0.35 * np.quantile(steepness, 0.99), 3 * np.median(steepness), 1e-9)
     bursts, _ = find_peaks(steepness, height, distance=max(1, width * _SHORTEST_BEAT_MS / _QRS_MS))
     peaks = []
     for burst in bursts:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from pydicom.datadict import dictionary_has_tag, dictionary_VR
@@ -131,8 +132,14 @@ def read_header(source: SourceFile) -> Header:
         return tag == PIXEL_DATA
 
     with source.open() as file:
-        dataset: Any = read_partial(file, stop_when=is_pixel_data, force=True)
-        is_deflated = dataset.buffer is not None
+
+        def read(length: int = -1) -> bytes:
+            return file.read(min(length, source.size))  # a damaged length allocates nothing
+
+        # pydicom's warnings would quote the file's path.
+        unnamed: Any = SimpleNamespace(read=read, seek=file.seek, tell=file.tell)
+        dataset: Any = read_partial(unnamed, stop_when=is_pixel_data, force=True)
+        is_deflated = dataset.buffer is not unnamed
         position = (dataset.buffer if is_deflated else file).tell()
     vr, length = pixel_elements[-1] if pixel_elements else (None, 0)
     return Header(

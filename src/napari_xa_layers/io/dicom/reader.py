@@ -37,12 +37,17 @@ def read_provenance(path: Path) -> Provenance | None:
 
 
 def provenance_of(tags: Tags) -> Provenance | None:
-    return Provenance.parse(tags.value("ImageComments"))
+    return Provenance.parse(str(tags.value("ImageComments")).encode("latin-1", "replace"))
+
+
+def class_names(tags: Tags) -> str:
+    """What the standard calls this kind of object; empty if the header does not tell."""
+    uids = [UID(tags.text(name), IGNORE) for name in ("SOPClassUID", "MediaStorageSOPClassUID")]
+    return " ".join(uid.name for uid in uids if uid.type == "SOP Class")
 
 
 def declares_image(tags: Tags) -> bool:
-    sop_class = tags.text("SOPClassUID") or tags.text("MediaStorageSOPClassUID")
-    return "Image Storage" in UID(sop_class, IGNORE).name or bool(tags.number("Rows"))
+    return "Image Storage" in class_names(tags) or bool(tags.number("Rows"))
 
 
 def open_image(header: Header) -> tuple[Layout, LazyFrames]:
@@ -62,11 +67,7 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
     calibration = restore_plane(geometry.read_calibration(first), provenance)
     row_mm, column_mm = calibration.spacing_mm if calibration else (1, 1)
     times_ms = read_times(header.tags, frame_tags, len(frames))
-    # After MONOCHROME1 is turned over, or with a negative sign, the stated relation may not hold.
-    intensity = _INTENSITIES.get(first.text("PixelIntensityRelationship"), "unknown")
-    is_turned = (layout.photometric == "MONOCHROME1") != (
-        first.number("PixelIntensityRelationshipSign") == -1
-    )
+    is_our_unshifted = provenance and not provenance.offset
     return Run(
         frames,
         calibration=calibration,

@@ -52,7 +52,7 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
             continue
         tags = header.tags
         is_image = header.pixel_offset is not None or reader.declares_image(tags)
-        if not is_image and not tags.text("MediaStorageSOPClassUID") + tags.text("SOPClassUID"):
+        if not is_image and not reader.class_names(tags) and not tags.text("Modality"):
             damaged.append(path)
         if not is_image or tags.text("Modality") in _OTHER_MODALITIES:
             continue
@@ -88,7 +88,7 @@ def _in_order(headers: list[Header]) -> tuple[list[Header], tuple[str, ...]]:
             for key, path in sorted(zip(keys, by_path, strict=True), key=_shortest_name_first):
                 claims[key].append(path)
             paths = sequences.without_copies(claims.values())
-            notes = sequences.gap_notes(list(map(int, claims)), paths) if keys is numbers else ()
+            notes = sequences.gap_notes(list(map(int, claims))) if keys is numbers else ()
             return [by_path[path] for path in paths], notes
     return headers, ("The files have no instance numbers, so they are in order of their names.",)
 

@@ -1,0 +1,175 @@
+from functools import cache
+
+import imagecodecs
+import numpy as np
+import pytest
+from built_files import burn_in
+from scipy import ndimage
+
+from napari_xa_layers import Run, find_runs, make_phantom, read_run, separate
+from napari_xa_layers.inspection.neighbourhoods import local_max, local_min
+from napari_xa_layers.inspection.overlays import find_overlays
+from napari_xa_layers.io import blank_text
+
+NAME = "DOE^JANE 1961"
+ROWS, COLUMNS = np.indices((256, 256))
+OUTSIDE = {
+    "circle": np.hypot(ROWS - 130, COLUMNS - 125) > 110,
+    "corners": np.abs(ROWS - 127.5) + np.abs(COLUMNS - 127.5) > 220,
+    "bars": np.abs(COLUMNS - 127.5) > 100,
+    "one side": ROWS > 235,
+}
+
+
+@cache
+def phantom(**settings):
+    settings = {"size_px": 256, "frame_count": 7, "frames_per_s": 3} | settings
+    return make_phantom(**settings).run.frames
+
+
+def as_jpeg(frames, quality=75):
+    return np.stack([imagecodecs.jpeg_decode(imagecodecs.jpeg_encode(f, quality)) for f in frames])
+
+
+STORAGES = {
+    "lossless": lambda frames: frames,
+    "jpeg": as_jpeg,
+    "single frame": lambda frames: frames[4:5],
+    "12 bits": lambda frames: frames * np.uint16(16),
+    "unit floats": lambda frames: frames / np.float32(255),
+    "blank first frame": lambda frames: np.concatenate([0 * frames[:1], frames]),
+}
+
+
+def assert_hugs(found, truth, slack_px):
+    assert found[truth].all()
+    assert not found[~local_max(truth, slack_px)].any()
+
+
+def assert_nothing(frames):
+    overlays = find_overlays(frames)
+    assert (overlays.border.sum(), overlays.text.sum()) == (0, 0)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("shape", OUTSIDE)
+def test_black_borders(storage, shape):
+    overlays = find_overlays(STORAGES[storage](np.where(OUTSIDE[shape], np.uint8(2), phantom())))
+    assert overlays.border[OUTSIDE[shape]].mean() > 0.99
+    assert not overlays.border[~local_max(OUTSIDE[shape], 3)].any()
+    assert not overlays.text.any()
+
+
+@pytest.mark.parametrize("level", [16, 255])
+def test_borders_of_other_levels(level):
+    frames = np.where(OUTSIDE["circle"], np.uint8(level), phantom())
+    assert_hugs(find_overlays(frames).border, OUTSIDE["circle"], 2)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize(("level", "size_px"), [(255, 10), (255, 26), (0, 14)])
+def test_text_over_anatomy(storage, level, size_px):
+    frames, letters = burn_in(phantom(), NAME, (70, 30), level, size_px)
+    overlays = find_overlays(STORAGES[storage](frames))
+    assert_hugs(overlays.text, letters, size_px + 6)
+    assert not overlays.border.any()
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_text_across_the_rim_and_a_lone_letter_on_the_border(storage):
+    frames, name = burn_in(np.where(OUTSIDE["circle"], np.uint8(0), phantom()), NAME, (25, 4))
+    frames, letter = burn_in(frames, "R", (232, 6), level=150)
+    overlays = find_overlays(STORAGES[storage](frames))
+    assert_hugs(overlays.text, name | letter, 22)
+    assert (overlays.border | overlays.text)[OUTSIDE["circle"]].mean() > 0.99
+    assert not (overlays.border & overlays.text).any()
+
+
+@pytest.mark.parametrize("counter", ["Frame {}", "{}/14"])
+def test_a_changing_counter(counter):
+    frames, letters = burn_in(np.tile(phantom(), (2, 1, 1)), counter, (220, 150))
+    assert_hugs(find_overlays(as_jpeg(frames)).text, letters, 20)
+
+
+def test_text_in_a_noise_free_run():
+    frames, letters = burn_in(phantom(photons=None), NAME)
+    assert_hugs(find_overlays(frames).text, letters, 20)
+
+
+def test_upright_text():
+    frames, letters = burn_in(phantom(), NAME)
+    assert_hugs(find_overlays(frames.transpose(0, 2, 1)).text, letters.T, 20)
+
+
+def test_a_lone_letter_is_found_by_its_stillness():
+    frames, letter = burn_in(phantom(), "R", (200, 40), size_px=24)
+    assert_hugs(find_overlays(frames).text, letter, 10)
+
+
+def with_patch(where, level):
+    return np.where(where, np.uint8(level), phantom())
+
+
+def noisy(picture):
+    return (picture + np.random.default_rng(0).normal(0, 3, (6, 256, 256))).astype(np.float32)
+
+
+LOOKALIKES = {
+    "phantom": phantom,
+    "small": lambda: phantom(size_px=64),
+    "noise-free": lambda: phantom(photons=None),
+    "still": lambda: phantom(photons=None, heartbeat=0, breathing_mm=0, injection_at_s=-5),
+    "repeated": lambda: phantom()[[5] * 6],
+    "saturated lung": lambda: np.clip(phantom() * 1.7, 0, 255).astype(np.uint8),
+    "saturated corner": lambda: with_patch((ROWS < 60) & (COLUMNS < 60), 255),
+    "saturated side": lambda: with_patch(COLUMNS < 40, 255),
+    "black diaphragm": lambda: with_patch(np.hypot(ROWS - 300, COLUMNS - 100) < 110, 0),
+    "still black vessel": lambda: with_patch(np.abs(ROWS - 128 - 30 * np.sin(COLUMNS / 20)) < 3, 0),
+    "catheter markers": lambda: with_patch((np.abs(ROWS - 99) < 4) & (COLUMNS % 12 < 4), 0)[4:5],
+    "stripes": lambda: noisy(np.where(COLUMNS % 16 < 4, 60, 200)),
+    "vessel on flat grey": lambda: np.where(np.abs(ROWS - COLUMNS - 9) < 3, 60, 200)[None],
+    "bright vessel on black": lambda: np.where(np.abs(ROWS - COLUMNS - 9) < 3, 200, 0)[None],
+    "ramp": lambda: (ROWS + COLUMNS)[None],
+    "noise": lambda: np.random.default_rng(0).integers(256, size=(3, 256, 256)),
+    "specks": lambda: (np.random.default_rng(0).random((1, 256, 256)) < 0.02) * 255,
+    "blank": lambda: np.zeros((3, 64, 64)),
+    "not a number": lambda: np.full((3, 64, 64), np.nan),
+}
+
+
+@pytest.mark.parametrize("kind", LOOKALIKES)
+def test_anatomy_is_no_overlay(kind):
+    assert_nothing(LOOKALIKES[kind]())
+
+
+def test_real_runs_have_no_overlays(real_data):
+    for path in find_runs(real_data / "runs"):
+        assert_nothing(read_run(path).frames)
+
+
+@pytest.mark.parametrize("pattern", ["cine_coronary*", "cine_catheter*", "*xa1_jpeg_extended*"])
+def test_real_borders(real_data, pattern):
+    run = read_run(next((real_data / "dicom/real").glob(pattern)))
+    brightest = np.max(run.frames[::8], axis=0)
+    assert not run.overlays.text.any()
+    assert run.overlays.border[local_max(brightest, 4) <= 2].mean() > 0.995
+    assert not run.overlays.border[local_min(brightest, 2) > 20].any()
+
+
+@pytest.mark.parametrize("method", ["default", "mc-ms"])
+def test_no_layer_tells_what_the_text_said(method):
+    """Two names leave the same layers, although the table pans under them."""
+    clean = phantom(pan_mm_per_s=(8.0, 0.0), frame_count=10, frames_per_s=5)
+    blanked = []
+    for name in ("DOE JANE", "DOE JEAN"):
+        run = Run(burn_in(clean, name, (60, 30), size_px=12)[0])
+        layers = separate(run, method=method)
+        stacks = (layers.breathing, layers.static, layers.vessel)
+        blanked.append([blank_text(stack, run)[:, 20:120, 60:95] for stack in stacks])
+    assert np.quantile(np.abs(np.subtract(*blanked)), 0.999) < 12
+
+
+def test_neighbourhoods_agree_with_scipy():
+    image = np.random.default_rng(0).random((20, 31))
+    assert np.array_equal(local_max(image, 3, 5), ndimage.maximum_filter(image, (7, 11)))
+    assert np.array_equal(local_min(image, 12), ndimage.minimum_filter(image, 25))
