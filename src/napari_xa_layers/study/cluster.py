@@ -1,7 +1,6 @@
 """Jobs on dask.distributed: a quiet local cluster, or the user's own scheduler."""
 
 import logging
-import os
 import secrets
 import signal
 import threading
@@ -19,8 +18,7 @@ from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
 
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.kernels import THREADS_VARIABLE
-from napari_xa_layers.study.workers import Watcher, Workers, restored_environment
+from napari_xa_layers.study.workers import Watcher, Workers, restored_environment, run_job
 from napari_xa_layers.version import __version__
 
 LOOPBACK = "127.0.0.1"
@@ -67,7 +65,7 @@ class Cluster:
         deadline = time.monotonic() + WORKER_WAIT_S
         while not (slots := self.slots):
             if time.monotonic() > deadline:
-                raise InputError(f"No worker came for {WORKER_WAIT_S} s; start one and {_RESUME}.")
+                raise InputError(f"The cluster had no worker for {WORKER_WAIT_S} s; {_RESUME}.")
             time.sleep(0.2)
         return slots
 
@@ -96,10 +94,8 @@ def _lost_connection() -> Iterator[None]:
 def _on_worker(call: Callable[[], Any], version: str) -> Any:
     if version != __version__:
         raise ImportError("The worker has another version.")
-    # Each job has one core: the workers share the others.
-    os.environ[THREADS_VARIABLE] = "1"
     threadpool_limits(1)
-    return call()
+    return run_job(call)
 
 
 @contextmanager
@@ -154,6 +150,7 @@ def _local_cluster(count: int, dashboard: bool) -> Iterator[Any]:
     with (
         restored_environment(),
         dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         SpecCluster(dict.fromkeys(range(count), worker), scheduler) as cluster,
     ):
         try:

@@ -1,14 +1,12 @@
 """The annotated runs in a folder, grouped by patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.io import find_runs
 from napari_xa_layers.study.cohort_table import CohortTable, RunFacts, read_cohort_table
 from napari_xa_layers.study.member import LeftOut, Member, Overrides, inspect_run
 from napari_xa_layers.study.workers import Job, Pool
@@ -85,15 +83,6 @@ class Cohort:
             which = "" if count == len(left_out) else f" for {count} of {len(left_out)}"
             raise InputError(f"No run in the folder can be studied{which}: {reason}")
         return replace(self, members=members, left_out=left_out)
-
-
-def list_runs(root: Path, not_in: Sequence[Path] = ()) -> list[Path]:
-    """Return a folder's runs, less those in the given subfolders."""
-    others = [path.resolve() for path in not_in if root.resolve() in path.resolve().parents]
-    paths = [p for p in find_runs(root) if not any(map(p.resolve().is_relative_to, others))]
-    if not paths:
-        raise InputError("The folder holds no runs.")
-    return paths
 
 
 def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool: Pool) -> Cohort:

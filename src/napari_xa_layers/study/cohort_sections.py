@@ -66,7 +66,9 @@ def cohort_cautions(cohort: Cohort) -> list[str]:
             "count like the others."
         )
     if lines := cohort.unused_table_lines:
-        listed = ", ".join(map(str, lines[:10])) + (", …" if len(lines) > 10 else "")
+        listed = ", ".join(map(str, lines[:10])) + (
+            f" and {len(lines) - 10} more" if lines[10:] else ""
+        )
         cautions.append(f"These lines of the cohort table name no run in the folder: {listed}.")
     return cautions
 

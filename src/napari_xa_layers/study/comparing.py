@@ -6,13 +6,13 @@ from itertools import combinations
 from pathlib import Path
 
 from napari_xa_layers.errors import InputError
+from napari_xa_layers.io.names import shareable_reason
 from napari_xa_layers.methods import METHODS
 from napari_xa_layers.study import cohort_sections, outputs, sections
 from napari_xa_layers.study.cohort import Cohort
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.outputs import StudyResult
 from napari_xa_layers.study.own_layers import OwnLayers, find_own_layers, identify
-from napari_xa_layers.study.privacy import shareable_reason
 from napari_xa_layers.study.report import Report
 from napari_xa_layers.study.score import Score
 from napari_xa_layers.study.session import Session, StudyOptions, open_session

@@ -16,8 +16,8 @@ from napari_xa_layers.annotation.store import load_saved_work
 from napari_xa_layers.calibration import Calibration
 from napari_xa_layers.errors import InputError, explain
 from napari_xa_layers.io import read_run
+from napari_xa_layers.io.names import shareable_reason, without_names
 from napari_xa_layers.run import Run
-from napari_xa_layers.study.privacy import shareable_reason, without_names
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_xa_layers.files import atomic_files
+from napari_xa_layers.files import KEY_FILE_NAME, atomic_files
 from napari_xa_layers.measurement import write_csv
 from napari_xa_layers.study.cohort import Cohort
 from napari_xa_layers.study.member import Member
@@ -16,7 +16,6 @@ from napari_xa_layers.study.statistics import PairedTest, Scores, Spread, define
 from napari_xa_layers.study.trials import Trial, describe_parameters
 from napari_xa_layers.version import __version__
 
-KEY_FILE_NAME = "key-private.csv"
 REPORT_NAME = "report.html"
 COMMON_FILES = (REPORT_NAME, "scores.csv", "summary.csv", "tests.csv", "runs.csv", KEY_FILE_NAME)
 

@@ -7,12 +7,12 @@ import numpy as np
 from napari_xa_layers.annotation import AnnotatedRun
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import Image
+from napari_xa_layers.io.names import shareable_reason
 from napari_xa_layers.low_contrast import simulate_low_contrast
 from napari_xa_layers.measurement import Contrast
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.own_layers import OwnLayers
 from napari_xa_layers.study.pictures import Camera, example_frame
-from napari_xa_layers.study.privacy import shareable_reason
 from napari_xa_layers.study.score import (
     CNR_FIGURES,
     VESSEL_LAYER_ONLY,

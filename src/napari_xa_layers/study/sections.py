@@ -100,7 +100,11 @@ def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
         [*pair, str(own[0].group_count), *(c for t in own for c in _test_cells(t, is_known))]
         for pair, own in by_pair.items()
     ]
-    columns = [name for figure in figures for name in (f"Δ {MEASURES[figure].title}", "p")]
+    columns = [
+        name
+        for figure in figures
+        for name in (f"Δ\N{NBSP}{MEASURES[figure].title}", "p\N{NBSP}(Holm)")
+    ]
     unit = "each patient's mean" if is_known else "each patient's mean, or each run without one"
     method = (
         f"Two-sided Wilcoxon signed-rank tests on {unit}, over the runs that both sides scored. "

@@ -19,8 +19,8 @@ from napari_xa_layers.study.cohort import (
     Cohort,
     CohortOptions,
     gather_cohort,
-    list_runs,
 )
+from napari_xa_layers.study.listing import list_runs
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.score import Score
 from napari_xa_layers.study.scoring import Candidate, score_run

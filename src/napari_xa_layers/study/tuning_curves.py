@@ -25,8 +25,7 @@ def stage_plots(outcome: StageOutcome, floor: float, rpca_local_cnr: float | Non
         ]
         caption = (
             f"{axis.title} with {stage.method}: means over all runs. The star has the highest "
-            f"{MEASURES[stage.criterion].title.replace('L', 'l').replace('Co', 'co')} of the "
-            "settings that hold the floor on retention."
+            "value on the left among the settings that hold the floor on retention."
         )
         plots.append(curves(charts, caption))
     return plots

@@ -25,7 +25,8 @@ from napari_xa_layers.study.tuning_curves import stage_plots
 
 TUNING_FILES = (*outputs.COMMON_FILES, "folds.csv", "search.csv")
 
-_FIGURES = ("local_cnr", "global_cnr", "retention", "corrected_local_cnr", "reconstruction_error")
+_CRITERION = "corrected_local_cnr"
+_FIGURES = ("local_cnr", "global_cnr", "retention", _CRITERION, "reconstruction_error")
 _START, _LEFT_OUT, _FITTED = "untuned", "tuned, leave-one-out", "tuned on all runs"
 
 
@@ -64,7 +65,7 @@ def describe_tuning(
     unseen = {one.start.name: label[one.start.name, _LEFT_OUT] for one in tuned if one.folds}
     pairs = [(own, label[name, _START]) for name, own in unseen.items()]
     pairs += combinations(unseen.values(), 2)
-    tests = [test for f in sections.SHOWN_FIGURES for test in paired_tests(table, pairs, f)]
+    tests = [test for f in _FIGURES[:-1] for test in paired_tests(table, pairs, f)]
     columns: dict[str, Row] = {label[e]: {"method": e[0], "settings": e[1]} for e in plans}
     columns["original"] = {"method": "original", "settings": None}
     tables = {
@@ -152,12 +153,11 @@ def _cautions(one: Tuned, table: Mapping[str, Scores]) -> Iterator[str]:
             f"In {short} of {counted(len(one.folds), 'fold')}, no setting of {name} held the floor "
             "on retention, and the one with the highest retention was taken."
         )
-    before, after = (defined(table[f"{name}, {s}"], "local_cnr") for s in (_START, _LEFT_OUT))
-    if after and (gain := fmean(after[m] - before[m] for m in after)) <= 0:
-        change = f"changes by {sections.number('', gain, '+')}" if gain else "does not change"
+    before, after = (defined(table[f"{name}, {s}"], _CRITERION) for s in (_START, _LEFT_OUT))
+    if after and fmean(after[member] - before[member] for member in after) <= 0:
         yield (
-            f"On patients that it did not see, tuning does not raise the local CNR of {name}, "
-            f"which {change}. Compare the retention before you leave the untuned settings."
+            f"On patients that it did not see, tuning does not raise the corrected CNR of {name}. "
+            "Unless you need a higher retention, keep the untuned settings."
         )
 
 

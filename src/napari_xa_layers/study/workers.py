@@ -1,5 +1,6 @@
 """Where a study's work runs, and how far it has come."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -121,9 +122,21 @@ class Pool:
 def _run_here(calls: Sequence[tuple[int, Callable[[], Any]]]) -> Iterator[tuple[int, Any]]:
     for index, call in calls:
         with restored_environment(), threadpool_limits(1):
-            os.environ[THREADS_VARIABLE] = "1"  # so that times are those of one core here too
-            result = call()
+            result = run_job(call)
         yield index, result
+
+
+def run_job(call: Callable[[], Result]) -> Result:
+    """Work on one core, as the other workers have the others, and leave no frames behind."""
+    os.environ[THREADS_VARIABLE] = "1"
+    # A run's caches refer to their owner, so they would pile up until a full collection. Freezing
+    # what is older makes that collection quick.
+    gc.freeze()
+    try:
+        return call()
+    finally:
+        gc.collect()
+        gc.unfreeze()
 
 
 @contextmanager

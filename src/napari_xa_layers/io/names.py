@@ -1,4 +1,4 @@
-"""Keeping file names out of the reasons that a report gives."""
+"""Keeping file names, which often hold a patient's, out of messages that are shared."""
 
 import re
 from contextlib import suppress
@@ -17,14 +17,17 @@ def shareable_reason(error: Exception, *read: Path) -> str:
 
 def without_names(sentence: str, *read: Path) -> str:
     """Replace the name of any file in or beside the paths: a reader names the file at fault."""
-    names = set()
-    for path in read:
-        for folder in (path.parent, path, *path.glob("*/")):
-            if folder in (path.parent, path) or folder.name.lower() == FRAMES_FOLDER:
-                with suppress(OSError):
-                    present = (file for file in folder.iterdir() if file.name in sentence)
-                    names |= {file.name for file in present if not file.is_dir()}
+    entries = [entry for path in read for entry in (*_entries(path.parent), *_entries(path))]
+    for folder in [entry for entry in entries if entry.name.lower() == FRAMES_FOLDER]:
+        entries += _entries(folder)
+    names = {entry.name for entry in entries if entry.name in sentence and not entry.is_dir()}
     for name in sorted(names, key=len, reverse=True):
         if not (name.isdecimal() and len(name) < 4):  # as likely a frame's number, and harmless
             sentence = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[file]", sentence)
     return sentence
+
+
+def _entries(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return list(folder.iterdir())
+    return []
