@@ -85,6 +85,6 @@ def _convex_hull(mask: Mask) -> Mask:
     corners = np.sort(ConvexHull(points).vertices)
     left, right = points[corners[corners < len(rows)]], points[corners[corners >= len(rows)]]
     every_row, columns = np.arange(len(mask)), np.arange(mask.shape[1])
-    first = np.interp(every_row, *left.T, left=np.inf, right=np.inf)
-    last = np.interp(every_row, *right.T)
+    first = np.interp(every_row, left[:, 0], left[:, 1], np.inf, np.inf)
+    last = np.interp(every_row, right[:, 0], right[:, 1])
     return np.asarray((first[:, None] - 0.5 <= columns) & (columns <= last[:, None] + 0.5))

@@ -67,22 +67,30 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
     calibration = restore_plane(geometry.read_calibration(first), provenance)
     row_mm, column_mm = calibration.spacing_mm if calibration else (1, 1)
     times_ms = read_times(header.tags, frame_tags, len(frames))
-    is_our_unshifted = provenance and not provenance.offset
+    full_scale: float | None = layout.full_scale
+    if provenance and (provenance.offset, provenance.step) == (0, 1):
+        full_scale = provenance.full_scale  # we store every depth in 16 bits
     return Run(
         frames,
         calibration=calibration,
         times_ms=times_ms,
         shutter=geometry.read_shutter(first, layout.shape, row_mm / column_mm),
-        full_scale=provenance.full_scale
-        if provenance and not provenance.offset
-        else layout.full_scale,
-        intensity="unknown" if is_turned and intensity == "linear" else intensity,
+        full_scale=full_scale,
+        intensity=_intensity(first, layout),
         angles_deg=geometry.read_angles(first),
         ecg=read_ecg(header, times_ms, len(frames)),
         patient_key=_patient_key(header.tags),
         files=(header.source.path,),
         notes=(*_notes(header.tags, len(frames), provenance), *spacing_notes(frame_tags)),
     )
+
+
+def _intensity(tags: Tags, layout: Layout) -> Intensity:
+    """Values that fall as the intensity rises are not proportional to it."""
+    stated = _INTENSITIES.get(tags.text("PixelIntensityRelationship"), "unknown")
+    is_falling = tags.number("PixelIntensityRelationshipSign") == -1
+    is_turned = is_falling != (layout.photometric == "MONOCHROME1")
+    return "unknown" if is_turned and stated == "linear" else stated
 
 
 def biplane_side(tags: Tags) -> str | None:

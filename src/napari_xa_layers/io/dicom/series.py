@@ -106,11 +106,8 @@ def _stack(headers: list[Header], notes: tuple[str, ...]) -> Run:
     layouts, images = zip(*map(reader.open_image, headers), strict=True)
     first = layouts[0]
     for header, layout in zip(headers, layouts, strict=True):
-        if (layout.shape, layout.dtype, layout.bits_stored) != (
-            first.shape,
-            first.dtype,
-            first.bits_stored,
-        ):
+        is_as_deep = (layout.dtype, layout.bits_stored) == (first.dtype, first.bits_stored)
+        if layout.shape != first.shape or not is_as_deep:
             raise InputError(
                 f"The frames differ in size or bit depth: {header.source.subject} is unlike "
                 f"{headers[0].source.subject}."
