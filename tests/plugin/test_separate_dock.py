@@ -200,6 +200,10 @@ def test_the_slider_enhances_and_side_by_side_comes_and_goes(
     dock.viewing.side_by_side.click()
     assert not viewer.canvas.grid.enabled
     assert enhanced.visible
+    dock.viewing.side_by_side.click()
+    dock.close_button.click()
+    assert not viewer.layers
+    assert not viewer.canvas.grid.enabled
 
 
 def test_playback_follows_the_runs_own_clock(

@@ -13,6 +13,7 @@ from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOp
 from napari_xa_layers.errors import InputError, explain
 from napari_xa_layers.files import KEY_FILE_NAME, refuse_existing
 from napari_xa_layers.io import OUTPUT_FORMATS, find_runs, read_run, write_layers
+from napari_xa_layers.io.names import shareable_reason, without_names
 from napari_xa_layers.measurement import write_csv
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.run import Run
@@ -73,9 +74,7 @@ def separate(
                 entry["note"] = ""
             except InputError as error:
                 entry["note"] = explain(error)
-                from napari_xa_layers.study.privacy import without_names
-
-                cause = without_names(explain(error), path)
+                cause = shareable_reason(error, path)
                 print(f"Run {number} of {len(paths)} was left out: {cause}", file=sys.stderr)
     finally:
         write_csv(output / KEY_FILE_NAME, key, overwrite=overwrite)
@@ -97,7 +96,7 @@ def separate_to_folder(
     if record.bright_contrast:
         print("The contrast agent is taken to be bright; --contrast dark overrules that.")
     for note in run.notes:
-        print(note)
+        print(without_names(note, run.path) if run.path else note)
     if format.lower() == "dicom":
         print(OUTPUT_FORMATS["dicom"].description)
 

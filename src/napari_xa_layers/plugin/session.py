@@ -213,7 +213,7 @@ class Session:
             layer.name_overlay.position, layer.name_overlay.font_size = "top_right", 9
             layer.name_overlay.visible = layer in layers
         grid.stride, grid.shape, grid.enabled = 1, (-1, -1), bool(layers)
-        if self.source is not None:
+        if self.source in list(self.viewer.layers):
             self.viewer.fit_to_view(layers=[self.source])
 
     def remove_layers(self, layers: list[Layer]) -> None:
