@@ -7,8 +7,8 @@ from PIL import Image
 from scipy import ndimage
 from tubes import beating_run, mask_along, trace_of, upper
 
-from napari_xa_layers import Calibration, InputError
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers import Calibration, InputError, read_run
+from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker, find_annotations
 from napari_xa_layers.annotation.mask_files import read_centrelines
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, area_of, centreline_of
@@ -133,3 +133,15 @@ def test_bad_masks_are_named(tmp_path, files, cause):
             (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:150])
     with pytest.raises(InputError, match=cause):
         read_centrelines(tmp_path, RUN)
+
+
+def test_a_mask_named_as_a_frames_file_belongs_to_that_frame(tmp_path):
+    for name in ("frames", "centrelines"):
+        (tmp_path / name).mkdir()
+    for number, frame in enumerate(RUN.frames, start=1):
+        Image.fromarray(frame).save(tmp_path / "frames" / f"{number:03d}.png")
+    Image.fromarray(LINE).save(tmp_path / "centrelines" / "005.png")
+    annotated = find_annotations(read_run(tmp_path), spacing_mm=0.3)
+    assert annotated.frames == [4]
+    export_masks(annotated, tmp_path / "out")
+    assert list(read_centrelines(tmp_path / "out" / "centrelines", annotated.run)) == [4]

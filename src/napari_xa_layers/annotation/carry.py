@@ -7,11 +7,14 @@ from scipy.spatial.distance import cdist
 from napari_xa_layers.annotation.model import Trace, pixels_of
 from napari_xa_layers.annotation.paths import straight_path, trace_along
 from napari_xa_layers.annotation.ridges import Grid
-from napari_xa_layers.annotation.tracing import Tracer
+from napari_xa_layers.annotation.tracing import Tracer, in_frame
+from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import Array, Image
 
 _CELL_MM = 0.56
+_SHORTEST_PIECE_PX = 10
 _NODE_STEP_MM = 3.0
+_MOST_NODES = 2500
 #: The furthest that a vessel is looked for, and half the side of the patch that is compared.
 _REACH_MM = 16.0
 _PATCH_MM = 7.0
@@ -19,30 +22,39 @@ _PATCH_MM = 7.0
 _NEIGHBOURHOODS = ((4.0, 0.0), (12.0, 1.2), (35.0, 3.0))
 
 
-def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> tuple[Trace, ...]:
-    """Return the traces of one frame as unreviewed proposals for another."""
-    if not traces:
-        return ()
+def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> list[list[Trace]]:
+    """Return for each trace its unreviewed proposals: one per piece that stays in the frame."""
     fine = source.grid
     pixel_mm = np.divide(fine.cell_mm, fine.bins)
     paths = [np.array(trace.path) for trace in traces]
     step = max(1, round(_NODE_STEP_MM / pixel_mm.mean()))
     picks = [np.linspace(0, len(path) - 1, len(path) // step + 2).astype(int) for path in paths]
     nodes = np.concatenate([path[at] for path, at in zip(paths, picks, strict=True)])
+    if len(nodes) > _MOST_NODES:
+        raise InputError("This frame has too many traces to carry; delete the short ones.")
     shifts = _shifts_mm(fine.to_cells(nodes), source, target) / pixel_mm
     shifts_by_trace = np.split(shifts, np.cumsum([len(at) for at in picks])[:-1])
     carried = []
     for trace, path, at, shift in zip(traces, paths, picks, shifts_by_trace, strict=True):
         steady = ndimage.median_filter(shift, (5, 1), mode="mirror")
         along = np.transpose([np.interp(np.arange(len(path)), at, side) for side in steady.T])
-        moved = np.clip(path + along, 0, np.subtract(fine.frame_shape, 1))
+        moved = path + along
         if trace.snapped:
-            carried.append(trace_along(target.follow(moved), vessel=trace.vessel, reviewed=False))
+            stretches, _ = ndimage.label(in_frame(moved, fine.frame_shape))
+            pieces = [moved[stretch] for stretch in ndimage.find_objects(stretches)]
+            long_enough = [p for p in pieces if len(p) >= min(_SHORTEST_PIECE_PX, len(path))]
+            carried.append(
+                [
+                    trace_along(target.follow(p), vessel=trace.vessel, reviewed=False)
+                    for p in long_enough
+                ]
+            )
         else:
             points = moved[cdist(trace.points, path).argmin(axis=1)]
+            points = np.clip(points, 0, np.subtract(fine.frame_shape, 1))
             drawn = pixels_of(straight_path(points))
-            carried.append(trace.but(points=pixels_of(points), path=drawn, reviewed=False))
-    return tuple(carried)
+            carried.append([trace.but(points=pixels_of(points), path=drawn, reviewed=False)])
+    return carried
 
 
 def _shifts_mm(cells: Array, source: Tracer, target: Tracer) -> Array:

@@ -99,21 +99,25 @@ def with_traces_carried(
     """Propose a frame's traces for up to `reach` frames on each side, one frame after another."""
     if not (originals := work.frame(index).traces):
         raise InputError("This frame has no trace to carry; trace a vessel first.")
-    clarity = np.array([_clarity(trace, finder.tracer(index)) for trace in originals])
+    faded_at = {t: _FADED_SHARE * _clarity(t, finder.tracer(index)) for t in originals}
     changed: dict[int, FrameAnnotation] = {}
     for step in (1, -1):
-        traces, least = originals, _FADED_SHARE * clarity
+        least = faded_at
         for target in range(index + step, index + step * (reach + 1), step):
             if not 0 <= target < work.run_shape[0]:
                 break
             progress(len(changed) / (2 * reach))
             tracer = finder.tracer(target)
-            traces = carry_traces(traces, finder.tracer(target - step), tracer)
-            visible = np.array([_clarity(trace, tracer) for trace in traces]) >= least
-            traces, least = tuple(traces[i] for i in np.flatnonzero(visible)), least[visible]
-            if not traces:
+            carried = carry_traces(tuple(least), finder.tracer(target - step), tracer)
+            least = {
+                piece: clarity
+                for pieces, clarity in zip(carried, least.values(), strict=True)
+                for piece in pieces
+                if _clarity(piece, tracer) >= clarity
+            }
+            if not least:
                 break
-            changed[target] = _with_proposals(work.frame(target), traces, finder)
+            changed[target] = _with_proposals(work.frame(target), tuple(least), finder)
     if not changed:
         raise InputError("The traced vessels were not found in the neighbouring frames.")
     return work.with_frames(changed)

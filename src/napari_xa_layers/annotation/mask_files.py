@@ -39,11 +39,12 @@ def read_masks(folder: Path, run: Run) -> Iterator[tuple[int, Mask, bool]]:
     if not folder.is_dir():
         raise InputError("The folder of masks does not exist.")
     paths: dict[int, Path] = {}
+    frame_named = _frames_by_name(run)
     for path in sorted(folder.iterdir()):
         numbers = re.findall("[0-9]+", path.stem)
         if path.suffix.lower() not in MASK_SUFFIXES or path.name.startswith(".") or not numbers:
             continue
-        index = int(numbers[-1])
+        index = frame_named.get(path.stem, int(numbers[-1]))
         if index >= run.frame_count:
             raise InputError(
                 f"There is a mask for frame {index}, but the run has frames 0 to "
@@ -55,6 +56,18 @@ def read_masks(folder: Path, run: Run) -> Iterator[tuple[int, Mask, bool]]:
         raise InputError("The folder holds no PNG or TIFF mask named by its frame, as 017.png is.")
     for index, path in sorted(paths.items()):
         yield index, _read_mask(path, index, run.frame_shape), UNREVIEWED not in path.stem.lower()
+
+
+def mask_stem(index: int, run: Run, *, reviewed: bool) -> str:
+    """Return the name under which `read_masks` finds this frame's mask."""
+    stem = f"{index:03d}" if reviewed else f"{index:03d}-{UNREVIEWED}"
+    return stem if _frames_by_name(run).get(stem, index) == index else f"index-{stem}"
+
+
+def _frames_by_name(run: Run) -> dict[str, int]:
+    """A mask named as a frame's own file belongs to it, even if the files count from 1."""
+    has_file_per_frame = len(run.files) == run.frame_count
+    return {path.stem: index for index, path in enumerate(run.files) if has_file_per_frame}
 
 
 def _read_mask(path: Path, index: int, frame_shape: tuple[int, int]) -> Mask:

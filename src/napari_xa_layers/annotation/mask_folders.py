@@ -13,7 +13,7 @@ from napari_xa_layers.algorithm import Progress, ignore_progress
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun
 from napari_xa_layers.annotation.mask_files import (
     MASK_SUFFIXES,
-    UNREVIEWED,
+    mask_stem,
     read_centrelines,
     read_masks,
 )
@@ -45,7 +45,7 @@ def export_masks(
     work = annotated.annotations
     masks: dict[Path, Callable[[], Mask]] = {}
     for index, frame in work.frames.items():
-        name = f"{index:03d}{'' if frame.reviewed else f'-{UNREVIEWED}'}{suffix}"
+        name = mask_stem(index, annotated.run, reviewed=frame.reviewed) + suffix
         if frame.traces:
             masks[folder / CENTRELINES / name] = partial(
                 centreline_of, frame.traces, work.frame_shape

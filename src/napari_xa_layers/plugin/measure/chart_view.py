@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from qtpy.QtWidgets import QSizePolicy
 
 from napari_xa_layers.measurement.chart import Chart
 from napari_xa_layers.plugin.controls import theme_colours
 from napari_xa_layers.plugin.dock import Dock
-
-_LEAST_HEIGHT_PX = 130
 
 
 class ChartView:
@@ -26,8 +23,6 @@ class ChartView:
         self._placeholder = ""
         self.widget = pg.PlotWidget(enableMenu=False)
         self.widget.setToolTip(tooltip)
-        self.widget.setMinimumHeight(_LEAST_HEIGHT_PX)
-        self.widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.widget.setMouseEnabled(False, False)
         self.widget.hideButtons()
         self._legend = self.widget.addLegend(offset=(-2, 2), verSpacing=-8, labelTextSize="8pt")

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QApplication, QComboBox, QTabWidget
+from qtpy.QtWidgets import QApplication, QComboBox, QSizePolicy, QTabWidget
 
 from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
@@ -62,6 +62,7 @@ class MeasureDock(WorkDock):
             "Save plot…", "Save the plot on show as PNG or SVG.", self.guarded(self.plots.save)
         )
         self.body.addWidget(row("Run", self.run_chooser, self.vessel))
+        self.tables.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self.body.addWidget(self.tables)
         self.body.addWidget(self.plots.widget, 1)
         self.body.addWidget(row(self.export_button, self.copy_button, self.save_plot_button))
@@ -72,8 +73,7 @@ class MeasureDock(WorkDock):
             self._plan_run,
             self.work.changed,
             self.work.view_changed,
-            self.session.layers_changed,
-            self.session.pixels_changed,
+            self.work.images_changed,
             delay_ms=_RUN_DELAY_MS,
         )
         self.run_table.layer_chosen.connect(partial(bring_to_view, self.session))
@@ -157,6 +157,7 @@ class MeasureDock(WorkDock):
 
     def _plan_run(self) -> Job | None:
         if (current := self.session.current) is None or not self.is_in_view:
+            self._blank()
             return None
         layers = scored_layers(self.session, current)
         return partial(score_run, current.annotated, layers, self._vessel()), self._show_run

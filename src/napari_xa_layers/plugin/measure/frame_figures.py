@@ -32,16 +32,13 @@ class FrameFigures:
             dock.work.changed,
             dock.work.view_changed,
             session.frame_changed,
-            session.layers_changed,
-            session.pixels_changed,
+            dock.work.images_changed,
         )
 
     def _plan(self) -> Job | None:
         session, vessel = self._dock.session, self._vessel()
-        if (current := session.current) is None:
-            self._show(([], ""))
-            return None
-        if not self._dock.is_in_view:
+        if (current := session.current) is None or not self._dock.is_in_view:
+            self._show(([], ""))  # rows that are not kept up would hold removed layers in memory
             return None
         index, annotated = session.frame_index, current.annotated
         layers = scored_layers(session, current)
@@ -59,6 +56,8 @@ class FrameFigures:
 
     def _show(self, outcome: tuple[list[Row], str]) -> None:
         rows, caption = outcome
+        if not (rows or self.table.rows):
+            return
         self.table.show_rows(rows)
         self.caption.setText("\n".join([caption, *row_notes(rows)]))
 

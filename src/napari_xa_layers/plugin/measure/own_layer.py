@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from napari.layers import Layer
 from napari.utils import DirectLabelColormap
-from qtpy.QtCore import QTimer
 
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.measure.work_dock import Soon, WorkDock
 
 
 def label_colours(colours: dict[int, str]) -> DirectLabelColormap:
@@ -32,9 +32,7 @@ class OwnLayer:
         self._on_added = on_added
         self._layer: Layer | None = None
         # The layer list must not be changed from within one of its own events.
-        self._tidying = QTimer(dock)
-        self._tidying.setSingleShot(True)
-        self._tidying.timeout.connect(self._tidy)
+        self._tidying = Soon(dock, self._tidy)
         dock.listen(dock.session.layers_changed, self._tidy_soon)
         dock.listen(dock.work.run_switched, self._tidy_soon)
 
@@ -48,7 +46,11 @@ class OwnLayer:
     def show(self, data: Any) -> Layer:
         """Give the layer new data, adding it first if need be."""
         if (layer := self.layer) is not None:
-            layer.data = data
+            if self._kind != "labels" or layer.data.shape != data.shape:
+                layer.data = data
+            elif not np.array_equal(layer.data, data):
+                layer.data[...] = data  # new data would make napari measure every layer again
+                layer.refresh(extent=False, thumbnail=False)
             return layer
         self.remove()
         selection = self._session.viewer.layers.selection
@@ -72,7 +74,7 @@ class OwnLayer:
 
     def _tidy_soon(self) -> None:
         if self._layer is not None:
-            self._tidying.start()
+            self._tidying.request()
 
     def _tidy(self) -> None:
         if (layer := self.layer) is None:

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from qtpy.QtCore import QTimer
 
 from napari_xa_layers.annotation.model import Annotations, Area, area_of, mask_of
 from napari_xa_layers.frames import Array
 from napari_xa_layers.plugin.measure.own_layer import OwnLayer, label_colours
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.measure.work_dock import Soon, WorkDock
 from napari_xa_layers.workspace.open_run import OpenRun
 
-_STROKE_MS = 30
+_STROKE_MS = 10
 _BRUSH_SHARE_OF_FRAME = 1 / 64
 
 
@@ -55,10 +54,7 @@ class PaintLayer:
         #: The run and frame that the layer shows, their areas, and the labels that these make.
         self._shown: tuple[OpenRun, int, list[Area], Array] | None = None
         self._is_pressed = self._is_in_stroke = False
-        self._stroke_timer = QTimer(dock)
-        self._stroke_timer.setSingleShot(True)
-        self._stroke_timer.setInterval(_STROKE_MS)
-        self._stroke_timer.timeout.connect(self._store)
+        self._storing = Soon(dock, self._store, _STROKE_MS)
         dock.listen(dock.viewer.layers.selection.events.active, self._announce_tool)
         dock.listen(dock.work.changed, self._load)
         dock.listen(dock.session.frame_changed, self._load)
@@ -91,9 +87,9 @@ class PaintLayer:
 
     def _connect(self, layer: Layer) -> None:
         layer.brush_size = max(3, round(_BRUSH_SHARE_OF_FRAME * max(layer.data.shape)))
-        layer.events.labels_update.connect(self._store_soon)
-        layer.events.set_data.connect(self._store_soon)
-        layer.events.paint.connect(self._store_soon)
+        layer.events.labels_update.connect(self._storing.request)
+        layer.events.set_data.connect(self._storing.request)
+        layer.events.paint.connect(self._storing.request)
         layer.mouse_drag_callbacks.append(self._follow_stroke)
         layer.events.mode.connect(self._announce_tool)
         layer.bind_key("Escape", lambda _: self.stop(), overwrite=True)
@@ -127,10 +123,6 @@ class PaintLayer:
         ):
             self._store()
             self.own.show(self._labels(current))
-
-    def _store_soon(self, _event: object = None) -> None:
-        if self._shown and not self._stroke_timer.isActive():
-            self._stroke_timer.start()
 
     def _follow_stroke(self, _layer: Layer, event: Any) -> Iterator[None]:
         """The figures follow a stroke as it is painted, but it is undone as a whole."""

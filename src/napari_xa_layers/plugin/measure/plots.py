@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from qtpy.QtWidgets import QComboBox, QTabWidget
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget
 
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.measurement.chart import save_chart
@@ -31,6 +31,7 @@ from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
 _CURVE_REGION = PaintKind("curve region", "#30a46c", "curve_region", for_run=True)
 _COMPARED_KINDS = ("original", "vessel", "other")
 _CURVE_DELAY_MS = 100
+_LEAST_HEIGHT_PX = 180
 
 
 class Plots:
@@ -66,6 +67,8 @@ class Plots:
             "Clear region", "Erase the curve's region.", dock.guarded(self._clear_region)
         )
         self.tabs = QTabWidget()
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self.tabs.setMinimumHeight(_LEAST_HEIGHT_PX)
         self.tabs.addTab(self.over_frames.widget, "Over frames")
         self.tabs.addTab(self.histograms.widget, "Histograms")
         self.tabs.addTab(column(row(self.draw_button, clear), self.curve.widget), "Time curve")
@@ -75,8 +78,7 @@ class Plots:
         changes = (
             dock.work.changed,
             dock.work.view_changed,
-            session.layers_changed,
-            session.pixels_changed,
+            dock.work.images_changed,
         )
         self.refreshers = (
             Refresher(dock, self._plan_frames),
@@ -96,8 +98,9 @@ class Plots:
         dock.listen(dock.work.changed, self._move_cursors)
 
     def show_scores(self, scores: RunScores | None) -> None:
-        self._scores = scores
-        self.refreshers[0].request()
+        if scores is not self._scores:
+            self._scores = scores
+            self.refreshers[0].request()
 
     def choose_layer(self, layer: ScoredLayer) -> None:
         self.layer.setCurrentText(layer.title)

@@ -9,6 +9,7 @@ from qtpy.QtCore import QTimer
 from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.plugin.layers import is_image_stack
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.task import Task
 
@@ -18,11 +19,31 @@ _POLL_MS = 150
 Job = tuple[Callable[[Progress], Any], Callable[[Any], object]]
 
 
+class Soon:
+    """Calls back once, a moment after the first of any number of requests."""
+
+    def __init__(self, dock: Dock, callback: Callable[[], object], delay_ms: int = 0) -> None:
+        self._timer = QTimer(dock)
+        self._timer.setSingleShot(True)
+        self._timer.setInterval(delay_ms)
+        self._timer.timeout.connect(callback)
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self._timer.isActive())
+
+    def request(self, _event: object = None) -> None:
+        if not self.is_pending:
+            self._timer.start()
+
+
 class WorkEvents:
     #: Another run is current, or none.
     run_switched = Signal()
     #: The current run, its annotations or its calibration changed.
     changed = Signal()
+    #: Image layers came, went, were renamed or show new values.
+    images_changed = Signal()
     #: One of the two docks came into view or went out of it.
     view_changed = Signal()
 
@@ -34,6 +55,9 @@ class WorkDock(Dock):
         self._followed: OpenRun | None = None
         self._view = (True, True)
         self.listen(self.session.current_changed, self.follow_current_run)
+        self.listen(self.session.layers_changed, self._announce_images)
+        self.listen(self.session.pixels_changed, self._announce_images)
+        self.listen(self.viewer.layers.events, self._on_layer_event)
         # Qt sends no event to a dock whose tab is covered, so the view is polled too.
         poll = QTimer(self)
         poll.timeout.connect(self._poll)
@@ -75,6 +99,14 @@ class WorkDock(Dock):
     def _announce_change(self) -> None:
         self.work.changed.emit()
 
+    def _announce_images(self) -> None:
+        self.work.images_changed.emit()
+
+    def _on_layer_event(self, event: Any) -> None:
+        """The layer list passes on its layers' events, such as a script setting new data."""
+        if event.type == "data" and is_image_stack(event.sources[0]):
+            self._announce_images()
+
     def _show_notice(self, sentence: str) -> None:
         self.complain(InputError(sentence))
 
@@ -99,23 +131,16 @@ class Refresher:
         self._dock, self._plan = dock, plan
         self._task: Task | None = None
         self._is_outdated = False
-        self._timer = QTimer(dock)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(delay_ms)
-        self._timer.timeout.connect(self._start)
+        self._soon = Soon(dock, self._start, delay_ms)
         dock.listen(dock.work.run_switched, self._abandon)
         for signal in signals:
             dock.listen(signal, self.request)
 
-    @property
-    def is_settled(self) -> bool:
-        return not (self._task or self._timer.isActive())
-
     def request(self, _event: object = None) -> None:
         if self._task:
             self._is_outdated = True
-        elif not self._timer.isActive():
-            self._timer.start()
+        else:
+            self._soon.request()
 
     def _start(self) -> None:
         if (job := self._plan()) is None:
@@ -131,4 +156,4 @@ class Refresher:
         self._task = None
         if self._is_outdated:
             self._is_outdated = False
-            self._timer.start()
+            self._soon.request()

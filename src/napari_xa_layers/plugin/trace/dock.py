@@ -60,7 +60,9 @@ class TraceDock(WorkDock):
         )
         self._keys = Keys(self, {key: steps.queued(act) for key, act in self._shortcuts().items()})
         self.overlay = Overlay(self, lambda: self.pen.selected, self._marks, self._keys.bind_to)
-        self._pointer = Pointer(self, steps, self.pen, self.calibrator, self.overlay.draw_points)
+        self._pointer = Pointer(
+            self, steps, self.pen, self.calibrator, self.overlay.points_soon.request
+        )
         self._lay_out()
         self.listen(self.work.changed, self._show_state)
         self.listen(self.session.frame_changed, self._show_state)

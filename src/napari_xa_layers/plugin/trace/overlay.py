@@ -14,7 +14,7 @@ from napari_xa_layers.annotation.regions import Zone, Zones
 from napari_xa_layers.frames import Array
 from napari_xa_layers.plugin.measure.charts import REGION_COLOURS
 from napari_xa_layers.plugin.measure.own_layer import OwnLayer, label_colours
-from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
+from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, Soon, WorkDock
 
 _REVIEWED, _UNREVIEWED, _SELECTED = range(max(Zone) + 1, max(Zone) + 4)
 #: Each label's name in the legend, its colour, and its opacity out of 255.
@@ -38,6 +38,7 @@ MARK_COLOUR = "#00e5ff"
 _NAME_COLOUR = "#f76b15"
 _POINTS_ACROSS_FRAME = 85
 _SHARP_SIDE_PX = 600
+_POINTS_DELAY_MS = 60
 _PREPARE_DELAY_MS = 200
 _FRAMES_PREPARED = 12
 
@@ -62,17 +63,32 @@ class Overlay:
         on_added: Callable[[Layer], object],
     ) -> None:
         self._dock, self._session, self._selected, self._marks = dock, dock.session, selected, marks
+
+        def lock(layer: Layer) -> None:
+            # napari's own tools would change the picture and not the annotations.
+            layer.editable = False
+            layer.events.editable.connect(lambda _: setattr(layer, "editable", False))
+            on_added(layer)
+
         colours = {
             int(label): f"{colour}{alpha:02x}" for label, (_, colour, alpha) in _LOOKS.items()
         }
         self.regions = OwnLayer(
-            dock, "labels", "regions", on_added, colormap=label_colours(colours), opacity=1.0
+            dock, "labels", "regions", lock, colormap=label_colours(colours), opacity=1.0
         )
         self.points = OwnLayer(
-            dock, "points", "trace points", on_added, ndim=2, border_color="black"
+            dock,
+            "points",
+            "trace points",
+            lock,
+            ndim=2,
+            border_color="black",
+            text={"color": _NAME_COLOUR, "anchor": "upper_left", "size": 10},
         )
         self._shown_marks: list[tuple[list[float], str, str]] = []
         self._shown_frame: int | None = None
+        #: Points are slow to draw, so the figures go first.
+        self.points_soon = Soon(dock, self._catch_up, _POINTS_DELAY_MS)
         changes = dock.work.changed, dock.work.view_changed, dock.session.frame_changed
         self.refresher = Refresher(dock, self._plan, *changes)
         self._preparer = Refresher(dock, self._plan_ahead, *changes, delay_ms=_PREPARE_DELAY_MS)
@@ -81,52 +97,41 @@ class Overlay:
         self.regions.remove()
         self.points.remove()
 
-    def draw_points(self) -> None:
+    def _catch_up(self) -> None:
+        if self._shown_frame != self._session.frame_index:
+            self._clear()  # another frame's regions must not stay while this one's are worked out
         current = self._session.current
-        marks = self._marks() if current and self._dock.regions_are_wanted else []
+        marks = self._marks() if current and self._dock.is_in_view else []
         plain = [(point.tolist(), colour, text) for point, colour, text in marks]
         is_there = self.points.layer is not None
         if current is None or (plain == self._shown_marks if is_there else not marks):
             return
         self._shown_marks = plain
         layer = self.points.show(np.reshape([point for point, _, _ in marks], (-1, 2)))
-        layer.editable = False
         if marks:
             layer.selected_data = set()
             layer.size = max(current.run.frame_shape) / _POINTS_ACROSS_FRAME
             layer.face_color = [colour for _, colour, _ in marks]
-            layer.text = {
-                "string": [text for _, _, text in marks],
-                "color": _NAME_COLOUR,
-                "anchor": "upper_left",
-                "size": 10,
-            }
+            layer.text.string = [text for _, _, text in marks]
+
+    def _clear(self) -> None:
+        self._shown_frame = None
+        if (layer := self.regions.layer) is not None:
+            self.regions.show(np.zeros_like(layer.data))
 
     def _plan(self) -> Job | None:
-        self.draw_points()
+        self.points_soon.request()
         current, index = self._session.current, self._session.frame_index
-        if current is None:
+        if current is None or not self._dock.regions_are_wanted:
+            self._clear()
             return None
-        is_wanted = self._dock.regions_are_wanted
-        if self._shown_frame is not None and (self._shown_frame != index or not is_wanted):
-            # Another frame's regions must not stay while this one's are worked out.
-            self._shown_frame = None
-            if (layer := self.regions.layer) is not None and layer.data.any():
-                layer.data = np.zeros_like(layer.data)
-        if not is_wanted:
-            return None
-        selected = self._selected()
-        annotated = current.annotated
+        annotated, selected = current.annotated, self._selected()
         return lambda _: _labels(annotated, index, selected), partial(self._show, index)
 
     def _show(self, index: int, labels: Zones) -> None:
-        layer = self.regions.layer
-        if index != self._session.frame_index or (layer is None and not labels.any()):
-            return
-        self._shown_frame = index
-        if layer is None or not np.array_equal(layer.data, labels):
-            self.regions.show(labels).editable = False
-        self.draw_points()
+        if index == self._session.frame_index and (self.regions.layer is not None or labels.any()):
+            self._shown_frame = index
+            self.regions.show(labels)
 
     def _plan_ahead(self) -> Job | None:
         if (current := self._session.current) is None or not self._dock.is_in_view:

@@ -35,18 +35,35 @@ class Pointer:
         self._pen, self._calibrator, self._on_drag = pen, calibrator, on_drag
         #: The point that is being dragged: where it lay, and where it is now.
         self.dragged: tuple[tuple[int, int], Array] | None = None
+        self._view_before: tuple[float, tuple[float, ...]] | None = None
         dock.viewer.mouse_drag_callbacks.append(self._on_press)
+        # napari zooms on a double-click; between these two, one that ends a trace is taken back.
+        dock.viewer.mouse_double_click_callbacks.insert(0, self._before_double_click)
+        dock.viewer.mouse_double_click_callbacks.append(self._after_double_click)
 
     def release(self) -> None:
         if (viewer := self._session.viewer) and self._on_press in viewer.mouse_drag_callbacks:
             viewer.mouse_drag_callbacks.remove(self._on_press)
+            viewer.mouse_double_click_callbacks.remove(self._before_double_click)
+            viewer.mouse_double_click_callbacks.remove(self._after_double_click)
+
+    def _before_double_click(self, viewer: Any, event: Any) -> None:
+        camera = viewer.scene.camera
+        ends_trace = self._is_free(viewer, event) and (self._pen.is_tracing or self._steps.is_busy)
+        self._view_before = (camera.zoom, camera.center) if ends_trace else None
+        if self._is_free(viewer, event):  # a double-click to zoom begins no trace
+            self._steps.add_quietly(self._pen.finish)
+
+    def _after_double_click(self, viewer: Any, _event: Any) -> None:
+        if self._view_before:
+            viewer.scene.camera.zoom, viewer.scene.camera.center = self._view_before
 
     def _is_free(self, viewer: Any, event: Any) -> bool:
         """Whether no other tool has the mouse, and the canvas shows a frame of the run."""
         active, last = viewer.layers.selection.active, viewer.dims.ndim - 1
         return (
             self._session.current is not None
-            and self._dock.regions_are_wanted
+            and self._dock.is_in_view
             and (active is None or active.mode == "pan_zoom")
             and set(viewer.dims.displayed) == {last - 1, last}
             and "Alt" not in event.modifiers

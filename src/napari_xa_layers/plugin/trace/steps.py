@@ -4,12 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import QTimer
-
 from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import AnnotatedRun
 from napari_xa_layers.annotation.model import Annotations
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.measure.work_dock import Soon, WorkDock
 from napari_xa_layers.workspace.task import Task
 
 
@@ -21,10 +19,12 @@ class Steps:
         self._waiting: deque[Callable[[], object]] = deque()
         self._task: Task | None = None
         # A task's outcome is delivered just after its end, and must be in before the next step.
-        self._resume = QTimer(dock)
-        self._resume.setSingleShot(True)
-        self._resume.timeout.connect(self._go_on)
+        self._resume = Soon(dock, self._go_on)
         dock.listen(dock.work.run_switched, self._drop)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._task is not None or bool(self._waiting)
 
     def queued(self, action: Callable[[], object]) -> Callable[..., None]:
         """Wrap an action for a button or a key."""
@@ -36,7 +36,7 @@ class Steps:
     def add_quietly(self, action: Callable[[], object]) -> None:
         """Add an action that is not the user's, and so leaves the last message standing."""
         self._waiting.append(action)
-        if not self._resume.isActive():
+        if not self._resume.is_pending:
             self._go_on()
 
     def compute(
@@ -69,7 +69,7 @@ class Steps:
 
     def _end(self) -> None:
         self._task = None
-        self._resume.start()
+        self._resume.request()
 
     def _go_on(self) -> None:
         while self._waiting and self._task is None:
