@@ -27,6 +27,7 @@ _COMPLAINT_STYLE = "background: #8c1d18; color: white; padding: 4px; border-radi
 def show_dock(viewer: Any, name: str) -> Any:
     """Open one of the docks, or bring it to the front, and return its widget."""
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN_NAME, name, tabify=True)
+    dock.setWindowTitle(name.split()[0])  # its tab has room for one word
     dock.show()
     dock.raise_()
     return widget

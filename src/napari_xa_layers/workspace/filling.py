@@ -14,8 +14,8 @@ from napari_xa_layers.workspace.result import Result
 
 _WINDOW_SAMPLE_FRAMES = 6
 _TIMED_FRAMES = 60
-#: Before the agent arrives, a fitted window would blow the noise up to full black.
-_LEAST_SHARE_OF_FRAME_WINDOW = 0.1
+#: A window fitted to a layer that holds little but noise would blow that up to black and white.
+_LEAST_SHARE_OF_FRAME_WINDOW = {"vessel": 0.1, "static": 0.3, "breathing": 0.0}
 
 
 class Filling:
@@ -51,8 +51,7 @@ class Filling:
         for role in ROLES:
             stack = self.result.stacks[role]
             low, high = display_window(np.stack([stack[index] for index in chosen]), role, usable)
-            widen = _LEAST_SHARE_OF_FRAME_WINDOW * (white - black) / (high - low)
-            windows[role] = (
-                (low * widen, high * widen) if role == "vessel" and widen > 1 else (low, high)
-            )
+            widen = max(1.0, _LEAST_SHARE_OF_FRAME_WINDOW[role] * (white - black) / (high - low))
+            fixed = float(np.clip(0, low, high))  # the background keeps its shade
+            windows[role] = fixed + (low - fixed) * widen, fixed + (high - fixed) * widen
         self.windows = windows

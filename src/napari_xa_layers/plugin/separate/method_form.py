@@ -109,6 +109,4 @@ class MethodForm:
 
 
 def _entry(name: str) -> str:
-    if name == DEFAULT_METHOD:
-        return f"{name} (default)"
     return name if METHODS[name].is_online else f"{name} (needs later frames)"
