@@ -82,6 +82,13 @@ def test_a_job_that_kills_its_workers_stops_no_other(capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("address", ["", "http://127.0.0.1:1", "127.0.0.1:port"])
+def test_a_malformed_address_gets_one_sentence(address):
+    with pytest.raises(xa.InputError, match="No dask scheduler"), ExitStack() as cleanup:
+        Pool(Workers(scheduler=address), Watcher(), cleanup, most=1).connect()
+
+
 def test_a_study_outlives_a_worker_of_a_real_scheduler(start, scheduler, folder, output, tmp_path):
     table, methods = write_cohort(folder, (3, 3, 2)), ["sw-cf", "rpca", "ms"]
     address = scheduler[1]

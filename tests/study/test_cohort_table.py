@@ -26,7 +26,7 @@ def test_a_table_from_a_german_spreadsheet(read):
     text = (
         "Studie 7\n\nRun;Patient ID;Concentration (%);Spacing (mm);Spacing at\n"
         "mu\u0308ller/run1/; Müller  H ;12,5 %;0,2 x 0,4;Patient\n;;;;\n"
-        "Rossi/run1;MÜLLER H;n/a;;\nRossi/run9;B;;;\nRossi/cine;NA;;;\n"
+        "Rossi/run1;MÜLLER H.;n/a;;\nRossi/run9;B;;;\nRossi/cine;NA;;;\n"
     )
     table = read(text, "utf-8-sig")
     first, second, third = (table.facts[run] for run in RUNS)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -28,8 +29,12 @@ def landscape(peak_rank, peak_lambda):
 
 
 def searched(score_of, method="sw-cf", **options):
-    start, asked = Trial.of(method), []
-    steps = Search(start, stages_for(start), ["run"], score_of, **options).steps()
+    start = Trial.of(method)
+    return finish(Search(start, stages_for(start), ["run"], score_of, **options).steps())
+
+
+def finish(steps):
+    asked = []
     while True:
         try:
             asked += next(steps)
@@ -56,7 +61,19 @@ def test_the_full_grid_is_the_papers():
 def test_the_floor_stops_the_erasing(floor, weight):
     outcome, _ = searched(landscape(7, 9.0), min_retention=floor)
     assert outcome.chosen.parameters["lambda2"] == weight
-    assert outcome.retention >= outcome.floor
+    assert outcome.best.means["retention"] >= outcome.floors["retention"]
+
+
+@pytest.mark.parametrize(("floor", "weight"), [(None, 2.1), (0.88, 2.1), (0.5, 5.94)])
+def test_a_thin_vessel_may_lose_no_more_than_the_annotated_ones(floor, weight):
+    def score_of(member, trial):
+        erased = trial.parameters["lambda2"] / 10
+        cnr = dict.fromkeys(("local_cnr", "corrected_local_cnr"), 5 + erased)
+        return Score({**cnr, "retention": 0.9, "thin_vessel_retention": 1 - erased})
+
+    start = replace(Trial.of("cf"), probed=True)
+    steps = Search(start, stages_for(start, ["lambda2"]), ["run"], score_of, floor).steps()
+    assert finish(steps)[0].chosen.parameters["lambda2"] == weight
 
 
 def test_a_setting_without_a_figure_is_never_chosen():

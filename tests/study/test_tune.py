@@ -1,13 +1,16 @@
 import shutil
 from collections import Counter
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
-from cohorts import options, read_csv, write_run
+from cohorts import options, phantom, read_csv, write_run
 
 import napari_xa_layers as xa
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.study import compare, scoring, tune
+from napari_xa_layers.study.member import inspect_run
+from napari_xa_layers.study.trials import Trial
 
 
 def rows_of(result, settings):
@@ -59,6 +62,17 @@ def test_other_methods_are_searched_along_their_own_parameters(folder, table, ou
     assert len({(test["a"], test["b"]) for test in result.tables["tests.csv"]}) == 3
 
 
+@pytest.mark.parametrize("is_bright", [False, True])
+def test_the_probe_is_whole_under_a_plain_mask_and_gone_past_a_threshold(folder, is_bright):
+    frames = phantom(1).run.frames
+    path = write_run(folder, 1, 255 - frames if is_bright else frames)
+    member = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides)
+    trials = [Trial.of("ms", {"median_frames": 3}), Trial.of("cf", {"lambda2": 20})]
+    whole, erased = scoring.score_run(member, [replace(t, probed=True) for t in trials], False)
+    assert whole["thin_vessel_retention"] == pytest.approx(1, abs=1e-3)
+    assert erased["thin_vessel_retention"] < 0.1
+
+
 def test_one_patient_gets_settings_but_no_claim(folder, output):
     write_run(folder / "one", 1)
     result = tune(folder, output, ["ms"], options=options())
@@ -69,6 +83,6 @@ def test_one_patient_gets_settings_but_no_claim(folder, output):
 
 def test_a_floor_out_of_reach_writes_no_settings(folder, output):
     write_run(folder / "one", 1)
-    with pytest.raises(xa.InputError, match=r"retention of 1; the highest is 0\.\d+"):
+    with pytest.raises(xa.InputError, match=r"floor of 1 on retention; the nearest has 0\.\d+"):
         tune(folder, output, ["cf"], parameters=["rank"], min_retention=1, options=options())
     assert not (output / "settings.json").exists()

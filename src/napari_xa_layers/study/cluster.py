@@ -14,6 +14,7 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, Worker
+from distributed.comm import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
 
@@ -118,6 +119,7 @@ def open_cluster(workers: Workers, most_useful: int, watcher: Watcher) -> Iterat
 
 def _connect(address: str) -> Any:
     try:
+        get_address_host_port(address)  # a client that fails on this cannot even be closed
         return Client(address, timeout=CONNECT_WAIT_S, set_as_default=False)
     except Exception as error:  # a malformed address, no answer, or an answer from another program
         raise InputError(

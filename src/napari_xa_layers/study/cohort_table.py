@@ -87,7 +87,7 @@ def _plain(text: str) -> str:
 
 
 def _facts(row: TableRow) -> RunFacts:
-    patients = (_plain(row[column]) for column in _PATIENT_COLUMNS)
+    patients = (_plain(row[column]).rstrip(" .,") for column in _PATIENT_COLUMNS)
     return RunFacts(
         patient=next((name for name in patients if name not in _UNKNOWN), None),
         concentration=_number(row, "concentration"),

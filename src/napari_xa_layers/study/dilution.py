@@ -9,14 +9,13 @@ from pathlib import Path
 from statistics import fmean
 
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.measurement import MEASURES
 from napari_xa_layers.study import cohort_sections, outputs, sections
 from napari_xa_layers.study.cohort import Cohort
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.outputs import Row, StudyResult
 from napari_xa_layers.study.plots import Chart, curves
 from napari_xa_layers.study.report import Block, Gallery, Plot, Report, Section, Text
-from napari_xa_layers.study.score import CNR_FIGURES, Score, enhanced_name
+from napari_xa_layers.study.score import CNR_FIGURES, TITLES, Score, enhanced_name
 from napari_xa_layers.study.session import Session, StudyOptions, open_session
 from napari_xa_layers.study.statistics import (
     PairedTest,
@@ -161,7 +160,7 @@ def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) ->
             if values := defined(scores, figure):
                 lines[view.label].append((dose.amount, fmean(values.values())))
         ticks = {dose.amount: f"{dose.amount:.4g}" for dose, _ in table}
-        charts.append(Chart(x_label, MEASURES[figure].title, lines, ticks=ticks))
+        charts.append(Chart(x_label, TITLES[figure], lines, ticks=ticks))
     return curves(charts, "Means over the runs at each dose.")
 
 

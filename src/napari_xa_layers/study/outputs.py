@@ -10,7 +10,7 @@ from napari_xa_layers.measurement import write_csv
 from napari_xa_layers.study.cohort import Cohort
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.report import Report, Table
-from napari_xa_layers.study.score import VESSEL_FIGURES, Score
+from napari_xa_layers.study.score import THIN_RETENTION, VESSEL_FIGURES, Score
 from napari_xa_layers.study.session import Session
 from napari_xa_layers.study.statistics import PairedTest, Scores, Spread, defined, group_means
 from napari_xa_layers.study.trials import Trial, describe_parameters
@@ -53,6 +53,7 @@ def score_row(member: Member, labels: Row, score: Score, trial: Trial | None) ->
         "patient": member.patient,
         **labels,
         **{figure: score[figure] for figure in (*VESSEL_FIGURES, *_ABOUT_SCORE)},
+        **({THIN_RETENTION: score[THIN_RETENTION]} if trial and trial.probed else {}),
         "parameters": trial and describe_parameters(trial.parameters),
         **member.columns,
         "version": __version__,
@@ -64,7 +65,7 @@ def summary_rows(table: Mapping[str, Scores], labels: Mapping[str, Row]) -> list
     """Each figure's mean and SD over runs, and over patient means."""
     rows = []
     for label, scores in table.items():
-        for figure in (*VESSEL_FIGURES, "ms_per_frame"):
+        for figure in (*VESSEL_FIGURES, THIN_RETENTION, "ms_per_frame"):
             if not (values := defined(scores, figure)) and figure != "local_cnr":
                 continue
             runs, patients = Spread.of(values.values()), Spread.of(group_means(values))

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from napari_xa_layers.measurement import Contrast
+from napari_xa_layers.measurement import MEASURES, Contrast
 
 CNR_FIGURES = ("local_cnr", "global_cnr")
 VESSEL_FIGURES = (*CNR_FIGURES, "retention", "reconstruction_error", "corrected_local_cnr")
+THIN_RETENTION = "thin_vessel_retention"
+TITLES = {name: measure.title for name, measure in MEASURES.items()}
+TITLES |= {THIN_RETENTION: "Thin-vessel retention", "ms_per_frame": "Time per frame (ms)"}
 VESSEL_LAYER_ONLY = "Reconstruction error and corrected CNR need the static layer too."
 
 

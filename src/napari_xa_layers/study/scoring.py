@@ -1,6 +1,8 @@
 """A worker's job: several trials on one run."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -13,8 +15,10 @@ from napari_xa_layers.measurement import Contrast
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.own_layers import OwnLayers
 from napari_xa_layers.study.pictures import Camera, example_frame
+from napari_xa_layers.study.probe import Probe
 from napari_xa_layers.study.score import (
     CNR_FIGURES,
+    THIN_RETENTION,
     VESSEL_LAYER_ONLY,
     Score,
     Tally,
@@ -60,14 +64,40 @@ class _Scorer:
             has_sum = "static" in dict(candidate.paths)
             return self._measure(layers, None, (), has_sum)
         shared = self._with_share(candidate.alpha)
-        sums = (
-            (index, layers.vessel, layers.breathing + layers.static + layers.vessel)
-            for index, layers in shared.layers(candidate, self._indices)
-        )
-        score = self._measure(sums, candidate.alpha, candidate.betas, has_sum=True)
+        along_probe = 0.0
+
+        def sums() -> Iterator[tuple[int, Image, Image]]:
+            nonlocal along_probe
+            for index, layers in shared.layers(candidate, self._indices):
+                along_probe += self._along_probe(index, layers.vessel) if candidate.probed else 0
+                yield index, layers.vessel, layers.breathing + layers.static + layers.vessel
+
+        score = self._measure(sums(), candidate.alpha, candidate.betas, has_sum=True)
         warm_up = sum(index < candidate.method.warm_up_frames for index in self._indices)
         score.figures.update(ms_per_frame=shared.ms_per_frame, frames_in_warm_up=warm_up)
+        if candidate.probed and (kept := self._probe_kept(candidate, along_probe)) is not None:
+            score.figures[THIN_RETENTION] = kept
         return score
+
+    @cached_property
+    def _probe(self) -> Probe:
+        frames, regions = self._acquired.frames, self._annotated.regions
+        contrast = fmean(Contrast(frames[i], regions(i)).local_contrast or 0 for i in self._indices)
+        return Probe(self._annotated.run, contrast, first_frame=self._indices[0] // 2)
+
+    @cached_property
+    def _probed(self) -> SharedRun:
+        return SharedRun(self._probe.added_to_run())
+
+    def _along_probe(self, index: int, image: Image) -> float:
+        return float(np.vdot(self._probe.shadow(index), image))
+
+    def _probe_kept(self, trial: Trial, without_probe: float) -> float | None:
+        """The share of the probe by which the vessel layer grows, fitted by least squares."""
+        added = sum(self._along_probe(i, self._probe.shadow(i)) for i in self._indices)
+        stream = self._probed.layers(trial, self._indices)
+        with_probe = sum(self._along_probe(index, layers.vessel) for index, layers in stream)
+        return (with_probe - without_probe) / added if added else None
 
     def _measurable_frames(self) -> tuple[list[int], list[str]]:
         """A frame with no CNR of its own is skipped for every method alike."""

@@ -6,13 +6,13 @@ patients can share their computing without steering each other.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from statistics import fmean
 
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.study.member import Member
-from napari_xa_layers.study.score import Score
+from napari_xa_layers.study.score import THIN_RETENTION, Score
 from napari_xa_layers.study.search_space import Stage
 from napari_xa_layers.study.trials import Trial
 
@@ -20,17 +20,22 @@ from napari_xa_layers.study.trials import Trial
 RETENTION_ALLOWANCE = 0.02
 
 ScoreOf = Callable[[Member, Trial], Score]
+#: The lowest mean that may be chosen, by figure.
+Floors = dict[str, float]
 #: An index into each axis of a stage.
 Point = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Tried:
-    """A trial's means over the runs of a search."""
+    """A trial's mean figures over the runs of a search."""
 
     trial: Trial
-    criterion: float
-    retention: float
+    means: dict[str, float]
+
+    def margin(self, floors: Floors) -> float:
+        """How far it lies above the nearest floor; negative if below any."""
+        return min(self.means[figure] - floor for figure, floor in floors.items())
 
 
 @dataclass(frozen=True)
@@ -43,18 +48,27 @@ class StageOutcome:
 
 @dataclass(frozen=True)
 class Outcome:
-    chosen: Trial
-    retention: float
-    floor: float
+    best: Tried
+    floors: Floors
     stages: tuple[StageOutcome, ...]
 
+    @property
+    def chosen(self) -> Trial:
+        return self.best.trial
 
-Steps = Generator[list[Trial], None, Outcome]
+    @property
+    def holds_floors(self) -> bool:
+        return self.best.margin(self.floors) >= 0
+
+
+def needed_figures(trial: Trial) -> set[str]:
+    """What a trial must have on every run to be chosen."""
+    return {"local_cnr", "corrected_local_cnr", "retention", *[THIN_RETENTION] * trial.probed}
 
 
 @dataclass(frozen=True)
 class Search:
-    """`start` has been scored on every one of `members`."""
+    """`start` has its `needed_figures` on every one of `members`."""
 
     start: Trial
     stages: Sequence[Stage]
@@ -63,28 +77,31 @@ class Search:
     min_retention: float | None = None
     full_grid: bool = False
 
-    def steps(self) -> Steps:
-        start_retention = fmean(
-            self.score_of(m, self.start).figures["retention"] for m in self.members
-        )
-        floor = self.min_retention
-        if floor is None:
-            floor = min(1.0, start_retention) - RETENTION_ALLOWANCE
-        chosen, retention, outcomes = self.start, start_retention, []
+    def steps(self) -> Generator[list[Trial], None, Outcome]:
+        (start,) = self._with_means([self.start]).values()
+        best, floors, outcomes = start, self._floors(start), []
         parameters = self.start.parameters
         for stage in self.stages:
-            tried = yield from self._search_stage(stage, parameters, floor)
-            if tried:
-                outcomes.append(StageOutcome(stage, tried, best := _best(tried, floor)))
-                parameters = parameters | tried[best].trial.parameters
+            if tried := (yield from self._search_stage(stage, parameters, floors)):
+                outcomes.append(StageOutcome(stage, tried, point := _best(tried, stage, floors)))
+                parameters = parameters | tried[point].trial.parameters
                 if stage.method == self.start.name:
-                    chosen, retention = tried[best].trial, tried[best].retention
-        if retention < floor and retention < start_retention:
-            chosen, retention = self.start, start_retention
-        return Outcome(chosen, retention, floor, tuple(outcomes))
+                    best = tried[point]
+        if best.margin(floors) < min(0, start.margin(floors)):
+            best = start
+        return Outcome(best, floors, tuple(outcomes))
+
+    def _floors(self, start: Tried) -> Floors:
+        """A thin vessel may lose as much as the annotated ones may."""
+        retention, floor = min(1.0, start.means["retention"]), self.min_retention
+        floors = {"retention": retention - RETENTION_ALLOWANCE if floor is None else floor}
+        if self.start.probed:
+            allowance = max(RETENTION_ALLOWANCE, retention - floors["retention"])
+            floors[THIN_RETENTION] = min(1.0, start.means[THIN_RETENTION]) - allowance
+        return floors
 
     def _search_stage(
-        self, stage: Stage, parameters: dict[str, object], floor: float
+        self, stage: Stage, parameters: dict[str, object], floors: Floors
     ) -> Generator[list[Trial], None, dict[Point, Tried]]:
         known = [
             {axis.values.index(v) for v in (axis.values if self.full_grid else axis.coarse)}
@@ -95,41 +112,40 @@ class Search:
         points = set(product(*known))
         while points := points - asked:
             asked |= points
-            trials = {p: t for p in sorted(points) if (t := _trial_at(p, stage, parameters))}
+            trials = {p: t for p in sorted(points) if (t := self._trial_at(p, stage, parameters))}
             yield list(trials.values())
-            tried |= {p: means for p, t in trials.items() if (means := self._means(t, stage))}
+            scored = self._with_means(trials.values())
+            tried |= {point: scored[trial] for point, trial in trials.items() if trial in scored}
             if tried:
-                around = list(map(_around, _best(tried, floor), known))
+                around = list(map(_around, _best(tried, stage, floors), known))
                 known = [old | new for old, new in zip(known, around, strict=True)]
                 points = set(product(*around))
         return tried
 
-    def _means(self, trial: Trial, stage: Stage) -> Tried | None:
-        scores = [self.score_of(member, trial).figures for member in self.members]
-        if not all(stage.criterion in score and "retention" in score for score in scores):
+    def _with_means(self, trials: Iterable[Trial]) -> dict[Trial, Tried]:
+        found, needed = {}, needed_figures(self.start)
+        for trial in trials:
+            scores = [self.score_of(member, trial).figures for member in self.members]
+            if all(needed <= score.keys() for score in scores):
+                found[trial] = Tried(trial, {f: fmean(s[f] for s in scores) for f in needed})
+        return found
+
+    def _trial_at(self, point: Point, stage: Stage, parameters: dict[str, object]) -> Trial | None:
+        accepted = Trial.of(stage.method).parameters
+        values = {name: value for name, value in parameters.items() if name in accepted}
+        for axis, index in zip(stage.axes, point, strict=True):
+            values |= dict.fromkeys(axis.names, axis.values[index])
+        try:
+            return replace(Trial.of(stage.method, values), probed=self.start.probed)
+        except InputError:  # each value is within its limits, but the method refuses them together
             return None
-        return Tried(
-            trial, *(fmean(s[name] for s in scores) for name in (stage.criterion, "retention"))
-        )
 
 
-def _trial_at(point: Point, stage: Stage, parameters: dict[str, object]) -> Trial | None:
-    accepted = Trial.of(stage.method).parameters
-    values = {name: value for name, value in parameters.items() if name in accepted}
-    for axis, index in zip(stage.axes, point, strict=True):
-        values |= dict.fromkeys(axis.names, axis.values[index])
-    try:
-        return Trial.of(stage.method, values)
-    except InputError:  # each value is within its limits, but the method refuses them together
-        return None
+def _best(tried: dict[Point, Tried], stage: Stage, floors: Floors) -> Point:
+    """The highest criterion that holds the floors; while none does, the nearest to them."""
 
-
-def _best(tried: dict[Point, Tried], floor: float) -> Point:
-    """The highest criterion that holds the floor; while none does, the highest retention."""
-
-    def merit(point: Point) -> tuple[bool, float]:
-        holds = tried[point].retention >= floor
-        return holds, tried[point].criterion if holds else tried[point].retention
+    def merit(point: Point) -> tuple[float, float]:
+        return min(0, tried[point].margin(floors)), tried[point].means[stage.criterion]
 
     return max(tried, key=merit)
 

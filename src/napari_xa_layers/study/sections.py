@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from napari_xa_layers.measurement import MEASURES
 from napari_xa_layers.study.cohort import Cohort
 from napari_xa_layers.study.plots import box_plots
 from napari_xa_layers.study.report import (
@@ -15,7 +14,7 @@ from napari_xa_layers.study.report import (
     Text,
     counted,
 )
-from napari_xa_layers.study.score import CNR_FIGURES, Score
+from napari_xa_layers.study.score import CNR_FIGURES, TITLES, Score
 from napari_xa_layers.study.statistics import (
     SIGNIFICANCE,
     PairedTest,
@@ -60,7 +59,7 @@ def summary_table(table: Mapping[str, Scores], figures: Sequence[str]) -> Table:
         count = len(defined(scores, "local_cnr"))
         cells = [_spread(f, Spread.of(defined(scores, f).values()), count) for f in figures]
         rows.append([label, str(count), *cells])
-    header = ["", "Runs", *(MEASURES[f].title for f in figures[:-1]), "Time per frame (ms)"]
+    header = ["", "Runs", *(TITLES[figure] for figure in figures)]
     caption = (
         "Mean ± SD over runs. CNR alone rewards erasing vessels, so read it with retention: the "
         "share of the frame's vessel contrast that the vessel layer keeps. Time is that of one "
@@ -78,7 +77,7 @@ def _spread(figure: str, spread: Spread, run_count: int) -> str:
 
 def spread_plot(table: Mapping[str, Scores], figures: Sequence[str] = SHOWN_FIGURES) -> Block:
     panels = {
-        MEASURES[figure].title: {
+        TITLES[figure]: {
             label: [round(value, 6) for value in defined(scores, figure).values()]
             for label, scores in table.items()
         }
@@ -100,11 +99,7 @@ def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
         [*pair, str(own[0].group_count), *(c for t in own for c in _test_cells(t, is_known))]
         for pair, own in by_pair.items()
     ]
-    columns = [
-        name
-        for figure in figures
-        for name in (f"Δ\N{NBSP}{MEASURES[figure].title}", "p\N{NBSP}(Holm)")
-    ]
+    columns = [name for figure in figures for name in (f"Δ\N{NBSP}{TITLES[figure]}", "p (Holm)")]
     unit = "each patient's mean" if is_known else "each patient's mean, or each run without one"
     method = (
         f"Two-sided Wilcoxon signed-rank tests on {unit}, over the runs that both sides scored. "

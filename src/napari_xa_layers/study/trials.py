@@ -26,6 +26,8 @@ class Trial:
     alpha: float | None = None
     #: The enhanced views that are measured too.
     betas: tuple[float, ...] = ()
+    #: Whether the run is separated a second time, with a thin vessel added.
+    probed: bool = False
 
     @classmethod
     def of(cls, method: str, parameters: Mapping[str, Any] | None = None) -> Self:

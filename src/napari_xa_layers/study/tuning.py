@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from napari_xa_layers.errors import InputError
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.study import outputs
 from napari_xa_layers.study.outputs import StudyResult
-from napari_xa_layers.study.search import Outcome, Search
+from napari_xa_layers.study.search import Outcome, Search, needed_figures
 from napari_xa_layers.study.search_space import Stage, follows_the_paper, stages_for
 from napari_xa_layers.study.session import Session, StudyOptions, open_session
 from napari_xa_layers.study.trials import MethodLike, Trial, distinct_trials
@@ -43,7 +44,10 @@ def tune(
         Try every value rather than refining a coarse grid.
     """
     output, options = Path(output).expanduser(), options or StudyOptions()
-    starts = distinct_trials(methods)
+    starts = [
+        replace(trial, probed=not follows_the_paper(trial.method, parameters))
+        for trial in distinct_trials(methods)
+    ]
     if not starts or len({start.name for start in starts}) < len(starts):
         raise InputError("Name one or more methods to tune, each of them once.")
     if min_retention is not None and not 0 <= min_retention <= 1:
@@ -51,7 +55,7 @@ def tune(
     stages = {start: stages_for(start, parameters) for start in starts}
     files = {s: "settings.json" if len(starts) == 1 else f"settings-{s.name}.json" for s in starts}
     is_paper = any(follows_the_paper(start.method, parameters) for start in starts)
-    reference = Trial.of("rpca") if is_paper else None
+    reference = Trial.of("rpca") if is_paper and "rpca" not in {s.name for s in starts} else None
     with open_session(folder, output, [*TUNING_FILES, *files.values()], options) as session:
         _score_starts(session, starts, reference)
         outcomes = _search(session, stages, min_retention, full_grid)
@@ -72,9 +76,12 @@ def _score_starts(session: Session, starts: list[Trial], reference: Trial | None
     session.evaluate(
         "Starting settings", [(m, t) for m in members for t in trials], session.cohort.examples
     )
-    needed = {"local_cnr", "corrected_local_cnr", "retention"}
-    scores = [(member, session.score(member, start)) for member in members for start in starts]
-    reasons = {m.run_id: score.note for m, score in scores if not needed <= score.figures.keys()}
+    reasons = {
+        member.run_id: score.note or "Its vessels have no contrast."
+        for member in members
+        for start in starts
+        if not needed_figures(start) <= (score := session.score(member, start)).figures.keys()
+    }
     session.cohort = session.cohort.without(reasons)
 
 
@@ -115,10 +122,11 @@ def _search(
 
 def _tuned(start: Trial, outcomes: dict[str, Outcome], file_name: str) -> Tuned:
     final = outcomes[_EVERY_RUN]
-    if final.retention < final.floor:
+    if not final.holds_floors:
         raise InputError(
-            f"No setting of {start.name} was found with a retention of {final.floor:g}; the "
-            f"highest is {final.retention:.3f}. Lower --min-retention; the work so far is kept."
+            f"No setting of {start.name} holds a floor of {final.floors['retention']:g} on "
+            f"retention; the nearest has {final.best.means['retention']:.3f}, so lower "
+            "--min-retention."
         )
     folds = {fold: outcomes[fold] for fold in sorted(outcomes) if fold != _EVERY_RUN}
     return Tuned(start, final, folds, file_name)

@@ -10,7 +10,7 @@ from napari_xa_layers.study.cohort import Cohort
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.outputs import Row
 from napari_xa_layers.study.report import Block, Report, Section, Table, Text, counted
-from napari_xa_layers.study.score import VESSEL_FIGURES
+from napari_xa_layers.study.score import THIN_RETENTION, TITLES, VESSEL_FIGURES
 from napari_xa_layers.study.search import Outcome
 from napari_xa_layers.study.session import Session
 from napari_xa_layers.study.statistics import (
@@ -122,8 +122,10 @@ def _plans(
 
 def _fold_rows(one: Tuned) -> list[Row]:
     return [
-        {"method": one.start.name, "left_out": fold, "retention_floor": outcome.floor}
-        | {"retention": outcome.retention, **outcome.chosen.parameters}
+        {"method": one.start.name, "left_out": fold}
+        | {figure: outcome.best.means[figure] for figure in outcome.floors}
+        | {f"{figure}_floor": floor for figure, floor in outcome.floors.items()}
+        | outcome.chosen.parameters
         for fold, outcome in {"nothing": one.final, **one.folds}.items()
     ]
 
@@ -135,7 +137,7 @@ def _search_rows(session: Session) -> Iterator[Row]:
             score = session.score(member, trial)
             yield (
                 {"run": member.run_id, "patient": member.patient, "method": trial.name}
-                | {figure: score[figure] for figure in VESSEL_FIGURES}
+                | {figure: score[figure] for figure in (*VESSEL_FIGURES, THIN_RETENTION)}
                 | {"note": score.note, **parameters}
             )
 
@@ -148,10 +150,10 @@ def _cautions(one: Tuned, table: Mapping[str, Scores]) -> Iterator[str]:
             "runs that chose its settings, so they promise too much."
         )
         return
-    if short := sum(outcome.retention < outcome.floor for outcome in one.folds.values()):
+    if short := sum(not outcome.holds_floors for outcome in one.folds.values()):
         yield (
             f"In {short} of {counted(len(one.folds), 'fold')}, no setting of {name} held the floor "
-            "on retention, and the one with the highest retention was taken."
+            "on retention, and the nearest was taken."
         )
     before, after = (defined(table[f"{name}, {s}"], _CRITERION) for s in (_START, _LEFT_OUT))
     if after and fmean(after[member] - before[member] for member in after) <= 0:
@@ -168,7 +170,9 @@ def _results(table: Mapping[str, Scores], cohort: Cohort) -> Section:
         "who is then scored with the settings found. These are the figures to publish. Those "
         "tuned on all runs belong to the settings file, and are optimistic."
     )
-    results = sections.results_section(table, _FIGURES)
+    probed = any(defined(scores, THIN_RETENTION) for scores in table.values())
+    figures = [*_FIGURES[:3], *[THIN_RETENTION] * probed, *_FIGURES[3:]]
+    results = sections.results_section(table, figures)
     if len(cohort.groups) < 2:
         return results
     return Section(results.title, [Text(explanation), *results.blocks])
@@ -192,23 +196,24 @@ def _varied(one: Tuned, trial: Trial) -> str:
 
 def _search_section(one: Tuned, rpca_local_cnr: float | None, full_grid: bool) -> Section:
     final = one.final
-    stages = ", then ".join(
-        f"{s.stage.title} ({counted(len(s.tried), 'setting')})" for s in final.stages
+    stages = [f"{s.stage.title} ({counted(len(s.tried), 'setting')})" for s in final.stages]
+    floors = [f"{TITLES[figure].lower()} {floor:.3f}" for figure, floor in final.floors.items()]
+    text = (
+        f"{'Full grid' if full_grid else 'Coarse-to-fine'} search of {', then '.join(stages)}. "
+        f"The lowest means allowed: {', '.join(floors)}."
     )
-    blocks: list[Block] = [
-        Text(
-            f"{'Full grid' if full_grid else 'Coarse-to-fine'} search of {stages}. The floor on "
-            f"the mean retention is {final.floor:.3f}."
-        ),
-        *(
-            plot
-            for stage in final.stages
-            for plot in stage_plots(stage, final.floor, rpca_local_cnr)
-        ),
+    if one.start.probed:
+        text += (
+            " Thin-vessel retention is the share that the vessel layer keeps of a faint, beating "
+            "vessel of 0.8 mm, which is added to each run for a second separation."
+        )
+    blocks: list[Block] = [Text(text)]
+    blocks += [
+        p for stage in final.stages for p in stage_plots(stage, final.floors, rpca_local_cnr)
     ]
     if one.folds:
-        rows = [(fold, _varied(one, o.chosen), f"{o.floor:.3f}") for fold, o in one.folds.items()]
+        rows = [(fold, _varied(one, outcome.chosen)) for fold, outcome in one.folds.items()]
         caption = "Where the folds disagree, the cohort does not settle that parameter."
         folded = f"Show all {len(rows)} folds" if len(rows) > 10 else ""
-        blocks.append(Table(["Left out", "Chosen", "Floor"], rows, caption, (0, 1), folded))
+        blocks.append(Table(["Left out", "Chosen"], rows, caption, (0, 1), folded))
     return Section(f"Search for {one.start.name}", blocks)
