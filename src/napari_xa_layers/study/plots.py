@@ -3,6 +3,7 @@
 import base64
 import io
 import textwrap
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ _STYLE: dict[Any, Any] = {
     "grid.color": "#e4e8ed",
     "legend.frameon": False,
     "text.parse_math": False,  # a user's label stays text
+    "svg.fonttype": "none",  # the browser sets the text, in any script
     "svg.hashsalt": "xa-layers",
 }
 
@@ -132,7 +134,8 @@ def _figure(height_in: float) -> Iterator["Figure"]:
     from matplotlib import rc_context  # slow to import, and workers never need it
     from matplotlib.figure import Figure
 
-    with rc_context(_STYLE):
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield Figure(figsize=(_WIDTH_IN, height_in), layout="constrained")
 
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.files import refuse_existing
+from napari_xa_layers.io.ruins import list_runs
 from napari_xa_layers.study.cache import Cache, cache_key
 from napari_xa_layers.study.cohort import (
     WORKER_DIED,
@@ -20,7 +21,6 @@ from napari_xa_layers.study.cohort import (
     CohortOptions,
     gather_cohort,
 )
-from napari_xa_layers.study.listing import list_runs
 from napari_xa_layers.study.member import Member
 from napari_xa_layers.study.score import Score
 from napari_xa_layers.study.scoring import Candidate, score_run

@@ -25,8 +25,8 @@ def stage_plots(outcome: StageOutcome, floors: Floors, rpca_local_cnr: float | N
             for figure, floor in floors.items()
         ]
         caption = (
-            f"{stage.method}, means over all runs. Of the settings that lie below no floor, the "
-            "star is the highest in the first panel."
+            f"Means of {stage.method} over all runs. The star is the highest in the first panel, "
+            "of the settings that lie below no floor."
         )
         plots.append(curves([criterion, *guards], caption))
     return plots

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.io import find_runs, looks_readable
 from napari_xa_layers.io.dicom.header import read_header
 from napari_xa_layers.io.folders import FRAMES_FOLDER, SEQUENCE_MARK
+from napari_xa_layers.io.reading import find_runs, looks_readable
 from napari_xa_layers.io.sources import SourceFile
 
 _STACK_SUFFIXES = (".avi", ".mp4", ".npy", ".npz", ".tif", ".tiff")
