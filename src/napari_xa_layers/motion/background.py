@@ -11,7 +11,12 @@ from napari_xa_layers.frames import Image, Mask
 from napari_xa_layers.motion.energy import EnergySettings
 from napari_xa_layers.motion.estimation import estimate_motions
 from napari_xa_layers.motion.fields import Motion
-from napari_xa_layers.motion.protection import VesselFree
+from napari_xa_layers.motion.protection import (
+    VesselFree,
+    only_fills,
+    still_layer_correction,
+    without_thin_ridges,
+)
 from napari_xa_layers.motion.registration import residual_of
 from napari_xa_layers.motion.resample import shape_within, shrink_all, visible_part
 from napari_xa_layers.motion.solver import fit_layers, part_of
@@ -19,6 +24,7 @@ from napari_xa_layers.motion.solver import fit_layers, part_of
 #: A collimator blade is this much darker than the middle of the run, in every frame.
 _BLADE_ATTENUATION = 0.22
 _BLADE_PENUMBRA_MM = 4.5
+_MOVING_EDGE_MULTIPLE = 3.0
 #: Under a vessel that never leaves, the levelled frames are all that there is to go by.
 _LEAST_TRUST = 0.01
 _BLADE_TRUST = 0.1
@@ -60,7 +66,7 @@ def fit_background(
     energy: EnergySettings,
     iterations: int,
     progress: Progress,
-) -> Background:
+) -> tuple[Background, Image]:
     """Find the motions that are not `known`, then the exposure, then the layers."""
     count, shape = len(frames.filled), (usable.shape[0], usable.shape[1])
     in_view = usable & ~_blades(frames.levelled, usable, spacing_mm)
@@ -69,7 +75,7 @@ def fit_background(
         in_view.astype(np.float32),
         spacing_mm,
         known,
-        automatic_layers,
+        0 if only_fills(frames.original, in_view, spacing_mm) else automatic_layers,
         part_of(progress, 0, 0.5),
     )
     motions = [Motion.still(count, shape), *known, *(motion.centred() for motion in found)]
@@ -78,6 +84,8 @@ def fit_background(
     exposure = _exposure(frames.filled, motions, trust, energy, spacing_mm)
     steady = frames.filled - exposure[:, None, None]
     layers = fit_layers(steady, motions, energy, iterations, trust, part_of(progress, 0.5, 1))
+    for layer in layers[1:]:
+        layer[:] = without_thin_ridges(layer, spacing_mm)
 
     unexplained = residual_of(steady, layers, motions)
     changing = frames.filled - unexplained - visible_part(layers[0], shape)
@@ -90,17 +98,26 @@ def fit_background(
         for other in (unexplained, changing)
     )
     visibility = np.clip(1 + excess / (power + np.float32(1e-6)), 0, 1.5)
-    return Background(layers, motions, exposure, visibility, moving_mean)
+    unexplained -= (visibility - 1) * changing
+    correction, trust = still_layer_correction(unexplained, frames.trust, spacing_mm)
+    visible_part(layers[0], shape)[:] += correction
+    return Background(layers, motions, exposure, visibility, moving_mean), trust
 
 
 def _blades(frames: Image, usable: Mask, spacing_mm: tuple[float, float]) -> Mask:
-    """What stays dark throughout and reaches the edge of the field, with its soft rim."""
+    """What stays dark throughout and reaches the edge of the field, with its soft rim.
+
+    A dense diaphragm does so too, but its edge moves.
+    """
     least = frames.min(axis=0)
     dark = ~usable | (least > np.median(least[usable]) + _BLADE_ATTENUATION)
     outside = np.pad(np.zeros_like(dark), 1, constant_values=True)
     blades = ndimage.binary_propagation(outside, mask=outside | np.pad(dark, 1))[1:-1, 1:-1]
     window = [2 * int(_BLADE_PENUMBRA_MM / side) + 1 for side in spacing_mm]
-    return np.asarray(ndimage.maximum_filter(blades & usable, window))
+    level = np.median(frames[:, ::4, ::4], axis=(1, 2), keepdims=True)
+    change = (frames - level).std(axis=0)
+    moving_edges = change > _MOVING_EDGE_MULTIPLE * np.median(change[usable])
+    return np.asarray(ndimage.maximum_filter(blades & usable, window) & ~moving_edges)
 
 
 def _exposure(

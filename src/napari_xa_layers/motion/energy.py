@@ -78,7 +78,7 @@ class Energy:
         for n, layer in enumerate(layers):
             _add_prior_slopes(layer, self.settings, slope[n], bend[n])
             if n != self.stillest:
-                slope[n] += np.float32(self.settings.sparsity) * (sums[n, ..., 1] > 0)
+                slope[n] += np.float32(self.settings.sparsity)
         return slope, bend
 
     def _data_sums(self, layers: Image) -> Image:

@@ -42,8 +42,10 @@ def _locate_row(
             end = upper[cell + 1] + below * (lower[cell + 1] - upper[cell + 1])
             slope = np.float32((end - start) / cell_px)
             edge = np.float32(cell * cell_px)
-            stop = columns if cell == node_columns - 2 else int((cell + 1) * cell_px) + 1
-            for x in range(np.uint32(cell * cell_px), np.uint32(stop)):
+            stop = (
+                columns if cell == node_columns - 2 else min(int((cell + 1) * cell_px) + 1, columns)
+            )
+            for x in range(np.uint32(np.ceil(edge)), np.uint32(stop)):
                 out[x] = start + slope * (np.float32(x) - edge)
     first_row = np.float32(y + (height - rows) // 2)
     first_column = np.float32((width - columns) // 2)

@@ -13,12 +13,12 @@ from napari_xa_layers.motion.energy import DataTerm, Energy, EnergySettings, Pri
 from napari_xa_layers.motion.fields import Motion, Shape, layer_shape
 from napari_xa_layers.motion.resample import rescale_layers, shrink_all, visible_part
 
-DEFAULT_ITERATIONS = 240
+DEFAULT_ITERATIONS = 480
 MAX_ITERATIONS = 100_000
 
 _COARSEST_SIDE_PX = 32
-#: Each finer level takes half the iterations of the one before, down to this share of the first.
-_LEAST_SHARE = 1 / 16
+#: Each finer level takes a share of the iterations of the one before, down to a least share.
+_LEVEL_SHARE, _LEAST_SHARE = 0.4, 1 / 32
 #: Keeps steps finite at pixels that neither a frame nor a prior holds.
 _LEAST_BEND = 1e-3
 
@@ -44,7 +44,7 @@ def separate_motion_layers(
     data_term : "l2", "l1" or "robust"
     prior : "none", "tikhonov", "tv" or "bilateral-tv"
     iterations : int
-        Steps at the coarsest resolution; each finer one takes half as many.
+        Steps at the coarsest resolution; each finer one takes 0.4 times as many.
     progress : callable, optional
         Takes the share done, and cancels by raising.
     **settings
@@ -86,7 +86,8 @@ def fit_layers(
     """
     shapes = _pyramid(motions[0].frame_shape)
     counts = [
-        max(1, round(iterations * max(0.5**level, _LEAST_SHARE))) for level in range(len(shapes))
+        max(1, round(iterations * max(_LEVEL_SHARE**level, _LEAST_SHARE)))
+        for level in range(len(shapes))
     ]
     cost = np.cumsum([0, *(np.prod(shapes, axis=1) * counts)])
     for level, shape in enumerate(shapes):

@@ -1,8 +1,7 @@
 """`motion-dsa`: subtraction angiography whose mask is a set of moving layers."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,21 +15,25 @@ from napari_xa_layers.algorithm import (
     MethodSettings,
     OfflineAlgorithm,
     Progress,
+    progress_of_part,
 )
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import Frames, Image, Mask
 from napari_xa_layers.motion.attenuation import GreyScale
 from napari_xa_layers.motion.background import Background, fit_background
+from napari_xa_layers.motion.checks import check_layer_count
 from napari_xa_layers.motion.energy import DataTerm, EnergySettings, Prior
 from napari_xa_layers.motion.fields import Motion
-from napari_xa_layers.motion.protection import remove_vessels
+from napari_xa_layers.motion.protection import VesselRemover
 from napari_xa_layers.motion.resample import enlarge, shape_within, shrink
 from napari_xa_layers.motion.solver import part_of
+from napari_xa_layers.motion.stretch import Stretch
 
 #: Longer runs are fitted in equal stretches of up to this many frames, which bounds memory.
 STRETCH_FRAMES = 120
 _LAYER_SIDE_RANGE_PX = (96, 512)
 _SAMPLED_LEVELS = 4096
+_MASK_FRAMES = 2
 #: As in the solver's own units; frames from a detector are noisier than its default assumes.
 _NOISE_LEVEL, _SPARSITY = 0.01, 0.001
 
@@ -39,10 +42,10 @@ class MotionDsaSettings(MethodSettings, frozen=True):
     """The parameters of `motion-dsa`."""
 
     automatic_layers: int = Field(
-        3,
+        2,
         ge=0,
         le=4,
-        title="Moving layers",
+        title="Automatic layers",
         description="Most moving layers to look for (a count). A layer is kept only if it "
         "explains the frames better.",
     )
@@ -75,7 +78,7 @@ class MotionDsaSettings(MethodSettings, frozen=True):
         "times as long. The subtraction keeps the run's own pixels.",
     )
     iterations: int = Field(
-        120,
+        360,
         ge=10,
         le=5000,
         title="Iterations",
@@ -93,29 +96,26 @@ class MotionDsaSettings(MethodSettings, frozen=True):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Stretch:
-    """The fitted background of some frames, at the layers' own resolution."""
-
-    #: The frames that it was fitted to, counted as the algorithm was given them.
-    indices: list[int]
-    background: Background
-    scale: GreyScale
-
-
 class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
     """Fits one still and some moving layers to the frames less their vessels, and subtracts them.
 
-    `known` motions each get a layer, besides those that are found. `stretches` grows as the
-    frames are separated.
+    `known` motions each get a layer, besides those that are found. `on_fitted` is handed the
+    layers and motions of each stretch.
     """
 
     def __init__(
-        self, settings: MotionDsaSettings, acquisition: Acquisition, known: Sequence[Motion] = ()
+        self,
+        settings: MotionDsaSettings,
+        acquisition: Acquisition,
+        known: Sequence[Motion] = (),
+        on_fitted: Callable[[Stretch], None] = lambda stretch: None,
     ) -> None:
         super().__init__(settings, acquisition)
-        self.stretches: list[Stretch] = []
-        self._known = known
+        self._known, self._on_fitted = known, on_fitted
+        #: Until something moves, every stretch is fitted with the run's first frames: a vessel
+        #: that stays filled shows only against them.
+        self._masks: list[int] = []
+        self._has_moved = False
         extent_mm = np.multiply(acquisition.frame_shape, acquisition.spacing_mm)
         wanted_px = np.clip(extent_mm.max() / settings.detail_mm, *_LAYER_SIDE_RANGE_PX)
         native_px = acquisition.frame_shape[int(extent_mm.argmax())]
@@ -123,20 +123,23 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
         self._shape = shape_within(acquisition.frame_shape, acquisition.spacing_mm, side_px)
         row_mm, column_mm = (extent_mm / self._shape).tolist()
         self._spacing_mm = row_mm, column_mm
+        self._remover = VesselRemover(self._shape, self._spacing_mm)
 
     def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
         count = frames.shape[0]
         if count < 2:
             raise InputError("motion-dsa needs at least 2 frames, but there is only one.")
         edges = np.linspace(0, count, math.ceil(count / STRETCH_FRAMES) + 1).astype(int).tolist()
-        for first, stop in pairwise(edges):
-            within = part_of(progress, first / count, stop / count)
+        for part, (first, stop) in enumerate(pairwise(edges)):
+            within = progress_of_part(progress, part, len(edges) - 1)
             yield from self._separate_stretch(frames, range(first, stop), within)
 
     def _separate_stretch(
         self, frames: Frames, span: range, progress: Progress
     ) -> Iterator[Layers]:
-        indices, shown, scale = self._survey(frames, span, part_of(progress, 0, 0.03))
+        indices, shown, scale = self._survey(
+            frames, [*self._masks, *span], part_of(progress, 0, 0.03)
+        )
         usable = shrink(shown, self._shape) > 0.5
         if not usable.any():  # nothing changes, so all is background
             for index in span:
@@ -147,7 +150,9 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
             frames, indices, shown, usable, scale, part_of(progress, 0.03, 0.9)
         )
         stretch = Stretch(indices, background, scale)
-        self.stretches.append(stretch)
+        self._on_fitted(stretch)
+        self._has_moved |= len(background.motions) > 1
+        self._masks = [] if self._has_moved else indices[:_MASK_FRAMES]
         still = self._still_layer(frames, stretch, trust, part_of(progress, 0.9, 0.95))
         static = scale.grey(still) - np.float32(scale.typical)
         for done, index in enumerate(span):
@@ -162,7 +167,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
             yield Layers(breathing=mask - fixed, static=fixed, vessel=frame - mask)
 
     def _survey(
-        self, frames: Frames, span: range, progress: Progress
+        self, frames: Frames, span: list[int], progress: Progress
     ) -> tuple[list[int], Mask, GreyScale]:
         """Return the frames that are not blank, the pixels that change, and their grey scale."""
         indices: list[int] = []
@@ -201,19 +206,19 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
             progress(0.03 * position / len(indices))
             grey = shrink(frames[index] * shown, self._shape)[nearest] / coverage
             small[position] = scale.attenuation(grey)
-        vessel_free = remove_vessels(small, self._spacing_mm, usable, part_of(progress, 0.03, 0.1))
+        vessel_free = self._remover.remove(small, usable, part_of(progress, 0.03, 0.1))
         known = [motion.of_frames(np.array(indices)) for motion in self._known]
-        background = fit_background(
+        check_layer_count(len(known) + 1, len(indices))
+        return fit_background(
             vessel_free,
             usable,
             self._spacing_mm,
-            [motion.centred().resized(self._shape) for motion in known if not motion.is_still],
+            [motion.centred().resized(self._shape) for motion in known],
             self.settings.automatic_layers,
             self.settings.energy,
             self.settings.iterations,
             part_of(progress, 0.1, 1),
         )
-        return background, vessel_free.trust
 
     def _still_layer(
         self, frames: Frames, stretch: Stretch, trust: Image, progress: Progress
@@ -231,12 +236,11 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
         return coarse + total / (weight + np.float32(0.5))
 
 
-METHODS = (
-    Method(
-        name="motion-dsa",
-        summary="Subtracts layers that follow breathing, table pans and the heart's shadow; "
-        "needs the whole run.",
-        algorithm=MotionDsa,
-        defaults=MotionDsaSettings(),
-    ),
+MOTION_DSA = Method(
+    name="motion-dsa",
+    summary="Subtracts layers that follow breathing, table pans and the heart's shadow; "
+    "needs the whole run.",
+    algorithm=MotionDsa,
+    defaults=MotionDsaSettings(),
 )
+METHODS = (MOTION_DSA,)

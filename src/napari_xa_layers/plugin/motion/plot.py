@@ -1,0 +1,91 @@
+"""How far each layer has moved, with a cursor tied to the frame slider."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel
+
+from napari_xa_layers.motion.fields import Motion
+from napari_xa_layers.plugin.controls import column, theme_colours
+from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.run import Run
+
+_HEIGHT_PX = 170
+_COLOURS = ("#0090ff", "#e8830c", "#12a594", "#d6409f", "#8e4ec6", "#b59a00", "#e5484d")
+_PLANES = {"patient": " at the patient", "detector": " at the detector"}
+
+
+class MotionPlot:
+    def __init__(self, dock: Dock) -> None:
+        self._session = dock.session
+        self._run: Run | None = None
+        self._motions: Sequence[Motion] = ()
+        self.curves: list[pg.PlotDataItem] = []
+        self.chart = pg.PlotWidget(enableMenu=False)
+        self.chart.setToolTip(
+            "Each layer's mean shift since the first frame, in mm, or in pixels where the spacing "
+            "is unknown. Click or drag the line to go to a frame."
+        )
+        self.chart.setFixedHeight(_HEIGHT_PX)
+        self.chart.setMouseEnabled(False, False)
+        self.chart.hideButtons()
+        self.cursor = pg.InfiniteLine(movable=True)
+        self.chart.addItem(self.cursor, ignoreBounds=True)
+        self.cursor.sigDragged.connect(self._on_drag)
+        self.chart.scene().sigMouseClicked.connect(self._on_click)
+        self.legend = QLabel()
+        self.legend.setWordWrap(True)
+        self.widget = column(self.chart, self.legend)
+        self.widget.hide()
+        dock.listen(self._session.frame_changed, self._move_cursor)
+        dock.listen(dock.viewer.events.theme, self._draw)
+
+    def show(self, run: Run | None, motions: Sequence[Motion]) -> None:
+        if run is not self._run or motions is not self._motions:
+            self._run, self._motions = run, motions
+            self._draw()
+
+    def _draw(self, _event: object = None) -> None:
+        while self.curves:
+            self.chart.removeItem(self.curves.pop())
+        self.widget.setVisible(bool(self._motions))
+        if self._run is None or not self._motions:
+            return
+        background, text = theme_colours(self._session.viewer)
+        self.chart.setBackground(background)
+        calibration = self._run.calibration
+        unit = "mm" if calibration else "pixels"
+        for name, title in (("left", f"Shift ({unit})"), ("bottom", "Frame")):
+            axis = self.chart.getAxis(name)
+            axis.enableAutoSIPrefix(False)
+            axis.setLabel(title)
+            axis.setPen(text)
+            axis.setTextPen(text)
+        entries = []
+        for number, (motion, colour) in enumerate(zip(self._motions, cycle(_COLOURS)), start=1):
+            seen = -motion.shifts_px * np.array(self._run.spacing_mm or 1)
+            styles = (Qt.PenStyle.SolidLine, Qt.PenStyle.DotLine)
+            for shifts, style in zip(seen.T, styles, strict=True):
+                self.curves.append(
+                    self.chart.plot(shifts, pen=pg.mkPen(colour, width=2, style=style))
+                )
+            entries.append(f'<span style="color: {colour}">■</span>&nbsp;moving&nbsp;{number}')
+        plane = _PLANES.get(calibration.plane, "") if calibration else ""
+        self.legend.setText(f"{' '.join(entries)}<br>Solid: down. Dotted: right. In {unit}{plane}.")
+        self.cursor.setPen(text)
+        self.cursor.setBounds((0, self._run.frame_count - 1))
+        self._move_cursor()
+
+    def _move_cursor(self) -> None:
+        self.cursor.setValue(self._session.frame_index)
+
+    def _on_drag(self) -> None:
+        self._session.go_to_frame(round(self.cursor.value()))
+
+    def _on_click(self, click: Any) -> None:
+        self.cursor.setValue(self.chart.getViewBox().mapSceneToView(click.scenePos()).x())
+        self._on_drag()

@@ -1,0 +1,233 @@
+"""The Motion layers dock in a real viewer."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import tifffile
+from motion_scenes import breathing_shifts, diaphragm_run
+from mouse import Mouse
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QScrollArea
+
+from napari_xa_layers.calibration import Calibration
+from napari_xa_layers.io import run_from_array
+from napari_xa_layers.plugin.layers import tag_of
+from napari_xa_layers.plugin.measure.scored_layers import scored_layers
+from napari_xa_layers.plugin.motion import dock as dock_module
+from napari_xa_layers.separator import Separator
+from napari_xa_layers.workspace.motion_guides import guides_of
+
+SHIFTS = breathing_shifts(10)
+APEX = np.array([52.8, 48])
+
+
+def make_run(name="a", seed=0):
+    return run_from_array(diaphragm_run(SHIFTS, seed=seed), name=name, spacing_mm=0.8)
+
+
+@pytest.fixture
+def dock(open_dock):
+    return open_dock("Motion layers")
+
+
+@pytest.fixture
+def subtract(dock, settle):
+    def press():
+        dock.subtract_button.click()
+        settle()
+
+    return press
+
+
+def roles(layers):
+    return [tag_of(layer).role for layer in layers]
+
+
+def shown(viewer):
+    return roles(layer for layer in viewer.layers if layer.visible)
+
+
+def test_one_click_gives_layers_motion_and_both_subtractions(
+    viewer, session, dock, show_run, subtract, settle, tmp_path, monkeypatch
+):
+    assert not dock.subtract_button.isEnabled()
+    open_run = show_run(make_run())
+    subtract()
+    assert shown(viewer) == ["original", "static", "moving 1", "minus frame 0", "vessel"]
+    assert viewer.canvas.grid.enabled and "1 moving layer " in dock.status.text()
+    np.testing.assert_allclose(dock.plot.curves[0].yData, 0.8 * SHIFTS[:, 0], atol=0.5)
+    assert all(tuple(layer.scale) == (1, 0.8, 0.8) for layer in viewer.layers)
+
+    dock.views.compare_button.click()
+    dock.views.mask_frame.setValue(4)
+    mask, vessel = (layer for layer in viewer.layers if layer.visible)
+    assert not mask.data[4].any() and mask.data[0].std() > 5 * vessel.data[0].std()
+    assert mask.contrast_limits == vessel.contrast_limits
+    titles = [scored.title for scored in scored_layers(session, open_run)]
+    assert "motion-dsa vessel" in titles and any("mask subtraction" in t for t in titles)
+
+    monkeypatch.setattr("napari_xa_layers.plugin.export_dialog.ask_folder", lambda *_: tmp_path)
+    dialog = dock.export()
+    for index in range(dialog.layers.count()):
+        dialog.layers.item(index).setCheckState(Qt.CheckState.Checked)
+    dialog.save_button.click()
+    settle()
+    (path,) = tmp_path.glob("*moving_1*")
+    np.testing.assert_array_equal(
+        tifffile.imread(path), viewer.layers["a motion-dsa moving 1"].data
+    )
+    assert len(list(tmp_path.glob("*minus_frame_4*"))) == 1
+
+    open_run.calibrate(Calibration.typed(0.4))
+    np.testing.assert_allclose(dock.plot.curves[0].yData, 0.4 * SHIFTS[:, 0], atol=0.3)
+    assert "Stale" in dock.status.text()
+
+
+def test_landmarks_are_clicked_tracked_corrected_and_used(
+    viewer, session, dock, show_run, subtract, settle
+):
+    open_run, mouse = show_run(make_run()), Mouse(viewer)
+    dock.guides.widget.expand()
+    dock.guides.new_button.click()
+    session.go_to_frame(0)
+    mouse.click(APEX)
+    mouse.click((-3, 40))
+    assert "inside the run" in dock.message.text()
+    settle()
+    (guide,) = guides_of(open_run).guides
+    (landmark,) = guide.landmarks.values()
+    assert np.abs(landmark.track_px - APEX - SHIFTS).max() < 1.5
+    np.testing.assert_array_equal(dock.guides.editor.layer.data[:, 1:], landmark.track_px)
+
+    viewer.layers.remove(dock.guides.editor.layer)  # a view only
+    assert not dock.guides.place_button.isChecked() and guide.landmarks
+    dock.guides.automatic.click()
+    subtract()
+    result = open_run.results["motion-dsa"]
+    assert result.record.parameters["automatic_layers"] == 0
+    assert np.abs(-result.motions[0].shifts_px - SHIFTS).max() < 1.5
+    assert "given_motions" not in open_run.last_choice.parameters
+
+    dock.guides.correct_button.click()
+    session.go_to_frame(6)
+    settle()
+    start = landmark.track_px[6]
+    mouse.drag([start + np.array([0, step]) for step in range(0, 10, 2)])
+    settle()
+    (corrected,) = guide.landmarks.values()
+    assert sorted(corrected.pins) == [0, 6] and corrected.track_px[6, 1] > start[1] + 4
+    assert "have changed" in dock.status.text()
+
+    dock.guides.editor.layer.selected_data = {6}
+    dock.guides.editor.layer.remove_selected()
+    settle()
+    assert not guide.landmarks and not len(dock.guides.editor.layer.data)
+    dock.guides.remove_button.click()
+    assert not guides_of(open_run).guides and "landmarks" not in roles(viewer.layers)
+
+
+def test_saved_motions_load_again_and_a_bad_file_is_explained(
+    dock, show_run, subtract, settle, tmp_path, monkeypatch
+):
+    open_run, path = show_run(make_run()), tmp_path / "möt ion.npz"
+    subtract()
+    first = open_run.results["motion-dsa"]
+    monkeypatch.setattr(dock_module, "ask_new_file", lambda *_: path)
+    dock.save_button.click()
+    settle()
+    dock.guides.load(path)
+    settle()
+    subtract()
+    second = open_run.results["motion-dsa"]
+    assert second is not first and not dock.guides.automatic.isChecked()
+    np.testing.assert_allclose(second.stacks["vessel"], first.stacks["vessel"], atol=0.5)
+
+    np.save(tmp_path / "short.npy", np.ones((3, 2)))
+    dock.guides.load(tmp_path / "short.npy")
+    settle()
+    assert "(10, N, 2)" in dock.message.text() and len(guides_of(open_run).guides) == 1
+
+
+def test_layers_may_be_renamed_moved_removed_or_replaced(
+    viewer, session, dock, show_run, subtract, settle
+):
+    open_run = show_run(make_run())
+    subtract()
+    for number, layer in enumerate(viewer.layers):
+        layer.name = f"mine {number}"
+    dock.subtract_button.click()
+    viewer.layers.reverse()
+    session.remove_layers(
+        [x for x in viewer.layers if tag_of(x).role in ("minus frame 0", "vessel")]
+    )
+    for control in (dock.views.result_button, dock.views.compare_button, dock.views.all_button):
+        control.click()
+    settle()
+    assert sorted(roles(viewer.layers)) == sorted(
+        ["original", "breathing", "static", "enhanced", "vessel", "moving 1", "minus frame 0"]
+    )
+    assert not dock.message.isVisible()
+
+    session.results.separate(open_run, Separator.for_run(open_run.run, "motion-dsa"))
+    settle()
+    assert "moving 1" not in roles(viewer.layers) and not dock.plot.curves
+
+
+def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_dock, settle):
+    first = show_run(make_run("a"))
+    dock.subtract_button.click()
+    second = show_run(make_run("b", 1))
+    assert "motion-dsa" in first.results and not second.results and not dock.plot.curves
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["b"]
+
+    dock.subtract_button.click()
+    next(x for x in dock.findChildren(QPushButton) if x.text() == "Cancel").click()
+    settle()
+    assert not second.results
+
+    dock.guides.new_button.click()
+    dock.subtract_button.click()
+    session.remove_layers([session.source])
+    settle()
+    assert session.current is first and dock.plot.curves and "landmarks" not in roles(viewer.layers)
+    assert not dock.message.isVisible()
+
+    dock.guides.new_button.click()
+    dock.subtract_button.click()
+    result = first.results["motion-dsa"]
+    viewer.window.remove_dock_widget(dock.parent())
+    settle()
+    assert first.results["motion-dsa"] is result and "landmarks" not in roles(viewer.layers)
+    reopened = open_dock("Motion layers")
+    assert reopened.plot.curves and reopened.guides.chosen.count() == 1
+
+    result = weakref.ref(result)
+    viewer.layers.clear()
+    settle()
+    gc.collect()
+    assert result() is None
+
+
+def test_it_fits_a_small_window_explains_itself_and_makes_way(
+    viewer, dock, show_run, subtract, open_dock, qtbot
+):
+    viewer.window.resize(1366, 768)
+    show_run(make_run())
+    subtract()
+    dock.guides.widget.expand()
+    dock.guides.new_button.click()
+    for viewer.theme in ("light", "dark"):
+        qtbot.wait(50)
+        scroll = dock.findChild(QScrollArea)
+        assert scroll.widget().minimumSizeHint().width() <= scroll.viewport().width()
+        assert scroll.verticalScrollBar().maximum() == 0
+    kinds = (QAbstractButton, QAbstractSpinBox, QComboBox)
+    controls = [x for kind in kinds for x in dock.findChildren(kind) if x.window() is dock.window()]
+    assert len(controls) > 15 and all(control.toolTip() for control in controls)
+
+    dock.views.all_button.click()
+    open_dock("Separate layers")
+    qtbot.waitUntil(lambda: not viewer.canvas.grid.enabled)
+    assert "landmarks" not in roles(viewer.layers) and shown(viewer)[-1] == "vessel"
