@@ -6,7 +6,8 @@ import tifffile
 from built_files import ramp, set_number, write_dicom
 from pydicom import uid
 
-from napari_xa_layers import InputError, find_runs, read_run
+from napari_xa_layers import InputError, Run, find_runs, read_run
+from napari_xa_layers.io import write_stack
 
 FRAMES = ramp(5)
 FACTS = {"ImagerPixelSpacing": [0.3, 0.3], "RWavePointer": [2], "ShutterShape": "CIRCULAR"} | {
@@ -22,10 +23,18 @@ SYNTAXES = [
     uid.JPEGLSLossless,
     uid.JPEG2000Lossless,
 ]
+
+
+def write_our_tiff(path):
+    write_stack(path.with_suffix(".tif"), Run(FRAMES), FRAMES, role="original", record=None)
+    path.with_suffix(".tif").rename(path)
+
+
 WRITERS = {
     syntax.keyword: lambda path, syntax=syntax: write_dicom(path, FRAMES, syntax, **FACTS)
     for syntax in SYNTAXES
 } | {
+    "our tiff": write_our_tiff,
     "imagej": lambda path: tifffile.imwrite(path, FRAMES, imagej=True),
     "plain tiff": lambda path: tifffile.imwrite(path, FRAMES, metadata=None),
     "zipped tiff": lambda path: tifffile.imwrite(path, FRAMES, metadata=None, compression="zlib"),
@@ -76,3 +85,21 @@ def test_misstated_pixel_layouts(tmp_path, syntax, keyword):
     for number in (0, 1, 3, 8, 12, 15, 16, 17, 23, 25, 32, 48, 65535):
         set_number(path, keyword, number)
         assert outcome(path) != "wrong", number
+
+
+@pytest.mark.parametrize("kind", ["our tiff", "plain tiff", "zipped tiff"])
+def test_mutated_tiff_tags(tmp_path, kind):
+    path = tmp_path / "run"
+    WRITERS[kind](path)
+    data = path.read_bytes()
+    with tifffile.TiffFile(path) as tiff:
+        tags = [tag for page in tiff.pages for tag in page.tags]
+    if kind != "our tiff":  # in any other, an offset may slip into padding without a trace
+        tags = [tag for tag in tags if tag.name != "StripOffsets"]
+    positions = [tag.offset + i for tag in tags for i in range(12)]
+    rng = np.random.default_rng(3)
+    emptied = [(tag.offset + 4, 0) for tag in tags]  # a count of zero
+    changed = zip(rng.choice(positions, 250), rng.choice([0, 1, 2, 64, 255], 250), strict=True)
+    for position, value in [*emptied, *changed]:
+        path.write_bytes(data[:position] + bytes([value]) + data[position + 1 :])
+        assert outcome(path) != "wrong", (position, value)

@@ -205,7 +205,7 @@ def _rows(letters: list[Box]) -> list[list[Box]]:
     done: list[list[Box]] = []
     growing: list[list[Box]] = []
     for letter in sorted(letters, key=lambda box: box[1].start):
-        reachable = []
+        reachable: list[list[Box]] = []
         for row in growing:
             gap = letter[1].start - row[-1][1].stop
             (reachable if gap <= 1.5 * _size(row[-1])[0] else done).append(row)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
@@ -91,12 +92,10 @@ def _provenance(tiff: Any) -> Provenance | None:
 
 
 def _frame_pages(tiff: Any) -> list[Any]:
-    pages = []
-    for page in tiff.pages:
-        if not page.is_reduced:
-            pages.append(page)
-        check_size((len(pages) or 1, 1, 1))
-    return pages
+    check_size((len(tiff.pages), 1, 1))
+    # Plain iteration ends quietly at a page that cannot be parsed.
+    pages = [tiff.pages[index] for index in range(len(tiff.pages))]
+    return [page for page in pages if not page.is_reduced]
 
 
 def _depth(page: Any) -> int:
@@ -142,6 +141,13 @@ def _index_frames(source: SourceFile, tiff: Any) -> tuple[int, Callable[[int], A
     layouts = {_checked_layout(page, source.size) for page in pages}
     if len(layouts) > 1:
         raise InputError("The pages of the TIFF file differ in size or bit depth.")
+    if len({(page.compression, page.predictor, _photometric(page)) for page in pages}) > 1:
+        raise InputError(
+            "The pages of the TIFF file are stored in different ways; it may be damaged."
+        )
+    gaps = np.diff([page.dataoffsets[0] for page in pages]) - first.nbytes
+    if _overlap(pages) or (_provenance(tiff) and gaps.any()):  # ours lie end to end
+        raise EOFError
     offsets, depth = [page.offset for page in pages], _depth(first) if len(pages) == 1 else 1
 
     def read_page(index: int) -> Array:
@@ -151,6 +157,20 @@ def _index_frames(source: SourceFile, tiff: Any) -> tuple[int, Callable[[int], A
             return page.asarray(maxworkers=1)[index] if depth > 1 else _grey_levels(page)
 
     return len(pages) * depth, read_page
+
+
+def _overlap(pages: list[Any]) -> bool:
+    """Whether pixels lie where other pixels or a page's tags do, as after damage to an offset."""
+    spans = [(page.offset, 12 * len(page.tags)) for page in pages]
+    for page in pages:
+        spans += zip(page.dataoffsets, page.databytecounts, strict=True)
+    return any(start + length > later for (start, length), (later, _) in pairwise(sorted(spans)))
+
+
+def _photometric(page: Any) -> int:
+    """Without a usable tag, tifffile would take zero for white."""
+    stated = page.tags.valueof("PhotometricInterpretation")
+    return int(stated if isinstance(stated, int) else tifffile.PHOTOMETRIC.MINISBLACK)
 
 
 def _ends_properly(tiff: Any) -> bool:
@@ -192,10 +212,10 @@ def _grey_levels(page: Any) -> Array:
     pixels: Array = page.asarray(maxworkers=1)
     if page.axes == "SYX":
         pixels = np.moveaxis(pixels, 0, -1)
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not page.parent.is_imagej:
+    if _photometric(page) == tifffile.PHOTOMETRIC.PALETTE and not page.parent.is_imagej:
         shift = 8 if page.colormap.max() > 255 else 0
         pixels = (page.colormap.T >> shift).astype(pixels.dtype)[pixels]
-    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
+    if _photometric(page) == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
         pixels = 2**page.bitspersample - 1 - pixels
     return to_grey(pixels)
 
