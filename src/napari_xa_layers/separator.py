@@ -93,7 +93,8 @@ class Separator:
             "spacing_mm": run.spacing_mm,
             "full_scale": run.full_scale,
             "frame_interval_ms": run.frame_interval_ms,
-            "field_of_view": run.shutter,
+            # A method that follows motion would drag burnt-in text out of where it is blanked.
+            "field_of_view": run.field_of_view & ~run.overlays.text,
             "intensity": run.intensity,
         }
         known |= {name: value for name, value in options.items() if value is not None}

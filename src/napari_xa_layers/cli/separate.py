@@ -12,8 +12,9 @@ from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
 from napari_xa_layers.errors import InputError, explain
 from napari_xa_layers.files import KEY_FILE_NAME, refuse_existing
-from napari_xa_layers.io import OUTPUT_FORMATS, find_runs, read_run, write_layers
+from napari_xa_layers.io import OUTPUT_FORMATS, read_run, write_layers
 from napari_xa_layers.io.names import shareable_reason, without_names
+from napari_xa_layers.io.ruins import list_runs
 from napari_xa_layers.measurement import write_csv
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.run import Run
@@ -54,7 +55,7 @@ def separate(
         stop = opened.frame_count if last_frame is None else last_frame + 1
         separate_to_folder(opened, choice, folder, range(first_frame, stop), format, overwrite)
 
-    paths = find_runs(run) if run.is_dir() else []
+    paths = list_runs(run) if run.is_dir() else []
     if len(paths) < 2:
         write(read_run(run), output)
         return 0

@@ -14,11 +14,12 @@ _RIM = 0.08
 def display_window(sample: Array, role: str, usable_pixels: Mask | None = None) -> Window:
     """Return the (black, white) levels for a layer, given one or a few of its frames."""
     stack = np.asarray(sample).reshape(-1, *np.shape(sample)[-2:])
-    counted = np.ones(stack.shape[1:], bool)
-    if role in ("vessel", "static"):  # blades and corners leave their artefacts at the rim
-        rows, columns = (int(_RIM * side) for side in counted.shape)
-        counted[:] = False
-        counted[rows : len(counted) - rows, columns : counted.shape[1] - columns] = True
+    rows, columns = stack.shape[1:]
+    # Blades and corners leave their artefacts at the rim.
+    rim = _RIM if role in ("vessel", "static") else 0.0
+    top, left = int(rim * rows), int(rim * columns)
+    counted: Mask = np.zeros((rows, columns), bool)
+    counted[top : rows - top, left : columns - left] = True
     if usable_pixels is not None and (counted & usable_pixels).any():
         counted &= usable_pixels
     step = max(1, int(np.sqrt(stack.size / _MOST_PIXELS)))
