@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
+import dask
 import psutil
 import pytest
 from cohorts import options, write_cohort
@@ -76,6 +77,7 @@ def test_the_local_cluster_keeps_to_loopback_and_to_one_core_a_worker(monkeypatc
 def test_a_job_that_kills_its_workers_stops_no_other(capfd):
     dies = "import os, time; time.sleep(1); os._exit(1)"
     with ExitStack() as cleanup:
+        cleanup.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}))
         pool = Pool(Workers(1), Watcher(), cleanup, most=1)
         results = dict(pool.run("", [Job(partial(exec, dies)), Job(partial(abs, -3))]))
     assert results == {0: None, 1: 3}

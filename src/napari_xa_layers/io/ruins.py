@@ -10,7 +10,7 @@ from napari_xa_layers.io.folders import FRAMES_FOLDER, SEQUENCE_MARK
 from napari_xa_layers.io.reading import find_runs, looks_readable
 from napari_xa_layers.io.sources import SourceFile
 
-_STACK_SUFFIXES = (".avi", ".mp4", ".npy", ".npz", ".tif", ".tiff")
+_RUN_SUFFIXES = (".avi", ".dcm", ".mp4", ".npy", ".npz", ".tif", ".tiff")
 
 
 def list_runs(root: Path, not_in: Sequence[Path] = ()) -> list[Path]:
@@ -43,8 +43,14 @@ def _ruins(root: Path, runs: set[Path]) -> Iterator[Path]:
 
 
 def _is_ruined(file: Path) -> bool:
-    if file.suffix.lower() != ".dcm":
-        return file.suffix.lower() in _STACK_SUFFIXES and not looks_readable(file)
+    if (suffix := file.suffix.lower()) not in _RUN_SUFFIXES:
+        return False
+    if not looks_readable(file):
+        return True
+    return suffix == ".dcm" and _lacks_its_pixels(file)
+
+
+def _lacks_its_pixels(file: Path) -> bool:
     try:
         header = read_header(SourceFile(file))
     except InputError:

@@ -148,11 +148,16 @@ def _local_cluster(count: int, dashboard: bool) -> Iterator[Any]:
             "silence_logs": logging.CRITICAL,
         },
     }
-    variables = dask.config.get("distributed.nanny.pre-spawn-environ") | _MALLOC
+    environment = "distributed.nanny.pre-spawn-environ"
+    configuration = {
+        environment: dask.config.get(environment) | _MALLOC,
+        "distributed.scheduler.allowed-failures": 1,
+        # Else a worker that is slow to restart, on a busy computer, is given up for good.
+        "distributed.deploy.lost-worker-timeout": "365 days",
+    }
     with (
         restored_environment(),
-        dask.config.set({"distributed.nanny.pre-spawn-environ": variables}),
-        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        dask.config.set(configuration),
         SpecCluster(dict.fromkeys(range(count), worker), scheduler) as cluster,
     ):
         try:
