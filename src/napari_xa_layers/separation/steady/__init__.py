@@ -11,6 +11,8 @@ METHODS: tuple[Method, ...] = (
         algorithm=Steady,
         defaults=SteadySettings(),
         warm_up_frames=8,
-        presets={"large-vessels": {"diameter_mm": 70.0, "kept_from_start": "none"}},
+        presets={
+            "large-vessels": {"diameter_mm": 70.0, "faint_share": 1.0, "kept_from_start": "none"}
+        },
     ),
 )

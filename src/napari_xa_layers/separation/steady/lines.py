@@ -1,6 +1,7 @@
 """Oriented line filters, and the hysteresis that joins their responses into vessels."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,12 +32,21 @@ def line_responses(image: Image) -> tuple[Image, Image]:
     return largest, smallest
 
 
-def join(score: Image, low: float, high: float, least_excess: float) -> Mask:
-    """Return the connected patches above `low` whose summed excess over `high` is enough."""
-    padded = np.pad(score, 1)
-    kept = np.zeros(padded.shape, bool)
-    _flood(padded.ravel(), padded.shape[1], low, high, least_excess, kept.ravel())
-    return kept[1:-1, 1:-1].copy()
+class Hysteresis(NamedTuple):
+    """Which connected stretches above `low` count as vessels."""
+
+    low: float
+    high: float
+    #: The least sum of a stretch's scores beyond `high`.
+    least_excess: float
+    #: The least diagonal of its bounding box, in cells, unless its excess is tenfold.
+    least_span: float
+
+    def join(self, score: Image) -> Mask:
+        padded = np.pad(score, 1)
+        kept = np.zeros(padded.shape, bool)
+        _flood(padded.ravel(), padded.shape[1], tuple(self), kept.ravel())
+        return kept[1:-1, 1:-1].copy()
 
 
 @lru_cache(maxsize=64)
@@ -90,24 +100,33 @@ def _filter(
 
 
 @kernel
-def _flood(
-    score: Array, stride: int, low: float, high: float, least_excess: float, kept: Array
-) -> None:
-    patch = np.empty(len(score), np.int64)
+def _flood(score: Array, stride: int, rule: tuple[float, ...], kept: Array) -> None:
+    """Walk each stretch from a seed above `high`, clearing its scores on the way."""
+    low, high, least_excess, least_span = rule
+    stretch = np.empty(len(score), np.int64)
     for seed in range(len(score)):
         if score[seed] <= high:
             continue
-        patch[0], size, done, excess = seed, 1, 0, score[seed] - high
+        stretch[0], size, done, excess = seed, 1, 0, score[seed] - high
         score[seed] = 0
         while done < size:
             for row in range(-1, 2):
                 for column in range(-1, 2):
-                    cell = patch[done] + row * stride + column
+                    cell = stretch[done] + row * stride + column
                     if score[cell] > low:
                         excess += max(score[cell] - high, 0.0)
-                        score[cell], patch[size] = 0, cell
+                        score[cell], stretch[size] = 0, cell
                         size += 1
             done += 1
-        if excess >= least_excess:
+        if excess < least_excess:
+            continue
+        top, bottom, left, right = len(score), 0, stride, 0
+        for index in range(size):
+            row, column = divmod(stretch[index], stride)
+            top, bottom = min(top, row), max(bottom, row)
+            left, right = min(left, column), max(right, column)
+        if (bottom - top) ** 2 + (
+            right - left
+        ) ** 2 >= least_span**2 or excess >= 10 * least_excess:
             for index in range(size):
-                kept[patch[index]] = True
+                kept[stretch[index]] = True

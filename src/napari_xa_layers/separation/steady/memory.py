@@ -6,21 +6,22 @@ import numpy as np
 
 from napari_xa_layers.frames import Image, Mask
 from napari_xa_layers.separation.steady.grid import PATCH, Pair, blur, enlarge, ramp, shrink
+from napari_xa_layers.separation.steady.opening import FirstSight
 from napari_xa_layers.separation.steady.pan import find_shift, shifted, shifted_smoothly
 from napari_xa_layers.separation.steady.settings import KeptFromStart
 
-#: How long the pattern remembers. A vessel that fills more slowly than this is partly learnt.
-_MEMORY_MS = 3000.0
+_MEMORY_MS = 8000.0
 #: Longer than the heart rests: a line that has not stirred by then is no coronary artery.
 _PATIENCE_MS = 600.0
 #: Without a frame interval, one that does little harm from 7.5 to 30 frames/s.
 _ASSUMED_INTERVAL_MS = 80.0
 #: The share learnt at once of a clear brightening, which the agent cannot cause.
 _BRIGHTENING_RATE = 0.6
-#: A line has moved if this share of its energy has left its first place.
-_MOVED_SHARE = 0.05
-#: Sigma, in patches, of the window in which the pattern's gain, pan and motion are judged.
-_WINDOW = 2.5
+#: A lasting darkening may be a vessel that fills too slowly to be found yet. Between these
+#: multiples of the noise, learning slows to a trickle.
+_DRIFT_RANGE = (0.15, 0.5)
+_DRIFT_RATE = 0.3
+_TRICKLE = 0.02
 _HIGHEST_GAIN = 3.0
 
 
@@ -45,83 +46,88 @@ class StaticMemory:
         kept_from_start: KeptFromStart,
     ) -> None:
         self.pixels = np.zeros(frame_shape, np.float32)
-        self.cells = shrink(self.pixels, factors)
+        self._cells = shrink(self.pixels, factors)
         self._factors = factors
+        #: How many frames each cell has learnt from; 0 while it holds what may be a vessel.
+        self._count = np.zeros_like(self._cells)
+        self._drift = np.zeros_like(self._cells)
         interval_ms = frame_interval_ms or _ASSUMED_INTERVAL_MS
         self._longest_count = max(_MEMORY_MS / interval_ms, 10)
         patience = {"moving": max(_PATIENCE_MS / interval_ms, 3), "all": np.inf, "none": 0}
-        self._patience = patience[kept_from_start]
-        # For each cell: frames in view, frames learnt, its first residual, and whether that moved.
-        self._age, self._count, self._first, self._moved = (self.cells.copy() for _ in range(4))
+        self._first_sight = FirstSight(self._cells.shape, patience[kept_from_start])
+
+    @property
+    def trusted(self) -> Mask:
+        """The cells whose pattern is known to be anatomy."""
+        return self._count > 0
+
+    def pattern(self) -> Image:
+        """The trusted pattern, per cell."""
+        return self._cells * self.trusted
 
     def follow_pan(self, detail: Image) -> None:
         """Move the pattern with the anatomy, except where it fits better in place, as blades do."""
-        shift = find_shift(self.cells, detail)
+        shift = find_shift(self.pattern(), detail)
         pixels = round(shift[0] * self._factors[0]), round(shift[1] * self._factors[1])
         if pixels == (0, 0):
             return
-        panned = shifted_smoothly(self.cells, pixels, self._factors)
-        centred = detail - enlarge(blur(shrink(detail, PATCH), _WINDOW), detail.shape, PATCH)
+        panned = shifted_smoothly(self._cells, pixels, self._factors)
+        centred = detail - enlarge(blur(shrink(detail, PATCH), 2.5), detail.shape, PATCH)
         # This product is the fall in squared error.
-        benefit = (panned - self.cells) * (2 * centred - panned - self.cells)
-        follows = blur(shrink(benefit, PATCH), _WINDOW / 2) > 0
-        cells = _repeated(follows, PATCH, detail.shape)
-        np.copyto(self.cells, panned, where=cells)
-        for state in (self._age, self._count, self._first, self._moved):
+        benefit = (panned - self._cells) * (2 * centred - panned - self._cells)
+        cells = _repeated(blur(shrink(benefit, PATCH), 1.25) > 0, PATCH, detail.shape)
+        np.copyto(self._cells, panned, where=cells)
+        for state in (self._count, self._drift):
             np.copyto(state, shifted(state, (round(shift[0]), round(shift[1]))), where=cells)
+        self._first_sight.follow_pan(pixels, self._factors, cells)
         where = _repeated(cells, self._factors, self.pixels.shape)
         np.copyto(self.pixels, shifted(self.pixels, pixels), where=where)
 
-    def fit(self, detail: Image, weight: Image, window: float, noise_floor: float) -> Fit:
-        """Regress the detail on the pattern, locally, over the cells of weight 1.
-
-        The gain follows the exposure and, in linear grey levels, the tissue in front. It falls
-        towards 0 where the anatomy has moved away from the pattern.
-        """
-        weighted = weight * self.cells
-        count, details, patterns, products, squares = (
-            shrink(image, PATCH)
-            for image in (
-                weight,
-                weight * detail,
-                weighted,
-                weighted * detail,
-                weighted * self.cells,
-            )
-        )
-        support = blur(count, window) + 1e-3
-        level, mean = blur(details, window) / support, blur(patterns, window) / support
-        covariance = blur(products - level * patterns - mean * (details - count * level), _WINDOW)
-        variance = blur(squares - mean * (2 * patterns - count * mean), _WINDOW)
-        prior = (4 * noise_floor) ** 2  # a featureless pattern keeps a gain of 1
-        gain = np.clip((covariance + prior) / (np.maximum(variance, 0) + prior), 0, _HIGHEST_GAIN)
-        return Fit(gain, level - gain * mean, level)
-
-    def learn(self, centred: Image, covered: Mask, visible: Mask, noise: float) -> Image:
+    def learn(
+        self, centred: Image, brightness: Image, noise: Image, covered: Mask, visible: Mask
+    ) -> Image:
         """Blend in the detail less its local mean, and return the share that each cell took."""
-        learns = ~covered
-        unseen = covered & (self._count == 0)
-        np.copyto(self._first, centred, where=self._age == 0)
-        self._age += 1
-        if unseen.any():
-            learns |= unseen & self._proved_static(centred, unseen, noise)
-        self._count += learns
+        trusted = self.trusted
+        change = centred - self._cells
+        self._drift += _DRIFT_RATE * (blur(change * trusted, 0.7) - self._drift)
+        weight = 1 - (1 - _TRICKLE) * ramp(-self._drift / noise, *_DRIFT_RANGE) * trusted
+        weight *= ~covered
+        self._count += weight
         np.minimum(self._count, self._longest_count, out=self._count)
-        change = centred - self.cells
-        rate = _BRIGHTENING_RATE * ramp(change, 2 * noise, 4 * noise)
-        np.maximum(rate, learns / np.maximum(self._count, 1), out=rate)
-        rate *= visible
-        self.cells += rate * change
+        rate = _BRIGHTENING_RATE * ramp(change / noise, 2, 4)
+        np.maximum(rate, weight / np.maximum(self._count, 1), out=rate)
+        # What a cell first shows is stored even under a line, as a vessel may fill on top of it.
+        is_new = self._first_sight.note(centred, brightness, visible)
+        rate[is_new] = 1
+        doubted = covered & visible & ~trusted
+        if doubted.any():
+            self._count += doubted & self._first_sight.proves_static(centred, brightness, noise)
+        self._cells += rate * change
+        for state in (self._count, self._cells, rate):
+            state *= visible
         return rate
 
-    def _proved_static(self, centred: Image, unseen: Mask, noise: float) -> Mask:
-        """Where lines that were there from the start have stayed in place for long enough."""
-        first = self._first * unseen
-        left = np.maximum(centred - self._first - 2 * noise, 0) * unseen
-        evidence = blur(shrink(left * left - _MOVED_SHARE * first * first, PATCH), _WINDOW)
-        np.maximum(self._moved, _repeated(evidence > 0, PATCH, unseen.shape), out=self._moved)
-        proved: Mask = (self._age > self._patience) & (self._moved == 0)
-        return proved
+
+def fit_pattern(
+    pattern: Image, detail: Image, weight: Image, window: float, noise_floor: float
+) -> Fit:
+    """Regress the detail on the pattern over the cells of weight 1, in Gaussian windows.
+
+    The gain follows the exposure and, in linear grey levels, the tissue in front. It falls towards
+    0 where the anatomy has moved away from the pattern. `window` is a sigma, in patches.
+    """
+    weighted = weight * pattern
+    count, details, patterns, products, squares = (
+        shrink(image, PATCH)
+        for image in (weight, weight * detail, weighted, weighted * detail, weighted * pattern)
+    )
+    support = blur(count, window) + 1e-3
+    level, mean = blur(details, window) / support, blur(patterns, window) / support
+    covariance = blur(products - level * patterns - mean * (details - count * level), 2 * window)
+    variance = blur(squares - mean * (2 * patterns - count * mean), 2 * window)
+    prior = (4 * noise_floor) ** 2  # a featureless pattern keeps a gain of 1
+    gain = np.clip((covariance + prior) / (np.maximum(variance, 0) + prior), 0, _HIGHEST_GAIN)
+    return Fit(gain, level - gain * mean, level)
 
 
 def _repeated(mask: Mask, factors: Pair, shape: tuple[int, ...]) -> Mask:

@@ -12,25 +12,25 @@ from napari_xa_layers.algorithm import ROLES, Acquisition, Layers, OnlineAlgorit
 from napari_xa_layers.frames import Array, Image
 from napari_xa_layers.kernels import kernel
 from napari_xa_layers.separation.closing import close_with_disc
-from napari_xa_layers.separation.steady.detection import VesselDetector
+from napari_xa_layers.separation.steady.detection import VesselDetector, local_noise
 from napari_xa_layers.separation.steady.grid import (
     PATCH,
+    TINY,
     blur,
     enlarge,
     fill_in,
     grow,
-    median,
     neighbours,
     shrink,
     widen,
 )
 from napari_xa_layers.separation.steady.hidden import HiddenCells
-from napari_xa_layers.separation.steady.memory import StaticMemory
+from napari_xa_layers.separation.steady.memory import StaticMemory, fit_pattern
 from napari_xa_layers.separation.steady.settings import SteadySettings
 
 _SMALLEST_CELL_MM = 0.45
 #: Sigma of the smoothing, in cells, that keeps noise from lifting the closing.
-_SMOOTHING = 0.7
+_SMOOTHING = 0.5
 #: The least noise assumed, as a share of the frame's standard deviation.
 _NOISE_FLOOR = 0.002
 #: Cells darker than this many times the noise may be vessel, so no first estimate uses them.
@@ -39,7 +39,6 @@ _SUSPECT_DEPTH = 3.0
 _BERTH = 2
 #: The most by which the surroundings may correct the closing, as a share of the vessel's depth.
 _LARGEST_LIFT = 0.12
-_WIN = 11.5
 
 
 class Steady(OnlineAlgorithm[SteadySettings]):
@@ -55,52 +54,58 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         self._cell_mm = row_mm * self._factors[0], column_mm * self._factors[1]
         self._disc_cells = settings.diameter_mm / min(self._cell_mm)
         #: Sigma, in patches, of the window for local means: a third of the disc.
-        self._window = max(self._disc_cells / _WIN, 1.0)
+        self._window = max(self._disc_cells / 3 / PATCH[0], 1.0)
         self._memory = StaticMemory(
             acquisition.frame_shape,
             self._factors,
             acquisition.frame_interval_ms,
             settings.kept_from_start,
         )
-        self._hidden = HiddenCells(
-            self._memory.cells.shape, acquisition.field_of_view, self._factors
-        )
-        level_count = max(round(math.log2(self._disc_cells)) - 1, 1)
-        self._detector = VesselDetector(level_count, settings.sensitivity)
+        self._shape = self._memory.trusted.shape
+        self._hidden = HiddenCells(self._shape, acquisition.field_of_view, self._factors)
+        level_count = max(math.ceil(math.log2(self._disc_cells / 2.5)), 1)
+        self._detector = VesselDetector(self._shape, level_count, settings.sensitivity)
 
     def update(self, frame: Image) -> Layers:
-        memory = self._memory
         cells = shrink(frame, self._factors) / np.float32(self.acquisition.full_scale)
-        visible = ~self._hidden.update(cells)
-        if not visible.all():
-            cells = np.where(visible, cells, fill_in(cells, visible.astype(np.float32)))
+        cells, visible = self._hidden.remove(frame, cells)
         noise_floor = max(_NOISE_FLOOR * float(cells[::2, ::2].std()), 1e-6)
         smooth = blur(cells, _SMOOTHING)
         closed = self._closing(smooth)
-        detail = smooth - closed
-        memory.follow_pan(detail)
+        detail = (smooth - closed) * visible
+        self._memory.follow_pan(detail)
+        pattern = self._memory.pattern()
 
-        rough = detail - memory.cells
-        rough -= self._to_cells(blur(shrink(rough, PATCH), self._window))
-        noise = max(1.48 * median(np.abs(rough[::4, ::4])), noise_floor)
+        # A first fit, away from whatever is dark, leaves the residual in which vessels are sought.
+        rough = self._levelled(detail - pattern)
+        grain = np.abs(cells - smooth)
+        noise = local_noise(rough, grain, noise_floor)
         clear = (visible & ~grow(rough < -_SUSPECT_DEPTH * noise, 1)).astype(np.float32)
-        fit = memory.fit(detail, clear, self._window, noise_floor)
-        residual = detail - self._to_cells(fit.gain) * memory.cells - self._to_cells(fit.offset)
+        fit = fit_pattern(pattern, detail, clear, self._window, noise_floor)
+        residual = detail - self._to_cells(fit.gain) * pattern - self._to_cells(fit.offset)
         residual *= visible
-        sureness = self._detector.detect(residual, clear, noise_floor)
+        clear *= grain > TINY  # a clipped area says nothing about the clutter beside it
+        sureness = self._detector.detect(residual, clear, noise, noise_floor)
 
+        # A second fit, away from the vessels found, gives the background to measure them against.
         covered = grow(sureness > 0, _BERTH)
         clear = (visible & ~covered).astype(np.float32)
-        fit = memory.fit(detail, clear, self._window, noise_floor)
-        gain, level = self._to_cells(fit.gain), self._to_cells(fit.level)
+        fit = fit_pattern(pattern, detail, clear, self._window, noise_floor)
+        gain, level = self._to_cells(fit.gain) * self._memory.trusted, self._to_cells(fit.level)
         keep = blur(grow(sureness, 1), 0.6) * visible
         breathing = closed + self._to_cells(fit.offset)
         # On a slope, the closing fills a vessel only up to its darker bank.
-        shortfall = fill_in(smooth - gain * memory.cells, clear) - breathing
+        shortfall = fill_in(smooth - gain * pattern, clear) - breathing
         breathing += np.maximum(np.minimum(shortfall, -_LARGEST_LIFT * residual), 0) * keep
         faint = (1 - keep) * self.settings.faint_share * residual
-        rate = memory.learn(detail - level, covered, visible, noise)
+        rate = self._memory.learn(detail - level, closed, noise, covered, visible)
         return self._layers(frame, breathing, gain, keep, faint, rate, closed + level)
+
+    def _levelled(self, image: Image) -> Image:
+        """The image less its local mean, in which dark patches have little say."""
+        patches = shrink(image, PATCH)
+        patches = np.maximum(patches, blur(patches, 2 * self._window))
+        return image - self._to_cells(blur(patches, self._window))
 
     def _closing(self, cells: Image) -> Image:
         """Continue the frame outwards first, or a narrow blade would count as a vessel."""
@@ -110,7 +115,7 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         return closed[margin:-margin, margin:-margin].copy()
 
     def _to_cells(self, patches: Image) -> Image:
-        return enlarge(patches, self._memory.cells.shape, PATCH)
+        return enlarge(patches, self._shape, PATCH)
 
     def _layers(self, frame: Image, *maps: Image) -> Layers:
         rows, columns = frame.shape
