@@ -1,7 +1,11 @@
 """Small scenes whose layers and motions are known."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
+
+from napari_xa_layers.io import run_from_array
 
 
 def layered_scene(seed=0, shape=(48, 56), count=14, outliers=True):
@@ -33,7 +37,7 @@ def layer_error(found, truth):
     return float(np.sqrt(np.var(found - truth, axis=(1, 2)).mean()))
 
 
-def diaphragm_run(shifts_px, shape=(96, 96), seed=0):
+def diaphragm_frames(shifts_px, shape=(96, 96), seed=0):
     """8-bit frames of a textured dome that is seen to move by (T, 2), behind still ribs."""
     rng = np.random.default_rng(seed)
     y, x = np.indices(shape, float)
@@ -50,3 +54,9 @@ def diaphragm_run(shifts_px, shape=(96, 96), seed=0):
 def breathing_shifts(count, down_px=6.0, right_px=0.0):
     time = np.arange(count)
     return np.transpose([down_px * np.sin(0.4 * time), right_px * time / (count - 1)])
+
+
+def as_run(frames, spacing_mm=1.4, **options):
+    """Frames without vessels do not show whether the agent is dark, so say that it is."""
+    run = run_from_array(frames, spacing_mm=spacing_mm, **options)
+    return replace(run, bright_contrast_override=False)

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from motion_scenes import breathing_shifts, diaphragm_run
+from motion_scenes import as_run, breathing_shifts, diaphragm_frames
 from PIL import Image
 
 import napari_xa_layers as xa
-from napari_xa_layers.io import run_from_array
 from napari_xa_layers.motion import subtraction
 from napari_xa_layers.motion.fields import Motion
 from napari_xa_layers.workspace.motion_result import mask_subtraction, subtract_motion_layers
@@ -82,27 +81,27 @@ def test_a_still_vessel_stays_in_later_stretches(diameter_mm, monkeypatch):
 @pytest.mark.parametrize(("down_px", "right_px"), [(6, 0), (0, 25), (4, -15)])
 def test_the_motion_is_found_with_its_direction_and_size(down_px, right_px):
     shifts = breathing_shifts(20, down_px, right_px)
-    result = subtract_motion_layers(run_from_array(diaphragm_run(shifts), spacing_mm=1.4))
+    result = subtract_motion_layers(as_run(diaphragm_frames(shifts)))
     assert np.abs(-result.motions[0].shifts_px - shifts).max() < 1
     assert result.stacks["vessel"].std() < 1.3
     # The replayed dome follows the frames' own.
     replay = np.asarray(result.replays[0])
-    assert np.corrcoef(*(median_subtracted(x).ravel() for x in (replay, diaphragm_run(shifts))))[
+    assert np.corrcoef(*(median_subtracted(x).ravel() for x in (replay, diaphragm_frames(shifts))))[
         0, 1
     ] == pytest.approx(1, abs=0.05)
 
 
 def test_a_run_in_which_nothing_moves_gets_no_moving_layer():
-    result = subtract_motion_layers(run_from_array(diaphragm_run(np.zeros((20, 2)))))
+    result = subtract_motion_layers(as_run(diaphragm_frames(np.zeros((20, 2)))))
     assert not result.motions and result.stacks["vessel"].std() < 1
 
 
 def test_motions_run_on_across_stretches_and_blank_frames(monkeypatch):
     monkeypatch.setattr(subtraction, "STRETCH_FRAMES", 16)
     shifts = breathing_shifts(32, 0, 20)
-    frames = diaphragm_run(shifts)
+    frames = diaphragm_frames(shifts)
     frames[[0, 9]] = 0
-    result = subtract_motion_layers(run_from_array(frames, spacing_mm=1.4), automatic_layers=1)
+    result = subtract_motion_layers(as_run(frames), automatic_layers=1)
     assert np.abs(-result.motions[0].shifts_px - shifts).max() < 2.5
     assert np.asarray(result.replays[0]).shape == frames.shape
     assert result.stacks["vessel"].std() < 1.3
@@ -110,7 +109,7 @@ def test_motions_run_on_across_stretches_and_blank_frames(monkeypatch):
 
 def test_a_given_motion_is_used_and_recorded():
     shifts = breathing_shifts(12)
-    run = run_from_array(diaphragm_run(shifts), spacing_mm=1.4)
+    run = as_run(diaphragm_frames(shifts))
     given = [Motion.from_shifts(100 - shifts, run.frame_shape)]
     result = subtract_motion_layers(run, given, automatic_layers=0)
     np.testing.assert_allclose(-result.motions[0].shifts_px, shifts, atol=1e-4)
@@ -121,8 +120,8 @@ def test_a_given_motion_is_used_and_recorded():
 
 
 def test_a_bright_agent_gives_the_same_layers_turned_over():
-    run = run_from_array(diaphragm_run(breathing_shifts(12)), spacing_mm=1.4)
-    dark = subtract_motion_layers(replace(run, bright_contrast_override=False))
+    run = as_run(diaphragm_frames(breathing_shifts(12)))
+    dark = subtract_motion_layers(run)
     bright = subtract_motion_layers(
         replace(run, frames=255 - run.frames, bright_contrast_override=True)
     )
@@ -131,7 +130,7 @@ def test_a_bright_agent_gives_the_same_layers_turned_over():
 
 
 def test_borders_text_shutters_flicker_and_oblong_pixels_leave_no_ghost():
-    frames = diaphragm_run(breathing_shifts(16), (96, 160)).astype(np.float32)
+    frames = diaphragm_frames(breathing_shifts(16), (96, 160)).astype(np.float32)
     frames *= np.random.default_rng(0).uniform(0.85, 1, (16, 1, 1))
     frames[:, :, :20], frames[:, 50:56, 30:60:3] = 0, 255
     field_of_view = np.ones(frames.shape[1:], bool)
@@ -145,20 +144,20 @@ def test_borders_text_shutters_flicker_and_oblong_pixels_leave_no_ghost():
 
 @pytest.mark.parametrize(("gain", "offset"), [(1, -120), (4, 30_000)], ids=["signed", "faint"])
 def test_unusual_grey_levels_still_find_the_motion(gain, offset):
-    frames = gain * diaphragm_run(breathing_shifts(16)).astype(np.int32) + offset
+    frames = gain * diaphragm_frames(breathing_shifts(16)).astype(np.int32) + offset
     assert subtracted(frames).std() < 0.3 * median_subtracted(frames).std()
 
 
 def test_progress_is_frequent_and_never_goes_back():
     shares = []
-    frames = diaphragm_run(breathing_shifts(12))
+    frames = diaphragm_frames(breathing_shifts(12))
     list(xa.Separator(method="motion-dsa").stream(frames, progress=shares.append))
     assert len(shares) > 200 and np.diff(shares).min() > -1e-9 and 0.95 < shares[-1] <= 1
 
 
 def test_one_frame_is_refused():
     with pytest.raises(xa.InputError, match="at least 2 frames"):
-        subtracted(diaphragm_run([(0, 0)]))
+        subtracted(diaphragm_frames([(0, 0)]))
 
 
 def test_plain_subtraction_does_not_wrap_around():

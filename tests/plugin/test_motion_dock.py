@@ -6,13 +6,12 @@ import weakref
 import numpy as np
 import pytest
 import tifffile
-from motion_scenes import breathing_shifts, diaphragm_run
+from motion_scenes import as_run, breathing_shifts, diaphragm_frames
 from mouse import Mouse
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QScrollArea
 
 from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.io import run_from_array
 from napari_xa_layers.plugin.layers import tag_of
 from napari_xa_layers.plugin.measure.scored_layers import scored_layers
 from napari_xa_layers.plugin.motion import dock as dock_module
@@ -24,7 +23,7 @@ APEX = np.array([52.8, 48])
 
 
 def make_run(name="a", seed=0):
-    return run_from_array(diaphragm_run(SHIFTS, seed=seed), name=name, spacing_mm=0.8)
+    return as_run(diaphragm_frames(SHIFTS, seed=seed), name=name, spacing_mm=0.8)
 
 
 @pytest.fixture

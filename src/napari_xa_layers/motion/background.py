@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.algorithm import Progress
-from napari_xa_layers.frames import Image, Mask
+from napari_xa_layers.frames import Array, Image, Mask
 from napari_xa_layers.motion.energy import EnergySettings
 from napari_xa_layers.motion.estimation import estimate_motions
 from napari_xa_layers.motion.fields import Motion
@@ -67,7 +67,10 @@ def fit_background(
     iterations: int,
     progress: Progress,
 ) -> tuple[Background, Image]:
-    """Find the motions that are not `known`, then the exposure, then the layers."""
+    """Find the motions that are not `known`, then the exposure, then the layers.
+
+    With them comes each pixel's trust, (T, Y, X), which is 0 where there may be agent.
+    """
     count, shape = len(frames.filled), (usable.shape[0], usable.shape[1])
     in_view = usable & ~_blades(frames.levelled, usable, spacing_mm)
     found = estimate_motions(
@@ -133,7 +136,7 @@ def _exposure(
     moves = [motion.resized(shape) for motion in motions]
     loose = energy.model_copy(update={"smoothness": energy.smoothness / 8})
 
-    def middle(residual: Image) -> Image:
+    def middle(residual: Array) -> Image:
         return np.asarray(
             np.quantile(residual, 0.5, axis=(1, 2), weights=weight, method="inverted_cdf")
         )

@@ -41,9 +41,9 @@ class EnergySettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     prior: Prior = "bilateral-tv"
     exponent: float = Field(0.25, gt=0, le=1)
     #: τ: residuals below this count as noise.
-    noise_level: float = Field(0.005, ge=1e-5, le=1)
-    smoothness: float = Field(0.015, ge=0, le=100)
-    sparsity: float = Field(0.003, ge=0, le=1)
+    noise_level: float = Field(0.004, ge=1e-5, le=1)
+    smoothness: float = Field(0.012, ge=0, le=100)
+    sparsity: float = Field(0.002, ge=0, le=1)
     non_negative: bool = True
 
     @property
@@ -115,11 +115,8 @@ def _add_prior_slopes(layer: Image, settings: EnergySettings, slope: Image, bend
             stiffness = weight / np.sqrt(steps[0] ** 2 + steps[1] ** 2 + EDGE_KNEE**2)
         else:
             stiffness = np.full_like(layer, weight / settings.noise_level)
-        for step, here, there in zip(
-            steps, (np.s_[:-1], np.s_[:, :-1]), (np.s_[1:], np.s_[:, 1:]), strict=True
-        ):
-            pull = stiffness[here] * step[here]
-            slope[here] -= pull
-            slope[there] += pull
-            bend[here] += 2 * stiffness[here]
-            bend[there] += 2 * stiffness[here]
+        for axis, step in enumerate(steps):
+            # The last step along each axis is 0, so nothing rolls round the edge.
+            pull, hold = stiffness * step, 2 * stiffness
+            slope += np.roll(pull, 1, axis) - pull
+            bend += np.roll(hold, 1, axis) + hold

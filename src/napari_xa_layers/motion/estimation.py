@@ -30,7 +30,12 @@ _SEARCH_SHARE = 1 / 6
 #: A layer must explain this share of what is left, beyond what it would of noise.
 _LEAST_GAIN = 0.06
 _ENERGY = EnergySettings(
-    data_term="l1", prior="tikhonov", smoothness=0.003, sparsity=0, non_negative=False
+    data_term="l1",
+    prior="tikhonov",
+    noise_level=0.005,
+    smoothness=0.003,
+    sparsity=0,
+    non_negative=False,
 )
 
 

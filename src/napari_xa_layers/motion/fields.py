@@ -19,7 +19,7 @@ _TOLERANCE_PX = 0.02
 def node_weights(length: int, node_count: int) -> Image:
     """The (length, node_count) matrix that interpolates linearly from end to end."""
     position = np.linspace(0, node_count - 1, length)[:, None]
-    return np.maximum(1 - np.abs(position - np.arange(node_count)), 0).astype(np.float32)
+    return np.asarray(np.maximum(1 - np.abs(position - np.arange(node_count)), 0), np.float32)
 
 
 def regrid(values: Array, shape: Shape) -> Image:

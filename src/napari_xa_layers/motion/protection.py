@@ -122,7 +122,7 @@ def only_fills(frames: Image, usable: Mask, spacing_mm: tuple[float, float]) -> 
     small, inside = shrink_all(frames, shape), shrink(usable, shape) > 0.5
     if min(shape) < 2 or not inside.any():
         return False
-    edges = np.stack(np.gradient(small, axis=(1, 2)), axis=1)[..., inside]
+    edges = np.stack([np.gradient(small, axis=axis) for axis in (1, 2)], axis=1)[..., inside]
     noise = float(np.median(np.abs(np.diff(small, axis=0)[:, inside])))
     for end in (0, -1):
         change = (small - small[end])[:, inside]

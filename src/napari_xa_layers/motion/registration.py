@@ -37,7 +37,7 @@ def improve_motion(
         np.einsum("pi,pk->pik", basis, basis).reshape(len(basis), -1)
         for basis in (by_row, by_column)
     )
-    edges = [motion.warp(slope) for slope in np.gradient(layer)]
+    edges = [motion.warp(np.gradient(layer, axis=axis)) for axis in range(2)]
     normal = np.empty((count, 2, rows, columns, 2, rows, columns))
     pull = np.empty((count, 2, rows, columns))
     for a in range(2):

@@ -48,8 +48,8 @@ def separate_motion_layers(
     progress : callable, optional
         Takes the share done, and cancels by raising.
     **settings
-        `exponent` of the robust term (0.25), `noise_level` (0.005), `smoothness` (0.015) and
-        `sparsity` (0.003); see `EnergySettings`.
+        `exponent` of the robust term (0.25), `noise_level` (0.004), `smoothness` (0.012) and
+        `sparsity` (0.002); see `EnergySettings`.
 
     Returns
     -------

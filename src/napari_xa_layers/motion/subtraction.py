@@ -31,7 +31,6 @@ from napari_xa_layers.motion.stretch import Stretch
 
 #: Longer runs are fitted in equal stretches of up to this many frames, which bounds memory.
 STRETCH_FRAMES = 120
-_LAYER_SIDE_RANGE_PX = (96, 512)
 _SAMPLED_LEVELS = 4096
 _MASK_FRAMES = 2
 #: As in the solver's own units; frames from a detector are noisier than its default assumes.
@@ -69,13 +68,13 @@ class MotionDsaSettings(MethodSettings, frozen=True):
         description="Weight of the prior (no unit). More gives smoother layers, and leaves more "
         "fine background in the subtraction.",
     )
-    detail_mm: float = Field(
-        0.56,
-        ge=0.1,
-        le=3,
-        title="Layer pixel (mm)",
-        description="Pixel size of the moving layers, in mm. Half the size takes about three "
-        "times as long. The subtraction keeps the run's own pixels.",
+    layer_side_px: int = Field(
+        256,
+        ge=64,
+        le=512,
+        title="Layer size (px)",
+        description="About how many pixels the moving layers have across. Twice the size takes "
+        "about three times as long. The subtraction keeps the run's own pixels.",
     )
     iterations: int = Field(
         360,
@@ -117,9 +116,9 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
         self._masks: list[int] = []
         self._has_moved = False
         extent_mm = np.multiply(acquisition.frame_shape, acquisition.spacing_mm)
-        wanted_px = np.clip(extent_mm.max() / settings.detail_mm, *_LAYER_SIDE_RANGE_PX)
         native_px = acquisition.frame_shape[int(extent_mm.argmax())]
-        side_px = native_px / max(1, round(native_px / wanted_px))  # whole bins blur least
+        # Whole bins blur least, so a layer may be a little larger than was asked.
+        side_px = native_px / max(1, math.ceil(native_px / settings.layer_side_px - 0.25))
         self._shape = shape_within(acquisition.frame_shape, acquisition.spacing_mm, side_px)
         row_mm, column_mm = (extent_mm / self._shape).tolist()
         self._spacing_mm = row_mm, column_mm

@@ -150,7 +150,7 @@ class MotionDock(Dock):
         self.save_button.setEnabled(bool(result and result.motions))
         self.status.setText(self._describe(current, result))
         self.views.refresh()
-        self.plot.show(current and current.run, result.motions if result else ())
+        self.plot.show(current.run if current else None, result.motions if result else ())
 
     def _describe(self, current: OpenRun | None, result: MotionResult | None) -> str:
         if current is None:

@@ -77,7 +77,7 @@ class GuideList:
 
     @property
     def _guide(self) -> Guide:
-        return self._guides.guides[self.chosen.currentIndex()]
+        return self._guides.guides[int(self.chosen.currentIndex())]
 
     def _ask_for_file(self) -> None:
         if path := ask_file(self._dock, "Load motions", "Motions (*.npz *.npy *.csv *.tsv *.txt)"):
