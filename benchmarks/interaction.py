@@ -144,10 +144,11 @@ class Window:
         self.trace.steps.add(lambda: self.trace.pen.click(index, point, 3, straight=False))
 
 
-def latency():
+def latency(draws_canvas):
     from napari_xa_layers.plugin.trace.painting import KINDS
 
     window = Window()
+    window.viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(draws_canvas)
     session, phantom = window.session, window.phantom
     first, later, reference, slider, beta, brush = ([] for _ in range(6))
     for index in TIMED_FRAMES:
@@ -195,6 +196,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=Path, help="a folder of runs with centrelines")
     parser.add_argument("--spacing-mm", type=float, default=0.278875)
+    parser.add_argument(
+        "--no-canvas",
+        action="store_true",
+        help="leave out the drawing of the canvas, which is slow without a graphics card",
+    )
     arguments = parser.parse_args()
     print(describe_machine("scikit-image", "napari"))
     with tempfile.TemporaryDirectory() as home:
@@ -202,7 +208,7 @@ def main():
         if arguments.runs:
             accuracy(arguments.runs, arguments.spacing_mm)
         else:
-            latency()
+            latency(not arguments.no_canvas)
 
 
 if __name__ == "__main__":

@@ -127,7 +127,7 @@ def test_plots_lead_to_frames_and_can_be_saved(
     )
 
 
-def test_one_click_compares_the_chosen_methods(viewer, dock, current, settle, qtbot):
+def test_one_click_compares_the_chosen_methods(viewer, dock, current, session, settle, qtbot):
     def tick(*names):
         for name, box in dock.comparison.boxes.items():
             box.setChecked(name in names)
@@ -140,6 +140,8 @@ def test_one_click_compares_the_chosen_methods(viewer, dock, current, settle, qt
         expected = describe_mean(cnr(current, vessel, index) for index in FRAMES)
         qtbot.waitUntil(lambda n=name, e=expected: cell(dock.run_table, f"{n} vessel") == e)
     assert current.last_choice is None
+    assert [layer for layer in session.images_of(current) if layer.visible] == [session.source]
+    assert session.frame_index == 4
     earlier = current.results["ms"]
     tick("ms", "rpca", "rpca-window")
     dock.comparison.button.click()

@@ -1,7 +1,7 @@
 """Carrying traces to another frame: find where each piece went, then snap again."""
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 from scipy.spatial.distance import cdist
 
 from napari_xa_layers.annotation.model import Trace, pixels_of
@@ -92,5 +92,7 @@ def _correlations(patches: Array, areas: Array) -> Array:
     own = patches.var(axis=(1, 2), keepdims=True)
     # The patch's own variance keeps a flat place from scoring by chance.
     spread = np.sqrt(own * (np.maximum(square - mean**2, 0) + 0.3 * own))
-    products = signal.fftconvolve(areas, patches[:, ::-1, ::-1], "valid", axes=(1, 2))
+    size = [fft.next_fast_len(side, real=True) for side in areas.shape[1:]]
+    spectra = fft.rfft2(areas, size) * fft.rfft2(patches, size).conj()
+    products = fft.irfft2(spectra, size)[:, : mean.shape[1], : mean.shape[2]]
     return np.asarray(products / (rows * columns) / np.where(spread > 0, spread, np.inf))

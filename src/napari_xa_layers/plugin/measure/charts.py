@@ -79,7 +79,7 @@ def curve_chart(annotated: AnnotatedRun, layer: ScoredLayer, progress: Progress)
     times = np.arange(run.frame_count) if run.times_ms is None else run.times_ms / 1000
     return Chart(
         FRAME_AXIS if run.times_ms is None else "Time (s)",
-        "Mean grey level",
+        "Grey level",
         [Series(_label(layer), layer.colour, times, means)],
         f"{run.run_id}; region of {(region & run.usable_pixels).sum()} pixels.",
     )

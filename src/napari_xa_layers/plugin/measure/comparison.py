@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from napari.layers import Layer
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_xa_layers.errors import InputError
@@ -65,11 +66,17 @@ class Comparison:
             if not (earlier and earlier.done.all() and not earlier.is_stale(open_run.run)):
                 parameters = earlier.record.parameters if earlier else {}
                 separator = Separator.for_run(open_run.run, method, **parameters)
-                # A comparison is not the user's choice of settings for this run.
-                choice = open_run.last_choice
+                # A comparison is not the user's choice of settings, nor of what to see.
+                choice, on_show = open_run.last_choice, self._image_on_show(open_run)
                 self._job = self._session.results.separate(open_run, separator, follow=False)
                 open_run.remember_choice(choice)
+                if on_show is not None:
+                    self._session.bring_to_view(on_show)
         self._show_progress()
+
+    def _image_on_show(self, open_run: OpenRun) -> Layer | None:
+        visible = [layer for layer in self._session.images_of(open_run) if layer.visible]
+        return visible[-1] if visible and open_run is self._session.current else None
 
     def _go_on(self, job: Job) -> None:
         if job is self._job:

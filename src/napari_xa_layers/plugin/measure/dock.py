@@ -28,7 +28,7 @@ from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer, bring_to_
 from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
 from napari_xa_layers.plugin.run_chooser import RunChooser
 
-_TABLE_ROWS = 5
+_TABLE_ROWS = 6
 #: The whole run is scored a little later, so that the frame in view comes first.
 _RUN_DELAY_MS = 250
 
@@ -39,6 +39,7 @@ class MeasureDock(WorkDock):
         self.run_chooser = RunChooser(self)
         self.vessel = shrinkable(QComboBox())
         self.vessel.setToolTip("Measure all traces together, or one named vessel.")
+        self.listen(self.work.changed, self._list_vessels)
         self.frame = FrameFigures(
             self, FigureTable(list(MEASURES), _TABLE_ROWS), vessel=self._vessel
         )
@@ -80,7 +81,6 @@ class MeasureDock(WorkDock):
         for table in (self.frame.table, self.run_table):
             table.layer_chosen.connect(self.plots.choose_layer)
         self.vessel.currentIndexChanged.connect(self._refresh)
-        self.listen(self.work.changed, self._list_vessels)
         self.listen(self.work.run_switched, self._blank)
         self.follow_current_run()
 
@@ -122,6 +122,7 @@ class MeasureDock(WorkDock):
         self.run_task(text, self._put_on_clipboard)
 
     def on_close(self) -> None:
+        super().on_close()
         self.comparison.cancel()
         self.plots.region.own.remove()
 

@@ -13,9 +13,10 @@ from napari_xa_layers.measurement.table import Score, describe_figure, describe_
 from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer
 
 _ROW_PX = 21
-_NAMES_PX = 112
+_NAMES_PX = 108
+_PADDING_PX = 9
 _SWATCH_PX = (4, 12)
-_STYLE = "* { font-size: 11px } QHeaderView::section { padding: 1px 2px }"
+_STYLE = "* { font-size: 11px } QHeaderView::section, QTableView::item { padding: 0 }"
 _COLUMNS_THAT_FIT = 2
 
 
@@ -118,14 +119,23 @@ class FigureTable(QTableWidget):
             self.setVerticalHeaderItem(number, name)
             for column, figure in enumerate(self._figures):
                 text, tooltip = row.cells[figure]
-                cell = QTableWidgetItem(text)
+                cell = QTableWidgetItem(text.replace(" ", "\N{THIN SPACE}"))
                 cell.setToolTip(tooltip)
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.setItem(number, column, cell)
         if scrolls := len(self._figures) > _COLUMNS_THAT_FIT:
-            self.resizeColumnsToContents()
+            self._fit_columns()
         else:
             self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         bars = self.horizontalHeader().sizeHint().height() + 2 * self.frameWidth()
         bars += scrolls * self.horizontalScrollBar().sizeHint().height()
         self.setFixedHeight(bars + _ROW_PX * min(max(len(rows), 1), self._most_rows))
+
+    def _fit_columns(self) -> None:
+        """Qt's own fit is too loose for retention to stand in sight beside both CNRs."""
+        self.ensurePolished()
+        for column in range(self.columnCount()):
+            cells = [self.item(number, column) for number in range(self.rowCount())]
+            texts = [cell.text() for cell in (self.horizontalHeaderItem(column), *cells)]
+            widest_px = max(map(self.fontMetrics().horizontalAdvance, texts))
+            self.setColumnWidth(column, widest_px + _PADDING_PX)

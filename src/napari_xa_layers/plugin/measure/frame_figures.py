@@ -26,6 +26,7 @@ class FrameFigures:
         self.widget = column(self.table, self.caption)
         session = dock.session
         table.layer_chosen.connect(partial(bring_to_view, session))
+        dock.listen(dock.work.run_switched, self._blank)
         self.refresher = Refresher(
             dock,
             self._plan,
@@ -33,12 +34,13 @@ class FrameFigures:
             dock.work.view_changed,
             session.frame_changed,
             dock.work.images_changed,
+            delay_ms=None,
         )
 
     def _plan(self) -> Job | None:
         session, vessel = self._dock.session, self._vessel()
         if (current := session.current) is None or not self._dock.is_in_view:
-            self._show(([], ""))  # rows that are not kept up would hold removed layers in memory
+            self._blank()  # rows that are not kept up would hold removed layers in memory
             return None
         index, annotated = session.frame_index, current.annotated
         layers = scored_layers(session, current)
@@ -53,6 +55,9 @@ class FrameFigures:
         rows = [figure_row(layer, [], as_mean=False) for layer in layers]
         self._show((rows, f"Frame {index}: {reason}."))
         return None
+
+    def _blank(self) -> None:
+        self._show(([], ""))
 
     def _show(self, outcome: tuple[list[Row], str]) -> None:
         rows, caption = outcome

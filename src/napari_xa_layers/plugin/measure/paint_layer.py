@@ -56,6 +56,7 @@ class PaintLayer:
         self._is_pressed = self._is_in_stroke = False
         self._storing = Soon(dock, self._store, _STROKE_MS)
         dock.listen(dock.viewer.layers.selection.events.active, self._announce_tool)
+        dock.listen(dock.work.run_switched, self._forget)
         dock.listen(dock.work.changed, self._load)
         dock.listen(dock.session.frame_changed, self._load)
 
@@ -87,6 +88,9 @@ class PaintLayer:
 
     def _connect(self, layer: Layer) -> None:
         layer.brush_size = max(3, round(_BRUSH_SHARE_OF_FRAME * max(layer.data.shape)))
+        # napari 0.10 can leave the backdrop of its brush cursor on the canvas as a black square.
+        if cursor := getattr(self._session.viewer.canvas.overlays, "_brush_circle", None):
+            cursor.box = False
         layer.events.labels_update.connect(self._storing.request)
         layer.events.set_data.connect(self._storing.request)
         layer.events.paint.connect(self._storing.request)
@@ -111,6 +115,9 @@ class PaintLayer:
             labels[mask_of(area, shape)] = label
         self._shown = open_run, index, areas, labels.copy()
         return labels
+
+    def _forget(self) -> None:
+        self._shown = None
 
     def _load(self) -> None:
         current, index = self._session.current, self._session.frame_index

@@ -73,6 +73,7 @@ class Plots:
         self.tabs.addTab(self.histograms.widget, "Histograms")
         self.tabs.addTab(column(row(self.draw_button, clear), self.curve.widget), "Time curve")
         self.widget = column(self.tabs, row(self.figure, self.layer))
+        self.widget.layout().setStretch(0, 1)
         self._views = (self.over_frames, self.histograms, self.curve)
         session = self._session
         changes = (

@@ -90,6 +90,11 @@ class WorkDock(Dock):
             self.work.run_switched.emit()
         self.work.changed.emit()
 
+    def on_close(self) -> None:
+        """A closed widget may live on, so it must let go of the run."""
+        self._followed = None
+        self.work.run_switched.emit()
+
     def _links(self, open_run: OpenRun) -> list[tuple[Any, Callable[..., object]]]:
         return [
             (open_run.annotations_changed, self._announce_change),
@@ -122,16 +127,21 @@ class Refresher:
     """Keeps something up to date in the background, however fast it is asked to.
 
     One job runs at a time, and requests that come meanwhile lead to one more. Dropping the
-    running job instead would show nothing for as long as a slider is dragged.
+    running job instead would show nothing for as long as a slider is dragged. With a delay
+    of None, the job starts before the canvas is redrawn and runs meanwhile.
     """
 
     def __init__(
-        self, dock: WorkDock, plan: Callable[[], Job | None], *signals: Any, delay_ms: int = 0
+        self,
+        dock: WorkDock,
+        plan: Callable[[], Job | None],
+        *signals: Any,
+        delay_ms: int | None = 0,
     ) -> None:
-        self._dock, self._plan = dock, plan
+        self._dock, self._plan, self._at_once = dock, plan, delay_ms is None
         self._task: Task | None = None
         self._is_outdated = False
-        self._soon = Soon(dock, self._start, delay_ms)
+        self._soon = Soon(dock, self._start, delay_ms or 0)
         dock.listen(dock.work.run_switched, self._abandon)
         for signal in signals:
             dock.listen(signal, self.request)
@@ -139,10 +149,15 @@ class Refresher:
     def request(self, _event: object = None) -> None:
         if self._task:
             self._is_outdated = True
+        elif self._at_once and not self._soon.is_pending:
+            self._start()
         else:
             self._soon.request()
 
     def _start(self) -> None:
+        if self._task:
+            self._is_outdated = True
+            return
         if (job := self._plan()) is None:
             return
         self._task = self._dock.run_task(*job, on_end=self._end)
@@ -150,7 +165,7 @@ class Refresher:
     def _abandon(self) -> None:
         if self._task:
             self._task.cancel()
-        self.request()
+        self._soon.request()
 
     def _end(self) -> None:
         self._task = None

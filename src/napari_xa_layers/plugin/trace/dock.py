@@ -69,6 +69,7 @@ class TraceDock(WorkDock):
         self.follow_current_run()
 
     def on_close(self) -> None:
+        super().on_close()
         self._pointer.release()
         self._keys.release()
         self.overlay.remove()
@@ -190,7 +191,7 @@ class TraceDock(WorkDock):
                 frame.foreground and not (frame.traces or frame.background),
                 "Now paint some background.",
             ),
-            (work.unreviewed_frames, "Some frames are unreviewed; Next leads to them."),
+            (work.unreviewed_frames, "Some frames are unreviewed; Annotated › leads to them."),
             (
                 len(work.annotated_frames) > 1 and frame.is_measurable,
                 "Trace more, or go on to Measure contrast.",

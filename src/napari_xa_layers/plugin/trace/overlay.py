@@ -129,7 +129,8 @@ class Overlay:
         return lambda _: _labels(annotated, index, selected), partial(self._show, index)
 
     def _show(self, index: int, labels: Zones) -> None:
-        if index == self._session.frame_index and (self.regions.layer is not None or labels.any()):
+        # The layer is there from the start, as adding it would interrupt a brush stroke.
+        if index == self._session.frame_index:
             self._shown_frame = index
             self.regions.show(labels)
 

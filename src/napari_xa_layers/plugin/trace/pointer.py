@@ -79,17 +79,19 @@ class Pointer:
         straight, calibrates = "Shift" in event.modifiers, self._calibrator.is_waiting
         may_grab = button == _LEFT and not calibrates
         grabbed = self._pen.point_near(index, point, reach_px) if may_grab else None
-        is_drag, now = False, point
-        yield
-        while event.type == "mouse_move":
-            is_drag = is_drag or np.hypot(*(event.pos - pressed_at)) > _SLIP_PX
-            event.handled = bool(grabbed) or not is_drag  # which keeps the view from panning
-            if grabbed and is_drag:
-                now = np.clip(source.world_to_data(event.position)[-2:], 0, np.subtract(shape, 1))
-                self.dragged = grabbed[0].points[grabbed[1]], now
-                self._on_drag()
-            yield
-        self.dragged = None
+        is_drag, now, camera = False, point, viewer.scene.camera
+        could_pan, camera.mouse_pan = camera.mouse_pan, camera.mouse_pan and not grabbed
+        try:
+            while event.type != "mouse_release":
+                yield
+                is_drag = is_drag or np.hypot(*(event.pos - pressed_at)) > _SLIP_PX
+                if grabbed and is_drag:
+                    at = source.world_to_data(event.position)[-2:]
+                    now = np.clip(at, 0, np.subtract(shape, 1))
+                    self.dragged = grabbed[0].points[grabbed[1]], now
+                    self._on_drag()
+        finally:
+            self.dragged, camera.mouse_pan = None, could_pan
         if source is not self._session.source:
             return
         if is_drag and grabbed:

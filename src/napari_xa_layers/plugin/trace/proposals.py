@@ -46,12 +46,14 @@ class Proposals:
         self.reach.setSuffix(" frames")
         self.reach.setToolTip("How many frames to each side the traces are carried.")
         self.previous_button = button(
-            "‹ Previous",
+            "‹ Annotated",
             "Go to the previous annotated frame (comma).",
             queued(partial(self.jump, -1)),
         )
         self.next_button = button(
-            "Next ›", "Go to the next annotated frame (full stop).", queued(partial(self.jump, 1))
+            "Annotated ›",
+            "Go to the next annotated frame (full stop).",
+            queued(partial(self.jump, 1)),
         )
         self.accept_button = button(
             "Accept",
