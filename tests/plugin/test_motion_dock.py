@@ -54,7 +54,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     assert not dock.subtract_button.isEnabled()
     open_run = show_run(make_run())
     subtract()
-    assert shown(viewer) == ["original", "static", "moving 1", "minus frame 0", "vessel"]
+    assert shown(viewer) == ["original", "static", "moving 1", "minus mask frame 0", "vessel"]
     assert viewer.canvas.grid.enabled and "1 moving layer " in dock.status.text()
     np.testing.assert_allclose(dock.plot.curves[0].yData, 0.8 * SHIFTS[:, 0], atol=0.5)
     assert all(tuple(layer.scale) == (1, 0.8, 0.8) for layer in viewer.layers)
@@ -65,7 +65,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     assert not mask.data[4].any() and mask.data[0].std() > 5 * vessel.data[0].std()
     assert mask.contrast_limits == vessel.contrast_limits
     titles = [scored.title for scored in scored_layers(session, open_run)]
-    assert "motion-dsa vessel" in titles and any("mask subtraction" in t for t in titles)
+    assert "motion-dsa vessel" in titles and any("minus mask frame 4" in t for t in titles)
 
     monkeypatch.setattr("napari_xa_layers.plugin.export_dialog.ask_folder", lambda *_: tmp_path)
     dialog = dock.export()
@@ -77,7 +77,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     np.testing.assert_array_equal(
         tifffile.imread(path), viewer.layers["a motion-dsa moving 1"].data
     )
-    assert len(list(tmp_path.glob("*minus_frame_4*"))) == 1
+    assert len(list(tmp_path.glob("*minus_mask_frame_4*"))) == 1
 
     open_run.calibrate(Calibration.typed(0.4))
     np.testing.assert_allclose(dock.plot.curves[0].yData, 0.4 * SHIFTS[:, 0], atol=0.3)
@@ -159,13 +159,13 @@ def test_layers_may_be_renamed_moved_removed_or_replaced(
     dock.subtract_button.click()
     viewer.layers.reverse()
     session.remove_layers(
-        [x for x in viewer.layers if tag_of(x).role in ("minus frame 0", "vessel")]
+        [x for x in viewer.layers if tag_of(x).role in ("minus mask frame 0", "vessel")]
     )
     for control in (dock.views.result_button, dock.views.compare_button, dock.views.all_button):
         control.click()
     settle()
     assert sorted(roles(viewer.layers)) == sorted(
-        ["original", "breathing", "static", "enhanced", "vessel", "moving 1", "minus frame 0"]
+        ["original", "breathing", "static", "enhanced", "vessel", "moving 1", "minus mask frame 0"]
     )
     assert not dock.message.isVisible()
 

@@ -17,7 +17,7 @@ from napari_xa_layers.workspace.motion_result import GIVEN_MOTIONS, MotionResult
 from napari_xa_layers.workspace.open_run import OpenRun
 
 #: Roles end in a number: that of the layer, and that of the mask frame.
-MOVING_ROLE, MASK_ROLE = "moving ", "minus frame "
+MOVING_ROLE, MASK_ROLE = "moving ", "minus mask frame "
 
 
 def motion_result_of(open_run: OpenRun | None) -> MotionResult | None:
@@ -141,7 +141,7 @@ class MotionViews:
                 "image",
                 mask_subtraction(open_run.run.frames, 0),
                 role=f"{MASK_ROLE}0",
-                name=f"{source.name} mask subtraction",
+                name=f"{source.name} {MASK_ROLE}0",
                 contrast_limits=source.contrast_limits - np.mean(source.contrast_limits),
                 visible=False,
             )
@@ -155,7 +155,8 @@ class MotionViews:
         current, index = self._session.require_current(), self.mask_frame.value()
         mask = self._mask_layer(current, None)
         if tag := tag_of(mask):
-            tag.role = f"{MASK_ROLE}{index}"
+            earlier, tag.role = tag.role, f"{MASK_ROLE}{index}"
+            mask.name = mask.name.replace(earlier, tag.role)  # tables take the name
         mask.data = mask_subtraction(current.run.frames, index)
         if not mask.visible:
             self.show_comparison()
