@@ -13,8 +13,8 @@ from napari_xa_layers.measurement.table import Score, describe_figure, describe_
 from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer
 
 _ROW_PX = 21
-_NAMES_PX = 108
-_PADDING_PX = 9
+_NAMES_PX = 116
+_PADDING_PX = 7
 _SWATCH_PX = (4, 12)
 _STYLE = "* { font-size: 11px } QHeaderView::section, QTableView::item { padding: 0 }"
 _COLUMNS_THAT_FIT = 2
@@ -87,6 +87,7 @@ class FigureTable(QTableWidget):
         )
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setStyleSheet(_STYLE)
+        self.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the arrow keys stay with the frames
@@ -119,7 +120,7 @@ class FigureTable(QTableWidget):
             self.setVerticalHeaderItem(number, name)
             for column, figure in enumerate(self._figures):
                 text, tooltip = row.cells[figure]
-                cell = QTableWidgetItem(text.replace(" ", "\N{THIN SPACE}"))
+                cell = QTableWidgetItem(text.replace(" ", ""))
                 cell.setToolTip(tooltip)
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.setItem(number, column, cell)

@@ -28,7 +28,7 @@ from napari_xa_layers.plugin.measure.paint_layer import PaintKind, PaintLayer
 from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer, scored_layers
 from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
 
-_CURVE_REGION = PaintKind("curve region", "#30a46c", "curve_region", for_run=True)
+_CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", for_run=True)
 _COMPARED_KINDS = ("original", "vessel", "other")
 _CURVE_DELAY_MS = 100
 _LEAST_HEIGHT_PX = 180
