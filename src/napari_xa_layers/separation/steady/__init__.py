@@ -12,7 +12,12 @@ METHODS: tuple[Method, ...] = (
         defaults=SteadySettings(),
         warm_up_frames=8,
         presets={
-            "large-vessels": {"diameter_mm": 70.0, "faint_share": 1.0, "kept_from_start": "none"}
+            "large-vessels": {
+                "diameter_mm": 70.0,
+                "sensitivity": 2.0,
+                "faint_share": 1.0,
+                "kept_from_start": "none",
+            }
         },
     ),
 )

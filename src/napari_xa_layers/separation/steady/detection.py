@@ -23,6 +23,8 @@ from napari_xa_layers.separation.steady.lines import Hysteresis, line_responses
 
 #: Scores are multiples of the clutter.
 _HYSTERESIS = Hysteresis(low=2.4, high=3.8, least_excess=30.0, least_span=36.0)
+#: From this score, a cell of a vessel is kept in full.
+_SURE_SCORE = 3.3
 #: Score per standard deviation of plain depth, which finds what is too broad or round for a line.
 _DEPTH_SCORE = 0.2
 #: Score added where the last frames held a vessel, and how fast that follows them.
@@ -57,8 +59,8 @@ class _Scale:
 
 
 _SCALES = (
-    _Scale(sigma=0.5, weight=1.0, berth=2, block=4, window=1.5),
-    _Scale(sigma=0.85, weight=0.9, berth=0, block=2, window=2.0),
+    _Scale(sigma=0.5, weight=0.92, berth=2, block=4, window=1.5),
+    _Scale(sigma=0.85, weight=1.05, berth=0, block=2, window=3.0),
     _Scale(sigma=0.85, weight=0.6, berth=0, block=1, window=2.5),
 )
 
@@ -101,7 +103,7 @@ class VesselDetector:
         score *= self._sensitivity
         score += _PERSISTENCE_SCORE * self._recent
         score *= depth > 0
-        sureness = ramp(score, _HYSTERESIS.low - 0.1, _HYSTERESIS.high)
+        sureness = ramp(score, _HYSTERESIS.low - 0.1, _SURE_SCORE)
         sureness *= _HYSTERESIS.join(score)
         self._recent += _PERSISTENCE_RATE * (sureness - self._recent)
         return sureness

@@ -54,6 +54,19 @@ def neighbours(length: int, factor: int) -> tuple[Array, Array, Array]:
     return before, np.minimum(before + 1, last), (position - before).astype(np.float32)
 
 
+def pad(image: Image, margin: int) -> Image:
+    """Add a margin on every side, in a fraction of the time of `np.pad`."""
+    padded = np.empty((len(image) + 2 * margin, image.shape[1] + 2 * margin), np.float32)
+    body = padded[margin:-margin]
+    body[:, margin:-margin], body[:, :margin], body[:, -margin:] = (
+        image,
+        image[:, :1],
+        image[:, -1:],
+    )
+    padded[:margin], padded[-margin:] = body[0], body[-1]
+    return padded
+
+
 def blur(image: Image, sigma: float) -> Image:
     """Smooth with a Gaussian of `sigma` cells."""
     blurred = np.empty_like(image)

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_xa_layers.frames import Array, Image, Mask
 from napari_xa_layers.kernels import kernel
+from napari_xa_layers.separation.steady.grid import pad
 
 _ANGLES = np.arange(8) * np.pi / 8
 #: Where a filter samples along its line, in cells, and with what weight.
@@ -25,7 +26,7 @@ def line_responses(image: Image) -> tuple[Image, Image]:
     A response is the second derivative across a direction, averaged along it. It is positive on a
     dark line about two cells wide, and negative on a bright one.
     """
-    padded = np.pad(image, _REACH + 1, mode="edge")
+    padded = pad(image, _REACH + 1)
     stride = padded.shape[1]
     largest, smallest = np.empty_like(image), np.empty_like(image)
     _filter(padded.ravel(), stride, _STEERING, _offsets(stride), _STEP_WEIGHTS, largest, smallest)
@@ -43,7 +44,8 @@ class Hysteresis(NamedTuple):
     least_span: float
 
     def join(self, score: Image) -> Mask:
-        padded = np.pad(score, 1)
+        padded = np.zeros((len(score) + 2, score.shape[1] + 2), np.float32)
+        padded[1:-1, 1:-1] = score
         kept = np.zeros(padded.shape, bool)
         _flood(padded.ravel(), padded.shape[1], tuple(self), kept.ravel())
         return kept[1:-1, 1:-1].copy()

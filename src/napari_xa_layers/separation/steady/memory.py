@@ -7,7 +7,12 @@ import numpy as np
 from napari_xa_layers.frames import Image, Mask
 from napari_xa_layers.separation.steady.grid import PATCH, Pair, blur, enlarge, ramp, shrink
 from napari_xa_layers.separation.steady.opening import FirstSight
-from napari_xa_layers.separation.steady.pan import find_shift, shifted, shifted_smoothly
+from napari_xa_layers.separation.steady.pan import (
+    find_shift,
+    shifted,
+    shifted_roughly,
+    shifted_smoothly,
+)
 from napari_xa_layers.separation.steady.settings import KeptFromStart
 
 _MEMORY_MS = 8000.0
@@ -78,7 +83,7 @@ class StaticMemory:
         cells = _repeated(blur(shrink(benefit, PATCH), 1.25) > 0, PATCH, detail.shape)
         np.copyto(self._cells, panned, where=cells)
         for state in (self._count, self._drift):
-            np.copyto(state, shifted(state, (round(shift[0]), round(shift[1]))), where=cells)
+            np.copyto(state, shifted_roughly(state, pixels, self._factors), where=cells)
         self._first_sight.follow_pan(pixels, self._factors, cells)
         where = _repeated(cells, self._factors, self.pixels.shape)
         np.copyto(self.pixels, shifted(self.pixels, pixels), where=where)

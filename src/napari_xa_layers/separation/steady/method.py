@@ -21,6 +21,7 @@ from napari_xa_layers.separation.steady.grid import (
     fill_in,
     grow,
     neighbours,
+    pad,
     shrink,
     widen,
 )
@@ -38,7 +39,7 @@ _SUSPECT_DEPTH = 3.0
 #: How far around a vessel nothing is learnt, in cells.
 _BERTH = 2
 #: The most by which the surroundings may correct the closing, as a share of the vessel's depth.
-_LARGEST_LIFT = 0.12
+_LARGEST_LIFT = 0.08
 
 
 class Steady(OnlineAlgorithm[SteadySettings]):
@@ -71,7 +72,7 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         cells, visible = self._hidden.remove(frame, cells)
         noise_floor = max(_NOISE_FLOOR * float(cells[::2, ::2].std()), 1e-6)
         smooth = blur(cells, _SMOOTHING)
-        closed = self._closing(smooth)
+        closed = self._closing_on_slopes(smooth)
         detail = (smooth - closed) * visible
         self._memory.follow_pan(detail)
         pattern = self._memory.pattern()
@@ -94,7 +95,7 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         gain, level = self._to_cells(fit.gain) * self._memory.trusted, self._to_cells(fit.level)
         keep = blur(grow(sureness, 1), 0.6) * visible
         breathing = closed + self._to_cells(fit.offset)
-        # On a slope, the closing fills a vessel only up to its darker bank.
+        # A disc rests on a wide vessel's lowest bank; the surroundings tell how far too low.
         shortfall = fill_in(smooth - gain * pattern, clear) - breathing
         breathing += np.maximum(np.minimum(shortfall, -_LARGEST_LIFT * residual), 0) * keep
         faint = (1 - keep) * self.settings.faint_share * residual
@@ -107,11 +108,21 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         patches = np.maximum(patches, blur(patches, 2 * self._window))
         return image - self._to_cells(blur(patches, self._window))
 
+    def _closing_on_slopes(self, cells: Image) -> Image:
+        """A closing fills a vessel on a slope only up to its darker bank, so close again, level.
+
+        Levelling digs a false valley beside every edge. The second closing may therefore no more
+        than double the depth that the first one found.
+        """
+        first = self._closing(cells)
+        slope = self._to_cells(blur(shrink(first, PATCH), 0.8 * self._window))
+        closed: Image = np.minimum(self._closing(cells - slope) + slope, 2 * first - cells)
+        return closed
+
     def _closing(self, cells: Image) -> Image:
         """Continue the frame outwards first, or a narrow blade would count as a vessel."""
         margin = min(math.ceil(self._disc_cells / 2), max(cells.shape))
-        padded = np.pad(cells, margin, mode="edge")
-        closed = close_with_disc(padded, self._cell_mm, self.settings.diameter_mm)
+        closed = close_with_disc(pad(cells, margin), self._cell_mm, self.settings.diameter_mm)
         return closed[margin:-margin, margin:-margin].copy()
 
     def _to_cells(self, patches: Image) -> Image:

@@ -7,10 +7,10 @@ import numpy as np
 
 from napari_xa_layers.frames import Image, Mask
 from napari_xa_layers.separation.steady.grid import Pair, grow
-from napari_xa_layers.separation.steady.pan import shifted_smoothly
+from napari_xa_layers.separation.steady.pan import shifted_roughly, shifted_smoothly
 
 #: A line has moved where a cell has lost this share of the line's first depth, beyond the noise.
-_LOST_SHARE = 0.35
+_LOST_SHARE = 0.3
 #: How far along and across the line that verdict holds, in cells.
 _REACH = 6
 
@@ -20,24 +20,24 @@ class FirstSight:
 
     def __init__(self, shape: tuple[int, ...], patience_frames: float) -> None:
         self._patience_frames = patience_frames
-        self._age, self._moved, self._detail, self._margin, self._brightness = (
-            np.zeros(shape, np.float32) for _ in range(5)
-        )
+        self._age, self._detail, self._margin, self._brightness = np.zeros((4, *shape), np.float32)
+        self._moved = np.zeros(shape, bool)
 
-    def follow_pan(self, shift: Pair, factors: Pair, where: Mask) -> None:
-        for state in (self._age, self._moved, self._detail, self._margin, self._brightness):
-            np.copyto(state, shifted_smoothly(state, shift, factors), where=where)
+    def follow_pan(self, shift_px: Pair, factors: Pair, where: Mask) -> None:
+        np.copyto(self._detail, shifted_smoothly(self._detail, shift_px, factors), where=where)
+        for state in (self._age, self._moved, self._margin, self._brightness):
+            np.copyto(state, shifted_roughly(state, shift_px, factors), where=where)
 
     def note(self, detail: Image, brightness: Image, visible: Mask) -> Mask:
         """Count a frame, and return the cells that it shows for the first time."""
-        is_new = visible & (self._age < 0.5)
+        is_new = visible & (self._age == 0)
         self._age += 1
         self._age *= visible
         if is_new.any():
             np.copyto(self._detail, detail, where=is_new)
             np.copyto(self._margin, _LOST_SHARE * grow(np.abs(detail), 3), where=is_new)
             np.copyto(self._brightness, brightness, where=is_new)
-            self._moved *= ~is_new
+            self._moved &= ~is_new
         return is_new
 
     def proves_static(self, detail: Image, brightness: Image, noise: Image) -> Mask:
@@ -46,7 +46,7 @@ class FirstSight:
         dimming = np.clip(brightness / np.maximum(self._brightness, 1e-6), 0, 1)
         dimming[self._brightness <= 0] = 1
         lost = np.minimum(detail, 0) - dimming * self._detail
-        vacated = (lost > self._margin + 4 * noise) & (self._age > 0.5)
-        np.maximum(self._moved, grow(vacated, _REACH), out=self._moved)
-        proved: Mask = (self._age > self._patience_frames) & (self._moved < 0.5)
+        vacated = (lost > self._margin + 4 * noise) & (self._age > 0)
+        self._moved |= grow(vacated, _REACH)
+        proved: Mask = (self._age > self._patience_frames) & ~self._moved
         return proved

@@ -24,7 +24,7 @@ def find_shift(before: Image, now: Image) -> tuple[float, float]:
     return 2 * _peak(match[:, column], int(row)), 2 * _peak(match[row], int(column))
 
 
-def shifted(image: Image, shift: Pair) -> Image:
+def shifted(image: Array, shift: Pair) -> Array:
     """Move an image by whole (rows, columns), with zeros where it comes into view."""
     moved = np.zeros_like(image)
     target = tuple(slice(max(step, 0), step if step < 0 else None) for step in shift)
@@ -33,9 +33,14 @@ def shifted(image: Image, shift: Pair) -> Image:
     return moved
 
 
-def shifted_smoothly(image: Image, shift: Pair, factors: Pair) -> Image:
+def shifted_roughly(image: Array, shift_px: Pair, factors: Pair) -> Array:
+    """Move cells by the whole number of cells that is nearest to a shift in pixels."""
+    return shifted(image, (round(shift_px[0] / factors[0]), round(shift_px[1] / factors[1])))
+
+
+def shifted_smoothly(image: Image, shift_px: Pair, factors: Pair) -> Image:
     """Move cells by a shift in pixels. Cubic weights keep a long pan from blurring them."""
-    (rows, down), (columns, right) = map(divmod, shift, factors)
+    (rows, down), (columns, right) = map(divmod, shift_px, factors)
     image = shifted(image, (rows, columns))
     for (row_step, column_step), t in [((1, 0), down / factors[0]), ((0, 1), right / factors[1])]:
         if t:
