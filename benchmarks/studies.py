@@ -74,7 +74,7 @@ def study(scratch: Path, *arguments: object) -> tuple[float, float, list[dict[st
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
-        time.sleep(0.1)
+        time.sleep(0.25)
     seconds = time.perf_counter() - start
     if process.returncode:
         sys.exit(process.returncode)

@@ -151,6 +151,10 @@ def _local_cluster(count: int, dashboard: bool) -> Iterator[Any]:
     environment = "distributed.nanny.pre-spawn-environ"
     configuration = {
         environment: dask.config.get(environment) | _MALLOC,
+        # Dask's watch on itself takes processor time from the workers, and nobody sees it.
+        "distributed.worker.profile.enabled": dashboard,
+        "distributed.admin.tick.interval": "500ms",
+        "distributed.admin.system-monitor.interval": "5s",
         "distributed.scheduler.allowed-failures": 1,
         # Else a worker that is slow to restart, on a busy computer, is given up for good.
         "distributed.deploy.lost-worker-timeout": "365 days",
