@@ -22,13 +22,13 @@ from napari_xa_layers.separation.steady.grid import (
 from napari_xa_layers.separation.steady.lines import Hysteresis, line_responses
 
 #: Scores are multiples of the clutter.
-_HYSTERESIS = Hysteresis(low=2.4, high=3.8, least_excess=30.0, least_span=36.0)
+_HYSTERESIS = Hysteresis(low=2.4, high=3.8, least_excess=30.0, least_span=48.0)
 #: From this score, a cell of a vessel is kept in full.
 _SURE_SCORE = 3.3
 #: Score per standard deviation of plain depth, which finds what is too broad or round for a line.
 _DEPTH_SCORE = 0.2
 #: Score added where the last frames held a vessel, and how fast that follows them.
-_PERSISTENCE_SCORE = 0.7
+_PERSISTENCE_SCORE = 0.5
 _PERSISTENCE_RATE = 0.4
 #: How much of its response a round spot loses, as lung vessels seen end-on are round.
 _SPOT_PENALTY = 0.9
@@ -59,7 +59,7 @@ class _Scale:
 
 
 _SCALES = (
-    _Scale(sigma=0.5, weight=0.92, berth=2, block=4, window=1.5),
+    _Scale(sigma=0.5, weight=0.96, berth=2, block=4, window=1.5),
     _Scale(sigma=0.85, weight=1.05, berth=0, block=2, window=3.0),
     _Scale(sigma=0.85, weight=0.6, berth=0, block=1, window=2.5),
 )

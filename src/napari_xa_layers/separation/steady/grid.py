@@ -108,7 +108,7 @@ def median(values: Array) -> float:
 def _gaussian(sigma: float) -> Array:
     """The weights from the middle outwards."""
     weights = np.exp(-0.5 * (np.arange(math.ceil(2.5 * sigma) + 1) / sigma) ** 2)
-    return (weights / (2 * weights.sum() - weights[0])).astype(np.float32)
+    return np.asarray(weights / (2 * weights.sum() - weights[0]), np.float32)
 
 
 @kernel

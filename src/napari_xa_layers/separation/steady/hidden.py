@@ -47,11 +47,16 @@ class HiddenCells:
 
     def remove(self, frame: Image, cells: Image) -> tuple[Image, Mask]:
         """Return the next frame's cells with nothing to mislead the closing, and those visible."""
-        # The closing would take the gaps between bright letters for vessels.
-        painted = grow(self._bright_strokes(cells) | self._white(cells) | self._shuttered, 1)
-        if painted.any():
-            cells = np.where(painted, fill_in(cells, (~painted).astype(np.float32)), cells)
-        return cells, ~(painted | grow(self._black(frame), 2))
+        # Anything bright here would be one bank of a false valley. So the outside turns as dark
+        # as the darkest anatomy, and lettering takes the grey around it.
+        outside = grow(self._white(cells) | self._shuttered, 1)
+        if outside.any() and not outside.all():
+            cells = np.where(outside, cells[~outside].min(), cells)
+        lettering = grow(self._bright_strokes(cells), 1)
+        if lettering.any():
+            filled = fill_in(cells, (~lettering).astype(np.float32))
+            cells = np.where(lettering, filled, cells)
+        return cells, ~(lettering | grow(outside | self._black(frame), 2))
 
     def _bright_strokes(self, cells: Image) -> Mask:
         eroded = -grow(-cells, 2)
@@ -79,7 +84,7 @@ class HiddenCells:
             )
             self._always_white = white & is_border
         self._always_white &= white
-        return grow(self._always_white, 2)
+        return grow(self._always_white, 1)
 
     def _black(self, frame: Image) -> Mask:
         """The cells with a pixel that has been black in every frame, as no passing agent is."""

@@ -56,7 +56,7 @@ def _offsets(stride: int) -> Array:
     """Each direction's samples, as offsets into rows that are laid end to end."""
     rows = np.rint(np.outer(np.sin(_ANGLES), _STEPS))
     columns = np.rint(np.outer(np.cos(_ANGLES), _STEPS))
-    return ((rows + _REACH) * stride + columns + _REACH).astype(np.int64)
+    return np.asarray((rows + _REACH) * stride + columns + _REACH, np.int64)
 
 
 @kernel

@@ -105,8 +105,8 @@ class StaticMemory:
         is_new = self._first_sight.note(centred, brightness, visible)
         rate[is_new] = 1
         doubted = covered & visible & ~trusted
-        if doubted.any():
-            self._count += doubted & self._first_sight.proves_static(centred, brightness, noise)
+        static, revoked = self._first_sight.judge(doubted, centred, brightness, noise)
+        self._count[static], self._count[revoked] = 1, 0
         self._cells += rate * change
         for state in (self._count, self._cells, rate):
             state *= visible

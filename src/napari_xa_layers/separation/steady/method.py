@@ -38,8 +38,8 @@ _NOISE_FLOOR = 0.002
 _SUSPECT_DEPTH = 3.0
 #: How far around a vessel nothing is learnt, in cells.
 _BERTH = 2
-#: The most by which the surroundings may correct the closing, as a share of the vessel's depth.
-_LARGEST_LIFT = 0.08
+#: The most by which the surroundings may raise the closing, as a share of a wide vessel's depth.
+_LARGEST_LIFT = 0.3
 
 
 class Steady(OnlineAlgorithm[SteadySettings]):
@@ -95,9 +95,11 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         gain, level = self._to_cells(fit.gain) * self._memory.trusted, self._to_cells(fit.level)
         keep = blur(grow(sureness, 1), 0.6) * visible
         breathing = closed + self._to_cells(fit.offset)
-        # A disc rests on a wide vessel's lowest bank; the surroundings tell how far too low.
+        # Noise raises the closing, hence the offset. But over a wide vessel the disc rests on the
+        # lowest point of the banks, so there the surroundings may take a little of that back.
         shortfall = fill_in(smooth - gain * pattern, clear) - breathing
-        breathing += np.maximum(np.minimum(shortfall, -_LARGEST_LIFT * residual), 0) * keep
+        most = np.minimum(-_LARGEST_LIFT * grow(residual, 3), 2 * noise)
+        breathing += np.maximum(np.minimum(shortfall, most), 0) * keep
         faint = (1 - keep) * self.settings.faint_share * residual
         rate = self._memory.learn(detail - level, closed, noise, covered, visible)
         return self._layers(frame, breathing, gain, keep, faint, rate, closed + level)
