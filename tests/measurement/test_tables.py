@@ -94,6 +94,8 @@ def test_the_mean_has_the_sample_deviation(annotated, original):
     assert row["sd_of_local_cnr"] == pytest.approx(abs(first - second) / np.sqrt(2))
     assert (row["frames"], row["reviewed_frames"]) == (2, 1)
     assert describe_mean([4.0, None, 6.0]) == "5.00 ± 1.41"
+    assert describe_mean([0.021, 0.025]) == "0.023 ± 0.003"
+    assert describe_mean([0.021, 0.025], is_ratio=True) == "0.02 ± 0.00"
     assert describe_mean([None]) == "undefined"
 
 

@@ -34,6 +34,8 @@ class Measure:
     compute: Callable[["Contrast"], float]
     #: Whether it belongs to a vessel layer alone.
     for_vessel_layer: bool
+    #: Whether two decimals say enough on the screen, however small it is.
+    is_ratio: bool
 
     @overload
     def __get__(self, contrast: None, owner: type) -> Self: ...
@@ -52,13 +54,13 @@ MEASURES: dict[str, Measure] = {}
 
 
 def measure(
-    title: str, *, for_vessel_layer: bool = False
+    title: str, *, for_vessel_layer: bool = False, is_ratio: bool = False
 ) -> Callable[[Callable[["Contrast"], float]], Measure]:
     """Register a method as a figure; its docstring becomes the tooltip."""
 
     def register(compute: Callable[["Contrast"], float]) -> Measure:
         name, description = compute.__name__, compute.__doc__ or title
-        MEASURES[name] = Measure(name, title, description, compute, for_vessel_layer)
+        MEASURES[name] = Measure(name, title, description, compute, for_vessel_layer, is_ratio)
         return MEASURES[name]
 
     return register
@@ -139,17 +141,17 @@ class Contrast:
     def __repr__(self) -> str:
         return f"Contrast(local_cnr={self.local_cnr}, global_cnr={self.global_cnr})"
 
-    @measure("Local CNR")
+    @measure("Local CNR", is_ratio=True)
     def local_cnr(self) -> float:
         """|foreground mean − local background mean| / local background SD; no unit."""
         return self._cnr(self._local)
 
-    @measure("Global CNR")
+    @measure("Global CNR", is_ratio=True)
     def global_cnr(self) -> float:
         """|foreground mean − global background mean| / global background SD; no unit."""
         return self._cnr(self._global)
 
-    @measure("Retention", for_vessel_layer=True)
+    @measure("Retention", for_vessel_layer=True, is_ratio=True)
     def retention(self) -> float:
         """Share of the frame's local contrast that the layer keeps; 1 is all of it."""
         if not (present := self._frame_contrast):
@@ -165,12 +167,12 @@ class Contrast:
         bhattacharyya += max(0.0, math.log(variance / (2 * first * second)) / 2)
         return math.sqrt(-2 * math.expm1(-bhattacharyya))
 
-    @measure("Corrected local CNR", for_vessel_layer=True)
+    @measure("Corrected local CNR", for_vessel_layer=True, is_ratio=True)
     def corrected_local_cnr(self) -> float:
         """Local CNR with what the layers miss in the vessel area added to the noise; no unit."""
         return self._cnr(self._local, self._missed_variance)
 
-    @measure("Corrected global CNR", for_vessel_layer=True)
+    @measure("Corrected global CNR", for_vessel_layer=True, is_ratio=True)
     def corrected_global_cnr(self) -> float:
         """Global CNR with what the layers miss in the vessel area added to the noise; no unit."""
         return self._cnr(self._global, self._missed_variance)

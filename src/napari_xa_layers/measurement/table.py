@@ -135,19 +135,21 @@ def mean_and_sd(values: Iterable[float | None]) -> tuple[float | None, float | N
     return mean, float(np.std(defined, ddof=1)) if len(defined) > 1 else None, len(defined)
 
 
-def describe_figure(value: float | None) -> str:
+def describe_figure(value: float | None, *, is_ratio: bool = False) -> str:
     """A figure for the screen: three significant digits, two below 1, and counts in full."""
     if value is None:
         return UNDEFINED
     if isinstance(value, int) or abs(value) >= 99.95:
         return f"{value:.0f}"
+    if is_ratio and abs(value) < 1:
+        return f"{value:z.2f}"
     return f"{value:#.3g}" if abs(value) >= 0.995 else f"{value:#.2g}"
 
 
-def describe_mean(values: Iterable[float | None]) -> str:
+def describe_mean(values: Iterable[float | None], *, is_ratio: bool = False) -> str:
     """For example "4.90 ± 0.31"."""
     mean, sd, _ = mean_and_sd(values)
-    text = describe_figure(mean)
+    text = describe_figure(mean, is_ratio=is_ratio)
     if sd is None:
         return text
     return f"{text} ± {sd:.2g}" if "e" in text else f"{text} ± {sd:.{len(text.partition('.')[2])}f}"

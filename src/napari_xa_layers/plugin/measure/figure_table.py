@@ -33,7 +33,7 @@ class Row:
 def figure_row(layer: ScoredLayer, scores: Sequence[Score], *, as_mean: bool) -> Row:
     """Return the row of one frame's score, or of the mean ± SD over several."""
     cells = {}
-    for name in MEASURES:
+    for name, measure in MEASURES.items():
         values = [score.figures[name] for score in scores]
         reasons = "; ".join(dict.fromkeys(s.reasons[name] for s in scores if name in s.reasons))
         count = sum(value is not None for value in values)
@@ -41,9 +41,9 @@ def figure_row(layer: ScoredLayer, scores: Sequence[Score], *, as_mean: bool) ->
             cells[name] = "", ""
         elif as_mean:
             tip = f"Over {count} of {len(scores)} frames" + (f"; {reasons}" if reasons else "")
-            cells[name] = describe_mean(values), tip
+            cells[name] = describe_mean(values, is_ratio=measure.is_ratio), tip
         else:
-            cells[name] = describe_figure(values[0]), reasons
+            cells[name] = describe_figure(values[0], is_ratio=measure.is_ratio), reasons
     reasons_of_cnr = [score.reasons.get("local_cnr") for score in scores]
     notes = [
         f"{reasons_of_cnr.count(reason)} of {len(scores)} frames left out, as {reason}"
