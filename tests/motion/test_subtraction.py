@@ -53,6 +53,15 @@ def test_the_background_goes_and_the_vessels_stay(settings):
     assert_vessels_whole(found[right_of_catheter], truth[right_of_catheter])
 
 
+def test_a_faint_branch_that_mostly_rests_stays():
+    frames = diaphragm_frames(breathing_shifts(24)).astype(np.float32)
+    truth = np.zeros_like(frames)
+    for index in range(4, 24):
+        truth[index, 15 + 6 * (index % 4 == 0), 10:80] = -4
+    found = subtracted(frames + truth, 0.6) - subtracted(frames, 0.6)
+    assert found[truth < 0].mean() < 0.8 * -4
+
+
 def filling_tube(diameter_mm, count=24):
     """A vessel that crosses bone, never moves and stays filled: the median would erase it."""
     made = phantom(frame_count=1, photons=None, injection_at_s=100)

@@ -16,7 +16,8 @@ _BLUR_MM, _LEAST_BLUR_PX = 0.45, 0.6
 #: A wide ridge must be this deep to count: wide vessels are, ribs are not.
 _WIDE_DEPTH = 0.05
 #: Narrow ridges count from this multiple of their median depth, which noise sets.
-_NOISE_MULTIPLE = 3.0
+_NOISE_MULTIPLE, _BRANCH_MULTIPLE = 3.0, 2.0
+_VESSEL_FREE_QUANTILE = 0.15
 _DEPTH_RANGE = (0.002, 0.03)
 #: A ridge that is always there may still be a vessel, if one moves this near it in every frame.
 _PIVOT_REACH_MM = 6.0
@@ -65,8 +66,7 @@ class VesselRemover:
             wide[index] = levelled[index] - self._level(levelled[index], _WIDE_MM)
         self._least_narrow = np.minimum(self._least_narrow, narrow.min(axis=0))
         self._least_wide = np.minimum(self._least_wide, wide.min(axis=0))
-        depths = narrow[::4, usable]
-        noise = np.median(depths[depths > 0]) if depths.any() else 0
+        noise = _typical_depth(narrow[::4, usable])
         depth = float(np.clip(_NOISE_MULTIPLE * noise, *_DEPTH_RANGE))
         lasting = self._lasting_ridges(narrow, max(_PIVOT_DEPTH, 3 * depth))
 
@@ -152,8 +152,26 @@ def still_layer_correction(
     left = np.stack(
         [share * _trust(frame, depth) for share, frame in zip(trust, excess, strict=True)]
     )
+    left *= _trust_between_branches(unexplained, spacing_mm)
     total = np.einsum("tyx,tyx->yx", left, unexplained) + _ENDS_TRUST * np.minimum(at_ends, 0)
     return total / (left.sum(axis=0) + _ENDS_TRUST), left
+
+
+def _trust_between_branches(unexplained: Image, spacing_mm: tuple[float, float]) -> Image:
+    """With the background gone, ridges show that were too faint to tell from it."""
+    ridges = ndimage.gaussian_filter(unexplained, _LEAST_BLUR_PX, axes=(1, 2))
+    # The still layer holds a branch that mostly rests, so measure from the frames without it.
+    ridges -= np.quantile(ridges, _VESSEL_FREE_QUANTILE, axis=0)
+    for frame in ridges:
+        frame -= without_thin_ridges(frame, spacing_mm)
+    depth = max(_BRANCH_MULTIPLE * _typical_depth(ridges[::4]), _DEPTH_RANGE[0] / 2)
+    for frame in ridges:
+        frame[:] = _trust(frame, depth)
+    return np.asarray(ridges)
+
+
+def _typical_depth(ridges: Image) -> float:
+    return float(np.median(ridges[ridges > 0])) if ridges.any() else 0.0
 
 
 def _trust(depth: Image, threshold: float) -> Image:

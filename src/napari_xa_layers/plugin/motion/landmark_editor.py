@@ -59,8 +59,8 @@ class LandmarkEditor:
         if self.layer is None:
             source = self._session.source
             assert source is not None
-            self._session.show_side_by_side([])
-            self._session.bring_to_view(source)
+            self._session.stage.show_side_by_side([])
+            self._session.stage.bring_to_view(source)
             self.layer = self._session.add_layer(
                 open_run,
                 "points",

@@ -106,9 +106,9 @@ class MotionViews:
 
     def show_result(self) -> None:
         self._tiled = False
-        self._session.show_side_by_side([])
+        self._session.stage.show_side_by_side([])
         if (vessel := self._own().get("vessel")) is not None:
-            self._session.bring_to_view(vessel)
+            self._session.stage.bring_to_view(vessel)
 
     def leave(self) -> None:
         """End our tiled view, in which the other docks could not draw."""
@@ -119,7 +119,7 @@ class MotionViews:
 
     def _tile(self, layers: list[Layer]) -> None:
         mask = self._mask_layer(self._session.require_current(), self._own().get("vessel"))
-        self._session.show_side_by_side([*layers, mask])
+        self._session.stage.show_side_by_side([*layers, mask])
         self._tiled = True
 
     def _own(self) -> dict[str, Layer]:
