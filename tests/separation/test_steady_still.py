@@ -84,6 +84,13 @@ def test_a_wire_goes_to_the_static_layer_and_leaves_no_gap_in_the_vessel_across_
     assert ndimage.uniform_filter1d(along, 4).min() > 0.65
 
 
+def test_the_dark_line_that_sharpening_leaves_beside_a_blade_stays_out():
+    bladed = ANATOMY * ndimage.gaussian_filter(np.where(X_MM > 42, 0.5, 1), 2)
+    sharpened = 1.8 * bladed - 0.8 * ndimage.gaussian_filter(bladed, 8)
+    vessel = last_vessel_layer(artery(3), np.zeros(20), sharpened)
+    assert np.abs(vessel.mean(axis=0)).max() < 1
+
+
 @pytest.mark.parametrize(("kept_from_start", "share"), [("moving", 0), ("all", 1), ("none", 0)])
 def test_a_still_vessel_that_is_filled_from_the_start_is_kept_on_request(kept_from_start, share):
     vessel = last_vessel_layer(artery(3), np.ones(16), kept_from_start=kept_from_start)

@@ -14,7 +14,7 @@ METHODS: tuple[Method, ...] = (
         presets={
             "large-vessels": {
                 "diameter_mm": 70.0,
-                "sensitivity": 2.0,
+                "sensitivity": 1.5,
                 "faint_share": 1.0,
                 "kept_from_start": "none",
             }

@@ -36,7 +36,7 @@ class Fit:
 
     gain: Image
     offset: Image
-    #: The detail's own local mean.
+    #: The offset at a gain of 1, which is left out of what the pattern learns.
     level: Image
 
 
@@ -89,28 +89,39 @@ class StaticMemory:
         np.copyto(self.pixels, shifted(self.pixels, pixels), where=where)
 
     def learn(
-        self, centred: Image, brightness: Image, noise: Image, covered: Mask, visible: Mask
-    ) -> Image:
-        """Blend in the detail less its local mean, and return the share that each cell took."""
+        self,
+        detail: Image,
+        level: Image,
+        brightness: Image,
+        noise: Image,
+        covered: Mask,
+        visible: Mask,
+    ) -> tuple[Image, Image]:
+        """Blend in the detail less its local level; return each cell's rate and that level."""
         trusted = self.trusted
-        change = centred - self._cells
+        change = detail - level - self._cells
         self._drift += _DRIFT_RATE * (blur(change * trusted, 0.7) - self._drift)
         weight = 1 - (1 - _TRICKLE) * ramp(-self._drift / noise, *_DRIFT_RANGE) * trusted
         weight *= ~covered
+        # Shunning what darkens would brighten the pattern little by little, except under vessels.
+        voting = weight * trusted
+        total, support = (blur(shrink(image, PATCH), 2.5) for image in (voting * change, voting))
+        bias = enlarge(total / (support + 0.01), detail.shape, PATCH)
+        change -= bias
         self._count += weight
         np.minimum(self._count, self._longest_count, out=self._count)
-        rate = _BRIGHTENING_RATE * ramp(change / noise, 2, 4)
+        rate = _BRIGHTENING_RATE * ramp(change / noise, 3, 5)
         np.maximum(rate, weight / np.maximum(self._count, 1), out=rate)
         # What a cell first shows is stored even under a line, as a vessel may fill on top of it.
-        is_new = self._first_sight.note(centred, brightness, visible)
+        is_new = self._first_sight.note(detail, brightness, visible)
         rate[is_new] = 1
         doubted = covered & visible & ~trusted
-        static, revoked = self._first_sight.judge(doubted, centred, brightness, noise)
+        static, revoked = self._first_sight.judge(doubted, detail, brightness, noise)
         self._count[static], self._count[revoked] = 1, 0
         self._cells += rate * change
         for state in (self._count, self._cells, rate):
             state *= visible
-        return rate
+        return rate, level + bias
 
 
 def fit_pattern(
@@ -132,7 +143,7 @@ def fit_pattern(
     variance = blur(squares - mean * (2 * patterns - count * mean), 2 * window)
     prior = (4 * noise_floor) ** 2  # a featureless pattern keeps a gain of 1
     gain = np.clip((covariance + prior) / (np.maximum(variance, 0) + prior), 0, _HIGHEST_GAIN)
-    return Fit(gain, level - gain * mean, level)
+    return Fit(gain, level - gain * mean, level - mean)
 
 
 def _repeated(mask: Mask, factors: Pair, shape: tuple[int, ...]) -> Mask:

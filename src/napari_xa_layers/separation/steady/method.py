@@ -40,6 +40,8 @@ _SUSPECT_DEPTH = 3.0
 _BERTH = 2
 #: The most by which the surroundings may raise the closing, as a share of a wide vessel's depth.
 _LARGEST_LIFT = 0.3
+#: Across a wider disc, the anatomy is too uneven to be continued under a vessel.
+_EVEN_GROUND_MM = 20.0
 
 
 class Steady(OnlineAlgorithm[SteadySettings]):
@@ -56,6 +58,7 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         self._disc_cells = settings.diameter_mm / min(self._cell_mm)
         #: Sigma, in patches, of the window for local means: a third of the disc.
         self._window = max(self._disc_cells / 3 / PATCH[0], 1.0)
+        self._ground_is_even = settings.diameter_mm <= _EVEN_GROUND_MM
         self._memory = StaticMemory(
             acquisition.frame_shape,
             self._factors,
@@ -72,7 +75,7 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         cells, visible = self._hidden.remove(frame, cells)
         noise_floor = max(_NOISE_FLOOR * float(cells[::2, ::2].std()), 1e-6)
         smooth = blur(cells, _SMOOTHING)
-        closed = self._closing_on_slopes(smooth)
+        closed = (self._closing_on_slopes if self._ground_is_even else self._closing)(smooth)
         detail = (smooth - closed) * visible
         self._memory.follow_pan(detail)
         pattern = self._memory.pattern()
@@ -95,13 +98,14 @@ class Steady(OnlineAlgorithm[SteadySettings]):
         gain, level = self._to_cells(fit.gain) * self._memory.trusted, self._to_cells(fit.level)
         keep = blur(grow(sureness, 1), 0.6) * visible
         breathing = closed + self._to_cells(fit.offset)
-        # Noise raises the closing, hence the offset. But over a wide vessel the disc rests on the
-        # lowest point of the banks, so there the surroundings may take a little of that back.
-        shortfall = fill_in(smooth - gain * pattern, clear) - breathing
-        most = np.minimum(-_LARGEST_LIFT * grow(residual, 3), 2 * noise)
-        breathing += np.maximum(np.minimum(shortfall, most), 0) * keep
+        if self._ground_is_even:
+            # Noise raises the closing, hence the offset. But over a wide vessel the disc rests on
+            # the banks' lowest point, so there the surroundings may take a little of that back.
+            shortfall = fill_in(smooth - gain * pattern, clear) - breathing
+            most = np.minimum(-_LARGEST_LIFT * grow(residual, 3), 2 * noise)
+            breathing += np.maximum(np.minimum(shortfall, most), 0) * keep
         faint = (1 - keep) * self.settings.faint_share * residual
-        rate = self._memory.learn(detail - level, closed, noise, covered, visible)
+        rate, level = self._memory.learn(detail, level, closed, noise, covered, visible)
         return self._layers(frame, breathing, gain, keep, faint, rate, closed + level)
 
     def _levelled(self, image: Image) -> Image:
@@ -113,12 +117,13 @@ class Steady(OnlineAlgorithm[SteadySettings]):
     def _closing_on_slopes(self, cells: Image) -> Image:
         """A closing fills a vessel on a slope only up to its darker bank, so close again, level.
 
-        Levelling digs a false valley beside every edge. The second closing may therefore no more
-        than double the depth that the first one found.
+        Levelling digs a false valley at the foot of every step. The second closing may therefore
+        at most double the depth that the first one found, and less where the ground is hollow.
         """
         first = self._closing(cells)
         slope = self._to_cells(blur(shrink(first, PATCH), 0.8 * self._window))
-        closed: Image = np.minimum(self._closing(cells - slope) + slope, 2 * first - cells)
+        highest = first + np.maximum(first - cells - np.maximum(slope - first, 0), 0)
+        closed: Image = np.minimum(self._closing(cells - slope) + slope, highest)
         return closed
 
     def _closing(self, cells: Image) -> Image:
