@@ -6,6 +6,7 @@ from napari_xa_layers import Calibration, InputError, Run
 from napari_xa_layers.annotation.calibrate import (
     calibrate_on_catheter,
     calibrate_on_line,
+    doubt_about,
     find_catheter_edges,
 )
 
@@ -55,3 +56,9 @@ def test_a_line_keeps_the_shape_of_the_pixels():
 def test_an_impossible_line_is_refused(stop, cause):
     with pytest.raises(InputError, match=cause):
         calibrate_on_line(Run(np.zeros((1, 64, 64))), np.array([(0, 0), stop]), 100)
+
+
+def test_a_spacing_far_from_the_expected_one_is_doubted():
+    run = Run(np.zeros((1, 512, 512)))
+    assert doubt_about(run, Calibration.typed(0.21)) is None
+    assert "far from 0.2793 mm" in doubt_about(run, Calibration.typed(0.095))

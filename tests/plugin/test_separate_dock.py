@@ -1,3 +1,4 @@
+import shutil
 import threading
 import time
 from dataclasses import replace
@@ -268,3 +269,20 @@ def test_each_methods_form_gives_back_its_defaults(qapp, name):
     form = settings_form(defaults)
     assert form.asdict() == defaults.model_dump()
     assert all(control.tooltip for control in form)
+
+
+def test_a_layer_that_gets_new_frames_is_opened_anew(viewer, dock, small_phantom, settle):
+    layer = viewer.add_image(small_phantom.run.frames)
+    settle()
+    layer.data = small_phantom.run.frames[4:]
+    dock.separate()
+    settle()
+    assert np.array_equal(viewer.layers[-1].data, xa.separate(layer.data).vessel)
+
+
+def test_a_failed_autosave_is_told(dock, show_run, small_phantom, user_data_folder, qtbot):
+    open_run = show_run(small_phantom.run)
+    shutil.rmtree(user_data_folder)
+    user_data_folder.write_text("a file where the folder should be")
+    open_run.set_frame_rate(10)
+    qtbot.waitUntil(lambda: "not being saved" in dock.message.text(), timeout=30_000)

@@ -17,6 +17,10 @@ _STEP_PX = 0.25
 _LUMEN_SHARE = 0.78
 _BLUR_PX = (0.4, 1.0)
 _SLOPE_SCALE_PX = 0.8
+#: How far inside the catheter's edge a click may fall; a wider fit has found something else.
+_CLICK_ERROR_PX = 2.5
+#: Magnification explains up to this ratio between a calibration and the spacing expected.
+_LIKELY_RATIO = 1.8
 #: A fit must explain this share of the profile, and be this many times its spread along the tube.
 _LEAST_EXPLAINED = 0.8
 _LEAST_STEADINESS = 3.0
@@ -30,6 +34,18 @@ def calibrate_on_line(run: Run, ends: Array, length_mm: float) -> Calibration:
 def calibrate_on_catheter(run: Run, edges: Array, french: float) -> Calibration:
     """Return the spacing at which a catheter with these opposite edge points has this size."""
     return _calibration(run, edges, french * MM_PER_FRENCH, f"{french:g} F catheter")
+
+
+def doubt_about(run: Run, calibration: Calibration) -> str | None:
+    """Say so if a new calibration is far from the run's own, or else from a typical one."""
+    expected = run.working_calibration
+    ratio = min(calibration.spacing_mm) / min(expected.spacing_mm)
+    if 1 / _LIKELY_RATIO < ratio < _LIKELY_RATIO:
+        return None
+    return (
+        f"The spacing is now {calibration.describe()}, which is far from {expected.describe()}. "
+        "Check the two dots and the size, or press Undo."
+    )
 
 
 def _calibration(run: Run, ends: Array, length_mm: float, what: str) -> Calibration:
@@ -110,7 +126,7 @@ def _fit_tube(across: Array, slopes: Array, half_span_px: float) -> tuple[float,
         parts = _slope(ndimage.gaussian_filter1d([whole, whole - lumen], blur / _STEP_PX)).T
         return np.asarray(parts @ optimize.nnls(parts, target)[0])
 
-    widest = half_span_px + 4
+    widest = half_span_px + _CLICK_ERROR_PX
     starts = [
         np.array([centre, radius, np.mean(_BLUR_PX)])
         for centre in np.linspace(-half_span_px, half_span_px, 21)[1:-1]

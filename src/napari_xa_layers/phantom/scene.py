@@ -174,7 +174,7 @@ class Phantom:
         return float(self.settings.breathing_mm / 2 * np.sin(2 * np.pi * phase))
 
     def _pan_mm(self, index: int) -> Array:
-        return np.array(self.settings.pan_mm_per_s) * self._time_s(index)
+        return np.asarray(np.multiply(self.settings.pan_mm_per_s, self._time_s(index)))
 
 
 def make_phantom(seed: int = 0, **settings: Any) -> Phantom:

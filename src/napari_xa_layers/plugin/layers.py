@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from napari_xa_layers.frames import sample_frames
 from napari_xa_layers.inspection.windows import display_window
 from napari_xa_layers.io import read_layer, read_run
@@ -55,6 +57,22 @@ def layer_spacing_mm(layer: "Layer") -> tuple[float, float] | None:
     if not all(side.check("[length]") for side in sides):
         return None
     return abs(float(sides[0].m_as("mm"))), abs(float(sides[1].m_as("mm")))
+
+
+def may_be_result(layer: "Layer") -> bool:
+    """Scanners store whole numbers, so a file of floats is rather some method's result."""
+    if (tag := tag_of(layer)) is None:
+        return True
+    return tag.role == "original" and bool(tag.run.path) and tag.run.frames.dtype.kind == "f"
+
+
+def is_unplaced(layer: "Layer") -> bool:
+    return layer_spacing_mm(layer) is None and bool(np.all(layer.scale == 1))
+
+
+def copy_geometry(source: "Layer", layer: "Layer") -> None:
+    for name in ("scale", "translate", "units", "axis_labels"):
+        setattr(layer, name, getattr(source, name)[-layer.ndim :])
 
 
 def run_geometry(run: Run) -> dict[str, Any]:

@@ -119,7 +119,7 @@ class ResultLayers:
         self.set_beta(self.beta)
         self.mark_stale(open_run)
         if open_run is self._session.current:
-            self._session.bring_to_view(layers["vessel"])
+            self._session.stage.bring_to_view(layers["vessel"])
         return layers
 
     def layers(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:

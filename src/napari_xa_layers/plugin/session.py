@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from napari.utils.notifications import notification_manager
 from psygnal import Signal
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_xa_layers.errors import InputError
@@ -16,17 +16,22 @@ from napari_xa_layers.io import run_from_array
 from napari_xa_layers.plugin.layers import (
     TAG_KEY,
     LayerTag,
+    copy_geometry,
     is_image_stack,
+    is_unplaced,
     layer_spacing_mm,
+    may_be_result,
     run_geometry,
     tag_of,
 )
 from napari_xa_layers.plugin.results import ResultLayers
+from napari_xa_layers.plugin.stage import Stage
 from napari_xa_layers.plugin.tasks import TaskGroup
 from napari_xa_layers.run import Run
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.result import Result
 
+_SAVING_CHECK_MS = 300
 _sessions: "weakref.WeakKeyDictionary[Any, Session]" = weakref.WeakKeyDictionary()
 
 
@@ -39,14 +44,12 @@ def session_for(viewer: Any) -> "Session":
 
 
 class Session:
-    """Each run has one source layer; the layers made from it follow its scale and visibility."""
+    """Each run has one source layer, and the layers made from it follow its scale."""
 
     #: `current` is another run or None, or its calibration, rate or polarity changed.
     current_changed = Signal()
     #: Layers were added, removed, moved or renamed.
     layers_changed = Signal()
-    #: A layer was shown or hidden.
-    visibility_changed = Signal()
     #: The frame slider moved.
     frame_changed = Signal()
     #: A layer shows new values: more frames are separated, or β changed.
@@ -64,8 +67,7 @@ class Session:
         self._open_runs: dict[Layer, OpenRun] = {}
         self._opening: dict[Layer, list[Callable[[], object]]] = {}
         self._owners: dict[Layer, OpenRun] = {}
-        self._hidden: set[Layer] = set()
-        self._before_grid: dict[Layer, bool] = {}
+        self.stage = Stage(self)
         self.results = ResultLayers(self)
         events = viewer.layers.events
         events.inserted.connect(self._on_inserted)
@@ -73,10 +75,11 @@ class Session:
         events.reordered.connect(self._announce_layers)
         events.renamed.connect(self._announce_layers)
         viewer.dims.events.point.connect(self._announce_frame)
-        notification_manager.notification_ready.connect(self._hush_units, position="first")
+        events.connect(self._on_layer_event)
+        self._saving_check = QTimer()
+        self._saving_check.setInterval(_SAVING_CHECK_MS)
+        self._saving_check.timeout.connect(self._check_saving)
         QApplication.instance().aboutToQuit.connect(self._close_all)
-        for layer in viewer.layers:
-            layer.events.visible.connect(self._announce_visibility)
         self._choose_any()
 
     @property
@@ -127,14 +130,14 @@ class Session:
             layer
             for layer in filter(is_image_stack, self.viewer.layers)
             if tuple(layer.data.shape) == open_run.run.frames.shape
-            and self._owners.get(layer, open_run if _may_be_result(layer) else None) is open_run
+            and self._owners.get(layer, open_run if may_be_result(layer) else None) is open_run
         ]
 
     def choose(self, source: Layer | None) -> None:
         """Make this layer's run the current one, opening it in the background if need be."""
         if source is self.source:
             return
-        self.show_side_by_side([])
+        self.stage.show_side_by_side([])
         self.source = source
         if source is not None and source not in self._open_runs and source not in self._opening:
             self._opening[source] = []
@@ -143,7 +146,7 @@ class Session:
                 partial(self._adopt, source),
                 partial(self._refuse, source),
             )
-        self._show_only_current()
+        self.stage.show_current_run()
         self.current_changed.emit()
 
     def when_open(self, action: Callable[[], object]) -> None:
@@ -174,11 +177,10 @@ class Session:
             options = {"ndim": 3, **options}
         metadata = {TAG_KEY: LayerTag(role, open_run.run, result)}
         layer = Layer.create(data, {"metadata": metadata, **options}, kind)
-        _copy_geometry(source, layer)
+        copy_geometry(source, layer)
         self._owners[layer] = open_run
-        if open_run is not self.current and layer.visible:
-            layer.visible = False
-            self._hidden.add(layer)
+        if open_run is not self.current:
+            self.stage.hide_until_current(layer)
         self.viewer.layers.append(layer)
         return layer
 
@@ -189,32 +191,6 @@ class Session:
         return (
             "original" if layer is self.source else layer.name.removeprefix(f"{self.source.name} ")
         )
-
-    def bring_to_view(self, layer: Layer) -> None:
-        """Show an image by hiding the current run's images that cover it."""
-        layer.visible = True
-        images = self.images_of(self.current) if self.current else []
-        if layer in images and not self.viewer.canvas.grid.enabled:
-            for covering in images[images.index(layer) + 1 :]:
-                covering.visible = False
-
-    def show_side_by_side(self, layers: list[Layer]) -> None:
-        """Show these layers alone, each in its own labelled tile; with none, end that view."""
-        grid = self.viewer.canvas.grid
-        if not (layers or grid.enabled or self._before_grid):
-            return
-        before, self._before_grid = self._before_grid, {}
-        for layer in self.viewer.layers:
-            was_visible = before.get(layer, layer.visible)
-            if layers:
-                self._before_grid[layer] = was_visible
-            layer.visible = layer in layers if layers else was_visible
-            # Flush right, a long name loses its start rather than the role at its end.
-            layer.name_overlay.position, layer.name_overlay.font_size = "top_right", 9
-            layer.name_overlay.visible = layer in layers
-        grid.stride, grid.shape, grid.enabled = 1, (-1, -1), bool(layers)
-        if self.source in list(self.viewer.layers):
-            self.viewer.fit_to_view(layers=[self.source])
 
     def remove_layers(self, layers: list[Layer]) -> None:
         for layer in reversed(layers):
@@ -228,9 +204,11 @@ class Session:
         self._open_runs[source] = self._owners[source] = open_run
         source.metadata = {**source.metadata, TAG_KEY: LayerTag("original", open_run.run)}
         open_run.run_changed.connect(self._follow_runs)
+        open_run.saving_noticed.connect(self._pass_on_notice)
+        self._saving_check.start()
         self._follow_runs()
         if source is self.source:
-            self._show_only_current()
+            self.stage.show_current_run()
             for action in waiting:
                 action()
 
@@ -256,7 +234,6 @@ class Session:
                     tag.run = run
             source.metadata["frames_per_s"] = run.frames_per_s
             self.results.mark_stale(open_run)
-        self._show_scale_bar()
         self.current_changed.emit()
 
     def _rescale(self, open_run: OpenRun, source: Layer) -> None:
@@ -266,55 +243,19 @@ class Session:
             for name, value in run_geometry(open_run.run).items():
                 setattr(layer, name, value[-layer.ndim :])
         if source is self.source:
-            self.viewer.fit_to_view(layers=[source])
-
-    def _show_only_current(self) -> None:
-        """Runs lie on top of each other, so the others' layers are hidden until their turn."""
-        if self.source is None:
-            return
-        own = {self.source}
-        if self.current:
-            own |= {*self.layers_of(self.current), *self.images_of(self.current)}
-        for layer in self.viewer.layers:
-            is_others = layer in self._owners or tag_of(layer) is not None
-            if layer in own and layer in self._hidden:
-                self._hidden.remove(layer)
-                layer.visible = True
-            elif layer not in own and is_others and layer.visible:
-                self._hidden.add(layer)
-                layer.visible = False
-        self.go_to_frame(self.frame_index)
-        self.viewer.fit_to_view(layers=[self.source])
-        self._show_scale_bar()
-
-    def _show_scale_bar(self) -> None:
-        # napari drops all units when layers disagree on them, and the bar would then mislead.
-        layers = self.viewer.layers
-        in_mm = bool(layers) and all(layer_spacing_mm(layer) for layer in layers)
-        self.viewer.canvas.overlays.scale_bar.visible = in_mm
-
-    def _hush_units(self, notification: Any) -> None:
-        """napari complains at every step while runs with and without a spacing are open."""
-        in_mm = {layer_spacing_mm(source) is not None for source in self.sources()}
-        if len(in_mm) > 1 and str(notification.message).startswith("Inconsistent units"):
-            notification.blocked = True
+            self.stage.fit_to_run()
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
-        layer.events.visible.connect(self._announce_visibility)
         if self.current and layer in self.images_of(self.current):
-            if _is_unplaced(layer):
-                _copy_geometry(self.source, layer)
+            if is_unplaced(layer):
+                copy_geometry(self.source, layer)
         elif layer in self.sources() and (tag_of(layer) or self.source is None):
             self.choose(layer)
-        self._show_scale_bar()
         self.layers_changed.emit()
 
     def _on_removed(self, event: Any) -> None:
         layer = event.value
-        layer.events.visible.disconnect(self._announce_visibility)
-        self._hidden.discard(layer)
-        self._before_grid.pop(layer, None)
         self._opening.pop(layer, None)
         owner = self._owners.pop(layer, None)
         if open_run := self._open_runs.get(layer):
@@ -324,7 +265,6 @@ class Session:
             self.results.forget(owner, layer)
         if layer is self.source:
             self._choose_any()
-        self._show_scale_bar()
         self.layers_changed.emit()
 
     def _close(self, open_run: OpenRun) -> None:
@@ -345,30 +285,28 @@ class Session:
     def _announce_layers(self, event: Any) -> None:
         self.layers_changed.emit()
 
-    def _announce_visibility(self, event: Any) -> None:
-        self.visibility_changed.emit()
+    def _on_layer_event(self, event: Any) -> None:
+        """A layer that a script gives new frames is another run."""
+        if event.type == "data" and (source := event.sources[0]) in self._open_runs:
+            self._close(self._open_runs.pop(source))
+            if source is self.source:
+                self.source = None
+                self.choose(source)
+
+    def _check_saving(self) -> None:
+        for open_run in self._open_runs.values():
+            open_run.check_saving()
+        if not self._open_runs:
+            self._saving_check.stop()
+
+    def _pass_on_notice(self, sentence: str) -> None:
+        self.failed.emit(InputError(sentence))
 
     def _announce_frame(self, event: Any) -> None:
         shown = {layer for layer in self.viewer.layers if layer.visible}
         if self.source is not None and shown <= set(self.layers_of(self.current)):
             self.go_to_frame(self.frame_index)  # the slider also spans longer, hidden runs
         self.frame_changed.emit()
-
-
-def _may_be_result(layer: Layer) -> bool:
-    """Scanners store whole numbers, so a file of floats is rather some method's result."""
-    if (tag := tag_of(layer)) is None:
-        return True
-    return tag.role == "original" and bool(tag.run.path) and tag.run.frames.dtype.kind == "f"
-
-
-def _is_unplaced(layer: Layer) -> bool:
-    return layer_spacing_mm(layer) is None and bool(np.all(layer.scale == 1))
-
-
-def _copy_geometry(source: Layer, layer: Layer) -> None:
-    for name in ("scale", "translate", "units", "axis_labels"):
-        setattr(layer, name, getattr(source, name)[-layer.ndim :])
 
 
 def _run_reader(layer: Layer) -> Callable[[], Run]:

@@ -34,7 +34,7 @@ class OpenRun:
     saving_noticed = Signal(str)
 
     def __init__(self, run: Run) -> None:
-        self._run_as_read = run
+        self.run_as_read = run
         self.store = Store(run)
         saved = self.store.load()
         self.annotated = AnnotatedRun(
@@ -158,7 +158,7 @@ class OpenRun:
     def _with(self, annotations: Annotations) -> AnnotatedRun:
         if annotations.run_facts == self.annotations.run_facts:
             return AnnotatedRun(self.annotated.maker, annotations)
-        return AnnotatedRun(RegionMaker(annotations.applied_to(self._run_as_read)), annotations)
+        return AnnotatedRun(RegionMaker(annotations.applied_to(self.run_as_read)), annotations)
 
     def _adopt(self, annotated: AnnotatedRun, *, save: bool = True) -> None:
         run, self.annotated = self.run, annotated

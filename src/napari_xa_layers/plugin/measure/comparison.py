@@ -71,7 +71,7 @@ class Comparison:
                 self._job = self._session.results.separate(open_run, separator, follow=False)
                 open_run.remember_choice(choice)
                 if on_show is not None:
-                    self._session.bring_to_view(on_show)
+                    self._session.stage.bring_to_view(on_show)
         self._show_progress()
 
     def _image_on_show(self, open_run: OpenRun) -> Layer | None:

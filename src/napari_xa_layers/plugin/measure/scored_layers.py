@@ -53,7 +53,7 @@ def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
 
 def bring_to_view(session: Session, scored: ScoredLayer) -> None:
     if (layer := scored.layer()) is not None and layer in session.viewer.layers:
-        session.bring_to_view(layer)
+        session.stage.bring_to_view(layer)
 
 
 def _may_name_patient(layer: Layer, title: str, open_run: OpenRun) -> bool:

@@ -7,7 +7,6 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_xa_layers.algorithm import Progress
-from napari_xa_layers.errors import InputError
 from napari_xa_layers.plugin.dock import Dock
 from napari_xa_layers.plugin.layers import is_image_stack
 from napari_xa_layers.workspace.open_run import OpenRun
@@ -80,12 +79,11 @@ class WorkDock(Dock):
     def follow_current_run(self) -> None:
         if (current := self.session.current) is not self._followed:
             if earlier := self._followed:
-                for link in self._links(earlier):
-                    link[0].disconnect(link[1])
-                    self._connections.remove(link)
+                earlier.annotations_changed.disconnect(self._announce_change)
+                self._connections.remove((earlier.annotations_changed, self._announce_change))
             self._followed = current
-            for link in self._links(current) if current else ():
-                self.listen(*link)
+            if current:
+                self.listen(current.annotations_changed, self._announce_change)
             self.say("")
             self.work.run_switched.emit()
         self.work.changed.emit()
@@ -94,12 +92,6 @@ class WorkDock(Dock):
         """A closed widget may live on, so it must let go of the run."""
         self._followed = None
         self.work.run_switched.emit()
-
-    def _links(self, open_run: OpenRun) -> list[tuple[Any, Callable[..., object]]]:
-        return [
-            (open_run.annotations_changed, self._announce_change),
-            (open_run.saving_noticed, self._show_notice),
-        ]
 
     def _announce_change(self) -> None:
         self.work.changed.emit()
@@ -112,12 +104,7 @@ class WorkDock(Dock):
         if event.type == "data" and is_image_stack(event.sources[0]):
             self._announce_images()
 
-    def _show_notice(self, sentence: str) -> None:
-        self.complain(InputError(sentence))
-
     def _poll(self) -> None:
-        if self._followed and self._followed is self.session.current:
-            self._followed.check_saving()
         if self.viewer and (view := (self.is_in_view, self.regions_are_wanted)) != self._view:
             self._view = view
             self.work.view_changed.emit()

@@ -44,7 +44,7 @@ class Viewing:
         )
         dock.listen(self._session.layers_changed, self._refresh)
         dock.listen(self._session.current_changed, self._refresh)
-        dock.listen(self._session.visibility_changed, self._refresh)
+        dock.listen(self._session.stage.visibility_changed, self._refresh)
         dock.listen(dock.viewer.canvas.grid.events.enabled, self._refresh)
         self._refresh()
 
@@ -70,14 +70,14 @@ class Viewing:
 
     def _show_chosen(self) -> None:
         layer = self._images()[self.shown.currentIndex()]
-        self._session.show_side_by_side([])
-        self._session.bring_to_view(layer)
+        self._session.stage.show_side_by_side([])
+        self._session.stage.bring_to_view(layer)
 
     def _toggle_grid(self) -> None:
         by_role = self._result_on_show()
         layers = [self._session.source, *(by_role[role] for role in ROLES if role in by_role)]
         wanted = self.side_by_side.isChecked()
-        self._session.show_side_by_side(layers if wanted and by_role else [])
+        self._session.stage.show_side_by_side(layers if wanted and by_role else [])
         self._refresh()
         if wanted and not by_role:
             raise InputError("Separate the run first; there is nothing to show beside it.")
@@ -85,7 +85,7 @@ class Viewing:
     def _enhance(self) -> None:
         if (enhanced := self._result_on_show().get("enhanced")) is not None:
             self._session.results.set_beta(round(self.beta.value, 2))
-            self._session.bring_to_view(enhanced)
+            self._session.stage.bring_to_view(enhanced)
 
 
 class Playback:

@@ -10,9 +10,11 @@ from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton
 from napari_xa_layers.annotation.calibrate import (
     calibrate_on_catheter,
     calibrate_on_line,
+    doubt_about,
     find_catheter_edges,
 )
 from napari_xa_layers.calibration import Calibration
+from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import Array
 from napari_xa_layers.plugin.controls import button, folded, row
 from napari_xa_layers.plugin.measure.work_dock import WorkDock
@@ -147,6 +149,8 @@ class Calibrator:
         self._gauge = _Gauge(index, ends, is_catheter, calibration)
         current.calibrate(calibration)
         self.stop()
+        if doubt := doubt_about(current.run_as_read, calibration):
+            raise InputError(doubt)
         size = "French size" if is_catheter else "length"
         self._dock.say(f"Spacing: {calibration.describe()}. Correct the {size} if it is wrong.")
 

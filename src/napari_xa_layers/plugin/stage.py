@@ -1,0 +1,104 @@
+"""What the canvas shows: the current run alone, one of its images, or several side by side."""
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from napari.layers import Layer
+from napari.utils.notifications import notification_manager
+from psygnal import Signal
+
+from napari_xa_layers.plugin.layers import layer_spacing_mm, tag_of
+
+if TYPE_CHECKING:
+    from napari_xa_layers.plugin.session import Session
+
+
+class Stage:
+    #: A layer was shown or hidden.
+    visibility_changed = Signal()
+
+    def __init__(self, session: "Session") -> None:
+        self._session: Session = weakref.proxy(session)
+        #: Layers that were visible until another run became current.
+        self._waiting: set[Layer] = set()
+        self._before_grid: dict[Layer, bool] = {}
+        session.viewer.layers.events.connect(self._on_layer_event)
+        notification_manager.notification_ready.connect(self._hush_units, position="first")
+
+    def show_current_run(self) -> None:
+        """Runs lie on top of each other, so the others' layers are hidden until their turn."""
+        session = self._session
+        if session.source is None:
+            return
+        own = {session.source}
+        if session.current:
+            own |= {*session.layers_of(session.current), *session.images_of(session.current)}
+        for layer in session.viewer.layers:
+            if layer in own and layer in self._waiting:
+                self._waiting.remove(layer)
+                layer.visible = True
+            elif layer not in own and tag_of(layer):
+                self.hide_until_current(layer)
+        session.go_to_frame(session.frame_index)
+        self.fit_to_run()
+
+    def hide_until_current(self, layer: Layer) -> None:
+        if layer.visible:
+            self._waiting.add(layer)
+            layer.visible = False
+
+    def bring_to_view(self, layer: Layer) -> None:
+        """Show an image by hiding the current run's images that cover it."""
+        session = self._session
+        layer.visible = True
+        images = session.images_of(session.current) if session.current else []
+        if layer in images and not session.viewer.canvas.grid.enabled:
+            for covering in images[images.index(layer) + 1 :]:
+                covering.visible = False
+
+    def show_side_by_side(self, layers: list[Layer]) -> None:
+        """Show these layers alone, each in its own labelled tile; with none, end that view."""
+        viewer = self._session.viewer
+        grid = viewer.canvas.grid
+        if not (layers or grid.enabled or self._before_grid):
+            return
+        before, self._before_grid = self._before_grid, {}
+        for layer in viewer.layers:
+            was_visible = before.get(layer, layer.visible)
+            if layers:
+                self._before_grid[layer] = was_visible
+            layer.visible = layer in layers if layers else was_visible
+            # Flush right, a long name loses its start rather than the role at its end.
+            layer.name_overlay.position, layer.name_overlay.font_size = "top_right", 9
+            layer.name_overlay.visible = layer in layers
+        grid.stride, grid.shape, grid.enabled = 1, (-1, -1), bool(layers)
+        self.fit_to_run()
+
+    def fit_to_run(self) -> None:
+        viewer, source = self._session.viewer, self._session.source
+        if source in list(viewer.layers):
+            # napari would make a list equal to its own, which then gets a new layer's events.
+            viewer.fit_to_view(layers=[source] if len(viewer.layers) > 1 else None)
+        self._show_scale_bar()
+
+    def _show_scale_bar(self) -> None:
+        # napari drops all units when layers disagree on them, and the bar would then mislead.
+        viewer = self._session.viewer
+        in_mm = bool(viewer.layers) and all(layer_spacing_mm(layer) for layer in viewer.layers)
+        viewer.canvas.overlays.scale_bar.visible = in_mm
+
+    def _on_layer_event(self, event: Any) -> None:
+        """The layer list passes on its layers' events along with its own."""
+        if event.type == "visible":
+            self.visibility_changed.emit()
+        elif event.type == "removed":
+            self._waiting.discard(event.value)
+            self._before_grid.pop(event.value, None)
+        if event.type in ("inserted", "removed", "units"):
+            self._show_scale_bar()
+
+    def _hush_units(self, notification: Any) -> None:
+        """napari complains at every step while runs with and without a spacing are open."""
+        if str(notification.message).startswith("Inconsistent units") and self._session.viewer:
+            in_mm = {layer_spacing_mm(source) is not None for source in self._session.sources()}
+            notification.blocked = len(in_mm) > 1
