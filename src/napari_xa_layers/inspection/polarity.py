@@ -11,6 +11,7 @@ from napari_xa_layers.frames import Array, Frames, Mask, sample_frames
 _SAMPLED_FRAMES = 9
 _WORKING_SIDE_PX = 256
 _SMALLEST_SIDE_PX = 40
+#: For each width of line: how far away its sides are read, and the smoothing before that.
 _REACHES_AND_SIGMAS_PX = ((1, 0.6), (2, 0.7), (4, 1.3))
 #: Lines count for less in this outer share of the field, where blades draw bright rims.
 _RIM_SHARE = 0.15
@@ -83,9 +84,8 @@ def _lines(smooth: Array, reach: int) -> Array:
     _, rows, columns = smooth.shape
 
     def at(down: int, right: int) -> Array:
-        return smooth[:, reach + down :, reach + right :][
-            :, : rows - 2 * reach, : columns - 2 * reach
-        ]
+        top, left = reach + down, reach + right
+        return smooth[:, top : top + rows - 2 * reach, left : left + columns - 2 * reach]
 
     def depth(down: int, right: int) -> Array:
         one, other = at(down, right) - at(0, 0), at(-down, -right) - at(0, 0)

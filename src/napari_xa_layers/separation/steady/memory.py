@@ -99,7 +99,7 @@ class StaticMemory:
     ) -> tuple[Image, Image]:
         """Blend in the detail less its local level; return each cell's rate and that level."""
         trusted = self.trusted
-        change = detail - level - self._cells
+        change: Image = detail - level - self._cells
         self._drift += _DRIFT_RATE * (blur(change * trusted, 0.7) - self._drift)
         weight = 1 - (1 - _TRICKLE) * ramp(-self._drift / noise, *_DRIFT_RANGE) * trusted
         weight *= ~covered
