@@ -8,6 +8,7 @@ import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
 import pydicom
+import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels.encoders import RLELosslessEncoder
@@ -38,6 +39,8 @@ def compress(frame, dataset):
     if syntax == uid.JPEG2000Lossless:
         return imagecodecs.jpeg2k_encode(frame, codecformat="j2k", reversible=True)
     if syntax == uid.HTJ2KLossless:
+        if not hasattr(imagecodecs, "htj2k_encode"):
+            pytest.skip("this imagecodecs reads HTJ2K but cannot write it")
         return imagecodecs.htj2k_encode(frame, reversible=True)
     return imagecodecs.jpeg8_encode(frame, level=98, bitspersample=bits)
 
