@@ -96,6 +96,12 @@ def test_a_settings_file_survives_notepad(tmp_path, encoding):
     assert MethodChoice.load(path) == MethodChoice(method="cf", parameters={"rank": 3})
 
 
+def test_a_misplaced_parameter_is_not_passed_over(tmp_path):
+    (tmp_path / "settings.json").write_text('{"method": "cf", "rank": 3}')
+    with pytest.raises(xa.InputError, match="unknown entry 'rank'"):
+        MethodChoice.load(tmp_path / "settings.json")
+
+
 def test_less_agent_weakens_the_vessels_and_makes_another_run(phantom):
     half, whole = (simulate_low_contrast(phantom.run, alpha) for alpha in (0.5, 1))
     vessel = xa.separate(phantom.run, method="rpca").vessel

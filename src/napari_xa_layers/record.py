@@ -31,6 +31,11 @@ class MethodChoice(BaseModel, frozen=True):
             raise InputError(f"The settings file is not valid JSON: {error}.") from None
         if not isinstance(values, dict):
             raise InputError('The settings file must hold an object with a "method".')
+        if unknown := sorted(values.keys() - SeparationRecord.model_fields.keys()):
+            raise InputError(
+                f"The settings file has an unknown entry {unknown[0]!r:.40}; it takes "
+                '"method" and, for the rest, "parameters".'
+            )
         return validated(cls, values)
 
 

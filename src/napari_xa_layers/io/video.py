@@ -26,7 +26,7 @@ def load_pyav() -> Any:
         import av
     except ImportError:
         raise InputError(
-            'Videos need the video extra: pip install "napari-xa-layers[video]".'
+            "Videos need PyAV, which the video extra brings; add it with: pip install av"
         ) from None
     return av
 
