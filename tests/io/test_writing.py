@@ -261,7 +261,7 @@ def test_a_film_keeps_uneven_times_and_makes_pixels_square(run, out):
 def test_without_the_video_extra_nothing_is_computed(run, out, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     layers = layers_of(run)
-    with pytest.raises(InputError, match=r"\[video\]"):
+    with pytest.raises(InputError, match="video extra"):
         io.write_layers(out, run, record_of(run), layers, format="mp4")
     assert len(list(layers)) == 6
 
