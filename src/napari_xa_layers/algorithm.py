@@ -21,9 +21,9 @@ def ignore_progress(share_done: float) -> None:
     """The `Progress` of callers that neither watch nor cancel."""
 
 
-def progress_of_part(progress: Progress, part: int, part_count: int) -> Progress:
-    """The `Progress` of one of several equal parts of the work, counted from 0."""
-    return lambda share_done: progress((part + share_done) / part_count)
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """The progress of a step that spans `start` to `end` of the whole."""
+    return lambda share: progress(float(start + share * (end - start)))
 
 
 @dataclass(frozen=True, eq=False)

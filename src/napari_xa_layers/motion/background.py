@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.algorithm import Progress
+from napari_xa_layers.algorithm import Progress, part_of
 from napari_xa_layers.frames import Array, Image, Mask
 from napari_xa_layers.motion.energy import EnergySettings
 from napari_xa_layers.motion.estimation import estimate_motions
@@ -19,7 +19,7 @@ from napari_xa_layers.motion.protection import (
 )
 from napari_xa_layers.motion.registration import residual_of
 from napari_xa_layers.motion.resample import shape_within, shrink_all, visible_part
-from napari_xa_layers.motion.solver import fit_layers, part_of
+from napari_xa_layers.motion.solver import fit_layers
 
 #: A collimator blade is this much darker than the middle of the run, in every frame.
 _BLADE_ATTENUATION = 0.22

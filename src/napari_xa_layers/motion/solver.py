@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.algorithm import Progress, ignore_progress
+from napari_xa_layers.algorithm import Progress, ignore_progress, part_of
 from napari_xa_layers.errors import InputError, validated
 from napari_xa_layers.frames import Image
 from napari_xa_layers.motion.checks import checked_frames, checked_motions
@@ -128,11 +128,6 @@ def descend(
         ahead = moved + np.float32(step / (step + 3)) * (moved - layers)
         layers = moved
     return layers
-
-
-def part_of(progress: Progress, start: float, end: float) -> Progress:
-    """The progress of a step that spans `start` to `end` of the whole."""
-    return lambda share: progress(float(start + share * (end - start)))
 
 
 def _pyramid(shape: Shape) -> list[Shape]:

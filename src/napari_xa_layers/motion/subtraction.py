@@ -15,6 +15,7 @@ from napari_xa_layers.algorithm import (
     MethodSettings,
     OfflineAlgorithm,
     Progress,
+    part_of,
     progress_of_part,
 )
 from napari_xa_layers.errors import InputError

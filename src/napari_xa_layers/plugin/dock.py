@@ -65,6 +65,12 @@ class Dock(QWidget):
     def viewer(self) -> Any:
         return self.session.viewer
 
+    @property
+    def is_in_view(self) -> bool:
+        """False while the dock is hidden, or another tab covers it."""
+        window = self.window()
+        return not (window.isVisible() and self.visibleRegion().isEmpty())
+
     def sizeHint(self) -> QSize:
         return QSize(WIDTH_PX, 600)
 

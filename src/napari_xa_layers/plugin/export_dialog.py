@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_xa_layers import io
-from napari_xa_layers.algorithm import Progress, progress_of_part
+from napari_xa_layers.algorithm import Progress, part_of
 from napari_xa_layers.errors import InputError, explain
 from napari_xa_layers.plugin.controls import (
     ask_folder,
@@ -121,7 +121,9 @@ class ExportDialog(QDialog):
 
         def write(progress: Progress) -> str:
             for count, (path, layer) in enumerate(zip(paths, layers, strict=True)):
-                write_one(path, layer, progress_of_part(progress, count, len(paths)))
+                write_one(
+                    path, layer, part_of(progress, count / len(paths), (count + 1) / len(paths))
+                )
             return f"Saved {', '.join(path.name for path in paths)}."
 
         return write if may_replace(self, paths) else None

@@ -63,12 +63,6 @@ class WorkDock(Dock):
         poll.start(_POLL_MS)
 
     @property
-    def is_in_view(self) -> bool:
-        """False while the dock is hidden, or another tab covers it."""
-        window = self.window()
-        return not (window.isVisible() and self.visibleRegion().isEmpty())
-
-    @property
     def regions_are_wanted(self) -> bool:
         """Whether the user is tracing or measuring, rather than working in another dock."""
         if self.is_in_view:

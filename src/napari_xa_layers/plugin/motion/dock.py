@@ -92,13 +92,9 @@ class MotionDock(Dock):
         self.guides.editor.stop()
         self.views.leave()
 
-    @property
-    def _is_covered(self) -> bool:
-        return bool(self.window().isVisible() and self.visibleRegion().isEmpty())
-
     def _make_way(self) -> None:
         """Hand the canvas and its clicks over to the dock that has come to the front."""
-        if self._is_covered:
+        if not self.is_in_view:
             self.on_close()
 
     def _start(self, parameters: dict[str, Any]) -> None:
@@ -122,7 +118,7 @@ class MotionDock(Dock):
         del self._jobs[open_run]
         self._given[result] = given
         self.views.add(open_run, result)
-        if open_run is self.session.current and not self._is_covered:
+        if open_run is self.session.current and self.is_in_view:
             self.guides.editor.stop()
             self.views.present(result)
         self._refresh()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -12,6 +11,7 @@ from qtpy.QtWidgets import QLabel
 from napari_xa_layers.motion.fields import Motion
 from napari_xa_layers.plugin.controls import column, theme_colours
 from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.plugin.frame_cursor import FrameCursor
 from napari_xa_layers.run import Run
 
 _HEIGHT_PX = 170
@@ -33,15 +33,11 @@ class MotionPlot:
         self.chart.setFixedHeight(_HEIGHT_PX)
         self.chart.setMouseEnabled(False, False)
         self.chart.hideButtons()
-        self.cursor = pg.InfiniteLine(movable=True)
-        self.chart.addItem(self.cursor, ignoreBounds=True)
-        self.cursor.sigDragged.connect(self._on_drag)
-        self.chart.scene().sigMouseClicked.connect(self._on_click)
+        self.cursor = FrameCursor(dock, self.chart)
         self.legend = QLabel()
         self.legend.setWordWrap(True)
         self.widget = column(self.chart, self.legend)
         self.widget.hide()
-        dock.listen(self._session.frame_changed, self._move_cursor)
         dock.listen(dock.viewer.events.theme, self._draw)
 
     def show(self, run: Run | None, motions: Sequence[Motion]) -> None:
@@ -77,15 +73,4 @@ class MotionPlot:
         plane = _PLANES.get(calibration.plane, "") if calibration else ""
         self.legend.setText(f"{' '.join(entries)}<br>Solid: down. Dotted: right. In {unit}{plane}.")
         self.cursor.setPen(text)
-        self.cursor.setBounds((0, self._run.frame_count - 1))
-        self._move_cursor()
-
-    def _move_cursor(self) -> None:
-        self.cursor.setValue(self._session.frame_index)
-
-    def _on_drag(self) -> None:
-        self._session.go_to_frame(round(self.cursor.value()))
-
-    def _on_click(self, click: Any) -> None:
-        self.cursor.setValue(self.chart.getViewBox().mapSceneToView(click.scenePos()).x())
-        self._on_drag()
+        self.cursor.span(self._run.frame_count)

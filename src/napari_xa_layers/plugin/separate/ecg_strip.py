@@ -1,12 +1,11 @@
 """The run's ECG, with a cursor tied to the frame slider."""
 
-from typing import Any
-
 import numpy as np
 import pyqtgraph as pg
 
 from napari_xa_layers.plugin.controls import theme_colours
 from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.plugin.frame_cursor import FrameCursor
 
 _HEIGHT_PX = 48
 
@@ -27,13 +26,9 @@ class EcgStrip:
         self.r_waves = self.widget.plot(
             pen=None, symbol="t", symbolSize=7, symbolPen=None, symbolBrush="#e5484d"
         )
-        self.cursor = pg.InfiniteLine(movable=True, pen=pg.mkPen("#0090ff", width=2))
-        self.widget.addItem(self.cursor)
-        self.cursor.sigDragged.connect(self._on_drag)
-        self.widget.scene().sigMouseClicked.connect(self._on_click)
+        self.cursor = FrameCursor(dock, self.widget)
         dock.body.addWidget(self.widget)
         dock.listen(self._session.current_changed, self._draw)
-        dock.listen(self._session.frame_changed, self._move_cursor)
         dock.listen(dock.viewer.events.theme, self._draw)
         self._draw()
 
@@ -48,16 +43,5 @@ class EcgStrip:
         self.curve.setData(ecg.positions, ecg.samples, pen=text)
         top = ecg.samples.max() + 0.2 * np.ptp(ecg.samples) if ecg.samples.size else 0.0
         self.r_waves.setData(list(ecg.r_wave_frames), [top] * len(ecg.r_wave_frames))
-        self.cursor.setBounds((0, current.run.frame_count - 1))
+        self.cursor.span(current.run.frame_count)
         self.widget.setXRange(0, current.run.frame_count, padding=0.01)
-        self._move_cursor()
-
-    def _move_cursor(self) -> None:
-        self.cursor.setValue(self._session.frame_index)
-
-    def _on_drag(self) -> None:
-        self._session.go_to_frame(round(self.cursor.value()))
-
-    def _on_click(self, click: Any) -> None:
-        self.cursor.setValue(self.widget.getViewBox().mapSceneToView(click.scenePos()).x())
-        self._on_drag()
