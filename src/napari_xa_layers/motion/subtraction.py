@@ -16,7 +16,6 @@ from napari_xa_layers.algorithm import (
     OfflineAlgorithm,
     Progress,
     part_of,
-    progress_of_part,
 )
 from napari_xa_layers.errors import InputError
 from napari_xa_layers.frames import Frames, Image, Mask
@@ -27,7 +26,6 @@ from napari_xa_layers.motion.energy import DataTerm, EnergySettings, Prior
 from napari_xa_layers.motion.fields import Motion
 from napari_xa_layers.motion.protection import VesselRemover
 from napari_xa_layers.motion.resample import enlarge, shape_within, shrink
-from napari_xa_layers.motion.solver import part_of
 from napari_xa_layers.motion.stretch import Stretch
 
 #: Longer runs are fitted in equal stretches of up to this many frames, which bounds memory.
@@ -131,7 +129,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
             raise InputError("motion-dsa needs at least 2 frames, but there is only one.")
         edges = np.linspace(0, count, math.ceil(count / STRETCH_FRAMES) + 1).astype(int).tolist()
         for part, (first, stop) in enumerate(pairwise(edges)):
-            within = progress_of_part(progress, part, len(edges) - 1)
+            within = part_of(progress, part / (len(edges) - 1), (part + 1) / (len(edges) - 1))
             yield from self._separate_stretch(frames, range(first, stop), within)
 
     def _separate_stretch(
