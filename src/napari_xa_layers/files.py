@@ -22,6 +22,18 @@ def refuse_existing(paths: Iterable[Path]) -> None:
             )
 
 
+def refuse_inputs(paths: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raise `InputError` if an output would replace what it is made from, even when allowed to."""
+    if {path.resolve() for path in paths} & {file.resolve() for file in inputs}:
+        raise InputError("That would replace the run's own file; choose another name.")
+
+
+def check_folder(folder: Path) -> None:
+    """Raise `InputError` if a file stands where this folder, or one above it, should be."""
+    if any(part.is_file() for part in (folder, *folder.parents)):
+        raise InputError("The output must be a folder, but a file has its name.")
+
+
 @contextmanager
 def atomic_files(paths: Sequence[Path], *, overwrite: bool = False) -> Iterator[list[Path]]:
     """Yield hidden `.partial` paths to write; they take their real names only if all succeed."""
@@ -30,6 +42,7 @@ def atomic_files(paths: Sequence[Path], *, overwrite: bool = False) -> Iterator[
     partials = [path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial") for path in paths]
     try:
         for path in paths:
+            check_folder(path.parent)
             path.parent.mkdir(parents=True, exist_ok=True)
         yield partials
         for partial in partials:

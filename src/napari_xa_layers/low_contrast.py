@@ -30,6 +30,7 @@ def simulate_low_contrast(run: Run, alpha: float, progress: Progress = ignore_pr
         known_overlays=run.overlays,
         bright_contrast_override=run.bright_contrast,
         name=f"{run.name} α {alpha:g}",
+        simulated_alpha=alpha * (run.simulated_alpha or 1),
         path=None,
         files=(),
         notes=(f"This run is simulated, with {alpha:.0%} of the contrast agent.",),

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from napari_xa_layers.calibration import Calibration
 from napari_xa_layers.errors import InputError, validated
@@ -39,6 +39,18 @@ class MethodChoice(BaseModel, frozen=True):
         return validated(cls, values)
 
 
+class LastSeparation(MethodChoice, frozen=True):
+    """A choice with its frames: an online method's layers depend on where it started."""
+
+    first_frame: NonNegativeInt = 0
+    #: None reaches to the end of the run.
+    frame_count: PositiveInt | None = None
+
+    def frame_range(self, run_length: int) -> range:
+        stop = self.first_frame + (self.frame_count or run_length)
+        return range(self.first_frame, min(stop, run_length))
+
+
 class SeparationRecord(MethodChoice, frozen=True):
     """Everything behind a set of layers. It holds no path and no patient detail."""
 
@@ -50,4 +62,6 @@ class SeparationRecord(MethodChoice, frozen=True):
     first_frame: int
     frame_count: int
     warm_up_frames: int
+    #: The share of the agent that a simulation left in the run.
+    simulated_alpha: float | None = None
     version: str = __version__

@@ -84,6 +84,8 @@ class Run:
     bright_contrast_override: bool | None = None
     #: Borders and text taken over from the run that these frames were computed from.
     known_overlays: Overlays | None = None
+    #: The share of the agent that is left, if the run is a simulation of less.
+    simulated_alpha: float | None = None
     #: Primary and secondary positioner angle.
     angles_deg: tuple[float, float] | None = None
     ecg: Ecg | None = None

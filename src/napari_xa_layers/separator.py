@@ -142,6 +142,7 @@ class Separator:
             first_frame=indices.start,
             frame_count=len(indices),
             warm_up_frames=self._method.warm_up_frames,
+            simulated_alpha=run.simulated_alpha,
         )
 
     def _update(self, algorithm: type[OnlineAlgorithm[Any]], frame: Array, index: int) -> Layers:

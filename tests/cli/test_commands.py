@@ -111,3 +111,19 @@ def test_without_a_display_the_demo_writes_files_and_view_explains(tmp_path, mon
     assert tifffile.imread(tmp_path / "vessel.tif").min() < -20
     assert command("view") == 1
     assert "no display" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", [["--format", "png"], ["--spacing-mm", "abc"]])
+def test_a_mistyped_option_on_a_folder_leaves_nothing_in_the_way(run, tmp_path, option):
+    save_run(run.with_name("cine 2.npy"), seed=1)
+    assert command("separate", run.parent, "-o", tmp_path / "out", *option) == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_run_itself_is_never_an_output(run, capsys):
+    before = run.read_bytes()
+    assert command("measure", run, "-o", run, "--overwrite") == 1
+    assert "the run's own file" in capsys.readouterr().err
+    assert command("separate", run, "-o", run, "--overwrite") == 1
+    assert "must be a folder" in capsys.readouterr().err
+    assert run.read_bytes() == before

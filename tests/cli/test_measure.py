@@ -9,6 +9,7 @@ from tubes import beating_run, mask_along, trace_of, upper
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.cli import main
+from napari_xa_layers.measurement import Contrast
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.workspace.open_run import OpenRun
 
@@ -74,6 +75,22 @@ def test_an_undefined_figure_is_an_empty_cell_with_a_note(folder, measure):
     row = measure(folder, "--spacing-mm", 0.3, "--method", "ms")[4, "breathing"]
     assert row["local_cnr"] == ""
     assert "zero deviation" in row["note"]
+
+
+def test_the_docks_frame_range_is_kept(folder, measure):
+    window = OpenRun(xa.read_run(folder))
+    window.calibrate(xa.Calibration.typed(0.3))
+    for index in (2, 7):
+        window.edit(with_trace_replaced(window.annotations, index, None, trace_of(upper(index))))
+    window.remember_choice(
+        xa.Separator.for_run(window.run, "sw-cf").record(window.run, range(5, 9))
+    )
+    window.close()
+    rows = measure(folder)
+    vessel = xa.separate(FRAMES[5:9], 0.3, "sw-cf").vessel[2]
+    expected = Contrast(vessel, window.annotated.regions(7)).local_cnr
+    assert float(rows[7, "vessel"]["local_cnr"]) == pytest.approx(expected, rel=1e-4)
+    assert rows[2, "vessel"]["local_cnr"] == ""
 
 
 def test_the_docks_work_is_found(folder, measure, tmp_path):

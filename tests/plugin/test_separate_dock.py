@@ -1,16 +1,19 @@
 import shutil
 import threading
 import time
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from napari.layers import Layer
 from qtpy.QtCore import Qt
 
 import napari_xa_layers as xa
 from napari_xa_layers.frames import LazyFrames
 from napari_xa_layers.methods import DEFAULT_METHOD
 from napari_xa_layers.plugin.layers import tag_of
+from napari_xa_layers.plugin.measure.scored_layers import scored_layers
 
 
 @pytest.fixture
@@ -286,3 +289,40 @@ def test_a_failed_autosave_is_told(dock, show_run, small_phantom, user_data_fold
     user_data_folder.write_text("a file where the folder should be")
     open_run.set_frame_rate(10)
     qtbot.waitUntil(lambda: "not being saved" in dock.message.text(), timeout=30_000)
+
+
+def test_a_duplicate_keeps_its_record_and_an_edited_layer_loses_it(
+    viewer, session, dock, show_run, small_phantom, settle
+):
+    open_run = show_run(small_phantom.run)
+    dock.form.parameters.diameter_mm.value = 5
+    dock.separate()
+    settle()
+    vessel = viewer.layers[-1]
+    data, state, kind = vessel.as_layer_data_tuple()
+    copy = viewer.add_layer(Layer.create(deepcopy(data), state, kind))
+    dock.form.parameters.diameter_mm.value = 12
+    dock.separate()
+    settle()
+    assert [tag_of(x).result.record.parameters["diameter_mm"] for x in (copy, vessel)] == [5, 12]
+    assert np.array_equal(copy.data, xa.separate(small_phantom.run, diameter_mm=5).vessel)
+    open_run.calibrate(xa.Calibration.typed(2))
+    assert (copy.scale[1], copy.name.endswith("(stale)")) == (2, True)
+    vessel.data = vessel.data * 2
+    assert tag_of(vessel).result is None
+    viewer.layers[0].name = "DOE John"
+    viewer.add_image(vessel.data, name="median (doe_john)")
+    names = [scored.source.name for scored in scored_layers(session, open_run)]
+    assert not any("doe" in name.lower() for name in names)
+
+
+def test_a_float_file_is_a_run_unless_it_looks_subtracted(
+    session, dock, small_phantom, settle, tmp_path
+):
+    frames = small_phantom.run.frames.astype(np.float32)
+    for name, stack in (("a", frames), ("b", frames[::-1]), ("c", frames - frames[0])):
+        np.save(tmp_path / f"{name}.npy", stack)
+        dock.opener.open(tmp_path / f"{name}.npy")
+        settle()
+    assert [layer.name for layer in session.images_of(session.current)] == ["b", "c"]
+    assert "as a layer" in dock.message.text()

@@ -14,7 +14,7 @@ from napari_xa_layers.calibration import Calibration
 from napari_xa_layers.errors import InputError, validated
 from napari_xa_layers.files import atomic_file
 from napari_xa_layers.frames import Array, Mask
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.record import LastSeparation
 from napari_xa_layers.run import FRAME_RATE_RANGE_PER_S, Run
 
 FORMAT_VERSION = 1
@@ -124,7 +124,7 @@ class Annotations(_Value, frozen=True):
         default=None, ge=FRAME_RATE_RANGE_PER_S[0], le=FRAME_RATE_RANGE_PER_S[1]
     )
     bright_contrast: bool | None = None
-    last_separation: MethodChoice | None = None
+    last_separation: LastSeparation | None = None
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
     left_out: Area = ()

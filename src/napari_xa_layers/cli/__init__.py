@@ -1,10 +1,12 @@
 """The `xa-layers` command."""
 
+import logging
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from napari_xa_layers.version import __version__
 
@@ -40,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print_error=False,
             result_action="return_value",
         )
+    except UnusedCliTokensError:  # its own message would repeat a path
+        return _fail("There are too many arguments; put quotes around a path with spaces.", 2)
     except CycloptsError as error:
         return _fail(str(error), 2)
     except (InputError, OSError, MemoryError) as error:
@@ -56,6 +60,9 @@ def run_command() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    # What these say of a damaged file, the readers say in one sentence and without its contents.
+    logging.getLogger("tifffile").disabled = True
+    warnings.filterwarnings("ignore", module="pydicom")
     sys.exit(main())
 
 

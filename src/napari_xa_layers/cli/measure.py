@@ -8,11 +8,11 @@ from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun, find_annotations
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import refuse_existing
+from napari_xa_layers.files import refuse_existing, refuse_inputs
 from napari_xa_layers.io import read_run
 from napari_xa_layers.measurement import write_csv
 from napari_xa_layers.measurement.table import describe_mean, frame_rows
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.record import LastSeparation
 from napari_xa_layers.separator import Separator
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
@@ -50,15 +50,17 @@ def measure(
     beta
         Weight of the vessel layer in the enhanced view.
     """
-    choice = method_options.choice()
+    choice = LastSeparation(**method_options.choice().model_dump())
     if not math.isfinite(beta) or beta < 0:
         raise InputError(f"--beta must be a number from 0, not {beta}.")
     if output.is_dir():
         raise InputError("--output must name a CSV file, not a folder.")
     if not overwrite:
         refuse_existing([output])
+    opened = read_run(run)
+    refuse_inputs([output], [*opened.files, *filter(None, [annotations, method_options.settings])])
     annotated = find_annotations(
-        read_run(run),
+        opened,
         centrelines=centrelines,
         annotation_file=annotations,
         adjust=run_options.applied_to,
@@ -74,22 +76,22 @@ def measure(
 
 
 def _rows(
-    annotated: AnnotatedRun, choice: MethodChoice, beta: float, progress: Progress
+    annotated: AnnotatedRun, choice: LastSeparation, beta: float, progress: Progress
 ) -> list[dict[str, Any]]:
     run, wanted = annotated.run, annotated.frames
     separator = Separator.for_run(run, choice.method, **choice.parameters)
-    result = Result(separator.record(run), run.frames.shape)
+    stretch = choice.frame_range(run.frame_count)
+    result = Result(separator.record(run, stretch), run.frames.shape)
     layers = [stack_source("original", run.frames)]
     layers += [result_source(run, result, role, beta) for role in _ROLES]
-    rows = []
-    for index, separated in enumerate(separator.stream(run.frames, progress=progress)):
+    needed = range(stretch.start, min(stretch.stop, wanted[-1] + 1))
+    for index, separated in zip(
+        needed, separator.stream(run.frames, stretch, progress), strict=False
+    ):
         if index in wanted:
             result.store(index, separated)
-            rows += frame_rows(annotated, layers, index)
-        progress((index + 1) / (wanted[-1] + 1))
-        if index == wanted[-1]:
-            break
-    return rows
+        progress((index + 1 - needed.start) / len(needed))
+    return [row for index in wanted for row in frame_rows(annotated, layers, index)]
 
 
 def _summarise(annotated: AnnotatedRun, rows: list[dict[str, Any]], method: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from cyclopts import Parameter
 
 from napari_xa_layers.algorithm import Layers, Progress
@@ -12,7 +13,7 @@ from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
 from napari_xa_layers.errors import InputError, explain
 from napari_xa_layers.files import KEY_FILE_NAME, refuse_existing
-from napari_xa_layers.io import OUTPUT_FORMATS, read_run, write_layers
+from napari_xa_layers.io import OUTPUT_FORMATS, layer_paths, read_run, write_layers
 from napari_xa_layers.io.names import shareable_reason, without_names
 from napari_xa_layers.io.ruins import list_runs
 from napari_xa_layers.measurement import write_csv
@@ -49,6 +50,9 @@ def separate(
         The last frame to separate.
     """
     choice = method_options.choice()
+    # Mistyped options must fail once, and before any run of a folder leaves a file.
+    layer_paths(output, format)
+    run_options.applied_to(Run(np.zeros((1, 1, 1))))
 
     def write(opened: Run, folder: Path) -> None:
         opened = run_options.applied_to(with_saved_work(opened))

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_xa_layers.algorithm import ROLES, Layers, Progress, ignore_progress
 from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import atomic_file, atomic_files
+from napari_xa_layers.files import atomic_file, atomic_files, refuse_inputs
 from napari_xa_layers.frames import Array, Frames, LazyFrames, checked_range
 from napari_xa_layers.inspection.windows import Window
 from napari_xa_layers.io import film, tiff_writer, video
@@ -91,7 +91,7 @@ def write_layers(
     calibration = known_calibration(record.calibration, run.calibration)
     exports = [Export(run, role, record, indices, calibration, np.dtype("f4")) for role in ROLES]
     kind.check(exports[0])
-    _refuse_source(paths, run)
+    refuse_inputs(paths, run.files)
     with atomic_files(paths, overwrite=overwrite) as (*partials, settings), ExitStack() as files:
         sinks = [
             files.enter_context(_sink(kind, partial, export))
@@ -132,7 +132,7 @@ def write_stack(
     )
     chosen = LazyFrames(export.shape, frames.dtype, lambda i: np.asarray(frames[indices[i]]))
     kind.check(export)
-    _refuse_source([path], run)
+    refuse_inputs([path], run.files)
     with atomic_file(path, overwrite=overwrite) as partial:
         kind.write(partial, export, chosen, progress)
 
@@ -149,11 +149,6 @@ def _by_suffix(path: Path) -> OutputFormat:
             return kind
     suffixes = ", ".join(kind.suffix for kind in OUTPUT_FORMATS.values())
     raise InputError(f"The file's name must end in one of {suffixes}.")
-
-
-def _refuse_source(paths: Iterable[Path], run: Run) -> None:
-    if {path.resolve() for path in paths} & {file.resolve() for file in run.files}:
-        raise InputError("That would replace the run's own file; choose another name.")
 
 
 def _exactly(layers: Iterable[Layers], count: int, shape: tuple[int, int]) -> Iterator[Layers]:

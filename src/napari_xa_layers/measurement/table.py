@@ -103,6 +103,7 @@ def table_row(annotated: AnnotatedRun, score: Score) -> dict[str, Any]:
         "stale": layer.stale,
         **annotated.describe(score.frame, score.vessel),
         "bright_contrast": run.bright_contrast,
+        "simulated_alpha": run.simulated_alpha,
         "parameters": json.dumps(parameters) if parameters else None,
         "separated_from_frame": record and record.first_frame,
         "separated_with_spacing": record and record.calibration.describe(),

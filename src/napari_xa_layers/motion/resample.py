@@ -31,7 +31,9 @@ def rescale_layers(layers: Image, zoom: Array, shape: Shape) -> Image:
     offset = (np.subtract(layers.shape[1:], 1) - np.subtract(shape, 1) / zoom) / 2
     return np.stack(
         [
-            ndimage.affine_transform(layer, 1 / zoom, offset, shape, order=1, mode="nearest")
+            ndimage.affine_transform(
+                layer, np.diag(1 / zoom), offset, shape, order=1, mode="nearest"
+            )
             for layer in layers
         ]
     )

@@ -1,6 +1,6 @@
 """What a napari layer is to this plugin. Users rename layers, so its metadata says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,9 +22,9 @@ TAG_KEY = "xa_layers"
 _WINDOW_SAMPLE_FRAMES = 3
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class LayerTag:
-    """Kept at `layer.metadata["xa_layers"]`."""
+    """Kept at `layer.metadata["xa_layers"]`. It is frozen, as copies and exports share it."""
 
     #: "original", "breathing", "static", "vessel", "enhanced", or a dock's own word.
     role: str
@@ -34,6 +34,10 @@ class LayerTag:
     result: "Result | None" = None
     #: Weight of the vessel layer in an enhanced view.
     beta: float | None = None
+    #: Whether the user duplicated the layer, which then outlasts a new separation.
+    is_copy: bool = False
+    #: Whether a file's values lie around 0, as those of a vessel layer do and no scanner's.
+    looks_subtracted: bool = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # a run may hold open files
@@ -42,6 +46,11 @@ class LayerTag:
 def tag_of(layer: "Layer") -> LayerTag | None:
     tag = layer.metadata.get(TAG_KEY)
     return tag if isinstance(tag, LayerTag) else None
+
+
+def retag(layer: "Layer", **changes: Any) -> None:
+    if tag := tag_of(layer):
+        layer.metadata = {**layer.metadata, TAG_KEY: replace(tag, **changes)}
 
 
 def is_image_stack(layer: "Layer") -> bool:
@@ -60,10 +69,8 @@ def layer_spacing_mm(layer: "Layer") -> tuple[float, float] | None:
 
 
 def may_be_result(layer: "Layer") -> bool:
-    """Scanners store whole numbers, so a file of floats is rather some method's result."""
-    if (tag := tag_of(layer)) is None:
-        return True
-    return tag.role == "original" and bool(tag.run.path) and tag.run.frames.dtype.kind == "f"
+    """Whether a stack may be some method's result for a run of its shape, rather than a run."""
+    return (tag := tag_of(layer)) is None or tag.looks_subtracted
 
 
 def is_unplaced(layer: "Layer") -> bool:
@@ -84,14 +91,16 @@ def run_geometry(run: Run) -> dict[str, Any]:
 def run_layer_data(run: Run, role: str = "original") -> LayerData:
     """Describe the layer that shows a run. This decodes a few frames to find a window."""
     sample = sample_frames(run.frames, _WINDOW_SAMPLE_FRAMES)
+    window = display_window(sample, role, run.field_of_view)
+    looks_subtracted = run.frames.dtype.kind == "f" and window[0] < 0 and run.path is not None
     options = {
         "name": run.name,
         "axis_labels": ("frame", "y", "x"),
-        "contrast_limits": display_window(sample, role, run.field_of_view),
+        "contrast_limits": window,
         "rgb": False,
         "multiscale": False,
         "metadata": {
-            TAG_KEY: LayerTag("original", run),
+            TAG_KEY: LayerTag("original", run, looks_subtracted=looks_subtracted),
             "frames_per_s": run.frames_per_s,
         },
         **run_geometry(run),

@@ -12,7 +12,7 @@ from qtpy.QtCore import QTimer
 from napari_xa_layers.algorithm import ROLES
 from napari_xa_layers.frames import Frames, sample_frames
 from napari_xa_layers.inspection.windows import Window, display_window
-from napari_xa_layers.plugin.layers import tag_of
+from napari_xa_layers.plugin.layers import retag, tag_of
 from napari_xa_layers.separator import Separator
 from napari_xa_layers.workspace.enhanced import enhanced_frames
 from napari_xa_layers.workspace.filling import Filling
@@ -101,8 +101,8 @@ class ResultLayers:
                 done = result.done_range
                 sample = sample_frames(stacks[role][done.start : done.stop : len(done) // 4 + 1], 4)
                 window = display_window(sample, role, open_run.run.usable_pixels)
-            if role in layers and (tag := tag_of(layers[role])):
-                tag.result = result
+            if role in layers:
+                retag(layers[role], result=result)
                 layers[role].data = stacks[role]
             else:
                 layers[role] = self._session.add_layer(
@@ -125,15 +125,21 @@ class ResultLayers:
     def layers(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
         """The layers of a result that the user has not removed, by role."""
         tagged = [(tag_of(layer), layer) for layer in self._session.layers_of(open_run)]
-        return {tag.role: layer for tag, layer in tagged if tag and tag.result is result}
+        return {
+            tag.role: layer
+            for tag, layer in tagged
+            if tag and tag.result is result and not tag.is_copy
+        }
 
     def set_beta(self, beta: float) -> None:
         """Change the weight of the vessels in every enhanced view."""
         self.beta = beta
         for layer in self._session.viewer.layers:
             tag, owner = tag_of(layer), self._session.owner_of(layer)
-            if tag and tag.role == "enhanced" and tag.result and owner and tag.beta != beta:
-                tag.beta = beta
+            if not (tag and tag.result and owner) or tag.is_copy:
+                continue
+            if tag.role == "enhanced" and tag.beta != beta:
+                retag(layer, beta=beta)
                 layer.data = self._enhanced(owner, tag.result)
         self._session.pixels_changed.emit()
 
@@ -157,9 +163,9 @@ class ResultLayers:
 
     def mark_stale(self, open_run: OpenRun) -> None:
         """Say in their names which layers were made with another spacing or polarity."""
-        for result in open_run.results.values():
-            mark = STALE_MARK if result.is_stale(open_run.run) else ""
-            for layer in self.layers(open_run, result).values():
+        for layer in self._session.layers_of(open_run):
+            if (tag := tag_of(layer)) and tag.result:
+                mark = STALE_MARK if tag.result.is_stale(open_run.run) else ""
                 layer.name = layer.name.replace(STALE_MARK, "") + mark
 
     def _enhanced(self, open_run: OpenRun, result: Result) -> Frames:

@@ -21,6 +21,7 @@ from napari_xa_layers.plugin.layers import (
     is_unplaced,
     layer_spacing_mm,
     may_be_result,
+    retag,
     run_geometry,
     tag_of,
 )
@@ -230,8 +231,7 @@ class Session:
                 self._rescale(open_run, source)
                 self.go_to_frame(index)
             for layer in self.layers_of(open_run):
-                if tag := tag_of(layer):
-                    tag.run = run
+                retag(layer, run=run)
             source.metadata["frames_per_s"] = run.frames_per_s
             self.results.mark_stale(open_run)
         self.current_changed.emit()
@@ -247,6 +247,11 @@ class Session:
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
+        if (tag := tag_of(layer)) and tag.result and layer not in self._owners:
+            retag(layer, is_copy=True)
+            for open_run in self._open_runs.values():
+                if open_run.run.frames is tag.run.frames:
+                    self._owners[layer] = open_run
         if self.current and layer in self.images_of(self.current):
             if is_unplaced(layer):
                 copy_geometry(self.source, layer)
@@ -286,8 +291,13 @@ class Session:
         self.layers_changed.emit()
 
     def _on_layer_event(self, event: Any) -> None:
-        """A layer that a script gives new frames is another run."""
-        if event.type == "data" and (source := event.sources[0]) in self._open_runs:
+        """A layer that a script gives new frames is another run, or no longer a method's result."""
+        if event.type != "data":
+            return
+        source, tag = event.sources[0], tag_of(event.sources[0])
+        if tag and tag.result and tag.result.stacks.get(tag.role, source.data) is not source.data:
+            retag(source, role="edited", result=None)
+        elif source in self._open_runs:
             self._close(self._open_runs.pop(source))
             if source is self.source:
                 self.source = None

@@ -11,8 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import refuse_existing
+from napari_xa_layers.files import check_folder, refuse_existing
 from napari_xa_layers.io.ruins import list_runs
 from napari_xa_layers.study.cache import Cache, cache_key
 from napari_xa_layers.study.cohort import (
@@ -146,8 +145,7 @@ def open_session(
     not_runs: Sequence[Path] = (),
 ) -> Iterator[Session]:
     """Check the output folder, read the cohort, and hold the workers until the scoring is done."""
-    if output.exists() and not output.is_dir():
-        raise InputError("The output must be a folder, but a file has its name.")
+    check_folder(output)
     if not options.overwrite:
         refuse_existing(output / name for name in file_names)
     root = Path(os.path.abspath(Path(folder).expanduser()))  # noqa: PTH100

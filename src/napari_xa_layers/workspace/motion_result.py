@@ -48,7 +48,9 @@ def subtract_motion_layers(
     separator = Separator.for_run(run, replace(MOTION_DSA, algorithm=Guided), **parameters)
     record = separator.record(run)
     if motions:
-        record = record.model_copy(update={"parameters": record.parameters | _describe(motions)})
+        record = record.model_copy(
+            update={"parameters": {**record.parameters, **_describe(motions)}}
+        )
     result = MotionResult(record, run.frames.shape)
     for index, layers in enumerate(separator.stream(run.frames, progress=progress)):
         result.store(index, layers)

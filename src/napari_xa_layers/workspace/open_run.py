@@ -9,7 +9,7 @@ from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.record import LastSeparation, MethodChoice
 from napari_xa_layers.run import Run
 from napari_xa_layers.workspace.autosave import Autosave
 from napari_xa_layers.workspace.result import Result
@@ -57,7 +57,7 @@ class OpenRun:
         return self.annotated.annotations
 
     @property
-    def last_choice(self) -> MethodChoice | None:
+    def last_choice(self) -> LastSeparation | None:
         """The settings of the last separation, also from an earlier day."""
         return self.annotations.last_separation
 
@@ -108,12 +108,13 @@ class OpenRun:
         """Keep a result in place of any earlier one of its method."""
         record = result.record
         self.results[record.method] = result
-        self.remember_choice(MethodChoice(method=record.method, parameters=record.parameters))
+        self.remember_choice(record)
         self.results_changed.emit()
 
     def remember_choice(self, choice: MethodChoice | None) -> None:
-        if choice != self.last_choice:
-            self._adopt(self._with(self.annotations.but(last_separation=choice)))
+        last = choice and LastSeparation.model_validate(choice.model_dump())
+        if last != self.last_choice:
+            self._adopt(self._with(self.annotations.but(last_separation=last)))
 
     def remove_result(self, method: str) -> None:
         if self.results.pop(method, None):

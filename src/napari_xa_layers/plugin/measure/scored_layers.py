@@ -1,5 +1,6 @@
 """The viewer's image layers as rows of a table."""
 
+import re
 import weakref
 from dataclasses import dataclass, replace
 from itertools import count, cycle
@@ -14,6 +15,8 @@ from napari_xa_layers.workspace.open_run import OpenRun
 
 #: Told apart on a dark and on a light ground, and by the colour-blind.
 _COLOURS = ("#8b8d98", "#0090ff", "#e8830c", "#12a594", "#d6409f", "#8e4ec6", "#b59a00", "#e5484d")
+#: How many parts at the end of a run's path may bear the patient's name.
+_NAMED_FOLDERS = 5
 _ORDER = ("original", "vessel", "other", "enhanced", "static", "breathing")
 
 
@@ -32,16 +35,22 @@ def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
     """Every image of the run's shape, those that users compare first."""
     others = count(1)
     found = []
+    run, shown = open_run.run, session.source_of(open_run)
+    folders = run.path.parts[-_NAMED_FOLDERS:] if run.path else ()
+    private_words = re.findall(
+        r"[^\W_]{3,}", " ".join([run.name, getattr(shown, "name", ""), *folders]).lower()
+    )
+    private_words.append(run.name.lower())
     for layer in session.images_of(open_run):
         tag, title = tag_of(layer), session.short_name(layer)
-        if layer is session.source_of(open_run):
+        if layer is shown:
             kind, source = "original", stack_source("original", open_run.run.frames)
         elif tag and tag.result and tag.role in _ORDER:
             beta = 1.0 if tag.beta is None else tag.beta
             kind, source = tag.role, result_source(open_run.run, tag.result, tag.role, beta)
         else:
             name = title
-            if _may_name_patient(layer, title, open_run):
+            if _may_name_patient(layer, title, private_words):
                 name = f"other-{next(others)}"
                 title = f"{name}: {title}"
             data = layer.data[0] if layer.multiscale else layer.data
@@ -56,9 +65,9 @@ def bring_to_view(session: Session, scored: ScoredLayer) -> None:
         session.stage.bring_to_view(layer)
 
 
-def _may_name_patient(layer: Layer, title: str, open_run: OpenRun) -> bool:
+def _may_name_patient(layer: Layer, title: str, private_words: list[str]) -> bool:
     """A layer is named after its file, or after the run that it was computed from."""
     tag = tag_of(layer)
     if layer.source.path or (tag and tag.role == "original"):
         return True
-    return open_run.run.name.lower() in title.lower() or title in _ORDER
+    return any(word in title.lower() for word in private_words) or title in _ORDER

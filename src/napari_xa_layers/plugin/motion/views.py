@@ -10,7 +10,7 @@ from napari_xa_layers.inspection.windows import display_window
 from napari_xa_layers.motion.subtraction import MOTION_DSA
 from napari_xa_layers.plugin.controls import button, column, row
 from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.layers import tag_of
+from napari_xa_layers.plugin.layers import retag, tag_of
 from napari_xa_layers.plugin.separate.viewing import Playback
 from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.workspace.motion_result import GIVEN_MOTIONS, MotionResult, mask_subtraction
@@ -155,8 +155,9 @@ class MotionViews:
         current, index = self._session.require_current(), self.mask_frame.value()
         mask = self._mask_layer(current, None)
         if tag := tag_of(mask):
-            earlier, tag.role = tag.role, f"{MASK_ROLE}{index}"
-            mask.name = mask.name.replace(earlier, tag.role)  # tables take the name
+            role = f"{MASK_ROLE}{index}"
+            mask.name = mask.name.replace(tag.role, role)  # tables take the name
+            retag(mask, role=role)
         mask.data = mask_subtraction(current.run.frames, index)
         if not mask.visible:
             self.show_comparison()

@@ -173,6 +173,9 @@ class SeparateDock(Dock):
                 self.first_frame.max = self.last_frame.max = current.run.frame_count - 1
                 self.first_frame.value, self.last_frame.value = 0, self.last_frame.max
                 if choice := current.last_choice:
+                    frames = choice.frame_range(current.run.frame_count)
+                    self.first_frame.value = min(frames.start, self.first_frame.max)
+                    self.last_frame.value = frames.stop - 1
                     self.guarded(lambda: self.form.set_choice(choice))()
         self._show_progress()
 

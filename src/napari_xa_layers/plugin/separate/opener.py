@@ -64,7 +64,11 @@ class Opener:
     def add(self, layer_data: LayerData) -> None:
         data, options, _ = layer_data
         self._dock.say("")
-        self._dock.viewer.add_image(data, **options)
+        layer, session = self._dock.viewer.add_image(data, **options), self._dock.session
+        if session.source is not layer:
+            self._dock.say(
+                "Its values lie around 0, so it was added as a layer of the current run."
+            )
 
     def _ask_file(self) -> None:
         if path := ask_file(self._dock, "Open a run"):
