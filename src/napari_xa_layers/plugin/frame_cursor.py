@@ -16,7 +16,7 @@ class FrameCursor(pg.InfiniteLine):
         self.sigDragged.connect(self._on_drag)
         dock.listen(self._session.frame_changed, self._follow_slider)
 
-    def span(self, frame_count: int) -> None:
+    def fit_to(self, frame_count: int) -> None:
         """Hold the line within a run of this length."""
         self.setBounds((0, frame_count - 1))
         self._follow_slider()

@@ -73,4 +73,4 @@ class MotionPlot:
         plane = _PLANES.get(calibration.plane, "") if calibration else ""
         self.legend.setText(f"{' '.join(entries)}<br>Solid: down. Dotted: right. In {unit}{plane}.")
         self.cursor.setPen(text)
-        self.cursor.span(self._run.frame_count)
+        self.cursor.fit_to(self._run.frame_count)

@@ -43,5 +43,5 @@ class EcgStrip:
         self.curve.setData(ecg.positions, ecg.samples, pen=text)
         top = ecg.samples.max() + 0.2 * np.ptp(ecg.samples) if ecg.samples.size else 0.0
         self.r_waves.setData(list(ecg.r_wave_frames), [top] * len(ecg.r_wave_frames))
-        self.cursor.span(current.run.frame_count)
+        self.cursor.fit_to(current.run.frame_count)
         self.widget.setXRange(0, current.run.frame_count, padding=0.01)
