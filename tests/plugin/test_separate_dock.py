@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from napari.layers import Layer
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QOpenGLContext
 
 import napari_xa_layers as xa
 from napari_xa_layers.frames import LazyFrames
 from napari_xa_layers.methods import DEFAULT_METHOD
+from napari_xa_layers.plugin.form import settings_form
 from napari_xa_layers.plugin.layers import tag_of
 from napari_xa_layers.plugin.measure.scored_layers import scored_layers
 
@@ -266,12 +268,14 @@ def test_the_real_cine_opens_with_its_ecg_and_separates(viewer, dock, real_data,
 
 @pytest.mark.parametrize("name", list(xa.METHODS))
 def test_each_methods_form_gives_back_its_defaults(qapp, name):
-    from napari_xa_layers.plugin.form import settings_form
-
     defaults = xa.METHODS[name].defaults
     form = settings_form(defaults)
     assert form.asdict() == defaults.model_dump()
     assert all(control.tooltip for control in form)
+
+
+def test_the_form_does_not_round_a_tuned_value(qapp):
+    assert settings_form(xa.METHODS["ed-cf"].settings({"decay": 1 - 1e-7})).decay.value == 1 - 1e-7
 
 
 def test_a_layer_that_gets_new_frames_is_opened_anew(viewer, dock, small_phantom, settle):
@@ -326,3 +330,12 @@ def test_a_float_file_is_a_run_unless_it_looks_subtracted(
         settle()
     assert [layer.name for layer in session.images_of(session.current)] == ["b", "c"]
     assert "as a layer" in dock.message.text()
+
+
+def test_a_layer_is_removed_in_the_canvas_own_opengl_context(viewer, show_run, small_phantom):
+    show_run(small_phantom.run)
+    canvas, contexts = viewer.window._qt_viewer.canvas.native, []
+    viewer.layers.events.removed.connect(lambda _: contexts.append(QOpenGLContext.currentContext()))
+    canvas.doneCurrent()
+    viewer.layers.pop()
+    assert contexts == [canvas.context()]

@@ -58,11 +58,11 @@ class ExportDialog(QDialog):
         self.frames.setToolTip("The figure's frames, counted from 0, such as 20, 35, 50.")
         self._frames_row = row("Frames", self.frames)
         self.save_button = button("Save…", "Choose where to write.", self._save)
-        self.save_button.setDefault(True)
         layout = QVBoxLayout(self)
         buttons = row(button("Cancel", "Write nothing.", self.reject), self.save_button)
         for widget in (row("Format", self.kind), self.note, self.layers, self._frames_row, buttons):
             layout.addWidget(widget)
+        self.save_button.setDefault(True)
         self._offered = self._offer_layers()
         self.kind.currentIndexChanged.connect(self._describe)
         self._describe()

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, SpinBox, Widget
 from pydantic import BaseModel
 from qtpy.QtWidgets import QAbstractSpinBox
 
 _LARGEST = 2**31 - 1
-_DECIMALS = 7
+_FEWEST_DECIMALS = 3
 
 
 def settings_form(settings: BaseModel) -> Container:
@@ -34,10 +35,10 @@ def _control(spec: dict[str, Any], value: Any) -> Widget:
         return SpinBox(value=value, min=low, max=high)
     control = FloatSpinBox(min=low, max=high, value=low)
     box = control.native
-    box.setDecimals(_DECIMALS)
+    # Enough decimals that a loaded value is not rounded.
+    fractions = (np.format_float_positional(float(x)).partition(".")[2] for x in (value, low))
+    box.setDecimals(max(_FEWEST_DECIMALS, *map(len, fractions)))
     box.setRange(low, high)
     box.setStepType(QAbstractSpinBox.StepType.AdaptiveDecimalStepType)
-    locale = box.locale()
-    box.textFromValue = lambda number: locale.toString(number, "g", _DECIMALS + 1)
     box.setValue(value)
     return control

@@ -4,7 +4,6 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from napari.layers import Layer
-from napari.utils.notifications import notification_manager
 from psygnal import Signal
 
 from napari_xa_layers.plugin.layers import layer_spacing_mm, tag_of
@@ -23,7 +22,6 @@ class Stage:
         self._waiting: set[Layer] = set()
         self._before_grid: dict[Layer, bool] = {}
         session.viewer.layers.events.connect(self._on_layer_event)
-        notification_manager.notification_ready.connect(self._hush_units, position="first")
 
     def show_current_run(self) -> None:
         """Runs lie on top of each other, so the others' layers are hidden until their turn."""
@@ -55,6 +53,9 @@ class Stage:
         if layer in images and not session.viewer.canvas.grid.enabled:
             for covering in images[images.index(layer) + 1 :]:
                 covering.visible = False
+            selection = session.viewer.layers.selection
+            if selection.active in images:  # napari's window controls then act on what is seen
+                selection.active = layer
 
     def show_side_by_side(self, layers: list[Layer]) -> None:
         """Show these layers alone, each in its own labelled tile; with none, end that view."""
@@ -87,18 +88,24 @@ class Stage:
         in_mm = bool(viewer.layers) and all(layer_spacing_mm(layer) for layer in viewer.layers)
         viewer.canvas.overlays.scale_bar.visible = in_mm
 
+    def _claim_opengl(self) -> None:
+        """Keep a layer's removal from crashing the next redraw.
+
+        napari 0.10 then sends its pending OpenGL commands to whichever context is current, which
+        is often the window's rather than the canvas's.
+        """
+        window = getattr(self._session.viewer, "window", None)
+        if qt_viewer := getattr(window, "_qt_viewer", None):
+            qt_viewer.canvas.native.makeCurrent()
+
     def _on_layer_event(self, event: Any) -> None:
         """The layer list passes on its layers' events along with its own."""
         if event.type == "visible":
             self.visibility_changed.emit()
+        elif event.type == "removing":
+            self._claim_opengl()
         elif event.type == "removed":
             self._waiting.discard(event.value)
             self._before_grid.pop(event.value, None)
         if event.type in ("inserted", "removed", "units"):
             self._show_scale_bar()
-
-    def _hush_units(self, notification: Any) -> None:
-        """napari complains at every step while runs with and without a spacing are open."""
-        if str(notification.message).startswith("Inconsistent units") and self._session.viewer:
-            in_mm = {layer_spacing_mm(source) is not None for source in self._session.sources()}
-            notification.blocked = len(in_mm) > 1

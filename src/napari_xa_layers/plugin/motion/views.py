@@ -184,4 +184,5 @@ def _role(layer: Layer) -> str:
 def _fullest_frame(result: MotionResult) -> int:
     """One of the frames with most agent, judged from a few."""
     indices = np.unique(np.linspace(0, len(result.done) - 1, 12).astype(int)).tolist()
-    return int(max(indices, key=lambda i: np.abs(result.stacks["vessel"][i][::4, ::4].sum())))
+    vessel = result.stacks["vessel"]
+    return int(max(indices, key=lambda i: np.percentile(np.abs(vessel[i][::4, ::4]), 99)))
