@@ -65,6 +65,7 @@ def test_one_click_gives_the_layers_of_the_api(
         assert tag_of(layer).role == role
         assert tuple(layer.scale) == (1, *small_phantom.run.spacing_mm)
         assert layer.units == viewer.layers[0].units
+    assert {layer.opacity for layer in viewer.layers} == {1}
     assert viewer.dims.current_step[0] == 15
     assert "16 of 16 frames" in dock.status.text()
     assert "frames/s" in dock.status.text()

@@ -72,6 +72,8 @@ class ResultLayers:
         """Start a separation; its layers replace those of an earlier one with the same method."""
         filling = Filling(open_run.run, separator, frame_range)
         layers = self.show(open_run, filling.result)
+        for layer in layers.values():
+            layer.opacity = 0  # the run stays in sight until there is a frame to show
         task = self._session.tasks.start(
             filling.work,
             None,
@@ -116,6 +118,7 @@ class ResultLayers:
                     visible=role != "enhanced",
                 )
             _set_window(layers[role], window)
+            layers[role].opacity = 1
         self.set_beta(self.beta)
         self.mark_stale(open_run)
         if open_run is self._session.current:
@@ -197,6 +200,9 @@ class ResultLayers:
             if layer is not None and job.windows.get(layer) == tuple(layer.contrast_limits):
                 _set_window(layer, window)
                 job.windows[layer] = tuple(layer.contrast_limits)
+        if not job.shown_count and (done or job.task.has_ended):
+            for layer in layers.values():
+                layer.opacity = 1
         if len(done) == job.shown_count or not layers:
             return
         is_current = job.open_run is session.current
