@@ -171,10 +171,7 @@ def _chained_shifts(frames: Image, weight: Image) -> Array:
     reach = max(2, int(_SEARCH_SHARE * max(weight.shape)))
     padded = [side + 2 * reach for side in weight.shape]
     spectra = fft.rfft2(edges, padded)
-    later = spectra[
-        1:
-    ].conj()  # NumPy reuses an unnamed array on some threads, and rounds otherwise
-    matches = fft.irfft2((spectra[:-1] * later).sum(axis=1), padded)
+    matches = fft.irfft2((spectra[:-1] * spectra[1:].conj()).sum(axis=1), padded)
     matches = np.roll(matches, reach, axis=(1, 2))[:, : 2 * reach + 1, : 2 * reach + 1]
     steps = [peak_of(match) - reach if match.any() else np.zeros(2) for match in matches]
     shifts = np.cumsum([np.zeros(2), *steps], axis=0)
