@@ -18,7 +18,7 @@ SPACING_RANGE_MM = (0.01, 5.0)
 #: Side of a typical cardiac field: 0.28 mm at 512 pixels, 0.14 mm at 1024.
 TYPICAL_FIELD_MM = 143.0
 
-_PLANE_WORDS = {
+PLANE_WORDS = {
     "patient": " at the patient",
     "detector": " at the detector",
     "unstated": "",
@@ -83,4 +83,4 @@ class Calibration(BaseModel, frozen=True, extra="forbid"):
         """For example "0.279 mm at the detector (ImagerPixelSpacing)"."""
         row, column = self.spacing_mm
         size = f"{row:.4g}" if math.isclose(row, column) else f"{row:.4g} × {column:.4g}"
-        return f"{size} mm{_PLANE_WORDS[self.plane]} ({self.source})"
+        return f"{size} mm{PLANE_WORDS[self.plane]} ({self.source})"

@@ -20,7 +20,7 @@ def info(run: Path, /) -> None:
     facts = {
         "Run ID": opened.run_id,
         "Size": f"{opened.frame_count} frames of {rows} × {columns} pixels, {opened.frames.dtype}",
-        "Timing": f"{1000 / interval_ms:.4g} frames/s, {interval_ms:.4g} ms apart"
+        "Timing": f"{opened.frames_per_s:.4g} frames/s, {interval_ms:.4g} ms apart"
         if interval_ms
         else "unknown",
         "Spacing": opened.calibration.describe()

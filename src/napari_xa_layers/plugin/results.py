@@ -78,7 +78,7 @@ class ResultLayers:
             filling.work,
             None,
             self._session.failed.emit,
-            on_end=partial(self._end, weakref.ref(filling)),
+            on_end=partial(self._end, filling),
         )
         windows = {layer: tuple(layer.contrast_limits) for layer in layers.values()}
         job = Job(open_run, filling, task, follow, self._session.frame_index, windows=windows)
@@ -174,8 +174,8 @@ class ResultLayers:
     def _enhanced(self, open_run: OpenRun, result: Result) -> Frames:
         return enhanced_frames(open_run.run.frames, result.stacks["vessel"], self.beta)
 
-    def _end(self, filling: "weakref.ref[Filling]") -> None:
-        job = next(job for job in self.jobs if job.filling is filling())
+    def _end(self, filling: Filling) -> None:
+        job = next(job for job in self.jobs if job.filling is filling)
         self.jobs.remove(job)
         if self._session.source_of(job.open_run) is not None:
             self._refresh(job)

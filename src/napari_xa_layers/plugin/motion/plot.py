@@ -8,6 +8,7 @@ import pyqtgraph as pg
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 
+from napari_xa_layers.calibration import PLANE_WORDS
 from napari_xa_layers.motion.fields import Motion
 from napari_xa_layers.plugin.controls import column, theme_colours
 from napari_xa_layers.plugin.dock import Dock
@@ -16,7 +17,6 @@ from napari_xa_layers.run import Run
 
 _HEIGHT_PX = 170
 _COLOURS = ("#0090ff", "#e8830c", "#12a594", "#d6409f", "#8e4ec6", "#b59a00", "#e5484d")
-_PLANES = {"patient": " at the patient", "detector": " at the detector"}
 
 
 class MotionPlot:
@@ -70,7 +70,7 @@ class MotionPlot:
                     self.chart.plot(shifts, pen=pg.mkPen(colour, width=2, style=style))
                 )
             entries.append(f'<span style="color: {colour}">■</span>&nbsp;moving&nbsp;{number}')
-        plane = _PLANES.get(calibration.plane, "") if calibration else ""
+        plane = PLANE_WORDS[calibration.plane] if calibration else ""
         self.legend.setText(f"{' '.join(entries)}<br>Solid: down. Dotted: right. In {unit}{plane}.")
         self.cursor.setPen(text)
         self.cursor.fit_to(self._run.frame_count)
