@@ -21,7 +21,7 @@ import napari_xa_layers as xa
 from napari_xa_layers.annotation import find_annotations
 from napari_xa_layers.annotation.carry import carry_traces
 from napari_xa_layers.annotation.model import centreline_of
-from napari_xa_layers.annotation.paths import path_length_mm
+from napari_xa_layers.vessels.paths import path_length_mm
 
 STRETCH_MM = 40.0
 STRETCHES_PER_FRAME = 4
@@ -101,8 +101,8 @@ class Window:
     def __init__(self):
         import napari
 
-        from napari_xa_layers.plugin.dock import show_dock
-        from napari_xa_layers.plugin.layers import run_layer_data
+        from napari_xa_layers.plugin.viewer.layers import run_layer_data
+        from napari_xa_layers.plugin.widgets.dock import show_dock
 
         self.phantom = xa.make_phantom(frame_count=TIMED_FRAMES.stop, injection_at_s=0)
         self.viewer = napari.Viewer()
@@ -110,9 +110,11 @@ class Window:
         self.viewer.add_image(data, **options)
         self.show_dock = lambda name: show_dock(self.viewer, name)
         self.measure, self.trace = map(self.show_dock, ("Measure contrast", "Trace vessels"))
-        self.session = self.trace.session
+        self.evaluation = self.trace.evaluation
         self.rest()
-        self.session.results.separate(self.session.current, xa.Separator.for_run(self.phantom.run))
+        self.evaluation.results.separate(
+            self.evaluation.current, xa.Separator.for_run(self.phantom.run)
+        )
         self.rest()
 
     def wait_for(self, is_done):
@@ -149,12 +151,12 @@ def latency(draws_canvas):
 
     window = Window()
     window.viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(draws_canvas)
-    session, phantom = window.session, window.phantom
+    evaluation, phantom = window.evaluation, window.phantom
     first, later, reference, slider, beta, brush = ([] for _ in range(6))
     for index in TIMED_FRAMES:
         ends = phantom.artery_px("LAD", index)[[60, 350, 640]]
         reference.append(timed(lambda i=index, e=ends: plain_trace(phantom.run.frames[i], e[:2])))
-        session.go_to_frame(index)
+        evaluation.go_to_frame(index)
         window.click(index, ends[0])
         for times, point in ((first, ends[1]), (later, ends[2])):
             table = window.trace.figures.table
@@ -165,8 +167,8 @@ def latency(draws_canvas):
     window.rest()
     for index in TIMED_FRAMES:
         for times, action in (
-            (slider, lambda i=index: session.go_to_frame(i)),
-            (beta, lambda i=index: session.results.set_beta(i / 10)),
+            (slider, lambda i=index: evaluation.go_to_frame(i)),
+            (beta, lambda i=index: evaluation.results.set_beta(i / 10)),
             (brush, lambda: paint.paint((400, 100), 1)),
         ):
             times.append(window.answer(action, window.measure.frame.table))

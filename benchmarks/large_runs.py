@@ -18,7 +18,7 @@ from timing import describe_machine, print_header, print_row, verdict
 
 import napari_xa_layers as xa
 from napari_xa_layers import io
-from napari_xa_layers.frames import LazyFrames
+from napari_xa_layers.core.frames import LazyFrames
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from built_files import write_dicom

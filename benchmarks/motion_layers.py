@@ -21,7 +21,7 @@ from timing import describe_machine, print_header, print_row, verdict
 import napari_xa_layers as xa
 from napari_xa_layers.annotation import find_annotations
 from napari_xa_layers.measurement import Contrast
-from napari_xa_layers.motion.energy import DataTerm, Prior
+from napari_xa_layers.separation.motion.energy import DataTerm, Prior
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from motion_scenes import layer_error, layered_scene

@@ -73,7 +73,7 @@ def study(scratch: Path, *arguments: object) -> tuple[float, float, list[dict[st
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
+            peak_bytes = max(peak_bytes, sum(cohort_run.memory_info().rss for cohort_run in family))
         time.sleep(0.25)
     seconds = time.perf_counter() - start
     if process.returncode:

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import psutil
 from threadpoolctl import threadpool_limits
 
-from napari_xa_layers.kernels import THREADS_VARIABLE
+from napari_xa_layers.core.kernels import THREADS_VARIABLE
 
 
 @contextmanager

@@ -16,14 +16,14 @@ os.environ["XA_LAYERS_HOME"] = SCRATCH.name
 if sys.argv[1:] == ["stalls"]:
     os.environ["NUMBA_CACHE_DIR"] = SCRATCH.name  # so that every kernel compiles
 
-import napari  # noqa: E402
-from qtpy.QtCore import QEventLoop, QTimer  # noqa: E402
+import napari
+from qtpy.QtCore import QEventLoop, QTimer
 
-import napari_xa_layers as xa  # noqa: E402
-from napari_xa_layers.frames import LazyFrames  # noqa: E402
-from napari_xa_layers.plugin.dock import DOCK_NAMES, show_dock  # noqa: E402
-from napari_xa_layers.plugin.layers import run_layer_data  # noqa: E402
-from napari_xa_layers.plugin.tasks import is_idle  # noqa: E402
+import napari_xa_layers as xa
+from napari_xa_layers.core.frames import LazyFrames
+from napari_xa_layers.plugin.viewer.layers import run_layer_data
+from napari_xa_layers.plugin.viewer.tasks import is_idle
+from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
 
 
 def spin(until, each_tick=lambda: None):
@@ -69,7 +69,7 @@ def cycles(dock):
     for cycle in range(1, 56):
         show(dock, replace(run, frames=run.frames.copy()))
         dock.separate()
-        spin(lambda: all(r.done[5] for r in dock.session.current.results.values()))
+        spin(lambda: all(r.done[5] for r in dock.evaluation.current.results.values()))
         dock.cancel_button.click()
         dock.close_button.click()
         spin(is_idle)

@@ -8,10 +8,10 @@ import pydicom
 from PIL import Image
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
-from napari_xa_layers.annotation.paths import split_into_paths, trace_along
+from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, trace_along
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.study import CohortOptions, Overrides, StudyOptions, Watcher, Workers
+from napari_xa_layers.vessels.paths import split_into_paths
 
 SIDE_PX, FRAME_COUNT, ANNOTATED = 96, 16, (11, 13)
 SPACING_MM = 143 / SIDE_PX

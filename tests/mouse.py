@@ -6,7 +6,7 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_xa_layers.plugin.session import session_for
+from napari_xa_layers.plugin.viewer.session import session_for
 
 LEFT, RIGHT, NO_BUTTON = (
     Qt.MouseButton.LeftButton,

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import basic_indices
 
-from napari_xa_layers.calibration import parse_spacing
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import atomic_files
-from napari_xa_layers.frames import LazyFrames, infer_full_scale
+from napari_xa_layers.core.calibration import parse_spacing
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.files import atomic_files
+from napari_xa_layers.core.frames import LazyFrames, infer_full_scale
 
 STACK = np.arange(4 * 3 * 5).reshape(4, 3, 5)
 

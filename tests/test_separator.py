@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.low_contrast import simulate_low_contrast
-from napari_xa_layers.methods import DEFAULT_METHOD
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.separation.low_contrast import simulate_low_contrast
+from napari_xa_layers.separation.methods import DEFAULT_METHOD
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.annotation.model import Trace, pixels_of
-from napari_xa_layers.annotation.paths import straight_path
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.run import Run
+from napari_xa_layers.annotation.model import Trace
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.paths import pixels_of, straight_path
 
 SPACING_MM = 0.3
 SIDE_PX = 160

@@ -11,14 +11,14 @@ os.environ["NAPARI_CONFIG"] = str(Path(SCRATCH.name, "napari.yaml"))
 DOCS = Path(__file__).parents[1]
 sys.path.insert(0, str(DOCS.parent / "tests"))
 
-import napari  # noqa: E402
-from mouse import Mouse  # noqa: E402
-from PIL import Image  # noqa: E402
-from qtpy.QtCore import QEventLoop, Qt, QTimer  # noqa: E402
+import napari
+from mouse import Mouse
+from PIL import Image
+from qtpy.QtCore import QEventLoop, Qt, QTimer
 
-import napari_xa_layers as xa  # noqa: E402
-from napari_xa_layers.plugin.dock import DOCK_NAMES, show_dock  # noqa: E402
-from napari_xa_layers.plugin.tasks import is_idle  # noqa: E402
+import napari_xa_layers as xa
+from napari_xa_layers.plugin.viewer.tasks import is_idle
+from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
 
 FRAME = 45
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from napari_xa_layers import Calibration, InputError, Run
-from napari_xa_layers.annotation.calibrate import (
+from napari_xa_layers.vessels.catheter import (
     calibrate_on_catheter,
     calibrate_on_line,
     doubt_about,

@@ -16,9 +16,9 @@ from napari_xa_layers.annotation.model import (
     centreline_of,
     mask_of,
 )
-from napari_xa_layers.annotation.paths import centreline_length_mm, split_into_paths
 from napari_xa_layers.annotation.regions import PAPER_REGIONS, Zone
 from napari_xa_layers.measurement import Contrast
+from napari_xa_layers.vessels.paths import centreline_length_mm, split_into_paths
 
 RUN = beating_run()
 LAD, RCA = trace_of(upper(5), vessel="LAD"), trace_of(lower(5), vessel="RCA")

@@ -7,8 +7,8 @@ from tubes import SPACING_MM, beating_run, distances_px, lower, picture, trace_o
 import napari_xa_layers as xa
 from napari_xa_layers.annotation import editing, find_annotations
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, centreline_of
-from napari_xa_layers.annotation.vessels import VesselFinder
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 ENDS = wave()[[40, -40]]
 

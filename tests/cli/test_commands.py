@@ -7,7 +7,7 @@ import tifffile
 
 import napari_xa_layers as xa
 from napari_xa_layers.cli import main
-from napari_xa_layers.methods import DEFAULT_METHOD
+from napari_xa_layers.separation.methods import DEFAULT_METHOD
 
 
 def command(*words):

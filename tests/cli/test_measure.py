@@ -9,8 +9,8 @@ from tubes import beating_run, mask_along, trace_of, upper
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.cli import main
+from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.measurement import Contrast
-from napari_xa_layers.record import MethodChoice
 from napari_xa_layers.workspace.open_run import OpenRun
 
 FRAMES = beating_run().frames

@@ -7,8 +7,8 @@ from built_files import burn_in
 from scipy import ndimage
 
 from napari_xa_layers import Run, find_runs, make_phantom, read_run, separate
-from napari_xa_layers.inspection.neighbourhoods import local_max, local_min
-from napari_xa_layers.inspection.overlays import find_overlays
+from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
+from napari_xa_layers.core.inspection.overlays import find_overlays
 from napari_xa_layers.io import blank_text
 
 NAME = "DOE^JANE 1961"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.inspection.polarity import contrast_is_bright
+from napari_xa_layers.core.inspection.polarity import contrast_is_bright
 
 STILL = {"heartbeat": 0, "breathing_mm": 0}
 SCENES = {

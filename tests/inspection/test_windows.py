@@ -1,6 +1,6 @@
 import numpy as np
 
-from napari_xa_layers.inspection.windows import display_window
+from napari_xa_layers.core.windows import display_window
 
 
 def test_dark_corners_do_not_wash_out_the_vessels():

@@ -5,8 +5,8 @@ import pytest
 from cohorts import write_run
 
 import napari_xa_layers as xa
-from napari_xa_layers.io.names import shareable_reason
-from napari_xa_layers.io.ruins import list_runs
+from napari_xa_layers.io.read.listing import list_runs
+from napari_xa_layers.io.read.names import shareable_reason
 
 
 def test_what_is_left_of_a_run_is_listed_and_other_files_are_not(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from napari_xa_layers.errors import InputError
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.tables import read_table
 
 

@@ -13,9 +13,9 @@ from built_files import burn_in, item, ramp, write_dicom, write_images
 from pydicom import uid
 
 from napari_xa_layers import Calibration, InputError, Layers, Run, io, make_phantom, read_run
-from napari_xa_layers.algorithm import ROLES
-from napari_xa_layers.io import tiff_writer
-from napari_xa_layers.record import SeparationRecord
+from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.io.write import tiff as tiff_writer
 
 NAME = "Zzyzx"
 FORMATS = ["tiff", "dicom", "mp4"]

@@ -8,7 +8,7 @@ from napari_xa_layers import InputError
 from napari_xa_layers.annotation import AnnotatedRun
 from napari_xa_layers.annotation.annotated_run import RegionMaker
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
-from napari_xa_layers.measurement import write_csv
+from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
 from napari_xa_layers.measurement.table import (
     LayerSource,

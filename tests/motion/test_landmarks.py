@@ -5,7 +5,7 @@ import pytest
 from motion_scenes import as_run, breathing_shifts, diaphragm_frames
 
 import napari_xa_layers as xa
-from napari_xa_layers.motion.landmarks import Landmark, motion_of, track_landmark
+from napari_xa_layers.separation.motion.landmarks import Landmark, motion_of, track_landmark
 
 SHIFTS = breathing_shifts(16, 7, 10)
 APEX = np.array([52.8, 48])

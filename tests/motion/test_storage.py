@@ -7,8 +7,8 @@ import pytest
 
 import napari_xa_layers as xa
 from napari_xa_layers.io import run_from_array
-from napari_xa_layers.motion.fields import Motion
-from napari_xa_layers.motion.storage import load_motions, save_motions
+from napari_xa_layers.separation.motion.fields import Motion
+from napari_xa_layers.separation.motion.storage import load_motions, save_motions
 
 RUN = run_from_array(np.zeros((3, 8, 10), np.uint8), spacing_mm=(0.5, 0.25), name="Jane Doe")
 SHIFTS = np.array([(0, 0), (1.5, -2), (3, 0.25)], np.float32)

@@ -8,8 +8,8 @@ from motion_scenes import as_run, breathing_shifts, diaphragm_frames
 from PIL import Image
 
 import napari_xa_layers as xa
-from napari_xa_layers.motion import subtraction
-from napari_xa_layers.motion.fields import Motion
+from napari_xa_layers.separation.motion import subtraction
+from napari_xa_layers.separation.motion.fields import Motion
 from napari_xa_layers.workspace.motion_result import mask_subtraction, subtract_motion_layers
 
 
@@ -82,7 +82,7 @@ def test_a_still_vessel_of_any_width_stays_whole(diameter_mm):
 
 @pytest.mark.parametrize("diameter_mm", [5, 32])
 def test_a_still_vessel_stays_in_later_stretches(diameter_mm, monkeypatch):
-    monkeypatch.setattr(subtraction, "STRETCH_FRAMES", 12)
+    monkeypatch.setattr(subtraction, "BLOCK_FRAMES", 12)
     frames, truth, spacing_mm = filling_tube(diameter_mm, 36)
     assert_vessels_whole(subtracted(frames, spacing_mm)[24:], truth[24:])
 
@@ -106,7 +106,7 @@ def test_a_run_in_which_nothing_moves_gets_no_moving_layer():
 
 
 def test_motions_run_on_across_stretches_and_blank_frames(monkeypatch):
-    monkeypatch.setattr(subtraction, "STRETCH_FRAMES", 16)
+    monkeypatch.setattr(subtraction, "BLOCK_FRAMES", 16)
     shifts = breathing_shifts(32, 0, 20)
     frames = diaphragm_frames(shifts)
     frames[[0, 9]] = 0

@@ -6,9 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_xa_layers.motion import loops
-from napari_xa_layers.motion.energy import BILATERAL_WEIGHTS, EDGE_KNEE, Energy, EnergySettings
-from napari_xa_layers.motion.fields import Motion, layer_shape
+from napari_xa_layers.separation.motion import loops
+from napari_xa_layers.separation.motion.energy import (
+    BILATERAL_WEIGHTS,
+    EDGE_KNEE,
+    Energy,
+    EnergySettings,
+)
+from napari_xa_layers.separation.motion.fields import Motion, layer_shape
 
 sides, grids = st.integers(1, 14), st.integers(2, 6)
 

@@ -4,10 +4,10 @@ import pytest
 from npe2 import PluginManager
 
 from napari_xa_layers.phantom import make_phantom
-from napari_xa_layers.plugin.dock import show_dock
-from napari_xa_layers.plugin.layers import run_layer_data
-from napari_xa_layers.plugin.session import session_for
-from napari_xa_layers.plugin.tasks import is_idle
+from napari_xa_layers.plugin.viewer.layers import run_layer_data
+from napari_xa_layers.plugin.viewer.session import session_for
+from napari_xa_layers.plugin.viewer.tasks import is_idle
+from napari_xa_layers.plugin.widgets.dock import show_dock
 
 # Long enough for a first compilation on a busy machine.
 WAIT_MS = 240_000

@@ -11,11 +11,11 @@ from mouse import Mouse
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QScrollArea
 
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.plugin.layers import tag_of
-from napari_xa_layers.plugin.measure.scored_layers import scored_layers
+from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.plugin.motion import dock as dock_module
-from napari_xa_layers.separator import Separator
+from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.widgets.scored_layers import scored_layers
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.motion_guides import guides_of
 
 SHIFTS = breathing_shifts(10)
@@ -67,7 +67,9 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     titles = [scored.title for scored in scored_layers(session, open_run)]
     assert "motion-dsa vessel" in titles and any("minus mask frame 4" in t for t in titles)
 
-    monkeypatch.setattr("napari_xa_layers.plugin.export_dialog.ask_folder", lambda *_: tmp_path)
+    monkeypatch.setattr(
+        "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_: tmp_path
+    )
     dialog = dock.export()
     for index in range(dialog.layers.count()):
         dialog.layers.item(index).setCheckState(Qt.CheckState.Checked)

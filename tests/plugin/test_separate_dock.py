@@ -11,11 +11,11 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QOpenGLContext
 
 import napari_xa_layers as xa
-from napari_xa_layers.frames import LazyFrames
-from napari_xa_layers.methods import DEFAULT_METHOD
-from napari_xa_layers.plugin.form import settings_form
-from napari_xa_layers.plugin.layers import tag_of
-from napari_xa_layers.plugin.measure.scored_layers import scored_layers
+from napari_xa_layers.core.frames import LazyFrames
+from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.widgets.form import settings_form
+from napari_xa_layers.plugin.widgets.scored_layers import scored_layers
+from napari_xa_layers.separation.methods import DEFAULT_METHOD
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.algorithm import ROLES
+from napari_xa_layers.core.layers import ROLES
 
 every_method = pytest.mark.parametrize("method", xa.METHODS)
 ONLINE = [name for name, method in xa.METHODS.items() if method.is_online]

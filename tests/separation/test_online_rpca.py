@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.algorithm import Acquisition
-from napari_xa_layers.separation import online_rpca
 from napari_xa_layers.separation.closing import close_with_disc
-from napari_xa_layers.separation.huber import fit_coefficients
-from napari_xa_layers.separation.image_bank import ImageBank
+from napari_xa_layers.separation.contract import Acquisition
+from napari_xa_layers.separation.rpca import online as online_rpca
+from napari_xa_layers.separation.rpca.huber import fit_coefficients
+from napari_xa_layers.separation.rpca.image_bank import ImageBank
 
 NAMES = [method.name for method in online_rpca.METHODS]
 every_method = pytest.mark.parametrize("name", NAMES)

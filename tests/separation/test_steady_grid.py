@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_xa_layers.separation.steady import grid, pan
+from napari_xa_layers.core import filters as grid
+from napari_xa_layers.separation.steady import pan
 from napari_xa_layers.separation.steady.lines import Hysteresis, line_responses
 
 shapes = st.tuples(st.integers(1, 40), st.integers(1, 40))

@@ -1,7 +1,7 @@
 import pytest
 from cohorts import write_cohort
 
-from napari_xa_layers.study import plots, sections
+from napari_xa_layers.study.report import plots, sections
 
 
 @pytest.fixture

@@ -14,9 +14,11 @@ from cohorts import options, write_cohort
 from distributed import Client
 
 import napari_xa_layers as xa
-from napari_xa_layers.kernels import thread_count
-from napari_xa_layers.study import Watcher, Workers, cluster, compare
-from napari_xa_layers.study.workers import Job, Pool
+from napari_xa_layers.core.kernels import thread_count
+from napari_xa_layers.study import Watcher, Workers, compare
+from napari_xa_layers.study.workers import cluster
+from napari_xa_layers.study.workers.jobs import Job
+from napari_xa_layers.study.workers.pool import Pool
 
 LOOPBACK_ONLY = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

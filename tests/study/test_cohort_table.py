@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from napari_xa_layers import InputError
-from napari_xa_layers.study.cohort_table import read_cohort_table
+from napari_xa_layers.study.cohort.table import read_cohort_table
 
 RUNS = [Path("/data/Müller/run1"), Path("/data/Rossi/run1"), Path("/data/Rossi/cine.dcm")]
 

@@ -24,8 +24,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 import napari_xa_layers as xa
 from napari_xa_layers.io import write_layers
-from napari_xa_layers.methods import DEFAULT_METHOD
-from napari_xa_layers.study import compare, scoring
+from napari_xa_layers.separation.methods import DEFAULT_METHOD
+from napari_xa_layers.study import compare
+from napari_xa_layers.study.scoring import scorer as scoring
 
 FIGURES = ("local_cnr", "global_cnr", "retention")
 AT_DETECTOR = {"ImagerPixelSpacing": [1.5, 1.5]}

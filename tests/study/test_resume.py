@@ -7,10 +7,12 @@ from cohorts import ANNOTATED, options, phantom, run_id, write_run, write_traced
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.store import Store
-from napari_xa_layers.frames import LazyFrames
+from napari_xa_layers.core.frames import LazyFrames
 from napari_xa_layers.separation import closing
-from napari_xa_layers.study import Watcher, cache, compare, separating
-from napari_xa_layers.study.trials import Trial
+from napari_xa_layers.study import Watcher, compare
+from napari_xa_layers.study.scoring import shared_run as separating
+from napari_xa_layers.study.scoring.trials import Trial
+from napari_xa_layers.study.workers import cache
 
 
 def test_an_interrupted_study_goes_on_where_it_stopped(folder, table, output, tmp_path):

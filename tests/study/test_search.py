@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.study.score import Score
-from napari_xa_layers.study.search import Search
-from napari_xa_layers.study.search_space import stages_for
-from napari_xa_layers.study.trials import Trial
+from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.trials import Trial
+from napari_xa_layers.study.search.search import Search
+from napari_xa_layers.study.search.space import stages_for
 
 
 def landscape(peak_rank, peak_lambda):
     """Plain CNR keeps rising as λ erases the vessels; the corrected one has a peak."""
 
-    def score_of(member, trial):
+    def score_of(cohort_run, trial):
         p = trial.parameters
         miss = ((p["rank"] - peak_rank) / 9) ** 2 + math.log(p["lambda2"] / peak_lambda) ** 2
         window = p.get("window_frames", 0)
@@ -66,7 +66,7 @@ def test_the_floor_stops_the_erasing(floor, weight):
 
 @pytest.mark.parametrize(("floor", "weight"), [(None, 2.1), (0.88, 2.1), (0.5, 5.94)])
 def test_a_thin_vessel_may_lose_no_more_than_the_annotated_ones(floor, weight):
-    def score_of(member, trial):
+    def score_of(cohort_run, trial):
         erased = trial.parameters["lambda2"] / 10
         cnr = dict.fromkeys(("local_cnr", "corrected_local_cnr"), 5 + erased)
         return Score({**cnr, "retention": 0.9, "thin_vessel_retention": 1 - erased})
@@ -77,9 +77,9 @@ def test_a_thin_vessel_may_lose_no_more_than_the_annotated_ones(floor, weight):
 
 
 def test_a_setting_without_a_figure_is_never_chosen():
-    def score_of(member, trial):
+    def score_of(cohort_run, trial):
         fails = trial.parameters["rank"] > 9
-        return Score.failure("no memory") if fails else landscape(20, 2.0)(member, trial)
+        return Score.failure("no memory") if fails else landscape(20, 2.0)(cohort_run, trial)
 
     assert searched(score_of)[0].chosen.parameters["rank"] == 9
 

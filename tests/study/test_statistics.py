@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_xa_layers.study.score import Score
-from napari_xa_layers.study.statistics import Spread, groups_needed, holm, paired_tests
+from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.statistics import Spread, groups_needed, holm, paired_tests
 
 
 @dataclass(frozen=True)

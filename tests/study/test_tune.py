@@ -7,10 +7,11 @@ import pytest
 from cohorts import options, phantom, read_csv, write_run
 
 import napari_xa_layers as xa
-from napari_xa_layers.record import MethodChoice
-from napari_xa_layers.study import compare, scoring, tune
-from napari_xa_layers.study.member import inspect_run
-from napari_xa_layers.study.trials import Trial
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.study import compare, tune
+from napari_xa_layers.study.cohort.cohort_run import inspect_run
+from napari_xa_layers.study.scoring import scorer as scoring
+from napari_xa_layers.study.scoring.trials import Trial
 
 
 def rows_of(result, settings):
@@ -66,9 +67,9 @@ def test_other_methods_are_searched_along_their_own_parameters(folder, table, ou
 def test_the_probe_is_whole_under_a_plain_mask_and_gone_past_a_threshold(folder, is_bright):
     frames = phantom(1).run.frames
     path = write_run(folder, 1, 255 - frames if is_bright else frames)
-    member = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides)
+    cohort_run = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides)
     trials = [Trial.of("ms", {"median_frames": 3}), Trial.of("cf", {"lambda2": 20})]
-    whole, erased = scoring.score_run(member, [replace(t, probed=True) for t in trials], False)
+    whole, erased = scoring.score_run(cohort_run, [replace(t, probed=True) for t in trials], False)
     assert whole["thin_vessel_retention"] == pytest.approx(1, abs=1e-3)
     assert erased["thin_vessel_retention"] < 0.1
 

@@ -8,7 +8,7 @@ import napari_xa_layers as xa
 from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.annotation.store import KEPT_REVISIONS
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.workspace.open_run import OpenRun
 
 RUN = beating_run(calibrated=False)

@@ -4,7 +4,6 @@ from napari_xa_layers.annotation.annotated_run import AnnotatedRun, find_annotat
 from napari_xa_layers.annotation.model import ALL_VESSELS
 from napari_xa_layers.annotation.regions import Regions, RegionSettings
 from napari_xa_layers.annotation.store import with_saved_work
-from napari_xa_layers.annotation.tracing import trace_vessel
 
 __all__ = [
     "ALL_VESSELS",
@@ -12,6 +11,5 @@ __all__ = [
     "RegionSettings",
     "Regions",
     "find_annotations",
-    "trace_vessel",
     "with_saved_work",
 ]

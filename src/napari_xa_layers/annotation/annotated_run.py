@@ -11,7 +11,6 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.annotation.mask_files import read_centrelines
-from napari_xa_layers.annotation.memo import memo
 from napari_xa_layers.annotation.model import (
     ALL_VESSELS,
     Annotations,
@@ -21,7 +20,6 @@ from napari_xa_layers.annotation.model import (
     centreline_of,
     mask_of,
 )
-from napari_xa_layers.annotation.paths import centreline_length_mm
 from napari_xa_layers.annotation.regions import (
     PAPER_REGIONS,
     Regions,
@@ -31,11 +29,13 @@ from napari_xa_layers.annotation.regions import (
     zones_around,
 )
 from napari_xa_layers.annotation.store import load_saved_work
-from napari_xa_layers.annotation.vessels import VesselFinder
-from napari_xa_layers.calibration import Calibration, SpacingLike
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Mask
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.core.memo import memo
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.paths import centreline_length_mm
+from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 _CACHE_BYTES = 64 * 2**20
 

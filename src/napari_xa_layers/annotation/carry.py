@@ -4,12 +4,12 @@ import numpy as np
 from scipy import fft, ndimage
 from scipy.spatial.distance import cdist
 
-from napari_xa_layers.annotation.model import Trace, pixels_of
-from napari_xa_layers.annotation.paths import straight_path, trace_along
-from napari_xa_layers.annotation.ridges import Grid
-from napari_xa_layers.annotation.tracing import Tracer, in_frame
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array, Image
+from napari_xa_layers.annotation.model import Trace, trace_along
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.vessels.paths import pixels_of, straight_path
+from napari_xa_layers.vessels.ridges import Grid
+from napari_xa_layers.vessels.tracing import Tracer, in_frame
 
 _CELL_MM = 0.56
 _SHORTEST_PIECE_PX = 10

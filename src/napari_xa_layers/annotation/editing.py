@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_xa_layers.algorithm import Progress, ignore_progress
 from napari_xa_layers.annotation.carry import carry_traces
 from napari_xa_layers.annotation.model import (
     ALL_VESSELS,
@@ -11,13 +10,14 @@ from napari_xa_layers.annotation.model import (
     Annotations,
     FrameAnnotation,
     Trace,
-    pixels_of,
+    trace_along,
 )
-from napari_xa_layers.annotation.paths import straight_path, trace_along
-from napari_xa_layers.annotation.tracing import Tracer
-from napari_xa_layers.annotation.vessels import VesselFinder
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.vessels.paths import pixels_of, straight_path
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.tracing import Tracer
 
 _SAME_VESSEL_MM = 1.5
 #: A carried trace ends where its vessel has faded to this share, as the agent comes or goes.

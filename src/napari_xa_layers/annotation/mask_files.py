@@ -8,11 +8,11 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from napari_xa_layers.annotation.model import FrameAnnotation
-from napari_xa_layers.annotation.paths import split_into_paths, trace_along
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array, Mask
-from napari_xa_layers.run import Run
+from napari_xa_layers.annotation.model import FrameAnnotation, trace_along
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, Mask
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.paths import split_into_paths
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff")
 UNREVIEWED = "unreviewed"

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from napari_xa_layers.algorithm import Progress, ignore_progress
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun
 from napari_xa_layers.annotation.mask_files import (
     MASK_SUFFIXES,
@@ -18,10 +17,11 @@ from napari_xa_layers.annotation.mask_files import (
     read_masks,
 )
 from napari_xa_layers.annotation.model import Annotations, area_of, centreline_of, mask_of
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import atomic_files
-from napari_xa_layers.frames import Mask
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.files import atomic_files
+from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
 
 CENTRELINES = "centrelines"
 #: The folders of painted areas, by the field that they hold.

@@ -8,18 +8,21 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
+from skimage.measure import approximate_polygon
 
 from napari_xa_layers.annotation.regions import RegionSettings
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.errors import InputError, validated
-from napari_xa_layers.files import atomic_file
-from napari_xa_layers.frames import Array, Mask
-from napari_xa_layers.record import LastSeparation
-from napari_xa_layers.run import FRAME_RATE_RANGE_PER_S, Run
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.errors import InputError, validated
+from napari_xa_layers.core.files import atomic_file
+from napari_xa_layers.core.frames import Indices, Mask
+from napari_xa_layers.core.record import LastSeparation
+from napari_xa_layers.core.run import FRAME_RATE_RANGE_PER_S, Run
+from napari_xa_layers.vessels.paths import pixels_of
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 200 * 2**20
 MAX_NAME_LENGTH = 40
+_HANDLE_TOLERANCE_PX = 6.0
 #: The name under which every trace of a frame is measured together.
 ALL_VESSELS = "all"
 
@@ -43,10 +46,6 @@ def mask_of(area: Area, frame_shape: tuple[int, int]) -> Mask:
     return mask
 
 
-def pixels_of(points: Array) -> tuple[tuple[int, int], ...]:
-    return tuple((row, column) for row, column in np.rint(points).astype(int).tolist())
-
-
 class _Value(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def but(self, **changes: Any) -> Self:
         """Return a copy with these fields changed."""
@@ -64,6 +63,12 @@ class Trace(_Value, frozen=True):
     snapped: bool = True
     #: False for what the program proposed, until the user accepts it.
     reviewed: bool = True
+
+
+def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
+    """Return a trace of exactly this path, with points at its bends by which to correct it."""
+    points = approximate_polygon(path, _HANDLE_TOLERANCE_PX) if len(path) > 2 else path
+    return Trace(points=pixels_of(points), path=pixels_of(path), vessel=vessel, reviewed=reviewed)
 
 
 class FrameAnnotation(_Value, frozen=True):

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator
 from scipy import ndimage
 
-from napari_xa_layers.frames import Mask
+from napari_xa_layers.core.frames import Indices, Mask
+from napari_xa_layers.vessels.paths import window_around
 
 Zones = NDArray[np.uint8]
-Indices = NDArray[np.intp]
 
 # A pixel exactly on a limit belongs to the inner region, however its distance was rounded.
 _ROUNDING_MM = 1e-9
@@ -128,10 +128,3 @@ def zones_around(
     ):
         zones[window][distance_mm <= limit_mm + _ROUNDING_MM] = zone
     return zones
-
-
-def window_around(pixels: Indices, margin_px: ArrayLike) -> tuple[slice, ...]:
-    """Return the box that holds (n, 2) pixels and a (row, column) margin."""
-    margin = np.ceil(np.asarray(margin_px)).astype(int)
-    starts, stops = np.maximum(pixels.min(axis=0) - margin, 0), pixels.max(axis=0) + margin + 1
-    return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))

@@ -11,8 +11,8 @@ from platformdirs import user_data_path
 
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
-from napari_xa_layers.errors import InputError, explain
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.run import Run
 
 HOME_VARIABLE = "XA_LAYERS_HOME"
 #: This many latest revisions are kept, and the final one of this many latest windows.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
-from napari_xa_layers.version import __version__
+from napari_xa_layers.core.version import __version__
 
 # Each command is imported when it is called, so that the help appears at once.
 _COMMANDS = {
@@ -33,7 +33,7 @@ for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status; bad input gets one sentence."""
-    from napari_xa_layers.errors import InputError, explain
+    from napari_xa_layers.core.errors import InputError, explain
 
     try:
         status = app(

@@ -5,11 +5,11 @@ from pathlib import Path
 from napari_xa_layers.cli.options import Output, Overwrite
 from napari_xa_layers.cli.separate import separate_to_folder
 from napari_xa_layers.cli.view import window_obstacle
-from napari_xa_layers.files import refuse_existing
-from napari_xa_layers.inspection.windows import display_window
+from napari_xa_layers.core.files import refuse_existing
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import Panel, read_layer, write_figure
 from napari_xa_layers.phantom import make_phantom
-from napari_xa_layers.record import MethodChoice
 
 
 def demo(*, output: Output = Path("demo-output"), overwrite: Overwrite = False) -> None:

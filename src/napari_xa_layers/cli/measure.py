@@ -4,16 +4,16 @@ import math
 from pathlib import Path
 from typing import Any
 
-from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun, find_annotations
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import refuse_existing, refuse_inputs
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.files import refuse_existing, refuse_inputs
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.io import read_run
-from napari_xa_layers.measurement import write_csv
+from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.table import describe_mean, frame_rows
-from napari_xa_layers.record import LastSeparation
-from napari_xa_layers.separator import Separator
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
 

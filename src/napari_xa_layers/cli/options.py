@@ -10,12 +10,12 @@ from cyclopts import Parameter
 from rich.console import Console
 from rich.progress import Progress as Bar
 
-from napari_xa_layers.algorithm import Progress
-from napari_xa_layers.calibration import Calibration, parse_spacing
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.methods import METHODS, find_method
-from napari_xa_layers.record import MethodChoice
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.calibration import Calibration, parse_spacing
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.separation.methods import METHODS, find_method
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Overwrite = Annotated[bool, Parameter(negative="", help="Replace files that are in the way.")]

@@ -8,18 +8,19 @@ from typing import Annotated
 import numpy as np
 from cyclopts import Parameter
 
-from napari_xa_layers.algorithm import Layers, Progress
 from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
-from napari_xa_layers.errors import InputError, explain
-from napari_xa_layers.files import KEY_FILE_NAME, refuse_existing
+from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.files import KEY_FILE_NAME, refuse_existing
+from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import OUTPUT_FORMATS, layer_paths, read_run, write_layers
-from napari_xa_layers.io.names import shareable_reason, without_names
-from napari_xa_layers.io.ruins import list_runs
-from napari_xa_layers.measurement import write_csv
-from napari_xa_layers.record import MethodChoice
-from napari_xa_layers.run import Run
-from napari_xa_layers.separator import Separator
+from napari_xa_layers.io.read.listing import list_runs
+from napari_xa_layers.io.read.names import shareable_reason, without_names
+from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.separation.separator import Separator
 
 _FORMAT_HELP = " ".join(f"{name}: {kind.description}" for name, kind in OUTPUT_FORMATS.items())
 

@@ -16,9 +16,9 @@ from rich.table import Column, Table
 
 from napari_xa_layers import study as studies
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.files import KEY_FILE_NAME
-from napari_xa_layers.study.cohort import Planes
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.files import KEY_FILE_NAME
+from napari_xa_layers.study.cohort.gathering import Planes
 from napari_xa_layers.study.comparing import DEFAULT_METHODS
 from napari_xa_layers.study.dilution import DEFAULT_BETAS
 

@@ -5,7 +5,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from napari_xa_layers.errors import InputError
+from napari_xa_layers.core.errors import InputError
 
 
 def view(run: Path | None = None, /) -> None:

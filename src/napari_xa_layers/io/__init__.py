@@ -1,11 +1,7 @@
 """Reading runs and writing results."""
 
 from napari_xa_layers.io.arrays import run_from_array
-from napari_xa_layers.io.figure import write_figure
-from napari_xa_layers.io.film import write_film
-from napari_xa_layers.io.panels import Panel
-from napari_xa_layers.io.privacy import blank_text
-from napari_xa_layers.io.reading import (
+from napari_xa_layers.io.read.runs import (
     SavedLayer,
     find_runs,
     looks_readable,
@@ -13,7 +9,11 @@ from napari_xa_layers.io.reading import (
     read_record,
     read_run,
 )
-from napari_xa_layers.io.writing import OUTPUT_FORMATS, layer_paths, write_layers, write_stack
+from napari_xa_layers.io.write.figure import write_figure
+from napari_xa_layers.io.write.film import write_film
+from napari_xa_layers.io.write.formats import OUTPUT_FORMATS, layer_paths, write_layers, write_stack
+from napari_xa_layers.io.write.panels import Panel
+from napari_xa_layers.io.write.privacy import blank_text
 
 __all__ = [
     "OUTPUT_FORMATS",

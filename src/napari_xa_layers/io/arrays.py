@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_xa_layers.calibration import Calibration, SpacingLike
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array, LazyFrames, check_size
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, LazyFrames, check_size
+from napari_xa_layers.core.run import Run
 
 _LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 

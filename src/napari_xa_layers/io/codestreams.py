@@ -5,7 +5,7 @@ import struct
 import imagecodecs
 import numpy as np
 
-from napari_xa_layers.frames import Array
+from napari_xa_layers.core.frames import Array
 
 END_MARKER = b"\xff\xd9"
 JPEG_START = b"\xff\xd8\xff"

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.record import SeparationRecord
-from napari_xa_layers.version import __version__
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.core.version import __version__
 
 
 class Provenance(BaseModel, frozen=True, allow_inf_nan=False):

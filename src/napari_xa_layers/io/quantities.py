@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_xa_layers.calibration import SPACING_RANGE_MM, Calibration, Plane
-from napari_xa_layers.run import FRAME_RATE_RANGE_PER_S
+from napari_xa_layers.core.calibration import SPACING_RANGE_MM, Calibration, Plane
+from napari_xa_layers.core.run import FRAME_RATE_RANGE_PER_S
 
 Times = NDArray[np.float64]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from napari_xa_layers.errors import InputError
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.sources import parsing
 
 _NUMBER = re.compile(r"[0-9]+")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from napari_xa_layers.errors import InputError, explain
+from napari_xa_layers.core.errors import InputError, explain
 
 #: Enough of a file's start to tell its format.
 HEAD_BYTES = 132

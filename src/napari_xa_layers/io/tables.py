@@ -10,7 +10,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from napari_xa_layers.errors import InputError
+from napari_xa_layers.core.errors import InputError
 
 MAX_TABLE_BYTES = 10_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]

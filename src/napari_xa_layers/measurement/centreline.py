@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from napari_xa_layers.annotation.regions import Regions, RegionSettings, Zone, zones_around
-from napari_xa_layers.calibration import SpacingLike, spacing_pair
-from napari_xa_layers.errors import InputError, validated
-from napari_xa_layers.frames import Array, Mask, check_size
+from napari_xa_layers.core.calibration import SpacingLike, spacing_pair
+from napari_xa_layers.core.errors import InputError, validated
+from napari_xa_layers.core.frames import Array, Mask, check_size
 from napari_xa_layers.measurement.contrast import Contrast
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_xa_layers.files import atomic_file
-from napari_xa_layers.frames import Array
+from napari_xa_layers.core.files import atomic_file
+from napari_xa_layers.core.frames import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class Curve:
     label: str
     colour: str
     x: Array
@@ -28,7 +28,7 @@ class Series:
 class Chart:
     x_label: str
     y_label: str
-    series: list[Series]
+    series: list[Curve]
     #: What the figures rest on, free of patient details.
     caption: str
 

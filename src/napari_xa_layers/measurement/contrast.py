@@ -13,8 +13,8 @@ from typing import Self, overload
 import numpy as np
 
 from napari_xa_layers.annotation.regions import Regions
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array
 
 # A deviation this small beside the grey levels is rounding, not noise.
 _ROUNDING = 1e-12

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_xa_layers.algorithm import Progress, ignore_progress
 from napari_xa_layers.annotation import Regions
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array, Mask
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, Mask
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.table import LayerSource
-from napari_xa_layers.run import Run
 
 _BINS = 48
 

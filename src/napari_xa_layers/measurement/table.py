@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
-from napari_xa_layers.frames import Array
+from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.core.version import __version__
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
-from napari_xa_layers.record import SeparationRecord
-from napari_xa_layers.version import __version__
 
 UNDEFINED = "undefined"
 
@@ -44,7 +44,7 @@ class LayerSource:
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
+class FrameScore:
     """The figures of one layer in one frame. One that is None has a reason, or does not apply."""
 
     layer: LayerSource
@@ -56,7 +56,7 @@ class Score:
 
 def score_layer(
     annotated: AnnotatedRun, layer: LayerSource, index: int, vessel: str = ALL_VESSELS
-) -> Score:
+) -> FrameScore:
     """Measure one frame of a layer on that frame's regions."""
     image = layer.read(index)
     if image is None:
@@ -64,14 +64,14 @@ def score_layer(
             n for n, m in MEASURES.items() if layer.is_vessel_layer or not m.for_vessel_layer
         ]
         reasons = dict.fromkeys(missing, "the frame is not separated yet")
-        return Score(layer, index, vessel, dict.fromkeys(MEASURES), reasons)
+        return FrameScore(layer, index, vessel, dict.fromkeys(MEASURES), reasons)
     contrast = Contrast(
         image,
         annotated.regions(index, vessel),
         np.asarray(annotated.run.frames[index]) if layer.is_vessel_layer else None,
         layer.read_sum(index) if layer.read_sum else None,
     )
-    return Score(layer, index, vessel, contrast.figures(), contrast.reasons())
+    return FrameScore(layer, index, vessel, contrast.figures(), contrast.reasons())
 
 
 def frame_rows(
@@ -86,7 +86,7 @@ def frame_rows(
     ]
 
 
-def table_row(annotated: AnnotatedRun, score: Score) -> dict[str, Any]:
+def table_row(annotated: AnnotatedRun, score: FrameScore) -> dict[str, Any]:
     """Return a score with the settings and calibration behind it."""
     layer, run, record = score.layer, annotated.run, score.layer.record
     parameters = {**(record.parameters if record else {}), **layer.settings}
@@ -111,7 +111,7 @@ def table_row(annotated: AnnotatedRun, score: Score) -> dict[str, Any]:
     }
 
 
-def mean_row(annotated: AnnotatedRun, scores: Sequence[Score]) -> dict[str, Any]:
+def mean_row(annotated: AnnotatedRun, scores: Sequence[FrameScore]) -> dict[str, Any]:
     """Return the mean and SD of one layer's scores, with the settings behind them."""
     rows = [table_row(annotated, score) for score in scores]
     merged: dict[str, Any] = {}

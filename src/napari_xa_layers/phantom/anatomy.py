@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.frames import Array
+from napari_xa_layers.core.frames import Array
 
 HEART_CENTRE = np.array([0.52, 0.52])
 _TEXTURE_SIDE = 128

@@ -7,12 +7,20 @@ import numpy as np
 from pydantic import BaseModel, Field
 from scipy import ndimage
 
-from napari_xa_layers.algorithm import ROLES, Layers
-from napari_xa_layers.calibration import TYPICAL_FIELD_MM, Calibration
-from napari_xa_layers.errors import validated
-from napari_xa_layers.frames import MAX_FRAMES, MAX_SIDE_PX, Array, Frames, Image, LazyFrames, Mask
+from napari_xa_layers.core.calibration import TYPICAL_FIELD_MM, Calibration
+from napari_xa_layers.core.errors import validated
+from napari_xa_layers.core.frames import (
+    MAX_FRAMES,
+    MAX_SIDE_PX,
+    Array,
+    Frames,
+    Image,
+    LazyFrames,
+    Mask,
+)
+from napari_xa_layers.core.layers import ROLES, Layers
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.phantom import anatomy, tree
-from napari_xa_layers.run import Run
 
 _UNATTENUATED_GREY = 225.0
 _AGENT_PER_MM = 0.11

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from napari_xa_layers.calibration import TYPICAL_FIELD_MM
-from napari_xa_layers.frames import Array, Image
+from napari_xa_layers.core.calibration import TYPICAL_FIELD_MM
+from napari_xa_layers.core.frames import Array, Image
 
 STENOSED_ARTERY = "LAD"
 _STENOSIS_AT_MM = 50.0

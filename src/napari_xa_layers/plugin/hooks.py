@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_xa_layers import io
-from napari_xa_layers.plugin.layers import (
+from napari_xa_layers.plugin.viewer.layers import (
     TAG_KEY,
     LayerData,
     LayerTag,
@@ -34,7 +34,7 @@ def phantom_sample() -> list[LayerData]:
 
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """Save one image layer from File > Save, whose dialog has asked about replacing the file."""
-    from napari_xa_layers.plugin.export import ExportedLayer, write_one
+    from napari_xa_layers.plugin.viewer.export import ExportedLayer, write_one
 
     tag = attributes.get("metadata", {}).get(TAG_KEY)
     if not isinstance(tag, LayerTag):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import napari
 
-from napari_xa_layers.plugin.dock import DOCK_NAMES, show_dock
+from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
 
 
 def launch(path: Path | None, *, separate: bool = False) -> None:

@@ -13,9 +13,9 @@ from itertools import groupby
 import numpy as np
 from pydantic import Field
 
-from napari_xa_layers.algorithm import MethodSettings
-from napari_xa_layers.frames import Array, Image
-from napari_xa_layers.kernels import kernel, run_blocks
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.kernels import kernel, run_blocks
+from napari_xa_layers.separation.contract import MethodSettings
 
 _BAND_ROWS = 128
 # A step of a plan is its kind, then the offsets that it reads.

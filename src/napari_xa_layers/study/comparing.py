@@ -5,25 +5,25 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.io.names import shareable_reason
-from napari_xa_layers.methods import METHODS
-from napari_xa_layers.study import cohort_sections, outputs, sections
-from napari_xa_layers.study.cohort import Cohort
-from napari_xa_layers.study.member import Member
-from napari_xa_layers.study.outputs import StudyResult
-from napari_xa_layers.study.own_layers import OwnLayers, find_own_layers, identify
-from napari_xa_layers.study.report import Report
-from napari_xa_layers.study.score import Score
-from napari_xa_layers.study.session import Session, StudyOptions, open_session
-from napari_xa_layers.study.statistics import (
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.io.read.names import shareable_reason
+from napari_xa_layers.separation.methods import METHODS
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
+from napari_xa_layers.study.cohort.gathering import Cohort
+from napari_xa_layers.study.cohort.own_layers import OwnLayers, find_own_layers, identify
+from napari_xa_layers.study.report import cohort_sections, outputs, sections
+from napari_xa_layers.study.report.outputs import StudyResult
+from napari_xa_layers.study.report.page import Report
+from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
+from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
     on_common_runs,
     paired_tests,
     with_original,
 )
-from napari_xa_layers.study.trials import MethodLike, Trial, distinct_trials, trial_for
+from napari_xa_layers.study.scoring.trials import MethodLike, Trial, distinct_trials, trial_for
 
 DEFAULT_METHODS = ("default", "sw-cf", "mc-ms", "ms")
 MAX_LABEL_LENGTH = 40
@@ -53,24 +53,24 @@ def compare(
     trials = {trial.label: trial for trial in distinct_trials(methods)}
     folders = _checked_folders(layers or {}, trials)
     pairs = _pairs([*trials, *folders], reference)
-    with open_session(
+    with open_evaluation(
         folder, output, outputs.COMMON_FILES, options, [*folders.values()]
-    ) as session:
-        table = _scores(session, trials, folders)
-    cohort = session.cohort
+    ) as evaluation:
+        table = _scores(evaluation, trials, folders)
+    cohort = evaluation.cohort
     tests = [test for f in sections.SHOWN_FIGURES for test in paired_tests(table, pairs, f)]
     summary = with_original(on_common_runs(table))
     tables = {
         "scores.csv": [
-            outputs.score_row(member, {"method": label}, scores[member], trials.get(label))
-            for member in cohort.members
+            outputs.score_row(cohort_run, {"method": label}, scores[cohort_run], trials.get(label))
+            for cohort_run in cohort.runs
             for label, scores in table.items()
         ],
         "summary.csv": outputs.summary_rows(summary, {name: {"method": name} for name in summary}),
         "tests.csv": outputs.test_rows(tests, cohort),
     }
     report = _report(cohort, table, tests, {label: trials.get(label) for label in table})
-    return outputs.write_study(output, session, report, tables, overwrite=options.overwrite)
+    return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
 
 
 def _checked_folders(
@@ -99,26 +99,28 @@ def _pairs(labels: list[str], reference: MethodLike | None) -> list[tuple[str, s
 
 
 def _scores(
-    session: Session, trials: Mapping[str, Trial], folders: Mapping[str, Path]
+    evaluation: Evaluation, trials: Mapping[str, Trial], folders: Mapping[str, Path]
 ) -> dict[str, Scores]:
-    members = session.cohort.members
-    planned: dict[str, Mapping[Member, Trial | OwnLayers | Score]] = {
-        **{label: dict.fromkeys(members, trial) for label, trial in trials.items()},
-        **{name: _own_layers(name, folder, session.cohort) for name, folder in folders.items()},
+    runs = evaluation.cohort.runs
+    planned: dict[str, Mapping[CohortRun, Trial | OwnLayers | Score]] = {
+        **{label: dict.fromkeys(runs, trial) for label, trial in trials.items()},
+        **{name: _own_layers(name, folder, evaluation.cohort) for name, folder in folders.items()},
     }
     wanted = [
         (m, c) for plan in planned.values() for m, c in plan.items() if not isinstance(c, Score)
     ]
-    session.evaluate("Separating", wanted, session.cohort.examples)
-    return session.without_failed_runs(
+    evaluation.evaluate("Separating", wanted, evaluation.cohort.examples)
+    return evaluation.without_failed_runs(
         {
-            label: {m: c if isinstance(c, Score) else session.score(m, c) for m, c in plan.items()}
+            label: {
+                m: c if isinstance(c, Score) else evaluation.score(m, c) for m, c in plan.items()
+            }
             for label, plan in planned.items()
         }
     )
 
 
-def _own_layers(name: str, folder: Path, cohort: Cohort) -> dict[Member, OwnLayers | Score]:
+def _own_layers(name: str, folder: Path, cohort: Cohort) -> dict[CohortRun, OwnLayers | Score]:
     """Each run's layers, or the failure that takes their place."""
     if not (found := find_own_layers(folder, cohort)):
         raise InputError(
@@ -126,15 +128,15 @@ def _own_layers(name: str, folder: Path, cohort: Cohort) -> dict[Member, OwnLaye
             "where RUN is a run's name, path or ID."
         )
 
-    def layers_of(member: Member) -> OwnLayers | Score:
-        if (paths := found.get(member.run_id)) is None:
+    def layers_of(cohort_run: CohortRun) -> OwnLayers | Score:
+        if (paths := found.get(cohort_run.run_id)) is None:
             return Score.failure("No saved vessel layer was found for this run.")
         try:
-            return identify(paths, member.run_id)
+            return identify(paths, cohort_run.run_id)
         except (InputError, OSError) as error:
             return Score.failure(shareable_reason(error, *paths.values()))
 
-    return {member: layers_of(member) for member in cohort.members}
+    return {cohort_run: layers_of(cohort_run) for cohort_run in cohort.runs}
 
 
 def _report(

@@ -8,23 +8,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.study import cohort_sections, outputs, sections
-from napari_xa_layers.study.cohort import Cohort
-from napari_xa_layers.study.member import Member
-from napari_xa_layers.study.outputs import Row, StudyResult
-from napari_xa_layers.study.plots import Chart, curves
-from napari_xa_layers.study.report import Block, Gallery, Plot, Report, Section, Text
-from napari_xa_layers.study.score import CNR_FIGURES, TITLES, Score, enhanced_name
-from napari_xa_layers.study.session import Session, StudyOptions, open_session
-from napari_xa_layers.study.statistics import (
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
+from napari_xa_layers.study.cohort.gathering import Cohort
+from napari_xa_layers.study.report import cohort_sections, outputs, sections
+from napari_xa_layers.study.report.outputs import CsvRow, StudyResult
+from napari_xa_layers.study.report.page import Block, Gallery, Plot, Report, Section, Text
+from napari_xa_layers.study.report.plots import Chart, curves
+from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
+from napari_xa_layers.study.scoring.score import CNR_FIGURES, TITLES, Score, enhanced_name
+from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
     defined,
     on_common_runs,
     paired_tests,
 )
-from napari_xa_layers.study.trials import MethodLike, Trial, trial_for
+from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
 
 DEFAULT_ALPHAS = (0.5,)
 DEFAULT_BETAS = (1.0, 2.0)
@@ -93,16 +93,16 @@ def low_contrast(
     if not all(0 < beta < math.inf for beta in betas):
         raise InputError("Each weight β must be a number above 0.")
     trial = replace(trial_for(method), betas=tuple(sorted(set(map(float, betas)))))
-    with open_session(folder, output, outputs.COMMON_FILES, options) as session:
-        doses = _scores(session, trial, alphas)
-    cohort = session.cohort
+    with open_evaluation(folder, output, outputs.COMMON_FILES, options) as evaluation:
+        doses = _scores(evaluation, trial, alphas)
+    cohort = evaluation.cohort
     views = [_View("original"), _View("vessel"), *(_View("enhanced", b) for b in trial.betas)]
     labels = {(dose, view): f"{dose.label}: {view.label}" for dose in doses for view in views}
     table: dict[str, Scores] = {
-        label: {member: view.of(score) for member, score in doses[dose].items()}
+        label: {cohort_run: view.of(score) for cohort_run, score in doses[dose].items()}
         for (dose, view), label in labels.items()
     }
-    columns: dict[str, Row] = {
+    columns: dict[str, CsvRow] = {
         label: {"method": trial.name, "concentration": dose.concentration, "alpha": dose.alpha}
         | {"layer": view.layer, "beta": view.beta}
         for (dose, view), label in labels.items()
@@ -113,41 +113,43 @@ def low_contrast(
     summary = table if _is_dilution_series(cohort) else on_common_runs(table)
     tables = {
         "scores.csv": [
-            outputs.score_row(member, columns[label], scores[member], trial)
-            for member in cohort.members
+            outputs.score_row(cohort_run, columns[label], scores[cohort_run], trial)
+            for cohort_run in cohort.runs
             for label, scores in table.items()
-            if member in scores
+            if cohort_run in scores
         ],
         "summary.csv": outputs.summary_rows(summary, columns),
         "tests.csv": outputs.test_rows(tests, cohort),
     }
     plot = _dose_curves({key: summary[label] for key, label in labels.items()}, cohort)
     report = _report(cohort, trial, doses, views, summary, tests, plot)
-    return outputs.write_study(output, session, report, tables, overwrite=options.overwrite)
+    return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
 
 
 def _is_dilution_series(cohort: Cohort) -> bool:
-    return any(member.concentration is not None for member in cohort.members)
+    return any(cohort_run.concentration is not None for cohort_run in cohort.runs)
 
 
-def _scores(session: Session, trial: Trial, alphas: Sequence[float] | None) -> dict[_Dose, Scores]:
+def _scores(
+    evaluation: Evaluation, trial: Trial, alphas: Sequence[float] | None
+) -> dict[_Dose, Scores]:
     """Return each dose's scores, from the highest dose down."""
-    examples = session.cohort.examples
-    if is_real := _is_dilution_series(session.cohort):
-        unlisted = [m.run_id for m in session.cohort.members if m.concentration is None]
+    examples = evaluation.cohort.examples
+    if is_real := _is_dilution_series(evaluation.cohort):
+        unlisted = [m.run_id for m in evaluation.cohort.runs if m.concentration is None]
         reason = "The cohort table gives no concentration for it."
-        session.cohort = session.cohort.without(dict.fromkeys(unlisted, reason))
-        examples = list({m.concentration: m for m in reversed(session.cohort.members)}.values())
+        evaluation.cohort = evaluation.cohort.without(dict.fromkeys(unlisted, reason))
+        examples = list({m.concentration: m for m in reversed(evaluation.cohort.runs)}.values())
     if alphas is None:
         alphas = () if is_real else DEFAULT_ALPHAS
-    members = session.cohort.members
+    runs = evaluation.cohort.runs
     trials = {alpha: replace(trial, alpha=alpha) for alpha in (None, *map(float, alphas))}
-    session.evaluate("Separating", [(m, t) for m in members for t in trials.values()], examples)
-    by_alpha = {alpha: {m: session.score(m, t) for m in members} for alpha, t in trials.items()}
-    doses: dict[_Dose, dict[Member, Score]] = defaultdict(dict)
-    for alpha, scores in session.without_failed_runs(by_alpha).items():
-        for member, score in scores.items():
-            doses[_Dose(member.concentration, alpha)][member] = score
+    evaluation.evaluate("Separating", [(m, t) for m in runs for t in trials.values()], examples)
+    by_alpha = {alpha: {m: evaluation.score(m, t) for m in runs} for alpha, t in trials.items()}
+    doses: dict[_Dose, dict[CohortRun, Score]] = defaultdict(dict)
+    for alpha, scores in evaluation.without_failed_runs(by_alpha).items():
+        for cohort_run, score in scores.items():
+            doses[_Dose(cohort_run.concentration, alpha)][cohort_run] = score
     return {dose: doses[dose] for dose in sorted(doses, key=lambda dose: -dose.amount)}
 
 
@@ -166,11 +168,11 @@ def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) ->
 
 def _galleries(doses: Mapping[_Dose, Scores], views: Sequence[_View]) -> Iterator[Gallery]:
     shown = [(m, d, s) for d, scores in doses.items() for m, s in scores.items() if s.pictures]
-    for member, dose, score in sorted(
+    for cohort_run, dose, score in sorted(
         shown, key=lambda one: (-(one[0].concentration or 0), one[0].run_id)
     ):
         pictures = [p for view in views for p in sections.picture_of(score, view.image, view.label)]
-        yield Gallery(f"{sections.example_title(member.run_id, score)}: {dose.label}", pictures)
+        yield Gallery(f"{sections.example_title(cohort_run.run_id, score)}: {dose.label}", pictures)
 
 
 def _report(

@@ -6,15 +6,15 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.record import MethodChoice
-from napari_xa_layers.study import outputs
-from napari_xa_layers.study.outputs import StudyResult
-from napari_xa_layers.study.search import Outcome, Search, needed_figures
-from napari_xa_layers.study.search_space import Stage, follows_the_paper, stages_for
-from napari_xa_layers.study.session import Session, StudyOptions, open_session
-from napari_xa_layers.study.trials import MethodLike, Trial, distinct_trials
-from napari_xa_layers.study.tuning_report import TUNING_FILES, Tuned, describe_tuning
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.study.report import outputs
+from napari_xa_layers.study.report.outputs import StudyResult
+from napari_xa_layers.study.report.tuning import TUNING_FILES, Tuned, describe_tuning
+from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
+from napari_xa_layers.study.scoring.trials import MethodLike, Trial, distinct_trials
+from napari_xa_layers.study.search.search import Outcome, Search, needed_figures
+from napari_xa_layers.study.search.space import Stage, follows_the_paper, stages_for
 
 #: The fold that leaves nothing out, and gives the settings file.
 _EVERY_RUN = ""
@@ -56,49 +56,50 @@ def tune(
     files = {s: "settings.json" if len(starts) == 1 else f"settings-{s.name}.json" for s in starts}
     is_paper = any(follows_the_paper(start.method, parameters) for start in starts)
     reference = Trial.of("rpca") if is_paper and "rpca" not in {s.name for s in starts} else None
-    with open_session(folder, output, [*TUNING_FILES, *files.values()], options) as session:
-        _score_starts(session, starts, reference)
-        outcomes = _search(session, stages, min_retention, full_grid)
+    with open_evaluation(folder, output, [*TUNING_FILES, *files.values()], options) as evaluation:
+        _score_starts(evaluation, starts, reference)
+        outcomes = _search(evaluation, stages, min_retention, full_grid)
         tuned = [_tuned(start, outcomes[start], files[start]) for start in starts]
         shown = [trial for one in tuned for trial in (one.start, one.final.chosen)]
-        examples = session.cohort.examples
-        session.evaluate("Example frames", [(m, t) for m in examples for t in shown], examples)
-    report, tables = describe_tuning(session, tuned, reference, full_grid)
+        examples = evaluation.cohort.examples
+        evaluation.evaluate("Example frames", [(m, t) for m in examples for t in shown], examples)
+    report, tables = describe_tuning(evaluation, tuned, reference, full_grid)
     settings = {one.file_name: _settings_file(one.final.chosen) for one in tuned}
     return outputs.write_study(
-        output, session, report, tables, settings, overwrite=options.overwrite
+        output, evaluation, report, tables, settings, overwrite=options.overwrite
     )
 
 
-def _score_starts(session: Session, starts: list[Trial], reference: Trial | None) -> None:
+def _score_starts(evaluation: Evaluation, starts: list[Trial], reference: Trial | None) -> None:
     """Score where the searches begin, and leave out the runs on which that cannot be done."""
-    members, trials = session.cohort.members, [*starts, *filter(None, [reference])]
-    session.evaluate(
-        "Starting settings", [(m, t) for m in members for t in trials], session.cohort.examples
+    runs, trials = evaluation.cohort.runs, [*starts, *filter(None, [reference])]
+    evaluation.evaluate(
+        "Starting settings", [(m, t) for m in runs for t in trials], evaluation.cohort.examples
     )
     reasons = {
-        member.run_id: score.note or "Its vessels have no contrast."
-        for member in members
+        cohort_run.run_id: score.note or "Its vessels have no contrast."
+        for cohort_run in runs
         for start in starts
-        if not needed_figures(start) <= (score := session.score(member, start)).figures.keys()
+        if not needed_figures(start)
+        <= (score := evaluation.score(cohort_run, start)).figures.keys()
     }
-    session.cohort = session.cohort.without(reasons)
+    evaluation.cohort = evaluation.cohort.without(reasons)
 
 
 def _search(
-    session: Session,
+    evaluation: Evaluation,
     stages: Mapping[Trial, list[Stage]],
     min_retention: float | None,
     full_grid: bool,
 ) -> dict[Trial, dict[str, Outcome]]:
     """Advance the searches of all folds in step, so that a trial that several want runs once."""
-    members, groups = session.cohort.members, session.cohort.groups
+    runs, groups = evaluation.cohort.runs, evaluation.cohort.groups
     searches = {
         (start, fold): Search(
             start,
             stages[start],
-            [member for member in members if member.group != fold],
-            session.score,
+            [cohort_run for cohort_run in runs if cohort_run.group != fold],
+            evaluation.score,
             min_retention,
             full_grid,
         ).steps()
@@ -116,7 +117,7 @@ def _search(
                 del searches[start, fold]
         if not searches:
             break
-        session.evaluate(f"Search, round {round_number}", [(m, t) for m in members for t in wanted])
+        evaluation.evaluate(f"Search, round {round_number}", [(m, t) for m in runs for t in wanted])
     return outcomes
 
 

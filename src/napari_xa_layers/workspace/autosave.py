@@ -5,7 +5,7 @@ import threading
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
-from napari_xa_layers.errors import explain
+from napari_xa_layers.core.errors import explain
 
 
 class Autosave:

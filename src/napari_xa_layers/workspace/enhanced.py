@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_xa_layers.frames import Frames, Image, LazyFrames
+from napari_xa_layers.core.frames import Frames, Image, LazyFrames
 
 
 def enhanced_frames(frames: Frames, vessel: Frames, beta: float) -> LazyFrames:

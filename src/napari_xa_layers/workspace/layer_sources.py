@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_xa_layers.frames import Array, Frames
+from napari_xa_layers.core.frames import Array, Frames
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.table import LayerSource
-from napari_xa_layers.run import Run
 from napari_xa_layers.workspace.enhanced import enhanced_frames
 from napari_xa_layers.workspace.result import Result
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_xa_layers.errors import InputError, explain
-from napari_xa_layers.frames import Array
-from napari_xa_layers.inspection.windows import display_window
+from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import read_run
 
 THUMBNAIL_SIDE_PX = 64

@@ -3,10 +3,10 @@
 import weakref
 from dataclasses import dataclass, field, replace
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.motion.checks import MAX_LAYERS
-from napari_xa_layers.motion.fields import Motion, Shape
-from napari_xa_layers.motion.landmarks import MAX_LANDMARKS, Landmark, motion_of
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.separation.motion.checks import MAX_LAYERS
+from napari_xa_layers.separation.motion.fields import Motion, Shape
+from napari_xa_layers.separation.motion.landmarks import MAX_LANDMARKS, Landmark, motion_of
 from napari_xa_layers.workspace.open_run import OpenRun
 
 

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.algorithm import Acquisition, Progress, ignore_progress
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Frames, Image, LazyFrames
-from napari_xa_layers.motion.fields import Motion, stacked_nodes
-from napari_xa_layers.motion.stretch import Stretch, joined_motions, replay
-from napari_xa_layers.motion.subtraction import MOTION_DSA, MotionDsa, MotionDsaSettings
-from napari_xa_layers.run import Run
-from napari_xa_layers.separator import Separator
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Frames, Image, LazyFrames
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.separation.contract import Acquisition
+from napari_xa_layers.separation.motion.fields import Motion, stacked_nodes
+from napari_xa_layers.separation.motion.frame_block import FrameBlock, joined_motions, replay
+from napari_xa_layers.separation.motion.subtraction import MOTION_DSA, MotionDsa, MotionDsaSettings
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.result import Result
 
 #: The entry among a record's parameters that says which motions the user gave.
@@ -39,11 +40,11 @@ def subtract_motion_layers(
     """Run `motion-dsa` with a layer for each of `motions`, besides those that it finds."""
     if any((len(motion.nodes), *motion.frame_shape) != run.frames.shape for motion in motions):
         raise InputError("These motions were made for a run of another length or frame size.")
-    stretches: list[Stretch] = []
+    blocks: list[FrameBlock] = []
 
     class Guided(MotionDsa):
         def __init__(self, settings: MotionDsaSettings, acquisition: Acquisition) -> None:
-            super().__init__(settings, acquisition, motions, stretches.append)
+            super().__init__(settings, acquisition, motions, blocks.append)
 
     separator = Separator.for_run(run, replace(MOTION_DSA, algorithm=Guided), **parameters)
     record = separator.record(run)
@@ -54,10 +55,10 @@ def subtract_motion_layers(
     result = MotionResult(record, run.frames.shape)
     for index, layers in enumerate(separator.stream(run.frames, progress=progress)):
         result.store(index, layers)
-    result.motions = joined_motions(stretches, run.frame_count, run.frame_shape)
+    result.motions = joined_motions(blocks, run.frame_count, run.frame_shape)
     white = (record.full_scale or 1.0) if record.bright_contrast else None
     result.replays = [
-        _replayed(stretches, number, run.frames.shape, white)
+        _replayed(blocks, number, run.frames.shape, white)
         for number in range(1, len(result.motions) + 1)
     ]
     return result
@@ -72,12 +73,12 @@ def mask_subtraction(frames: Frames, mask_frame: int) -> LazyFrames:
 
 
 def _replayed(
-    stretches: Sequence[Stretch], number: int, shape: tuple[int, ...], white: float | None
+    blocks: Sequence[FrameBlock], number: int, shape: tuple[int, ...], white: float | None
 ) -> LazyFrames:
     """`white` is the full scale of a run whose agent is bright, and which was turned over."""
 
     def draw(index: int) -> Image:
-        image = replay(stretches, number, index, (shape[1], shape[2]))
+        image = replay(blocks, number, index, (shape[1], shape[2]))
         return image if white is None else np.float32(white) - image
 
     return LazyFrames(shape, np.float32, draw)

@@ -8,9 +8,9 @@ from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.record import LastSeparation, MethodChoice
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.record import LastSeparation, MethodChoice
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.workspace.autosave import Autosave
 from napari_xa_layers.workspace.result import Result
 

@@ -7,10 +7,10 @@ import weakref
 
 import numpy as np
 
-from napari_xa_layers.algorithm import ROLES, Layers
-from napari_xa_layers.frames import Image, LazyFrames
-from napari_xa_layers.record import SeparationRecord
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.frames import Image, LazyFrames
+from napari_xa_layers.core.layers import ROLES, Layers
+from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.core.run import Run
 
 #: A layer larger than this lives in a temporary file.
 SPILL_ABOVE_BYTES = 160 * 2**20

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from napari_xa_layers.algorithm import Progress
+from napari_xa_layers.core.progress import Progress
 
 _EXIT_WAIT_S = 5.0
 _running: set["Task"] = set()

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_xa_layers.core.run import Ecg
 from napari_xa_layers.io.dicom.header import Header, Tags
 from napari_xa_layers.io.dicom.timing import date_time_ms
 from napari_xa_layers.io.quantities import Times
-from napari_xa_layers.run import Ecg
 
 Signal = NDArray[np.float64]
 

@@ -6,8 +6,8 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array, check_size
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, check_size
 from napari_xa_layers.io import codestreams
 from napari_xa_layers.io.sources import read_exactly
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.frames import Mask
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.io.dicom.header import Tags
 from napari_xa_layers.io.quantities import plausible_calibration
 

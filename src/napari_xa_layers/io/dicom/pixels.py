@@ -8,8 +8,8 @@ import numpy as np
 from pydicom import uid
 from pydicom.pixels.processing import apply_color_lut
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array, LazyFrames, check_size
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, LazyFrames, check_size
 from napari_xa_layers.io import codestreams
 from napari_xa_layers.io.arrays import grey_frames, to_grey
 from napari_xa_layers.io.dicom import encapsulation

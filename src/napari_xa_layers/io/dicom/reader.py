@@ -8,8 +8,9 @@ import numpy as np
 from pydicom.config import IGNORE
 from pydicom.uid import UID
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import LazyFrames
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import LazyFrames
+from napari_xa_layers.core.run import Intensity, Run
 from napari_xa_layers.io.dicom import geometry
 from napari_xa_layers.io.dicom.ecg import read_ecg
 from napari_xa_layers.io.dicom.header import Header, Tags, read_header
@@ -17,7 +18,6 @@ from napari_xa_layers.io.dicom.pixels import Layout, open_frames, read_layout
 from napari_xa_layers.io.dicom.timing import read_times
 from napari_xa_layers.io.provenance import Provenance, restore_plane
 from napari_xa_layers.io.sources import SourceFile, parsing
-from napari_xa_layers.run import Intensity, Run
 
 _INTENSITIES: dict[str, Intensity] = {"LIN": "linear", "LOG": "log"}
 _PLACEHOLDERS = {"", "0", "ANON", "ANONYMOUS", "ANONYMIZED", "ANONYMISED", "UNKNOWN", "NONE"}

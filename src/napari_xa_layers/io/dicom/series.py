@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import LazyFrames, check_size
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import LazyFrames, check_size
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import sequences
 from napari_xa_layers.io.dicom import reader
 from napari_xa_layers.io.dicom.header import Header, Tags, read_header
 from napari_xa_layers.io.dicom.timing import series_times, time_ms
 from napari_xa_layers.io.sources import SourceFile, parsing
-from napari_xa_layers.run import Run
 
 #: What else a cardiology CD may hold.
 _OTHER_MODALITIES = {"CT", "MR", "US", "IVUS", "OCT", "IVOCT", "NM", "PT", "MG", "SEG", "RTDOSE"}

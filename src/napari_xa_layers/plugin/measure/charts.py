@@ -4,20 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
 from napari_xa_layers.annotation.model import mask_of
-from napari_xa_layers.measurement.chart import Chart, Series
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
-from napari_xa_layers.measurement.table import Score, score_layer
-from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer
+from napari_xa_layers.measurement.table import FrameScore, score_layer
+from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS
+from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 
-REGION_COLOURS = {
-    "foreground": "#f5a300",
-    "local_background": "#00a2c7",
-    "global_background": "#6e56cf",
-}
 FRAME_AXIS = "Frame"
 
 
@@ -26,7 +22,7 @@ class RunScores:
     annotated: AnnotatedRun
     vessel: str
     frames: list[int]
-    by_layer: dict[ScoredLayer, list[Score]]
+    by_layer: dict[ScoredLayer, list[FrameScore]]
 
     @property
     def unreviewed_count(self) -> int:
@@ -37,7 +33,7 @@ def score_run(
     annotated: AnnotatedRun, layers: list[ScoredLayer], vessel: str, progress: Progress
 ) -> RunScores:
     frames = annotated.frames_with_regions(vessel)
-    by_layer: dict[ScoredLayer, list[Score]] = {layer: [] for layer in layers}
+    by_layer: dict[ScoredLayer, list[FrameScore]] = {layer: [] for layer in layers}
     for position, index in enumerate(frames):
         progress(position / len(frames))
         for layer, scores in by_layer.items():
@@ -52,7 +48,7 @@ def frames_chart(scores: RunScores, figure: str, layers: list[ScoredLayer]) -> C
         hollow = [layer.source.is_warm_up(i) or not annotated.is_reviewed(i) for i in frames]
         if np.isfinite(values).any():
             series.append(
-                Series(_label(layer), layer.colour, np.array(frames), values, np.array(hollow))
+                Curve(_label(layer), layer.colour, np.array(frames), values, np.array(hollow))
             )
     caption = _caption(annotated, scores.vessel, frames)
     if any(line.hollow is not None and line.hollow.any() for line in series):
@@ -65,7 +61,7 @@ def histogram_chart(annotated: AnnotatedRun, layer: ScoredLayer, index: int, ves
     if (image := layer.source.read(index)) is not None:
         found = region_histograms(image, annotated.regions(index, vessel))
         series = [
-            Series(name.replace("_", " "), REGION_COLOURS[name], found.edges, 100 * shares)
+            Curve(name.replace("_", " "), REGION_COLOURS[name], found.edges, 100 * shares)
             for name, shares in found.shares.items()
         ]
     caption = f"{_label(layer)}, frame {index}. {_caption(annotated, vessel, [index])}"
@@ -80,7 +76,7 @@ def curve_chart(annotated: AnnotatedRun, layer: ScoredLayer, progress: Progress)
     return Chart(
         FRAME_AXIS if run.times_ms is None else "Time (s)",
         "Grey level",
-        [Series(_label(layer), layer.colour, times, means)],
+        [Curve(_label(layer), layer.colour, times, means)],
         f"{run.run_id}; region of {(region & run.usable_pixels).sum()} pixels.",
     )
 

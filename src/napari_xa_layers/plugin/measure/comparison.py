@@ -5,12 +5,12 @@ from collections.abc import Callable
 from napari.layers import Layer
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.methods import DEFAULT_METHOD, METHODS
-from napari_xa_layers.plugin.controls import button, folded
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
-from napari_xa_layers.plugin.results import Job
-from napari_xa_layers.separator import Separator
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.plugin.viewer.results import Job
+from napari_xa_layers.plugin.widgets.controls import button, folded
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.separation.methods import DEFAULT_METHOD, METHODS
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.open_run import OpenRun
 
 _FIRST_CHOICE = (DEFAULT_METHOD, "sw-cf", "mc-ms", "ms")
@@ -71,7 +71,7 @@ class Comparison:
                 self._job = self._session.results.separate(open_run, separator, follow=False)
                 open_run.remember_choice(choice)
                 if on_show is not None:
-                    self._session.stage.bring_to_view(on_show)
+                    self._session.canvas.bring_to_view(on_show)
         self._show_progress()
 
     def _image_on_show(self, open_run: OpenRun) -> Layer | None:
@@ -91,7 +91,7 @@ class Comparison:
     def _show_progress(self) -> None:
         if job := self._job:
             self.button.setText(
-                f"Stop ({job.filling.result.record.method} {job.task.share_done:.0%})"
+                f"Stop ({job.job_work.result.record.method} {job.task.share_done:.0%})"
             )
         else:
             self.button.setText(_START)

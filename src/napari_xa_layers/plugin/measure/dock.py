@@ -5,12 +5,16 @@ from typing import Any
 
 from qtpy.QtWidgets import QApplication, QComboBox, QSizePolicy, QTabWidget
 
-from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.measurement import MEASURES, table_text, write_csv
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.io.write.csv_file import table_text, write_csv
+from napari_xa_layers.measurement import MEASURES
 from napari_xa_layers.measurement.table import frame_rows, mean_row, score_layer, table_row
-from napari_xa_layers.plugin.controls import (
+from napari_xa_layers.plugin.measure.charts import RunScores, score_run
+from napari_xa_layers.plugin.measure.comparison import Comparison
+from napari_xa_layers.plugin.measure.plots import Plots
+from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
     button,
     column,
@@ -19,14 +23,11 @@ from napari_xa_layers.plugin.controls import (
     shrinkable,
     text_label,
 )
-from napari_xa_layers.plugin.measure.charts import RunScores, score_run
-from napari_xa_layers.plugin.measure.comparison import Comparison
-from napari_xa_layers.plugin.measure.figure_table import FigureTable, figure_row, row_notes
-from napari_xa_layers.plugin.measure.frame_figures import FrameFigures
-from napari_xa_layers.plugin.measure.plots import Plots
-from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer, bring_to_view, scored_layers
-from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
-from napari_xa_layers.plugin.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.figure_table import FigureTable, figure_row, row_notes
+from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
+from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, bring_to_view, scored_layers
+from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, WorkDock
 
 _TABLE_ROWS = 6
 #: The whole run is scored a little later, so that the frame in view comes first.

@@ -6,10 +6,17 @@ from functools import partial
 import numpy as np
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget
 
-from napari_xa_layers.errors import InputError
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.measurement.chart import save_chart
 from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.plugin.controls import (
+from napari_xa_layers.plugin.measure.charts import (
+    RunScores,
+    curve_chart,
+    frames_chart,
+    histogram_chart,
+)
+from napari_xa_layers.plugin.widgets.chart_view import ChartView
+from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
     button,
     column,
@@ -17,16 +24,9 @@ from napari_xa_layers.plugin.controls import (
     set_entries,
     shrinkable,
 )
-from napari_xa_layers.plugin.measure.chart_view import ChartView
-from napari_xa_layers.plugin.measure.charts import (
-    RunScores,
-    curve_chart,
-    frames_chart,
-    histogram_chart,
-)
-from napari_xa_layers.plugin.measure.paint_layer import PaintKind, PaintLayer
-from napari_xa_layers.plugin.measure.scored_layers import ScoredLayer, scored_layers
-from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, WorkDock
+from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
+from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, scored_layers
+from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, WorkDock
 
 _CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", for_run=True)
 _COMPARED_KINDS = ("original", "vessel", "other")

@@ -6,18 +6,18 @@ from typing import Any
 
 from qtpy.QtCore import QTimer
 
-from napari_xa_layers.algorithm import Progress
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.motion.storage import save_motions
-from napari_xa_layers.motion.subtraction import MOTION_DSA
-from napari_xa_layers.plugin.controls import ask_new_file, button, folded, row, text_label
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.export_dialog import ExportDialog
-from napari_xa_layers.plugin.form import settings_form
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.motion.guides import GuideList
 from napari_xa_layers.plugin.motion.plot import MotionPlot
 from napari_xa_layers.plugin.motion.views import MotionViews, motion_result_of
-from napari_xa_layers.plugin.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.controls import ask_new_file, button, folded, row, text_label
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.export_dialog import ExportDialog
+from napari_xa_layers.plugin.widgets.form import settings_form
+from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.separation.motion.storage import save_motions
+from napari_xa_layers.separation.motion.subtraction import MOTION_DSA
 from napari_xa_layers.workspace.motion_guides import GivenMotions, guides_of
 from napari_xa_layers.workspace.motion_result import MotionResult, subtract_motion_layers
 from napari_xa_layers.workspace.open_run import OpenRun

@@ -6,11 +6,18 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QComboBox
 
-from napari_xa_layers.motion.fields import Motion
-from napari_xa_layers.motion.storage import load_motions
-from napari_xa_layers.plugin.controls import ask_file, button, column, folded, row, set_entries
-from napari_xa_layers.plugin.dock import Dock
 from napari_xa_layers.plugin.motion.landmark_editor import CORRECTING, PLACING, LandmarkEditor
+from napari_xa_layers.plugin.widgets.controls import (
+    ask_file,
+    button,
+    column,
+    folded,
+    row,
+    set_entries,
+)
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.separation.motion.fields import Motion
+from napari_xa_layers.separation.motion.storage import load_motions
 from napari_xa_layers.workspace.motion_guides import Guide, MotionGuides, guides_of
 
 _HINTS = {

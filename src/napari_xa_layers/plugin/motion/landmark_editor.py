@@ -10,8 +10,8 @@ from napari.layers import Points
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication
 
-from napari_xa_layers.motion.landmarks import Landmark, Pins, check_pins, track_landmark
-from napari_xa_layers.plugin.dock import Dock
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.separation.motion.landmarks import Landmark, Pins, check_pins, track_landmark
 from napari_xa_layers.workspace.motion_guides import Guide, guides_of
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.task import Task
@@ -59,8 +59,8 @@ class LandmarkEditor:
         if self.layer is None:
             source = self._session.source
             assert source is not None
-            self._session.stage.show_side_by_side([])
-            self._session.stage.bring_to_view(source)
+            self._session.canvas.show_side_by_side()
+            self._session.canvas.bring_to_view(source)
             self.layer = self._session.add_layer(
                 open_run,
                 "points",

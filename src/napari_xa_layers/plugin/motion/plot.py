@@ -8,12 +8,12 @@ import pyqtgraph as pg
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 
-from napari_xa_layers.calibration import PLANE_WORDS
-from napari_xa_layers.motion.fields import Motion
-from napari_xa_layers.plugin.controls import column, theme_colours
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.frame_cursor import FrameCursor
-from napari_xa_layers.run import Run
+from napari_xa_layers.core.calibration import PLANE_WORDS
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.plugin.widgets.controls import column, theme_colours
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.frame_cursor import FrameCursor
+from napari_xa_layers.separation.motion.fields import Motion
 
 _HEIGHT_PX = 170
 _COLOURS = ("#0090ff", "#e8830c", "#12a594", "#d6409f", "#8e4ec6", "#b59a00", "#e5484d")

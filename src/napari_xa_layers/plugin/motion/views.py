@@ -5,14 +5,14 @@ from napari.layers import Layer
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QSpinBox
 
-from napari_xa_layers.frames import sample_frames
-from napari_xa_layers.inspection.windows import display_window
-from napari_xa_layers.motion.subtraction import MOTION_DSA
-from napari_xa_layers.plugin.controls import button, column, row
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.layers import retag, tag_of
-from napari_xa_layers.plugin.separate.viewing import Playback
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.core.frames import sample_frames
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.core.windows import display_window
+from napari_xa_layers.plugin.viewer.layers import retag, tag_of
+from napari_xa_layers.plugin.widgets.controls import button, column, row
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.playback import Playback
+from napari_xa_layers.separation.motion.subtraction import MOTION_DSA
 from napari_xa_layers.workspace.motion_result import GIVEN_MOTIONS, MotionResult, mask_subtraction
 from napari_xa_layers.workspace.open_run import OpenRun
 
@@ -78,7 +78,7 @@ class MotionViews:
             )
             self._put_below(layer, vessel)
         self._put_below(self._mask_layer(open_run, vessel), vessel)
-        self._session.results.mark_stale(open_run)
+        self._session.results.mark_stale()
 
     def present(self, result: MotionResult) -> None:
         """Show all of the current run's new result, at a frame with vessels in it."""
@@ -106,9 +106,9 @@ class MotionViews:
 
     def show_result(self) -> None:
         self._tiled = False
-        self._session.stage.show_side_by_side([])
+        self._session.canvas.show_side_by_side()
         if (vessel := self._own().get("vessel")) is not None:
-            self._session.stage.bring_to_view(vessel)
+            self._session.canvas.bring_to_view(vessel)
 
     def leave(self) -> None:
         """End our tiled view, in which the other docks could not draw."""
@@ -119,7 +119,7 @@ class MotionViews:
 
     def _tile(self, layers: list[Layer]) -> None:
         mask = self._mask_layer(self._session.require_current(), self._own().get("vessel"))
-        self._session.stage.show_side_by_side([*layers, mask])
+        self._session.canvas.show_side_by_side([*layers, mask])
         self._tiled = True
 
     def _own(self) -> dict[str, Layer]:

@@ -5,20 +5,20 @@ from typing import Any
 from magicgui.widgets import FloatSpinBox, PushButton, SpinBox
 from qtpy.QtWidgets import QProgressBar
 
-from napari_xa_layers.frames import MAX_FRAMES
-from napari_xa_layers.low_contrast import simulate_low_contrast
-from napari_xa_layers.plugin.controls import button, folded, row, text_label
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.export_dialog import ExportDialog
-from napari_xa_layers.plugin.layers import LayerData, run_layer_data
-from napari_xa_layers.plugin.results import Job
-from napari_xa_layers.plugin.run_chooser import RunChooser
+from napari_xa_layers.core.frames import MAX_FRAMES
 from napari_xa_layers.plugin.separate.ecg_strip import EcgStrip
 from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.opener import Opener
-from napari_xa_layers.plugin.separate.run_facts import RunFacts
 from napari_xa_layers.plugin.separate.viewing import Viewing
-from napari_xa_layers.separator import Separator
+from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
+from napari_xa_layers.plugin.viewer.results import Job
+from napari_xa_layers.plugin.widgets.controls import button, folded, row, text_label
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.export_dialog import ExportDialog
+from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.run_form import RunForm
+from napari_xa_layers.separation.low_contrast import simulate_low_contrast
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.open_run import OpenRun
 
 
@@ -34,7 +34,7 @@ class SeparateDock(Dock):
             "Close this run with its layers. Traces are kept.",
             self.guarded(self._close_run),
         )
-        self.facts = RunFacts(self)
+        self.facts = RunForm(self)
         self.form = MethodForm(self)
         self.first_frame = SpinBox(
             max=MAX_FRAMES, tooltip="First frame to separate, counted from 0."
@@ -192,7 +192,7 @@ class SeparateDock(Dock):
         self.bar.setVisible(bool(jobs))
         if jobs:
             self.bar.setValue(int(100 * min(job.task.share_done for job in jobs)))
-        working = {job.filling.result for job in jobs}
+        working = {job.job_work.result for job in jobs}
         lines = [
             result.describe(current.run, working=result in working)
             for result in (current.results.values() if current else ())

@@ -3,9 +3,9 @@
 import numpy as np
 import pyqtgraph as pg
 
-from napari_xa_layers.plugin.controls import theme_colours
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.frame_cursor import FrameCursor
+from napari_xa_layers.plugin.widgets.controls import theme_colours
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.frame_cursor import FrameCursor
 
 _HEIGHT_PX = 48
 

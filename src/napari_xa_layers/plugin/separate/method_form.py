@@ -5,9 +5,9 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, Container
 
-from napari_xa_layers.files import atomic_file
-from napari_xa_layers.methods import DEFAULT_METHOD, METHODS, find_method
-from napari_xa_layers.plugin.controls import (
+from napari_xa_layers.core.files import atomic_file
+from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.plugin.widgets.controls import (
     ask_file,
     ask_new_file,
     button,
@@ -16,9 +16,9 @@ from napari_xa_layers.plugin.controls import (
     shrinkable,
     text_label,
 )
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.form import settings_form
-from napari_xa_layers.record import MethodChoice
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.form import settings_form
+from napari_xa_layers.separation.methods import DEFAULT_METHOD, METHODS, find_method
 
 _FILE_FILTER = "Settings (*.json)"
 _STANDARD = "standard"

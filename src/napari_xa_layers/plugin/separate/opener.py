@@ -7,12 +7,12 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from napari_xa_layers.errors import InputError
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io import find_runs
-from napari_xa_layers.plugin.controls import ask_file, ask_folder, button, column, row
-from napari_xa_layers.plugin.dock import Dock
 from napari_xa_layers.plugin.hooks import phantom_sample
-from napari_xa_layers.plugin.layers import LayerData, read_layer_data, tag_of
+from napari_xa_layers.plugin.viewer.layers import LayerData, read_layer_data, tag_of
+from napari_xa_layers.plugin.widgets.controls import ask_file, ask_folder, button, column, row
+from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.workspace.listing import THUMBNAIL_SIDE_PX, ListedRun, list_run
 
 _LIST_HEIGHT_PX = 3 * THUMBNAIL_SIDE_PX + 20

@@ -1,21 +1,17 @@
 """Looking at a result: one layer, all side by side, the enhanced view, and playback."""
 
-import time
-
-import numpy as np
 from magicgui.widgets import FloatSlider
 from napari.layers import Layer
-from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QComboBox
 
-from napari_xa_layers.algorithm import ROLES
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.plugin.controls import button, column, row, set_entries, shrinkable
-from napari_xa_layers.plugin.dock import Dock
-from napari_xa_layers.plugin.layers import tag_of
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.widgets.controls import button, column, row, set_entries, shrinkable
+from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.playback import Playback
 
 _LARGEST_BETA = 5.0
-_TICK_MS = 5
 
 
 class Viewing:
@@ -44,7 +40,7 @@ class Viewing:
         )
         dock.listen(self._session.layers_changed, self._refresh)
         dock.listen(self._session.current_changed, self._refresh)
-        dock.listen(self._session.stage.visibility_changed, self._refresh)
+        dock.listen(self._session.canvas.visibility_changed, self._refresh)
         dock.listen(dock.viewer.canvas.grid.events.enabled, self._refresh)
         self._refresh()
 
@@ -70,14 +66,14 @@ class Viewing:
 
     def _show_chosen(self) -> None:
         layer = self._images()[self.shown.currentIndex()]
-        self._session.stage.show_side_by_side([])
-        self._session.stage.bring_to_view(layer)
+        self._session.canvas.show_side_by_side()
+        self._session.canvas.bring_to_view(layer)
 
     def _toggle_grid(self) -> None:
         by_role = self._result_on_show()
         layers = [self._session.source, *(by_role[role] for role in ROLES if role in by_role)]
         wanted = self.side_by_side.isChecked()
-        self._session.stage.show_side_by_side(layers if wanted and by_role else [])
+        self._session.canvas.show_side_by_side(layers if wanted and by_role else [])
         self._refresh()
         if wanted and not by_role:
             raise InputError("Separate the run first; there is nothing to show beside it.")
@@ -85,44 +81,4 @@ class Viewing:
     def _enhance(self) -> None:
         if (enhanced := self._result_on_show().get("enhanced")) is not None:
             self._session.results.set_beta(round(self.beta.value, 2))
-            self._session.stage.bring_to_view(enhanced)
-
-
-class Playback:
-    """Plays by the clock, so a slow screen drops frames rather than slowing the heart."""
-
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
-        self.button = button(
-            "Play", "Play the run at its true frame rate.", dock.guarded(self._toggle)
-        )
-        self._timer = QTimer(dock)
-        self._timer.setTimerType(Qt.TimerType.PreciseTimer)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._advance)
-        self._zero_s = 0.0
-        dock.listen(self._session.current_changed, self.stop)
-
-    def stop(self) -> None:
-        self._timer.stop()
-        self.button.setText("Play")
-
-    def _toggle(self) -> None:
-        current = self._session.current
-        if self._timer.isActive() or current is None:
-            self.stop()
-            return
-        if current.run.times_ms is None or current.run.frame_interval_ms is None:
-            raise InputError("The file gives no frame rate; type one under Frames per s.")
-        self._zero_s = time.monotonic() - current.run.times_ms[self._session.frame_index] / 1000
-        self.button.setText("Stop")
-        self._timer.start(_TICK_MS)
-
-    def _advance(self) -> None:
-        current = self._session.current
-        if current is None or (times_ms := current.run.times_ms) is None:
-            return
-        loop_ms = times_ms[-1] + (current.run.frame_interval_ms or 1)
-        now_ms = (time.monotonic() - self._zero_s) * 1000 % loop_ms
-        self._session.go_to_frame(int(np.searchsorted(times_ms, now_ms, "right")) - 1)
-        self._timer.start(_TICK_MS)
+            self._session.canvas.bring_to_view(enhanced)

@@ -7,19 +7,19 @@ from functools import partial
 import numpy as np
 from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton
 
-from napari_xa_layers.annotation.calibrate import (
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array
+from napari_xa_layers.plugin.trace.steps import Steps
+from napari_xa_layers.plugin.widgets.controls import button, folded, row
+from napari_xa_layers.plugin.widgets.run_form import RunForm
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.vessels.catheter import (
     calibrate_on_catheter,
     calibrate_on_line,
     doubt_about,
     find_catheter_edges,
 )
-from napari_xa_layers.calibration import Calibration
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.frames import Array
-from napari_xa_layers.plugin.controls import button, folded, row
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
-from napari_xa_layers.plugin.separate.run_facts import RunFacts
-from napari_xa_layers.plugin.trace.steps import Steps
 
 _FRENCH_SIZES = (3, 4, 5, 6, 7, 8, 9, 10)
 _USUAL_FRENCH = 6
@@ -65,7 +65,7 @@ class Calibrator:
         self.length.setToolTip("The line's true length in mm.")
         self.french.currentIndexChanged.connect(steps.queued(partial(self._resize, True)))
         self.length.valueChanged.connect(steps.queued(partial(self._resize, False)))
-        self.facts = RunFacts(dock)
+        self.facts = RunForm(dock)
         self.facts.summary.hide()
         self.reset_button = button(
             "Forget this calibration",

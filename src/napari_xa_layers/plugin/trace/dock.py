@@ -6,11 +6,6 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import Qt
 
-from napari_xa_layers.plugin.controls import button, column, row, text_label
-from napari_xa_layers.plugin.measure.figure_table import FigureTable
-from napari_xa_layers.plugin.measure.frame_figures import FrameFigures
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
-from napari_xa_layers.plugin.run_chooser import RunChooser
 from napari_xa_layers.plugin.trace.calibrator import Calibrator
 from napari_xa_layers.plugin.trace.files import Files
 from napari_xa_layers.plugin.trace.overlay import LEGEND, MARK_COLOUR, Mark, Overlay, colour_of
@@ -20,6 +15,11 @@ from napari_xa_layers.plugin.trace.pointer import Keys, Pointer
 from napari_xa_layers.plugin.trace.proposals import Proposals
 from napari_xa_layers.plugin.trace.region_form import RegionForm
 from napari_xa_layers.plugin.trace.steps import Steps
+from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
+from napari_xa_layers.plugin.widgets.figure_table import FigureTable
+from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
+from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 from napari_xa_layers.workspace.open_run import OpenRun
 
 _TABLE_ROWS = 3

@@ -9,9 +9,16 @@ from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations
-from napari_xa_layers.plugin.controls import ask_file, ask_folder, ask_new_file, button, folded, row
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
 from napari_xa_layers.plugin.trace.steps import Steps
+from napari_xa_layers.plugin.widgets.controls import (
+    ask_file,
+    ask_folder,
+    ask_new_file,
+    button,
+    folded,
+    row,
+)
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 
 _FILE_FILTER = "Annotations (*.json)"
 

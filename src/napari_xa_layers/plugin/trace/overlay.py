@@ -7,14 +7,13 @@ import numpy as np
 from napari.layers import Layer
 from scipy import ndimage
 
-from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import AnnotatedRun
 from napari_xa_layers.annotation.model import Trace, centreline_of, mask_of
 from napari_xa_layers.annotation.regions import Zone, Zones
-from napari_xa_layers.frames import Array
-from napari_xa_layers.plugin.measure.charts import REGION_COLOURS
-from napari_xa_layers.plugin.measure.own_layer import OwnLayer, label_colours
-from napari_xa_layers.plugin.measure.work_dock import Job, Refresher, Soon, WorkDock
+from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS, OwnLayer, label_colours
+from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, Soon, WorkDock
 
 _REVIEWED, _UNREVIEWED, _SELECTED = range(max(Zone) + 1, max(Zone) + 4)
 #: Each label's name in the legend, its colour, and its opacity out of 255.

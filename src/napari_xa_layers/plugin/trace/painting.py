@@ -5,10 +5,10 @@ from functools import partial
 
 from qtpy.QtWidgets import QComboBox, QPushButton
 
-from napari_xa_layers.plugin.controls import button, folded, row
-from napari_xa_layers.plugin.measure.charts import REGION_COLOURS
-from napari_xa_layers.plugin.measure.paint_layer import PaintKind, PaintLayer
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.controls import button, folded, row
+from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS
+from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 
 KINDS = (
     PaintKind("foreground", REGION_COLOURS["foreground"], "foreground"),

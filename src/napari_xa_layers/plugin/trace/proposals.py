@@ -5,12 +5,12 @@ from functools import partial
 from qtpy.QtWidgets import QSpinBox
 
 from napari_xa_layers.annotation import editing
-from napari_xa_layers.annotation.vessels import VesselFinder
-from napari_xa_layers.errors import InputError
-from napari_xa_layers.plugin.controls import button, column, row
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.plugin.trace.pen import Pen
 from napari_xa_layers.plugin.trace.steps import Steps
+from napari_xa_layers.plugin.widgets.controls import button, column, row
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 _SUGGESTED_FRAMES = 10
 _USUAL_REACH = 5

@@ -4,9 +4,9 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox
 
 from napari_xa_layers.annotation import RegionSettings
-from napari_xa_layers.errors import validated
-from napari_xa_layers.plugin.controls import folded, row
-from napari_xa_layers.plugin.measure.work_dock import WorkDock
+from napari_xa_layers.core.errors import validated
+from napari_xa_layers.plugin.widgets.controls import folded, row
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 
 _SWITCH = "exclude_untraced_vessels"
 

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from napari_xa_layers.algorithm import Progress
 from napari_xa_layers.annotation import AnnotatedRun
 from napari_xa_layers.annotation.model import Annotations
-from napari_xa_layers.plugin.measure.work_dock import Soon, WorkDock
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.plugin.widgets.work_dock import Soon, WorkDock
 from napari_xa_layers.workspace.task import Task
 
 

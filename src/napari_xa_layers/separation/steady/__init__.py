@@ -1,6 +1,6 @@
 """The default method, which keeps vessels whole while they rest."""
 
-from napari_xa_layers.algorithm import Method
+from napari_xa_layers.separation.contract import Method
 from napari_xa_layers.separation.steady.method import Steady
 from napari_xa_layers.separation.steady.settings import SteadySettings
 

@@ -8,17 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_xa_layers.frames import Image
-from napari_xa_layers.separation.steady.grid import (
-    PATCH,
-    TINY,
-    blur,
-    enlarge,
-    grow,
-    median,
-    ramp,
-    shrink,
-)
+from napari_xa_layers.core.filters import PATCH, TINY, blur, enlarge, grow, median, ramp, shrink
+from napari_xa_layers.core.frames import Image
 from napari_xa_layers.separation.steady.lines import Hysteresis, line_responses
 
 #: Scores are multiples of the clutter.

@@ -6,17 +6,8 @@ pattern cannot describe them. Blades need no rule here, since the closing follow
 
 import numpy as np
 
-from napari_xa_layers.frames import Image, Mask
-from napari_xa_layers.separation.steady.grid import (
-    PATCH,
-    Pair,
-    blur,
-    enlarge,
-    fill_in,
-    grow,
-    median,
-    shrink,
-)
+from napari_xa_layers.core.filters import PATCH, Pair, blur, enlarge, fill_in, grow, median, shrink
+from napari_xa_layers.core.frames import Image, Mask
 
 #: Bright strokes exceed all broad anatomy near them by this share of the full scale.
 _STROKE_EXCESS = 0.06

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_xa_layers.frames import Array, Image, Mask
-from napari_xa_layers.kernels import kernel
-from napari_xa_layers.separation.steady.grid import pad
+from napari_xa_layers.core.filters import pad
+from napari_xa_layers.core.frames import Array, Image, Mask
+from napari_xa_layers.core.kernels import kernel
 
 _ANGLES = np.arange(8) * np.pi / 8
 #: Where a filter samples along its line, in cells, and with what weight.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_xa_layers.frames import Image, Mask
-from napari_xa_layers.separation.steady.grid import PATCH, Pair, blur, enlarge, ramp, shrink
+from napari_xa_layers.core.filters import PATCH, Pair, blur, enlarge, ramp, shrink
+from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.separation.steady.opening import FirstSight
 from napari_xa_layers.separation.steady.pan import (
     find_shift,

@@ -8,12 +8,7 @@ import math
 
 import numpy as np
 
-from napari_xa_layers.algorithm import ROLES, Acquisition, Layers, OnlineAlgorithm
-from napari_xa_layers.frames import Array, Image
-from napari_xa_layers.kernels import kernel
-from napari_xa_layers.separation.closing import close_with_disc
-from napari_xa_layers.separation.steady.detection import VesselDetector, local_noise
-from napari_xa_layers.separation.steady.grid import (
+from napari_xa_layers.core.filters import (
     PATCH,
     TINY,
     blur,
@@ -25,6 +20,12 @@ from napari_xa_layers.separation.steady.grid import (
     shrink,
     widen,
 )
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.kernels import kernel
+from napari_xa_layers.core.layers import ROLES, Layers
+from napari_xa_layers.separation.closing import close_with_disc
+from napari_xa_layers.separation.contract import Acquisition, OnlineAlgorithm
+from napari_xa_layers.separation.steady.detection import VesselDetector, local_noise
 from napari_xa_layers.separation.steady.hidden import HiddenCells
 from napari_xa_layers.separation.steady.memory import StaticMemory, fit_pattern
 from napari_xa_layers.separation.steady.settings import SteadySettings

@@ -5,8 +5,8 @@ No frame has shown what lies behind them, so they count as vessels until they pr
 
 import numpy as np
 
-from napari_xa_layers.frames import Image, Mask
-from napari_xa_layers.separation.steady.grid import TINY, Pair, grow
+from napari_xa_layers.core.filters import TINY, Pair, grow
+from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.separation.steady.pan import shifted_roughly, shifted_smoothly
 
 #: A line has moved where a cell has lost this share of the line's first depth, beyond the noise.

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import fft
 
-from napari_xa_layers.frames import Array, Image
-from napari_xa_layers.separation.steady.grid import Pair, blur, shrink
+from napari_xa_layers.core.filters import Pair, blur, shrink
+from napari_xa_layers.core.frames import Array, Image
 
 _FEWEST_CELLS = 32
 #: A match must stand this many standard deviations above the matches of all other shifts.

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from napari_xa_layers.algorithm import MethodSettings
+from napari_xa_layers.separation.contract import MethodSettings
 
 KeptFromStart = Literal["moving", "all", "none"]
 

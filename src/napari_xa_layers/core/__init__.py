@@ -1,0 +1,1 @@
+"""A run, its calibration, layers and record; errors, progress and image filters."""

@@ -1,0 +1,212 @@
+"""Moving images between the frame's pixels and coarser cells, and smoothing them there.
+
+Every filter here continues an image past its edge with the edge's own values.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.kernels import kernel
+
+Pair = tuple[int, int]
+HALF = (2, 2)
+#: Cells per patch. What varies slowly is worked out on patches.
+PATCH = (4, 4)
+#: Keeps a ratio of weighted sums finite where the weights vanish.
+TINY = np.float32(1e-6)
+
+
+def shrink(image: Image, factors: Pair = HALF) -> Image:
+    """Return the mean of each block of (rows, columns)."""
+    rows, columns = image.shape
+    means = np.empty((-(-rows // factors[0]), -(-columns // factors[1])), np.float32)
+    _block_means(image, factors[0], factors[1], means)
+    return means
+
+
+def enlarge(image: Image, shape: tuple[int, ...], factors: Pair = HALF) -> Image:
+    """Undo `shrink` by linear interpolation."""
+    enlarged = np.empty(shape, np.float32)
+    wide = widen(image, shape[1], factors[1])
+    _mix_rows(wide, *neighbours(shape[0], factors[0]), enlarged)
+    return enlarged
+
+
+def widen(image: Image, columns: int, factor: int) -> Image:
+    """Enlarge sideways only."""
+    wide = np.empty((len(image), columns), np.float32)
+    if factor % 2:
+        _mix_columns(image, *neighbours(columns, factor), wide)
+    else:  # doubling needs no table, so it runs in vector instructions
+        _double_columns(image if factor == 2 else widen(image, -(-columns // 2), factor // 2), wide)
+    return wide
+
+
+@lru_cache(maxsize=256)
+def neighbours(length: int, factor: int) -> tuple[Array, Array, Array]:
+    """For each pixel along an axis: the cell before it, the cell after it, the latter's share."""
+    last = -(-length // factor) - 1
+    position = np.clip((np.arange(length) + 0.5) / factor - 0.5, 0, last)
+    before = position.astype(np.uint32)
+    return before, np.minimum(before + 1, last), (position - before).astype(np.float32)
+
+
+def pad(image: Image, margin: int) -> Image:
+    """Add a margin on every side, in a fraction of the time of `np.pad`."""
+    padded = np.empty((len(image) + 2 * margin, image.shape[1] + 2 * margin), np.float32)
+    body = padded[margin:-margin]
+    body[:, margin:-margin], body[:, :margin], body[:, -margin:] = (
+        image,
+        image[:, :1],
+        image[:, -1:],
+    )
+    padded[:margin], padded[-margin:] = body[0], body[-1]
+    return padded
+
+
+def blur(image: Image, sigma: float) -> Image:
+    """Smooth with a Gaussian of `sigma` cells."""
+    blurred = np.empty_like(image)
+    _convolve(image, _gaussian(sigma), blurred)
+    return blurred
+
+
+def grow(image: Array, steps: int) -> Array:
+    """Dilate a mask or an image by `steps` cells; crosses and squares in turn make an octagon."""
+    grown = image.view(np.uint8) if image.dtype == bool else image
+    for step in range(steps):
+        source, grown = grown, np.empty_like(grown)
+        _dilate(source, step % 2 == 1, grown)
+    return grown.view(image.dtype)
+
+
+def fill_in(image: Image, weight: Image) -> Image:
+    """Return a smooth copy that continues the surroundings into the cells of weight 0."""
+    total, support = blur(shrink(image * weight), 0.8), blur(shrink(weight), 0.8)
+    means = total / (support + TINY)
+    if max(means.shape) > 4:
+        coarse = fill_in(means, support)
+        means = coarse + np.minimum(3 * support, 1) * (means - coarse)
+    return enlarge(means, image.shape)
+
+
+def ramp(values: Image, low: float, high: float) -> Image:
+    """0 up to `low`, 1 from `high`, and straight between."""
+    shares: Image = (values - np.float32(low)) * np.float32(1 / (high - low))
+    return shares.clip(0, 1, out=shares)
+
+
+def median(values: Array) -> float:
+    """The upper median, which takes a third of the time of `np.median`."""
+    return float(np.partition(values.ravel(), values.size // 2)[values.size // 2])
+
+
+@lru_cache(maxsize=64)
+def _gaussian(sigma: float) -> Array:
+    """The weights from the middle outwards."""
+    weights = np.exp(-0.5 * (np.arange(math.ceil(2.5 * sigma) + 1) / sigma) ** 2)
+    return np.asarray(weights / (2 * weights.sum() - weights[0]), np.float32)
+
+
+@kernel
+def _block_means(image: Image, height: int, width: int, means: Image) -> None:
+    rows, columns = image.shape
+    sums = np.empty(means.shape[1] * width, np.float32)
+    share = np.float32(1 / (height * width))
+    for row in range(len(means)):
+        for column in range(columns):
+            sums[column] = 0
+        for step in range(height):
+            values = image[min(row * height + step, rows - 1)]
+            for column in range(columns):
+                sums[column] += share * values[column]
+        for column in range(columns, len(sums)):
+            sums[column] = sums[columns - 1]
+        target = means[row]
+        if width == 2:  # a stride that the compiler knows lets it use vector instructions
+            for column in range(len(target)):
+                target[column] = sums[2 * column] + sums[2 * column + 1]
+        elif width == 4:
+            for column in range(len(target)):
+                first_pair = sums[4 * column] + sums[4 * column + 1]
+                target[column] = first_pair + sums[4 * column + 2] + sums[4 * column + 3]
+        else:
+            for column in range(len(target)):
+                target[column] = 0
+            for step in range(width):
+                for column in range(len(target)):
+                    target[column] += sums[np.uint64(column * width + step)]
+
+
+@kernel
+def _mix_columns(image: Image, before: Array, after: Array, share: Array, wide: Image) -> None:
+    for row in range(len(image)):
+        values, target = image[row], wide[row]
+        for column in range(len(target)):
+            left = values[before[column]]
+            target[column] = left + share[column] * (values[after[column]] - left)
+
+
+@kernel
+def _double_columns(image: Image, wide: Image) -> None:
+    for row in range(len(image)):
+        values, following, target = image[row], image[row, 1:], wide[row, 1:]
+        wide[row, 0], wide[row, -1] = values[0], values[-1]
+        for column in range(len(following)):
+            step = np.float32(0.25) * (following[column] - values[column])
+            target[2 * column] = values[column] + step
+            target[2 * column + 1] = following[column] - step
+
+
+@kernel
+def _dilate(image: Array, with_corners: bool, grown: Array) -> None:
+    rows, columns = image.shape
+    tall, padded = np.empty(columns, image.dtype), np.empty(columns + 2, image.dtype)
+    middle, right = padded[1:], padded[2:]
+    for row in range(rows):
+        upper, values, lower = image[max(row - 1, 0)], image[row], image[min(row + 1, rows - 1)]
+        for column in range(columns):
+            tall[column] = max(upper[column], values[column], lower[column])
+        sideways, target = tall if with_corners else values, grown[row]
+        for column in range(columns):
+            middle[column] = sideways[column]
+        padded[0], padded[-1] = sideways[0], sideways[-1]
+        for column in range(columns):
+            target[column] = max(padded[column], tall[column], right[column])
+
+
+@kernel
+def _mix_rows(wide: Image, before: Array, after: Array, share: Array, enlarged: Image) -> None:
+    for row in range(len(enlarged)):
+        upper, lower, target = wide[before[row]], wide[after[row]], enlarged[row]
+        lower_share = share[row]
+        for column in range(len(target)):
+            target[column] = upper[column] + lower_share * (lower[column] - upper[column])
+
+
+@kernel
+def _convolve(image: Image, weights: Array, blurred: Image) -> None:
+    rows, columns = image.shape
+    reach = len(weights) - 1
+    padded = np.empty(columns + 2 * reach, np.float32)
+    middle = padded[reach:]
+    for row in range(rows):
+        values, target, own_weight = image[row], blurred[row], weights[0]
+        for column in range(columns):
+            middle[column] = own_weight * values[column]
+        for step in range(1, reach + 1):
+            upper, lower = image[max(row - step, 0)], image[min(row + step, rows - 1)]
+            weight = weights[step]
+            for column in range(columns):
+                middle[column] += weight * (upper[column] + lower[column])
+        for step in range(reach):
+            padded[step], middle[columns + step] = middle[0], middle[columns - 1]
+        for column in range(columns):
+            target[column] = own_weight * middle[column]
+        for step in range(1, reach + 1):
+            left, right, weight = padded[reach - step :], padded[reach + step :], weights[step]
+            for column in range(columns):
+                target[column] += weight * (left[column] + right[column])

@@ -1,0 +1,27 @@
+"""Extremes over rectangles, by doubling shifts: many times faster than the general filters."""
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array
+
+
+def local_max(image: Array, reach_rows: int, reach_columns: int | None = None) -> Array:
+    """The largest value within this many rows and columns of each pixel; on a mask, a dilation."""
+    return _extreme(np.maximum, image, reach_rows, reach_columns)
+
+
+def local_min(image: Array, reach_rows: int, reach_columns: int | None = None) -> Array:
+    return _extreme(np.minimum, image, reach_rows, reach_columns)
+
+
+def _extreme(pick: np.ufunc, image: Array, reach_rows: int, reach_columns: int | None) -> Array:
+    reaches = reach_rows, reach_rows if reach_columns is None else reach_columns
+    result = np.pad(image, [(reach, reach) for reach in reaches], "edge")
+    for reach in reaches:
+        covered, wanted = 1, 2 * reach + 1
+        while covered < wanted:
+            shift = min(covered, wanted - covered)
+            result = pick(result[:-shift], result[shift:])
+            covered += shift
+        result = result.T
+    return result

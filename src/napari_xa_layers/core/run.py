@@ -1,0 +1,202 @@
+"""A run and what is known about it: what everything else passes around."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Frames, Mask, check_size
+from napari_xa_layers.core.inspection.overlays import Overlays, find_overlays
+from napari_xa_layers.core.inspection.polarity import contrast_is_bright
+
+#: How stored values relate to X-ray intensity, as far as the file says.
+Intensity = Literal["linear", "log", "unknown"]
+
+FRAME_RATE_RANGE_PER_S = (0.1, 1000.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Ecg:
+    """An ECG on the run's frame axis: position 2.5 lies midway between frames 2 and 3."""
+
+    samples: NDArray[np.float64]
+    positions: NDArray[np.float64]
+    r_wave_frames: tuple[int, ...] = ()
+
+
+class _PixelFacts:
+    """What takes a pass over the pixels to learn; shared by recalibrated copies of a run."""
+
+    def __init__(self, run: "Run", field_of_view: Mask) -> None:
+        self.frames, self.files, self.field_of_view = run.frames, run.files, field_of_view
+        self.known_overlays = run.known_overlays
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for path in self.files:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        if not self.files:
+            digest.update(f"{self.frames.shape} {self.frames.dtype}".encode())
+            for index in range(self.frames.shape[0]):
+                digest.update(np.asarray(self.frames[index]).tobytes())
+        return digest.hexdigest()
+
+    @cached_property
+    def overlays(self) -> Overlays:
+        return self.known_overlays or find_overlays(self.frames)
+
+    @cached_property
+    def usable_pixels(self) -> Mask:
+        return self.field_of_view & ~self.overlays.border & ~self.overlays.text
+
+    @cached_property
+    def bright_contrast(self) -> bool:
+        return contrast_is_bright(self.frames, self.usable_pixels)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One cine run. Change it with `dataclasses.replace`.
+
+    `fingerprint`, `run_id`, `overlays`, `usable_pixels` and `bright_contrast` read pixels on
+    first use, so ask for them off the GUI thread.
+    """
+
+    #: Stored values, (T, Y, X).
+    frames: Frames
+    calibration: Calibration | None = None
+    #: Time of each frame, from 0.
+    times_ms: NDArray[np.float64] | None = None
+    #: What the shutter tags leave visible, (Y, X); None without such tags.
+    shutter: Mask | None = None
+    #: Grey level of white, where the file says.
+    full_scale: float | None = None
+    intensity: Intensity = "unknown"
+    #: The user's word on whether the agent is bright; None leaves it to the pixels.
+    bright_contrast_override: bool | None = None
+    #: Borders and text taken over from the run that these frames were computed from.
+    known_overlays: Overlays | None = None
+    #: The share of the agent that is left, if the run is a simulation of less.
+    simulated_alpha: float | None = None
+    #: Primary and secondary positioner angle.
+    angles_deg: tuple[float, float] | None = None
+    ecg: Ecg | None = None
+    #: Equal for runs of one patient. For grouping only: never write it out.
+    patient_key: str | None = field(default=None, repr=False)
+    #: For the screen only: names and paths often identify the patient.
+    name: str = field(default="run", repr=False)
+    #: What `read_run` opens to give this run.
+    path: Path | None = field(default=None, repr=False)
+    #: The files that hold the frames, in frame order.
+    files: tuple[Path, ...] = field(default=(), repr=False)
+    #: What the reader wants the user to know, one sentence each.
+    notes: tuple[str, ...] = ()
+    _facts: _PixelFacts = field(default=None, repr=False)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        check_size(self.frames.shape)
+        if self.frames.dtype.kind not in "uif":
+            raise InputError(f"Frames must hold grey levels, not {self.frames.dtype} values.")
+        visible = np.ones(self.frame_shape, bool) if self.shutter is None else self.shutter
+        known = self._facts
+        if not (
+            known
+            and known.frames is self.frames
+            and known.known_overlays is self.known_overlays
+            and np.array_equal(known.field_of_view, visible)
+        ):
+            object.__setattr__(self, "_facts", _PixelFacts(self, visible))
+
+    @property
+    def frame_count(self) -> int:
+        return self.frames.shape[0]
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return self.frames.shape[1], self.frames.shape[2]
+
+    @property
+    def spacing_mm(self) -> tuple[float, float] | None:
+        """(row, column), or None where it is not known."""
+        return self.calibration.spacing_mm if self.calibration else None
+
+    @property
+    def working_calibration(self) -> Calibration:
+        """The calibration for separating, which makes do with an assumed one."""
+        return self.calibration or Calibration.assumed(self.frame_shape)
+
+    @property
+    def frame_interval_ms(self) -> float | None:
+        """The median time from one frame to the next."""
+        if self.times_ms is None or len(self.times_ms) < 2:
+            return None
+        return float(np.median(np.diff(self.times_ms))) or None
+
+    @property
+    def frames_per_s(self) -> float | None:
+        return 1000 / self.frame_interval_ms if self.frame_interval_ms else None
+
+    @property
+    def field_of_view(self) -> Mask:
+        """What the shutter tags declare visible: everything, where there are none."""
+        return self._facts.field_of_view
+
+    @property
+    def overlays(self) -> Overlays:
+        """Black borders and burnt-in text, found from the pixels."""
+        return self._facts.overlays
+
+    @property
+    def usable_pixels(self) -> Mask:
+        """The field of view without black borders and burnt-in text."""
+        return self._facts.usable_pixels
+
+    @property
+    def bright_contrast(self) -> bool:
+        """Whether the contrast agent is brighter than its surroundings."""
+        if self.bright_contrast_override is not None:
+            return self.bright_contrast_override
+        return self._facts.bright_contrast
+
+    @property
+    def fingerprint(self) -> str:
+        """SHA-256 of the stored bytes, whatever the files are called and wherever they lie."""
+        return self._facts.fingerprint
+
+    @property
+    def run_id(self) -> str:
+        """A neutral name for everything that is made to be shared."""
+        return f"run-{self.fingerprint[:10]}"
+
+    def describe_timing(self) -> str:
+        """For example "96 frames at 30 frames/s"."""
+        count = f"{self.frame_count} frame{'s' * (self.frame_count != 1)}"
+        return f"{count} at {self.frames_per_s:.3g} frames/s" if self.frames_per_s else count
+
+    def describe_angles(self) -> str:
+        """For example "RAO 32°, CRA 2°"; empty where the angles are not known."""
+        if self.angles_deg is None:
+            return ""
+        primary, secondary = self.angles_deg
+        return (
+            f"{'RAO' if primary < 0 else 'LAO'} {abs(primary):.0f}°, "
+            f"{'CAU' if secondary < 0 else 'CRA'} {abs(secondary):.0f}°"
+        )
+
+    def with_frame_rate(self, frames_per_s: float) -> Self:
+        """Return this run with evenly spaced frame times."""
+        low, high = FRAME_RATE_RANGE_PER_S
+        if not low <= frames_per_s <= high:
+            raise InputError(
+                f"The frame rate must lie between {low:g} and {high:g} frames/s, "
+                f"not {frames_per_s:g}."
+            )
+        return replace(self, times_ms=np.arange(self.frame_count) * 1000.0 / frames_per_s)

@@ -1,0 +1,113 @@
+"""Opening and finding runs, whatever holds them."""
+
+import os
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, LazyFrames
+from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io.provenance import Provenance
+from napari_xa_layers.io.read import folders
+from napari_xa_layers.io.read.formats import input_format, read_file
+
+PathLike = str | os.PathLike[str]
+
+#: `looks_readable` gives up on a tree after this many folders.
+_FOLDERS_IN_A_GLANCE = 200
+
+
+def read_run(path: PathLike) -> Run:
+    """Open a file, a folder of frames, or a folder whose tree holds exactly one run.
+
+    Every frame is checked to be whole, but is decoded only when it is asked for.
+    """
+    path = Path(path).expanduser()
+    if os.path.isfile(path):  # noqa: PTH113
+        run = read_file(path)
+    else:
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        found = folders.only_run(path) if is_folder else folders.marked_sequence(path)
+        if found is None:
+            raise InputError("There is no such file or folder.")
+        run, path = found.read(), found.path
+    path = Path(os.path.abspath(path))  # noqa: PTH100
+    return replace(run, path=path, name=_name(path))
+
+
+def find_runs(folder: PathLike) -> list[Path]:
+    """Return a path for `read_run` for every run on a CD or in a folder tree, in natural order.
+
+    A damaged run is listed, so that opening it says what is wrong. A series of single frames that
+    shares its folder with other runs has the path of its first file with "#series" appended.
+    """
+    root = Path(folder).expanduser()
+    if root.is_dir():
+        return [found.path for found in folders.runs_in_tree(root)]
+    if not root.is_file() and folders.marked_sequence(root) is None:
+        raise InputError("There is no such file or folder.")
+    return [root] if looks_readable(root) else []
+
+
+def looks_readable(path: PathLike) -> bool:
+    """Whether a file is of a format that we read, even if damaged, or a folder holds a run."""
+    path = Path(path)
+    try:
+        if path.is_dir():
+            return any(islice(folders.walk(path), _FOLDERS_IN_A_GLANCE))
+        return bool(input_format(path) if path.is_file() else folders.marked_sequence(path))
+    except (InputError, OSError):
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class SavedLayer:
+    """A file that we wrote. Its run holds the layer's own grey levels, without DICOM's offset."""
+
+    run: Run
+    role: str
+    record: SeparationRecord | None
+    #: The frame of the source run that the file starts with.
+    first_frame: int
+
+
+def read_record(path: PathLike) -> SeparationRecord | None:
+    """How a file that we wrote was made; None for any other."""
+    provenance = _provenance(Path(path))
+    return provenance.record if provenance else None
+
+
+def read_layer(path: PathLike) -> SavedLayer | None:
+    """Open a TIFF, DICOM or MP4 file that we wrote; None for any other."""
+    provenance = _provenance(Path(path))
+    if provenance is None:
+        return None
+    run = read_run(path)
+    stored, offset, step = run.frames, provenance.offset, provenance.step
+
+    def grey_levels(index: int) -> Array:
+        return ((np.asarray(stored[index], np.float64) - offset) * step).astype(np.float32)
+
+    if (offset, step) != (0, 1):
+        frames = LazyFrames(stored.shape, np.float32, grey_levels)
+        run = replace(run, frames=frames, full_scale=provenance.full_scale, notes=())
+    return SavedLayer(run, provenance.role, provenance.record, provenance.first_frame)
+
+
+def _provenance(path: Path) -> Provenance | None:
+    try:
+        return input_format(path).read_provenance(path) if path.is_file() else None
+    except InputError:
+        return None
+
+
+def _name(path: Path) -> str:
+    if path.is_dir():
+        return path.parent.name if path.name.lower() == folders.FRAMES_FOLDER else path.name
+    file = Path(path.name.removesuffix(folders.SEQUENCE_MARK))
+    has_extension = any(letter.isalpha() for letter in file.suffix)  # a UID's last part is none
+    return file.stem if has_extension else file.name

@@ -1,0 +1,147 @@
+"""AVI and MP4 files, through PyAV."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, check_size
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io.arrays import grey_frames, to_grey
+from napari_xa_layers.io.provenance import Provenance
+from napari_xa_layers.io.quantities import plausible_times
+from napari_xa_layers.io.sources import SourceFile
+
+#: Decoded frames kept around the last one asked for, since most depend on those before them.
+_CACHE_BYTES = 64 * 2**20
+_STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif", b"M4A ")
+
+
+def load_pyav() -> Any:
+    try:
+        import av
+    except ImportError:
+        raise InputError(
+            "Videos need PyAV, which the video extra brings; add it with: pip install av"
+        ) from None
+    return av
+
+
+def recognises(head: bytes) -> bool:
+    is_avi = head.startswith(b"RIFF") and head[8:12] == b"AVI "
+    return is_avi or (head[4:8] == b"ftyp" and head[8:12] not in _STILL_BRANDS)
+
+
+def read_provenance(path: Path) -> Provenance | None:
+    try:
+        av = load_pyav()
+        with SourceFile(path).open() as file, av.open(file, "r") as container:
+            return Provenance.parse(container.metadata.get("comment"))
+    except InputError:
+        return None
+
+
+def read(path: Path) -> Run:
+    video = _Video(SourceFile(path, "The video"))
+    provenance = read_provenance(path)
+    times_ms = plausible_times(video.times_ms, video.shape[0])
+    return Run(
+        grey_frames(video.shape, video.frame(0).dtype, video.frame),
+        times_ms=None if provenance and not provenance.is_timed else times_ms,
+        full_scale=255.0 if video.frame(0).dtype == np.uint8 else None,
+        files=(video.source.path,),
+    )
+
+
+class _Video:
+    """Decodes from the key frame before the one asked for, counting frames as they come."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+        self._av = load_pyav()
+        self._lock = threading.Lock()
+        self._cache: OrderedDict[int, Array] = OrderedDict()
+        with source.open() as file, self._av.open(file, "r", metadata_errors="ignore") as container:
+            if not container.streams.video:
+                raise InputError("The file holds no video.")
+            stream = container.streams.video[0]
+            check_size((stream.frames or 1, stream.height, stream.width))
+            self._index(container, stream)
+            self.shape = (len(self.times_ms), stream.height, stream.width)
+        self._capacity = max(2, _CACHE_BYTES // (self.shape[1] * self.shape[2]))
+
+    def _index(self, container: Any, stream: Any) -> None:
+        is_avi = container.format.name == "avi"  # it has times for decoding only
+        stamps, keys, stored_count = [], [], 0
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                raise EOFError
+            if packet.size:
+                stamp = packet.dts if is_avi else packet.pts
+                stored_count = stamp + 1 if is_avi else stored_count + 1
+                stamps += [] if packet.is_discard else [stamp]
+                keys += [stamp] if packet.is_keyframe else []
+                check_size((len(stamps) or 1, 1, 1))
+        is_short = stored_count < stream.frames
+        if not stamps or (is_short and not (is_avi and self._has_declared_length())):
+            raise EOFError
+        self._stamps = np.sort(stamps)
+        # Without display times, frames that are stored out of order can only be counted.
+        self._must_count = is_avi and stream.codec_context.has_b_frames
+        self._is_avi = is_avi
+        self._keys = np.sort([] if self._must_count else keys)
+        self.times_ms = self._stamps * float(stream.time_base) * 1000
+
+    def _has_declared_length(self) -> bool:
+        """An AVI file counts dropped frames too, so only its length shows that it is cut."""
+        with self.source.open() as file:
+            return 8 + int.from_bytes(file.read(8)[4:], "little") == self.source.size
+
+    def frame(self, index: int) -> Array:
+        with self._lock, self.source.open() as file:
+            if index not in self._cache:
+                with self._av.open(file, "r", metadata_errors="ignore") as container:
+                    self._fill_cache(container, index)
+            return self._cache[index].copy()
+
+    def _fill_cache(self, container: Any, wanted: int) -> None:
+        is_playing = wanted - 1 in self._cache
+        last = wanted + (self._capacity // 2 if is_playing else 0)
+        for index, frame in self._decode_towards(container, wanted):
+            if index > wanted - self._capacity // 2:
+                self._cache[index] = _grey_levels(frame)
+                self._cache.move_to_end(index)
+            if len(self._cache) > self._capacity:
+                self._cache.popitem(last=False)
+            if index >= last or (index >= wanted and frame.key_frame):
+                return
+
+    def _decode_towards(self, container: Any, wanted: int) -> Iterator[tuple[int, Any]]:
+        stream = container.streams.video[0]
+        stream.codec_context.options = {"err_detect": "explode"}  # never conceal damage
+        earlier_keys = self._keys[self._keys <= self._stamps[wanted]]
+        if len(earlier_keys) > 1:
+            container.seek(int(earlier_keys[-1]), stream=stream)
+        index = None
+        for packet in container.demux(stream):
+            if self._is_avi and index is None:
+                index = int(np.searchsorted(self._stamps, packet.dts))
+            for frame in packet.decode():
+                if not self._is_avi:
+                    index = int(np.flatnonzero(self._stamps == frame.pts)[0])
+                if frame.is_corrupt or index is None:
+                    raise EOFError
+                yield index, frame
+                index += 1
+
+
+def _grey_levels(frame: Any) -> Array:
+    if frame.format.is_rgb or frame.format.has_palette:
+        return to_grey(frame.to_ndarray(format="rgb24"))
+    if frame.format.components[0].bits > 8:
+        return np.array(frame.to_ndarray(format="gray16le"))
+    return np.array(frame.to_ndarray(format="gray"))

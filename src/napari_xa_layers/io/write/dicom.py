@@ -1,0 +1,188 @@
+"""Derived XA images, or secondary captures where the source is not DICOM."""
+
+import math
+import struct
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.tag import Tag
+
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Frames, checked_frame
+from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.version import __version__
+from napari_xa_layers.io import codestreams
+from napari_xa_layers.io.dicom import geometry
+from napari_xa_layers.io.dicom.header import Tags, read_header, recognises
+from napari_xa_layers.io.quantities import Times, are_even
+from napari_xa_layers.io.read import video
+from napari_xa_layers.io.sources import SourceFile, read_head
+from napari_xa_layers.io.write import dicom_source as inheritance
+from napari_xa_layers.io.write.dicom_source import decimal
+from napari_xa_layers.io.write.export import Export, each_frame, find_window
+from napari_xa_layers.io.write.privacy import text_blanker
+
+#: Added to a layer's values, since XA has no negative ones.
+OFFSET = 32768
+_LARGEST_STORED = 65535
+_MAX_PIXEL_BYTES = 2**32 - 2
+#: A value with an explicit VR of DS holds 64 kB.
+_MAX_VECTOR_BYTES = 2**16 - 2
+_FIRST_SERIES_NUMBER = 900
+
+
+def check(export: Export) -> None:
+    if 2 * math.prod(export.shape) > _MAX_PIXEL_BYTES:
+        raise InputError("A DICOM file holds at most 4 GB; choose fewer frames, or TIFF.")
+
+
+def write(path: Path, export: Export, frames: Frames, progress: Progress) -> None:
+    head = read_head(export.run.files[0]) if export.run.files else b""
+    source = None
+    if recognises(head):
+        source = next(read_header(SourceFile(export.run.files[0])).tags.for_frames())
+    offset, step = _encoding(export, frames, lambda share: progress(share / 2))
+    image = _derived_xa(export, source) if source else _secondary_capture(export, head)
+    _describe_series(image, export, offset, step)
+    _describe_pixels(image, export, offset, step)
+    black, white = find_window(export, frames)
+    # DICOM's linear window is at least one grey level wide.
+    image.WindowCenter, image.WindowWidth = decimal((black + white) / 2), decimal(white - black)
+    if white - black < 1:
+        image.VOILUTFunction = "LINEAR_EXACT"
+    # A capture names no patient, so its pixels must not either.
+    blank = np.asarray if source else text_blanker(export.run)
+    with path.open("wb") as file:
+        image.save_as(file, enforce_file_format=True)
+        file.write(struct.pack("<HH2sxxI", 0x7FE0, 0x0010, b"OW", 2 * math.prod(export.shape)))
+        for frame in each_frame(frames, lambda share: progress((1 + share) / 2)):
+            stored = np.rint(blank(frame).astype(np.float64) / step + offset)
+            file.write(np.clip(stored, 0, _LARGEST_STORED).astype("<u2").tobytes())
+
+
+def _encoding(export: Export, frames: Frames, progress: Progress) -> tuple[float, float]:
+    """The offset and step with which the whole layer fits 16 bits, so that nothing is clipped."""
+    low, high = math.inf, -math.inf
+    for index, frame in zip(export.indices, each_frame(frames, progress), strict=True):
+        values = checked_frame(frame, f"Frame {index}")
+        low, high = min(low, float(values.min())), max(high, float(values.max()))
+    peak = max(-low, high, export.provenance().full_scale or 0)
+    is_fractional = export.dtype.kind == "f" and 0 < peak < 32
+    step = 2.0 ** math.ceil(math.log2(peak / (OFFSET - 1))) if is_fractional else 1.0
+    while True:
+        for offset in (*([0] if export.dtype.kind == "u" else []), OFFSET, -round(low / step)):
+            if round(low / step) + offset >= 0 and round(high / step) + offset <= _LARGEST_STORED:
+                return offset, step
+        step *= 2
+
+
+def _derived_xa(export: Export, source: Tags) -> Dataset:
+    image = Dataset()
+    image.SOPClassUID, image.Modality = uid.XRayAngiographicImageStorage, "XA"
+    image.ImageType = ["DERIVED", "SECONDARY", "SINGLE PLANE"]
+    image.PixelIntensityRelationship = "DISP"
+    inheritance.copy_identity(source, image)
+    inheritance.copy_acquisition(source, image)
+    inheritance.copy_lossiness(source, image)
+    angles = map(decimal, export.run.angles_deg) if export.run.angles_deg else (None, None)
+    image.PositionerPrimaryAngle, image.PositionerSecondaryAngle = angles
+    if export.run.overlays.text.any() or source.text("BurnedInAnnotation") == "YES":
+        image.BurnedInAnnotation = "YES"
+    if (source.number("Rows"), source.number("Columns")) != export.run.frame_shape:
+        source = Tags()  # its geometry is that of another pixel grid
+    inheritance.copy_shutters(source, image, export.run.frame_shape)
+    _describe_xa_spacing(image, export.calibration, source)
+    if len(export.indices) > 1:
+        image.NumberOfFrames = len(export.indices)
+        _describe_times(image, export.times_ms)
+    return image
+
+
+def _describe_xa_spacing(image: Dataset, calibration: Calibration | None, source: Tags) -> None:
+    """Any reader that follows the standard then finds the spacing that was used here."""
+    if calibration is None:
+        return
+    spacing = list(map(decimal, calibration.spacing_mm))
+    if calibration.plane == "detector":
+        image.ImagerPixelSpacing = spacing
+        return
+    image.PixelSpacing = spacing
+    if calibration.plane == "patient":
+        is_stated = calibration == geometry.read_calibration(source)
+        is_measured = not is_stated or source.text("PixelSpacingCalibrationType") == "FIDUCIAL"
+        image.PixelSpacingCalibrationType = "FIDUCIAL" if is_measured else "GEOMETRY"
+        image.PixelSpacingCalibrationDescription = calibration.source[:64]
+        imager = source.numbers("ImagerPixelSpacing")
+        if len(imager) == 2 and min(imager) > 0:
+            image.ImagerPixelSpacing = list(map(decimal, imager))
+        inheritance.copy_distances(source, image)
+
+
+def _secondary_capture(export: Export, source_head: bytes) -> Dataset:
+    image = Dataset()
+    image.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    image.Modality, image.ConversionType = "XA", "WSD"
+    image.ImageType = ["DERIVED", "SECONDARY"]
+    image.BurnedInAnnotation, image.PresentationLUTShape = "NO", "IDENTITY"
+    inheritance.copy_identity(Tags(), image)
+    image.PatientID = export.run.run_id
+    image.StudyInstanceUID = inheritance.legal_uid(export.run.fingerprint)  # one for all layers
+    if source_head.startswith(codestreams.JPEG_START) or video.recognises(source_head):
+        image.LossyImageCompression = "01"
+    if export.calibration:
+        image.PixelSpacing = list(map(decimal, export.calibration.spacing_mm))
+    image.NumberOfFrames = count = len(export.indices)
+    if export.times_ms is not None:
+        _describe_times(image, export.times_ms)
+    elif count > 1:
+        image.FrameIncrementPointer = Tag("PageNumberVector")
+        image.PageNumberVector = list(range(1, count + 1))
+    return image
+
+
+def _describe_times(image: Dataset, times_ms: Times | None) -> None:
+    """Times of zero say that they are unknown."""
+    if times_ms is None:
+        times_ms = np.zeros(image.NumberOfFrames)
+    increments = [f"{step:.7g}" for step in np.diff(times_ms, prepend=0)]
+    if are_even(times_ms) or len("\\".join(increments)) > _MAX_VECTOR_BYTES:
+        image.FrameIncrementPointer = Tag("FrameTime")
+        image.FrameTime = decimal(times_ms[-1] / (len(times_ms) - 1))
+    else:
+        image.FrameIncrementPointer, image.FrameTimeVector = Tag("FrameTimeVector"), increments
+
+
+def _describe_series(image: Dataset, export: Export, offset: float, step: float) -> None:
+    now = datetime.now()
+    method = f"{export.record.method} " if export.record else ""
+    role = "".join(letter for letter in export.role if letter.isprintable() and letter != "\\")
+    provenance = export.provenance().model_copy(update={"offset": offset, "step": step})
+    image.SpecificCharacterSet = "ISO_IR 192"
+    image.SOPInstanceUID, image.SeriesInstanceUID = uid.generate_uid(None), uid.generate_uid(None)
+    image.SeriesNumber = _FIRST_SERIES_NUMBER + (ROLES.index(role) + 1 if role in ROLES else 0)
+    image.InstanceNumber = 1
+    image.SeriesDescription = f"XA Layers {method}{role}"[:64]
+    image.ContentDate, image.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
+    image.Manufacturer = image.PatientOrientation = image.Laterality = None
+    image.ManufacturerModelName, image.SoftwareVersions = "napari-xa-layers", __version__
+    image.DerivationDescription = (
+        f"The {method}{role[:64]} layer of frames {export.indices.start} to "
+        f"{export.indices.stop - 1}, counted from 0, by napari-xa-layers {__version__}. "
+        f"Grey level = (stored value - {offset:g}) * {step:g}. Parameters are in Image Comments."
+    )
+    image.ImageComments = provenance.model_dump_json()
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+
+
+def _describe_pixels(image: Dataset, export: Export, offset: float, step: float) -> None:
+    image.Rows, image.Columns = export.run.frame_shape
+    image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
+    image.BitsAllocated, image.BitsStored, image.HighBit, image.PixelRepresentation = 16, 16, 15, 0
+    image.RescaleIntercept, image.RescaleSlope = decimal(0 - offset * step), decimal(step)
+    image.RescaleType = "US"

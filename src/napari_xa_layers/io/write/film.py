@@ -1,0 +1,136 @@
+"""H.264 films that play in a slide show, at the run's own rate."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from napari_xa_layers.core.files import atomic_file
+from napari_xa_layers.core.frames import Array, Frames, checked_frame, checked_range
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io.quantities import Times, are_even
+from napari_xa_layers.io.read.video import load_pyav
+from napari_xa_layers.io.write.export import Export, find_window
+from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
+from napari_xa_layers.io.write.privacy import text_blanker
+
+#: For runs that do not say how fast they were taken.
+FALLBACK_FRAMES_PER_S = 15
+#: The largest picture that hardware decoders commonly play, (height, width).
+_LARGEST_PX = (2160, 4096)
+_PANELS_IN_A_ROW = 4
+_TICKS_PER_S = 90_000
+
+
+def write_film(
+    path: Path,
+    run: Run,
+    panels: Sequence[Panel],
+    *,
+    frame_range: range | None = None,
+    overwrite: bool = False,
+    progress: Progress = ignore_progress,
+) -> None:
+    """Write labelled panels side by side as MP4, with burnt-in text blanked."""
+    load_pyav()
+    indices = checked_range(frame_range, run.frames)
+    exports = panel_exports(run, panels, indices)
+    with atomic_file(Path(path), overwrite=overwrite) as partial:
+        pictures = _side_by_side(exports, [panel.frames for panel in panels])
+        _encode(partial, pictures, exports[0], describe_panels(exports), progress)
+
+
+def write(path: Path, export: Export, frames: Frames, progress: Progress) -> None:
+    """Write one layer, unlabelled."""
+    export = replace(export, window=find_window(export, frames))
+    pictures = _pictures(export, frames, range(frames.shape[0]), _tile_size(export, 1, 1))
+    provenance = export.provenance().model_copy(update={"is_timed": export.times_ms is not None})
+    _encode(path, pictures, export, provenance.model_dump_json(), progress)
+
+
+def _tile_size(export: Export, rows: int, columns: int) -> tuple[int, int]:
+    """(width, height) with square pixels, since players ignore any other shape."""
+    row_mm, column_mm = export.calibration.spacing_mm if export.calibration else (1, 1)
+    height, width = np.multiply(export.shape[1:], (row_mm, column_mm)) / min(row_mm, column_mm)
+    shrink = min(1, _LARGEST_PX[0] / (rows * height), _LARGEST_PX[1] / (columns * width))
+    return max(1, round(width * shrink)), max(1, round(height * shrink))
+
+
+def _pictures(
+    export: Export, frames: Frames, indices: range, size: tuple[int, int]
+) -> Iterator[Image.Image]:
+    blank = text_blanker(export.run)
+    black, white = export.window or (0, 1)
+    for index in indices:
+        frame = blank(checked_frame(frames[index], f"Frame {index}"))
+        grey = np.clip((frame - black) * (255 / (white - black)), 0, 255).round().astype(np.uint8)
+        yield Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC)
+
+
+def _side_by_side(exports: Sequence[Export], stacks: Sequence[Frames]) -> Iterator[Image.Image]:
+    rows = math.ceil(len(exports) / _PANELS_IN_A_ROW)
+    columns = math.ceil(len(exports) / rows)
+    width, height = _tile_size(exports[0], rows, columns)
+    strip = max(14, width // 16)
+    sheet = Image.new("L", (columns * width, rows * (strip + height)))
+    corners = [(i % columns * width, i // columns * (strip + height)) for i in range(len(exports))]
+    labels = [export.role for export in exports]
+    if exports[0].times_ms is None:
+        labels[0] += f" (shown at {FALLBACK_FRAMES_PER_S} frames/s; rate unknown)"
+    for label, (left, top) in zip(labels, corners, strict=True):
+        font_px = 0.65 * strip
+        font_px *= min(1, 0.95 * width / (ImageFont.load_default(font_px).getlength(label) + 1))
+        font = ImageFont.load_default(max(1, font_px))
+        ImageDraw.Draw(sheet).text((left + width / 2, top + strip / 2), label, 255, font, "mm")
+    streams = [
+        _pictures(export, frames, export.indices, (width, height))
+        for export, frames in zip(exports, stacks, strict=True)
+    ]
+    for tiles in zip(*streams, strict=True):
+        for tile, (left, top) in zip(tiles, corners, strict=True):
+            sheet.paste(tile, (left, top + strip))
+        yield sheet
+
+
+def _timeline(times_ms: Times | None, count: int) -> tuple[Fraction, Fraction, list[int]]:
+    """The frame rate, the length of a tick in seconds, and each frame's tick."""
+    rate = Fraction(FALLBACK_FRAMES_PER_S)
+    if times_ms is not None:
+        rate = Fraction(1000 / np.median(np.diff(times_ms))).limit_denominator(1001)
+    if times_ms is None or are_even(times_ms):
+        return rate, 1 / rate, list(range(count))
+    ticks = (times_ms * _TICKS_PER_S / 1000).round().astype(int).tolist()
+    return rate, Fraction(1, _TICKS_PER_S), ticks
+
+
+def _as_yuv420(picture: Image.Image) -> Array:
+    """Luma in the video range of 16 to 235, over neutral chroma; the sides must be even."""
+    grey = np.asarray(picture.point(lambda level: round(16 + level * 219 / 255)))
+    grey = np.pad(grey, [(0, side % 2) for side in grey.shape], "edge")
+    return np.pad(grey, [(0, len(grey) // 2), (0, 0)], constant_values=128)
+
+
+def _encode(
+    path: Path, pictures: Iterable[Image.Image], export: Export, comment: str, progress: Progress
+) -> None:
+    av = load_pyav()
+    rate, tick_s, ticks = _timeline(export.times_ms, len(export.indices))
+    with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
+        container.metadata["comment"] = comment
+        # Without B-frames, the frames are stored in the order in which they are shown.
+        options = {"crf": "16", "preset": "veryfast", "bf": "0", "g": "30"}
+        stream = container.add_stream("libx264", rate, options, pix_fmt="yuv420p")
+        stream.codec_context.time_base = tick_s
+        for position, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(_as_yuv420(picture), format="yuv420p")
+            if position == 0:
+                stream.width, stream.height = frame.width, frame.height
+            frame.pts, frame.time_base = ticks[position], tick_s
+            container.mux(stream.encode(frame))
+            progress((position + 1) / len(ticks))
+        container.mux(stream.encode())

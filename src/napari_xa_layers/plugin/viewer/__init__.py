@@ -1,0 +1,1 @@
+"""The open runs in a napari viewer: their layers, the canvas and background work."""

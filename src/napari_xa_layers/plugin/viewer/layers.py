@@ -1,0 +1,114 @@
+"""What a napari layer is to this plugin. Users rename layers, so its metadata says."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from napari_xa_layers.core.frames import sample_frames
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.windows import display_window
+from napari_xa_layers.io import read_layer, read_run
+
+if TYPE_CHECKING:
+    from napari.layers import Layer
+
+    from napari_xa_layers.workspace.result import Result
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+TAG_KEY = "xa_layers"
+_WINDOW_SAMPLE_FRAMES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class LayerTag:
+    """Kept at `layer.metadata["xa_layers"]`. It is frozen, as copies and exports share it."""
+
+    #: "original", "breathing", "static", "vessel", "enhanced", or a dock's own word.
+    role: str
+    #: The run that the layer shows or was made from, with its present calibration.
+    run: Run
+    #: The separation that the layer belongs to, if any.
+    result: "Result | None" = None
+    #: Weight of the vessel layer in an enhanced view.
+    beta: float | None = None
+    #: Whether the user duplicated the layer, which then outlasts a new separation.
+    is_copy: bool = False
+    #: Whether a file's values lie around 0, as those of a vessel layer do and no scanner's.
+    looks_subtracted: bool = False
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # a run may hold open files
+
+
+def tag_of(layer: "Layer") -> LayerTag | None:
+    tag = layer.metadata.get(TAG_KEY)
+    return tag if isinstance(tag, LayerTag) else None
+
+
+def retag(layer: "Layer", **changes: Any) -> None:
+    if tag := tag_of(layer):
+        layer.metadata = {**layer.metadata, TAG_KEY: replace(tag, **changes)}
+
+
+def is_image_stack(layer: "Layer") -> bool:
+    """Whether the layer is an image with frames, rows and columns."""
+    from napari.layers import Image
+
+    return isinstance(layer, Image) and layer.ndim == 3
+
+
+def layer_spacing_mm(layer: "Layer") -> tuple[float, float] | None:
+    """The spacing of a layer whose rows and columns have a unit of length."""
+    sides = [scale * unit for scale, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)]
+    if not all(side.check("[length]") for side in sides):
+        return None
+    return abs(float(sides[0].m_as("mm"))), abs(float(sides[1].m_as("mm")))
+
+
+def may_be_result(layer: "Layer") -> bool:
+    """Whether a stack may be some method's result for a run of its shape, rather than a run."""
+    return (tag := tag_of(layer)) is None or tag.looks_subtracted
+
+
+def is_unplaced(layer: "Layer") -> bool:
+    return layer_spacing_mm(layer) is None and bool(np.all(layer.scale == 1))
+
+
+def copy_geometry(source: "Layer", layer: "Layer") -> None:
+    for name in ("scale", "translate", "units", "axis_labels"):
+        setattr(layer, name, getattr(source, name)[-layer.ndim :])
+
+
+def run_geometry(run: Run) -> dict[str, Any]:
+    """Scale and units for a run's layers: millimetres only where they are known."""
+    unit = "mm" if run.spacing_mm else "pixel"
+    return {"scale": (1.0, *(run.spacing_mm or (1.0, 1.0))), "units": ("pixel", unit, unit)}
+
+
+def run_layer_data(run: Run, role: str = "original") -> LayerData:
+    """Describe the layer that shows a run. This decodes a few frames to find a window."""
+    sample = sample_frames(run.frames, _WINDOW_SAMPLE_FRAMES)
+    window = display_window(sample, role, run.field_of_view)
+    looks_subtracted = run.frames.dtype.kind == "f" and window[0] < 0 and run.path is not None
+    options = {
+        "name": run.name,
+        "axis_labels": ("frame", "y", "x"),
+        "contrast_limits": window,
+        "rgb": False,
+        "multiscale": False,
+        "metadata": {
+            TAG_KEY: LayerTag("original", run, looks_subtracted=looks_subtracted),
+            "frames_per_s": run.frames_per_s,
+        },
+        **run_geometry(run),
+    }
+    return run.frames, options, "image"
+
+
+def read_layer_data(path: str | Path) -> LayerData:
+    """Describe the layer for a run on disk; one that we saved returns in its own grey levels."""
+    saved = read_layer(path)
+    return run_layer_data(saved.run, saved.role) if saved else run_layer_data(read_run(path))

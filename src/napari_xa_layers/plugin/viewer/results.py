@@ -1,0 +1,225 @@
+"""Separations in the viewer: their layers, filled as the frames arrive."""
+
+import weakref
+from dataclasses import dataclass, field
+from functools import partial
+
+from napari.layers import Layer
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+
+from napari_xa_layers.core.frames import Frames, sample_frames
+from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.windows import Window, display_window
+from napari_xa_layers.plugin.viewer.canvas import Canvas
+from napari_xa_layers.plugin.viewer.layers import retag, tag_of
+from napari_xa_layers.plugin.viewer.run_layers import RunLayers
+from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.workspace.enhanced import enhanced_frames
+from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.result import Result
+from napari_xa_layers.workspace.separation_job import SeparationJob
+from napari_xa_layers.workspace.task import Task
+
+STALE_MARK = " (stale)"
+_REFRESH_MS = 100
+_STACKING_ORDER = ("breathing", "static", "enhanced", "vessel")
+
+
+@dataclass(eq=False)
+class Job:
+    """A separation under way."""
+
+    open_run: OpenRun
+    job_work: SeparationJob
+    task: Task
+    #: Whether the view goes along; it stops once the user moves the slider.
+    follows: bool
+    shown_frame: int
+    shown_count: int = 0
+    #: The windows that were set last; a layer that shows another was adjusted by the user.
+    windows: dict[Layer, Window] = field(default_factory=dict)
+
+
+class ResultLayers:
+    """Starts separations and keeps their layers up to date."""
+
+    #: A job started, went on or ended.
+    progressed = Signal()
+    #: A job ended: it finished, failed or was cancelled.
+    job_ended = Signal(Job)
+
+    def __init__(self, runs: RunLayers, canvas: Canvas) -> None:
+        self._runs: RunLayers = weakref.proxy(runs)
+        self._canvas = canvas
+        self.jobs: list[Job] = []
+        self.beta = 1.0
+        self._timer = QTimer()
+        self._timer.setSingleShot(True)  # restarted after each redraw, so slow ones cannot pile up
+        self._timer.setInterval(_REFRESH_MS)
+        self._timer.timeout.connect(self._refresh_all)
+        runs.run_closing.connect(self.cancel)
+        runs.layer_lost.connect(self._forget)
+        runs.current_changed.connect(self.mark_stale)
+
+    def separate(
+        self,
+        open_run: OpenRun,
+        separator: Separator,
+        frame_range: range | None = None,
+        *,
+        follow: bool = True,
+    ) -> Job:
+        """Start a separation; its layers replace those of an earlier one with the same method."""
+        job_work = SeparationJob(open_run.run, separator, frame_range)
+        layers = self.show(open_run, job_work.result)
+        for layer in layers.values():
+            layer.opacity = 0  # the run stays in sight until there is a frame to show
+        task = self._runs.tasks.start(
+            job_work.work,
+            None,
+            self._runs.failed.emit,
+            on_end=partial(self._end, job_work),
+        )
+        windows = {layer: tuple(layer.contrast_limits) for layer in layers.values()}
+        job = Job(open_run, job_work, task, follow, self._runs.frame_index, windows=windows)
+        self.jobs.append(job)
+        self._timer.start()
+        self.progressed.emit()
+        return job
+
+    def show(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
+        """Add a result to its run, with a layer for each role and an enhanced view."""
+        method = result.record.method
+        earlier = open_run.results.get(method)
+        self.cancel(open_run, method)
+        layers = self.layers(open_run, earlier) if earlier else {}
+        open_run.add_result(result)
+        source = self._runs.source_of(open_run)
+        assert source is not None
+        stacks = {**result.stacks, "enhanced": self._enhanced(open_run, result)}
+        for role in _STACKING_ORDER:
+            window = tuple(source.contrast_limits)
+            if role in ROLES and result.done.any():
+                done = result.done_range
+                sample = sample_frames(stacks[role][done.start : done.stop : len(done) // 4 + 1], 4)
+                window = display_window(sample, role, open_run.run.usable_pixels)
+            if role in layers:
+                retag(layers[role], result=result)
+                layers[role].data = stacks[role]
+            else:
+                layers[role] = self._runs.add_layer(
+                    open_run,
+                    "image",
+                    stacks[role],
+                    role=role,
+                    result=result,
+                    name=f"{source.name} {method} {role}",
+                    contrast_limits=window,
+                    visible=role != "enhanced",
+                )
+            _set_window(layers[role], window)
+            layers[role].opacity = 1
+        self.set_beta(self.beta)
+        self.mark_stale()
+        if open_run is self._runs.current:
+            self._canvas.bring_to_view(layers["vessel"])
+        return layers
+
+    def layers(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
+        """The layers of a result that the user has not removed, by role."""
+        tagged = [(tag_of(layer), layer) for layer in self._runs.layers_of(open_run)]
+        return {
+            tag.role: layer
+            for tag, layer in tagged
+            if tag and tag.result is result and not tag.is_copy
+        }
+
+    def set_beta(self, beta: float) -> None:
+        """Change the weight of the vessels in every enhanced view."""
+        self.beta = beta
+        for layer in self._runs.viewer.layers:
+            tag, owner = tag_of(layer), self._runs.owner_of(layer)
+            if not (tag and tag.result and owner) or tag.is_copy:
+                continue
+            if tag.role == "enhanced" and tag.beta != beta:
+                retag(layer, beta=beta)
+                layer.data = self._enhanced(owner, tag.result)
+        self._runs.pixels_changed.emit()
+
+    def jobs_of(self, open_run: OpenRun | None) -> list[Job]:
+        return [job for job in self.jobs if job.open_run is open_run and not job.task.is_cancelled]
+
+    def cancel(self, open_run: OpenRun, method: str | None = None) -> None:
+        """Stop separating a run, keeping the frames that are done."""
+        for job in self.jobs_of(open_run):
+            if method in (None, job.job_work.result.record.method):
+                job.task.cancel()
+
+    def _forget(self, open_run: OpenRun, removed: Layer) -> None:
+        """Let go of a result whose last layer the user has removed."""
+        result = tag.result if (tag := tag_of(removed)) else None
+        if result is None or open_run.results.get(result.record.method) is not result:
+            return
+        if not self.layers(open_run, result):
+            self.cancel(open_run, result.record.method)
+            open_run.remove_result(result.record.method)
+
+    def mark_stale(self) -> None:
+        """Say in their names which layers were made from something that has changed since."""
+        for layer in self._runs.viewer.layers:
+            if (tag := tag_of(layer)) and tag.result and (owner := self._runs.owner_of(layer)):
+                mark = STALE_MARK if tag.result.is_stale(owner.run) else ""
+                layer.name = layer.name.replace(STALE_MARK, "") + mark
+
+    def _enhanced(self, open_run: OpenRun, result: Result) -> Frames:
+        return enhanced_frames(open_run.run.frames, result.stacks["vessel"], self.beta)
+
+    def _end(self, job_work: SeparationJob) -> None:
+        job = next(job for job in self.jobs if job.job_work is job_work)
+        self.jobs.remove(job)
+        if self._runs.source_of(job.open_run) is not None:
+            self._refresh(job)
+            job.open_run.results_changed.emit()
+        self.progressed.emit()
+        self.job_ended.emit(job)
+
+    def _refresh_all(self) -> None:
+        for job in self.jobs:
+            if not job.task.is_cancelled:
+                self._refresh(job)
+        self.progressed.emit()
+        if self.jobs:
+            self._timer.start()
+
+    def _refresh(self, job: Job) -> None:
+        result, runs = job.job_work.result, self._runs
+        done = result.done_range
+        layers = self.layers(job.open_run, result)
+        for role, window in job.job_work.windows.items():
+            layer = layers.get(role)
+            if layer is not None and job.windows.get(layer) == tuple(layer.contrast_limits):
+                _set_window(layer, window)
+                job.windows[layer] = tuple(layer.contrast_limits)
+        if not job.shown_count and (done or job.task.has_ended):
+            for layer in layers.values():
+                layer.opacity = 1
+        if len(done) == job.shown_count or not layers:
+            return
+        is_current = job.open_run is runs.current
+        job.follows = job.follows and is_current and runs.frame_index == job.shown_frame
+        if job.follows and job.shown_frame != done[-1]:
+            job.shown_frame = done[-1]
+            runs.go_to_frame(done[-1])
+        elif not is_current or runs.frame_index in done[job.shown_count :]:
+            for layer in layers.values():
+                layer.refresh()
+        job.shown_count = len(done)
+        runs.pixels_changed.emit()
+
+
+def _set_window(layer: Layer, window: tuple[float, ...]) -> None:
+    low, high = window
+    if (low, high) != tuple(layer.contrast_limits):
+        layer.contrast_limits_range = (low - (high - low), high + (high - low))
+        layer.contrast_limits = (low, high)

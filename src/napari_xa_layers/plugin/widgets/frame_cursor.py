@@ -1,0 +1,32 @@
+"""A line on a plot over frames that follows the frame slider, and moves it."""
+
+from typing import Any
+
+import pyqtgraph as pg
+
+from napari_xa_layers.plugin.widgets.dock import Dock
+
+
+class FrameCursor(pg.InfiniteLine):
+    def __init__(self, dock: Dock, plot: pg.PlotWidget) -> None:
+        super().__init__(movable=True, pen=pg.mkPen("#0090ff", width=2))
+        self._session = dock.session
+        plot.addItem(self, ignoreBounds=True)
+        plot.scene().sigMouseClicked.connect(self._on_click)
+        self.sigDragged.connect(self._on_drag)
+        dock.listen(self._session.frame_changed, self._follow_slider)
+
+    def fit_to(self, frame_count: int) -> None:
+        """Hold the line within a run of this length."""
+        self.setBounds((0, frame_count - 1))
+        self._follow_slider()
+
+    def _follow_slider(self) -> None:
+        self.setValue(self._session.frame_index)
+
+    def _on_drag(self) -> None:
+        self._session.go_to_frame(round(self.value()))
+
+    def _on_click(self, click: Any) -> None:
+        self.setValue(self.getViewBox().mapSceneToView(click.scenePos()).x())
+        self._on_drag()

@@ -1,0 +1,94 @@
+"""A flat layer that a dock lays over the current run."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from napari.utils import DirectLabelColormap
+
+from napari_xa_layers.plugin.widgets.work_dock import Soon, WorkDock
+
+REGION_COLOURS = {
+    "foreground": "#f5a300",
+    "local_background": "#00a2c7",
+    "global_background": "#6e56cf",
+}
+
+
+def label_colours(colours: dict[int, str]) -> DirectLabelColormap:
+    return DirectLabelColormap(color_dict=dict.fromkeys([None, 0], "transparent") | colours)
+
+
+class OwnLayer:
+    """Shows the frame in view. It stays above the images and goes when another run is chosen.
+
+    It holds no work of its own, so the user may remove it: it returns when it is next needed.
+    """
+
+    def __init__(
+        self,
+        dock: WorkDock,
+        kind: str,
+        role: str,
+        on_added: Callable[[Layer], object] = lambda layer: None,
+        **options: Any,
+    ) -> None:
+        self._session, self._kind, self._role, self._options = dock.session, kind, role, options
+        self._on_added = on_added
+        self._layer: Layer | None = None
+        # The layer list must not be changed from within one of its own events.
+        self._tidying = Soon(dock, self._tidy)
+        dock.listen(dock.session.layers_changed, self._tidy_soon)
+        dock.listen(dock.work.run_switched, self._tidy_soon)
+
+    @property
+    def layer(self) -> Layer | None:
+        """The layer, while it is in the viewer and belongs to the current run."""
+        current = self._session.current
+        is_there = self._layer is not None and self._session.owner_of(self._layer) is current
+        return self._layer if current and is_there else None
+
+    def show(self, data: Any) -> Layer:
+        """Give the layer new data, adding it first if need be."""
+        if (layer := self.layer) is not None:
+            if self._kind != "labels" or layer.data.shape != data.shape:
+                layer.data = data
+            elif not np.array_equal(layer.data, data):
+                layer.data[...] = data  # new data would make napari measure every layer again
+                layer.refresh(extent=False, thumbnail=False)
+            return layer
+        self.remove()
+        selection = self._session.viewer.layers.selection
+        selected = selection.active
+        layer = self._layer = self._session.add_layer(
+            self._session.require_current(),
+            self._kind,
+            data,
+            role=self._role,
+            name=self._role,
+            **self._options,
+        )
+        selection.active = selected
+        self._on_added(layer)
+        return layer
+
+    def remove(self) -> None:
+        layer, self._layer = self._layer, None
+        if layer is not None and self._session.viewer is not None:
+            self._session.remove_layers([layer])
+
+    def _tidy_soon(self) -> None:
+        if self._layer is not None:
+            self._tidying.request()
+
+    def _tidy(self) -> None:
+        if (layer := self.layer) is None:
+            self.remove()
+            return
+        layers = self._session.viewer.layers
+        images = self._session.images_of(self._session.require_current())
+        if images and layers.index(images[-1]) > layers.index(layer):
+            selected = layers.selection.active
+            layers.move(layers.index(layer), len(layers))
+            layers.selection.active = selected

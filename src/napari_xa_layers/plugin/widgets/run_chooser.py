@@ -1,0 +1,28 @@
+"""The list from which any dock picks the current run."""
+
+from qtpy.QtWidgets import QComboBox
+
+from napari_xa_layers.plugin.widgets.controls import set_entries, shrinkable
+from napari_xa_layers.plugin.widgets.dock import Dock
+
+
+class RunChooser(QComboBox):
+    def __init__(self, dock: Dock) -> None:
+        super().__init__()
+        self._session = dock.session
+        shrinkable(self)
+        self.setToolTip("The run that all docks work on. Any stack of images can serve.")
+        self.setPlaceholderText("No run is open")
+        self.currentIndexChanged.connect(dock.guarded(self._choose))
+        dock.listen(self._session.layers_changed, self._refresh)
+        dock.listen(self._session.current_changed, self._refresh)
+        self._refresh()
+
+    def _choose(self) -> None:
+        if self.currentIndex() >= 0:
+            self._session.choose(self._session.sources()[self.currentIndex()])
+
+    def _refresh(self) -> None:
+        sources, source = self._session.sources(), self._session.source
+        chosen = sources.index(source) if source in sources else -1
+        set_entries(self, [layer.name for layer in sources], chosen)

@@ -1,0 +1,97 @@
+"""The current run's spacing, rate and polarity: shown, and open to correction."""
+
+from magicgui.widgets import ComboBox, LineEdit
+from qtpy.QtCore import QSignalBlocker
+
+from napari_xa_layers.core.calibration import Calibration, parse_spacing
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.plugin.widgets.controls import column, row, shrinkable, text_label
+from napari_xa_layers.plugin.widgets.dock import Dock
+
+_PLANES = [
+    ("at patient", "patient"),
+    ("at detector", "detector"),
+    ("unstated", "unstated"),
+]
+
+
+class RunForm:
+    def __init__(self, dock: Dock) -> None:
+        self._session = dock.session
+        self.spacing = LineEdit(
+            tooltip="Pixel spacing in mm, such as 0.28, or 0.2 x 0.4 for row and column."
+        )
+        self.plane = shrinkable(
+            ComboBox(
+                choices=_PLANES,
+                value="unstated",
+                tooltip="Where the millimetres hold. Detector ones make anatomy too large.",
+            )
+        )
+        self.rate = LineEdit(tooltip="Frame rate in frames per second, for playback and films.")
+        self.polarity = shrinkable(
+            ComboBox(
+                choices=[("dark agent", False), ("bright agent", True)],
+                tooltip="How the agent looks, as judged from the pixels. Change it if it is wrong.",
+            )
+        )
+        self.summary = text_label()
+        for field, commit in ((self.spacing, self._type_spacing), (self.rate, self._type_rate)):
+            field.native.setPlaceholderText("unknown")
+            field.native.editingFinished.connect(dock.guarded(commit))
+        self.plane.native.currentIndexChanged.connect(dock.guarded(self._choose_plane))
+        self.polarity.native.currentIndexChanged.connect(dock.guarded(self._choose_polarity))
+        self.widget = column(
+            self.summary,
+            row("Spacing (mm)", self.spacing, self.plane),
+            row("Frames per s", self.rate, self.polarity),
+        )
+        dock.listen(self._session.current_changed, self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        current = self._session.current
+        self.widget.setEnabled(current is not None)
+        if current is None:
+            self.summary.setText(
+                "Opening the run…" if self._session.source else "Open a run to begin."
+            )
+            self.spacing.value = self.rate.value = ""
+            return
+        run = current.run
+        size = "{} × {} pixels".format(*run.frame_shape)
+        facts = ", ".join(filter(None, [f"{run.frame_count} frames", size, run.describe_angles()]))
+        spacing = f"Spacing: {run.working_calibration.describe()}"
+        self.summary.setText("\n".join([facts, spacing, *run.notes]))
+        self.spacing.value = " x ".join(dict.fromkeys(f"{mm:.6g}" for mm in run.spacing_mm or ()))
+        self.rate.value = f"{run.frames_per_s:.4g}" if run.frames_per_s else ""
+        self.plane.enabled = run.calibration is not None
+        with QSignalBlocker(self.plane.native), QSignalBlocker(self.polarity.native):
+            self.plane.value = run.calibration.plane if run.calibration else "unstated"
+            self.polarity.value = run.bright_contrast
+
+    def _type_spacing(self) -> None:
+        if (current := self._session.current) and (text := self._typed(self.spacing)):
+            current.calibrate(Calibration.typed(parse_spacing(text)))
+
+    def _type_rate(self) -> None:
+        if (current := self._session.current) and (text := self._typed(self.rate)):
+            try:
+                frames_per_s = float(text.replace(",", "."))
+            except ValueError:
+                raise InputError(f"{text!r} is no frame rate; type a number, such as 15.") from None
+            current.set_frame_rate(frames_per_s)
+
+    def _typed(self, field: LineEdit) -> str:
+        """Return what the user changed the field to, and show the value in use again."""
+        text = field.value.strip()
+        self._refresh()
+        return "" if text == field.value else str(text)
+
+    def _choose_plane(self) -> None:
+        if (current := self._session.current) and (known := current.run.calibration):
+            current.calibrate(Calibration.typed(known.spacing_mm, self.plane.value))
+
+    def _choose_polarity(self) -> None:
+        if current := self._session.current:
+            current.set_bright_contrast(self.polarity.value)

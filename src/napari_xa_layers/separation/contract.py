@@ -1,0 +1,98 @@
+"""What a separation method is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from napari_xa_layers.core.errors import InputError, validated
+from napari_xa_layers.core.frames import Frames, Image, Mask
+from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.run import Intensity
+
+
+@dataclass(frozen=True, eq=False)
+class Acquisition:
+    """What a method knows of a run before it sees a frame."""
+
+    frame_shape: tuple[int, int]
+    spacing_mm: tuple[float, float]
+    full_scale: float
+    frame_interval_ms: float | None = None
+    field_of_view: Mask | None = None
+    intensity: Intensity = "unknown"
+
+
+class MethodSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """A method's parameters. Each field's title, description and limits make its form row."""
+
+    @property
+    def has_breathing_layer(self) -> bool:
+        """False where the breathing layer is all zeros and the static layer holds the rest."""
+        return True
+
+
+SettingsT = TypeVar("SettingsT", bound=MethodSettings)
+
+
+class Algorithm(Generic[SettingsT]):
+    """One separation of one run.
+
+    Frames arrive checked: finite, C-contiguous float32 in their own grey levels, with the agent
+    dark. They are copies that may be kept. Returned arrays must never be written to again.
+    """
+
+    def __init__(self, settings: SettingsT, acquisition: Acquisition) -> None:
+        self.settings = settings
+        self.acquisition = acquisition
+
+
+class OnlineAlgorithm(Algorithm[SettingsT], ABC):
+    """Separates each frame from that frame and earlier ones."""
+
+    @abstractmethod
+    def update(self, frame: Image) -> Layers:
+        """Return the layers of the next frame, which is never blank."""
+
+
+class OfflineAlgorithm(Algorithm[SettingsT], ABC):
+    """Needs later frames."""
+
+    @abstractmethod
+    def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
+        """Yield each frame's layers in order, calling `progress` during any long wait."""
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A row of the table of methods."""
+
+    name: str
+    #: One sentence for tooltips and help.
+    summary: str
+    algorithm: type[OnlineAlgorithm[Any]] | type[OfflineAlgorithm[Any]]
+    defaults: MethodSettings
+    #: How many frames at the start are poorly separated.
+    warm_up_frames: int = 0
+    #: Named sets of parameters, such as "large-vessels".
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @property
+    def is_online(self) -> bool:
+        return issubclass(self.algorithm, OnlineAlgorithm)
+
+    def preset(self, name: str | None) -> Mapping[str, Any]:
+        """Return the parameters of a preset; None stands for the defaults."""
+        if name is None:
+            return {}
+        if name not in self.presets:
+            known = f"use {', '.join(self.presets)}" if self.presets else "it has none"
+            raise InputError(f"{self.name} has no preset {name!r}; {known}.")
+        return self.presets[name]
+
+    def settings(self, parameters: Mapping[str, Any]) -> MethodSettings:
+        """Return the defaults with these parameters changed, or raise `InputError`."""
+        return validated(type(self.defaults), {**self.defaults.model_dump(), **parameters})

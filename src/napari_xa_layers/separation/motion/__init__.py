@@ -1,0 +1,1 @@
+"""Layers that move independently, and subtraction angiography that survives breathing."""

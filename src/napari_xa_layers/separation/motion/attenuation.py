@@ -1,0 +1,53 @@
+"""From grey levels to attenuation, in which layers add, and back."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.run import Intensity
+
+#: Added before the logarithm, as a share of the typical level, so that black stays finite.
+_PEDESTAL = 0.06
+#: Fainter runs are stretched to this spread, for which the solver's scales are chosen.
+_LEAST_SPREAD = 0.08
+#: Keeps the exponential finite where layers are extrapolated.
+_LARGEST_EXPONENT = 10.0
+
+
+@dataclass(frozen=True)
+class GreyScale:
+    """Attenuation is 0 at a run's typical grey level, whatever its bit depth."""
+
+    black: float
+    typical: float
+    is_logarithmic: bool
+    gain: float = 0.5
+
+    @classmethod
+    def of(cls, grey_levels: Array, darkest: float, intensity: Intensity) -> Self:
+        """Fit the scale to a sample of the grey levels that show anatomy."""
+        low, typical, high = np.quantile(grey_levels, [0.02, 0.5, 0.98]).tolist()
+        black = min(darkest, 0.0)
+        typical = max(typical, black + 0.1 * (high - black))
+        scale = cls(black, typical if typical > black else black + 1, intensity == "log")
+        spread = float(np.ptp(scale.attenuation(np.array([low, high], np.float32))))
+        stretch = _LEAST_SPREAD / spread if 0 < spread < _LEAST_SPREAD else 1
+        return cls(scale.black, scale.typical, scale.is_logarithmic, scale.gain * stretch)
+
+    def attenuation(self, grey: Image) -> Image:
+        relative = (grey - np.float32(self.typical)) / self._unit
+        if not self.is_logarithmic:
+            relative = np.log1p(np.maximum(relative, np.float32(_PEDESTAL / 2 - 1)))
+        return np.asarray(np.float32(-self.gain) * relative)
+
+    def grey(self, attenuation: Image) -> Image:
+        relative = attenuation / np.float32(-self.gain)
+        if not self.is_logarithmic:
+            relative = np.expm1(np.minimum(relative, np.float32(_LARGEST_EXPONENT)))
+        return np.asarray(np.float32(self.typical) + self._unit * relative)
+
+    @property
+    def _unit(self) -> np.float32:
+        return np.float32((1 + _PEDESTAL) * (self.typical - self.black))

@@ -1,0 +1,193 @@
+"""Finding the motions of a run without help: breathing, table pans and the heart's shadow.
+
+Layers are added one at a time. Several guesses at the next layer's motion are each improved a
+little, by fitting layers and motions in turn, and the one that explains most is kept.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.separation.motion.energy import Energy, EnergySettings
+from napari_xa_layers.separation.motion.fields import Motion, Shape, layer_shape, regrid
+from napari_xa_layers.separation.motion.registration import improve_motion, residual_of
+from napari_xa_layers.separation.motion.resample import (
+    rescale_layers,
+    shape_within,
+    shrink,
+    shrink_all,
+)
+from napari_xa_layers.separation.motion.solver import descend
+
+#: With fewer frames than this for each, layers could take up anything, vessels included.
+FRAMES_PER_LAYER = 4
+
+_COARSE_PX, _FINE_PX, _LEAST_PX = 48, 96, 8
+_GRID = (4, 4)
+#: Shading broader than this share of the field is left out: exposure changes it.
+_SHADING_SHARE = 1 / 12
+#: The farthest that a layer is sought from one frame to the next, as a share of the field.
+_SEARCH_SHARE = 1 / 6
+#: A layer must explain this share of what is left, beyond what it would of noise.
+_LEAST_GAIN = 0.06
+_ENERGY = EnergySettings(
+    data_term="l1",
+    prior="tikhonov",
+    noise_level=0.005,
+    smoothness=0.003,
+    sparsity=0,
+    non_negative=False,
+)
+
+
+@dataclass(frozen=True)
+class _Effort:
+    rounds: int
+    iterations: int
+    stiffness: float
+
+
+_TRIAL, _SETTLE, _POLISH = _Effort(3, 10, 1.0), _Effort(8, 8, 0.3), _Effort(6, 8, 0.1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    motions: list[Motion]
+    layers: Image
+    residual: Image
+    cost: float
+
+
+class _Level:
+    """The frames at one resolution, without their broad shading."""
+
+    def __init__(self, frames: Image, weight: Image, shape: Shape) -> None:
+        self.shape = shape
+        self.weight = shrink(weight, shape)
+        small = shrink_all(frames, shape)
+        sigma = _SHADING_SHARE * max(shape)
+        shading = ndimage.gaussian_filter(small * self.weight, (0, sigma, sigma), mode="constant")
+        support = ndimage.gaussian_filter(self.weight, sigma, mode="constant")
+        self.frames = small - shading / (support + np.float32(1e-4))
+
+    def fit(
+        self, motions: Sequence[Motion], layers: Image, fixed: int, effort: _Effort, tick: Progress
+    ) -> _Fit:
+        """Fit the layers, and all motions but the first `fixed`, in turn."""
+        motions = list(motions)
+        noise = _ENERGY.noise_level
+        for round_ in range(effort.rounds):
+            tick(0)
+            energy = Energy(self.frames, motions, _ENERGY, self.weight[None])
+            layers = rescale_layers(layers, np.ones(2), layer_shape(motions))
+            layers = descend(energy, layers, effort.iterations * (1 if round_ else 2))
+            residual = residual_of(self.frames, layers, motions)
+            for n in range(fixed, len(motions)):
+                weight = self.weight / np.sqrt(1 + (residual / noise) ** 2)
+                moved = improve_motion(motions[n], layers[n], residual, weight, effort.stiffness)
+                residual += motions[n].warp(layers[n]) - moved.warp(layers[n])
+                motions[n] = moved
+        cost = self.weight * (np.sqrt(residual**2 + (noise / 2) ** 2) - noise / 2)
+        return _Fit(motions, layers, residual, float(cost.mean()))
+
+
+def estimate_motions(
+    frames: Image,
+    weight: Image,
+    spacing_mm: tuple[float, float],
+    known: Sequence[Motion],
+    most: int,
+    progress: Progress,
+) -> list[Motion]:
+    """Return up to `most` motions that explain the frames, besides stillness and the `known` ones.
+
+    `frames` are attenuation without vessels, and `weight`, (Y, X), is 0 where they show no anatomy.
+    """
+    count, shape = len(frames), (frames.shape[1], frames.shape[2])
+    most = min(most, count // FRAMES_PER_LAYER - 1 - len(known))
+    coarse_shape = shape_within(shape, spacing_mm, _COARSE_PX)
+    if most < 1 or min(coarse_shape) < _LEAST_PX or not weight.any():
+        return []
+    coarse = _Level(frames, weight, coarse_shape)
+    fine = _Level(frames, weight, shape_within(shape, spacing_mm, _FINE_PX))
+    zoom = np.divide(fine.shape, coarse.shape)
+    given = [Motion.still(count, shape), *known]
+    share_done = 0.0
+
+    def tick(_: float) -> None:
+        progress(share_done)
+
+    start = np.zeros((len(given), *coarse.shape), np.float32)
+    start[0] = np.median(coarse.frames, axis=0)
+    best = coarse.fit([m.resized(coarse.shape) for m in given], start, len(given), _TRIAL, tick)
+    for added in range(most):
+        share_done = added / (most + 1)
+        start = np.concatenate([best.layers, np.zeros_like(best.layers[:1])])
+        trials = (
+            coarse.fit([*best.motions, guess], start, len(best.motions), _TRIAL, tick)
+            for guess in _guesses(best, coarse, fine)
+        )
+        trial = min(trials, key=lambda fit: fit.cost)
+        trial = coarse.fit(trial.motions, trial.layers, len(given), _SETTLE, tick)
+        if trial.cost >= best.cost * (1 - _LEAST_GAIN - 1 / (count - len(best.motions))):
+            break
+        best = trial
+    found = best.motions[len(given) :]
+    if not found:
+        return []
+    share_done = most / (most + 1)
+    motions = [*given, *(Motion(regrid(m.nodes, _GRID), coarse.shape) for m in found)]
+    motions = [motion.resized(fine.shape) for motion in motions]
+    start = rescale_layers(best.layers, zoom, layer_shape(motions))
+    polished = fine.fit(motions, start, len(given), _POLISH, tick)
+    return [motion.resized(shape) for motion in polished.motions[len(given) :]]
+
+
+def _guesses(fit: _Fit, coarse: _Level, fine: _Level) -> Iterator[Motion]:
+    """Possible motions of one more layer."""
+    # A large motion shows from frame to frame, once the known moving layers are taken out.
+    moving = [motion.resized(fine.shape) for motion in fit.motions]
+    layers = rescale_layers(fit.layers, np.divide(fine.shape, coarse.shape), layer_shape(moving))
+    rest = residual_of(fine.frames, layers[1:], moving[1:])
+    yield Motion.from_shifts(_chained_shifts(rest, fine.weight), fine.shape).resized(coarse.shape)
+
+    # A small one, on its own or on top of a known one, is the main rhythm of what is left.
+    left = (fit.residual * coarse.weight).reshape(len(rest), -1).astype(float)
+    left -= left.mean(axis=0)
+    rhythm = np.linalg.eigh(np.einsum("ip,jp->ij", left, left))[1][:, -1] * np.sqrt(len(left))
+    for base in fit.motions:
+        for direction in np.eye(2):
+            swing = np.outer(rhythm, direction).astype(np.float32)[:, :, None, None]
+            yield Motion(regrid(base.nodes, (2, 2)) + swing, coarse.shape)
+
+
+def _chained_shifts(frames: Image, weight: Image) -> Array:
+    """Correlate the edges of consecutive frames, and add the shifts up: (T, 2)."""
+    smooth = ndimage.gaussian_filter(frames, (0, 0.7, 0.7))
+    edges = np.stack(np.gradient(smooth, axis=(1, 2)), axis=1)
+    low, high = np.quantile(edges, [0.15, 0.85], axis=0).astype(np.float32)
+    edges = (edges - np.clip(0, low, high)) * weight  # edges that stay would pin the peak at 0
+    strength = np.hypot(edges[:, :1], edges[:, 1:])
+    edges /= np.sqrt(strength + 2 * strength.mean() + np.float32(1e-12))
+    reach = max(2, int(_SEARCH_SHARE * max(weight.shape)))
+    padded = [side + 2 * reach for side in weight.shape]
+    spectra = fft.rfft2(edges, padded)
+    matches = fft.irfft2((spectra[:-1] * spectra[1:].conj()).sum(axis=1), padded)
+    matches = np.roll(matches, reach, axis=(1, 2))[:, : 2 * reach + 1, : 2 * reach + 1]
+    steps = [peak_of(match) - reach if match.any() else np.zeros(2) for match in matches]
+    shifts = np.cumsum([np.zeros(2), *steps], axis=0)
+    return np.asarray(shifts - (shifts.min(axis=0) + shifts.max(axis=0)) / 2)
+
+
+def peak_of(score: Array) -> Array:
+    """The (row, column) of a maximum, refined between pixels by a parabola along each axis."""
+    row, column = np.unravel_index(score.argmax(), score.shape)
+    peak = np.array([row, column], float)
+    for axis, (line, at) in enumerate([(score[:, column], row), (score[row], column)]):
+        if 0 < at < len(line) - 1 and (bend := line[at - 1] - 2 * line[at] + line[at + 1]) < 0:
+            peak[axis] += (line[at - 1] - line[at + 1]) / (2 * bend)
+    return peak

@@ -1,0 +1,241 @@
+"""`motion-dsa`: subtraction angiography whose mask is a set of moving layers."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from pydantic import Field
+from scipy import ndimage
+
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Frames, Image, Mask
+from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.core.progress import Progress, part_of
+from napari_xa_layers.separation.contract import (
+    Acquisition,
+    Method,
+    MethodSettings,
+    OfflineAlgorithm,
+)
+from napari_xa_layers.separation.motion.attenuation import GreyScale
+from napari_xa_layers.separation.motion.background import Background, fit_background
+from napari_xa_layers.separation.motion.checks import check_layer_count
+from napari_xa_layers.separation.motion.energy import DataTerm, EnergySettings, Prior
+from napari_xa_layers.separation.motion.fields import Motion
+from napari_xa_layers.separation.motion.frame_block import FrameBlock
+from napari_xa_layers.separation.motion.protection import VesselRemover
+from napari_xa_layers.separation.motion.resample import enlarge, shape_within, shrink
+
+#: Longer runs are fitted in equal blocks of up to this many frames, which bounds memory.
+BLOCK_FRAMES = 120
+_SAMPLED_LEVELS = 4096
+_MASK_FRAMES = 2
+#: As in the solver's own units; frames from a detector are noisier than its default assumes.
+_NOISE_LEVEL, _SPARSITY = 0.01, 0.001
+
+
+class MotionDsaSettings(MethodSettings, frozen=True):
+    """The parameters of `motion-dsa`."""
+
+    automatic_layers: int = Field(
+        2,
+        ge=0,
+        le=4,
+        title="Automatic layers",
+        description="Most moving layers to look for (a count). A layer is kept only if it "
+        "explains the frames better.",
+    )
+    data_term: DataTerm = Field(
+        "l1",
+        title="Data term",
+        description="How misfits count: l2 is least squares, l1 and robust give outliers less "
+        "and less say.",
+    )
+    prior: Prior = Field(
+        "bilateral-tv",
+        title="Prior",
+        description="How layers are kept smooth: tikhonov blurs edges, tv and bilateral-tv keep "
+        "them.",
+    )
+    smoothness: float = Field(
+        0.003,
+        ge=0,
+        le=1,
+        title="Smoothness",
+        description="Weight of the prior (no unit). More gives smoother layers, and leaves more "
+        "fine background in the subtraction.",
+    )
+    layer_side_px: int = Field(
+        256,
+        ge=64,
+        le=512,
+        title="Layer size (px)",
+        description="About how many pixels the moving layers have across. Twice the size takes "
+        "about three times as long. The subtraction keeps the run's own pixels.",
+    )
+    iterations: int = Field(
+        360,
+        ge=10,
+        le=5000,
+        title="Iterations",
+        description="Steps of the solver at its coarsest resolution (a count).",
+    )
+
+    @property
+    def energy(self) -> EnergySettings:
+        return EnergySettings(
+            data_term=self.data_term,
+            prior=self.prior,
+            smoothness=self.smoothness,
+            noise_level=_NOISE_LEVEL,
+            sparsity=_SPARSITY,
+        )
+
+
+class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
+    """Fits one still and some moving layers to the frames less their vessels, and subtracts them.
+
+    `known` motions each get a layer, besides those that are found. `on_fitted` is handed the
+    layers and motions of each block.
+    """
+
+    def __init__(
+        self,
+        settings: MotionDsaSettings,
+        acquisition: Acquisition,
+        known: Sequence[Motion] = (),
+        on_fitted: Callable[[FrameBlock], None] = lambda block: None,
+    ) -> None:
+        super().__init__(settings, acquisition)
+        self._known, self._on_fitted = known, on_fitted
+        #: Until something moves, every block is fitted with the run's first frames: a vessel
+        #: that stays filled shows only against them.
+        self._masks: list[int] = []
+        self._has_moved = False
+        extent_mm = np.multiply(acquisition.frame_shape, acquisition.spacing_mm)
+        native_px = acquisition.frame_shape[int(extent_mm.argmax())]
+        # Whole bins blur least, so a layer may be a little larger than was asked.
+        side_px = native_px / max(1, math.ceil(native_px / settings.layer_side_px - 0.25))
+        self._shape = shape_within(acquisition.frame_shape, acquisition.spacing_mm, side_px)
+        row_mm, column_mm = (extent_mm / self._shape).tolist()
+        self._spacing_mm = row_mm, column_mm
+        self._remover = VesselRemover(self._shape, self._spacing_mm)
+
+    def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
+        count = frames.shape[0]
+        if count < 2:
+            raise InputError("motion-dsa needs at least 2 frames, but there is only one.")
+        edges = np.linspace(0, count, math.ceil(count / BLOCK_FRAMES) + 1).astype(int).tolist()
+        for part, (first, stop) in enumerate(pairwise(edges)):
+            within = part_of(progress, part / (len(edges) - 1), (part + 1) / (len(edges) - 1))
+            yield from self._separate_block(frames, range(first, stop), within)
+
+    def _separate_block(self, frames: Frames, span: range, progress: Progress) -> Iterator[Layers]:
+        indices, shown, scale = self._survey(
+            frames, [*self._masks, *span], part_of(progress, 0, 0.03)
+        )
+        usable = shrink(shown, self._shape) > 0.5
+        if not usable.any():  # nothing changes, so all is background
+            for index in span:
+                frame = frames[index]
+                yield Layers(frame, np.zeros_like(frame), np.zeros_like(frame))
+            return
+        background, trust = self._fit(
+            frames, indices, shown, usable, scale, part_of(progress, 0.03, 0.9)
+        )
+        block = FrameBlock(indices, background, scale)
+        self._on_fitted(block)
+        self._has_moved |= len(background.motions) > 1
+        self._masks = [] if self._has_moved else indices[:_MASK_FRAMES]
+        still = self._still_layer(frames, block, trust, part_of(progress, 0.9, 0.95))
+        static = scale.grey(still) - np.float32(scale.typical)
+        for done, index in enumerate(span):
+            progress(0.95 + 0.05 * done / len(span))
+            frame = frames[index]
+            if index not in indices:
+                yield Layers(frame, np.zeros_like(frame), np.zeros_like(frame))
+                continue
+            changing = enlarge(background.changing_part(indices.index(index)), frame.shape)
+            mask = np.where(shown, scale.grey(still + changing), frame)
+            fixed = np.where(shown, static, frame - np.float32(scale.typical))
+            yield Layers(breathing=mask - fixed, static=fixed, vessel=frame - mask)
+
+    def _survey(
+        self, frames: Frames, span: list[int], progress: Progress
+    ) -> tuple[list[int], Mask, GreyScale]:
+        """Return the frames that are not blank, the pixels that change, and their grey scale."""
+        indices: list[int] = []
+        low, high = (np.full(frames.shape[1:], bound, np.float32) for bound in (np.inf, -np.inf))
+        for done, index in enumerate(span):
+            progress(done / len(span))
+            frame = frames[index]
+            if frame.min() < frame.max():
+                indices.append(index)
+                np.minimum(low, frame, out=low)
+                np.maximum(high, frame, out=high)
+        shown = low < high
+        if self.acquisition.field_of_view is not None:
+            shown &= self.acquisition.field_of_view
+        levels = (low[shown] + high[shown]) / 2 if shown.any() else np.ones(1)
+        darkest = float(low.min(where=shown, initial=0))
+        sample = levels[:: max(1, len(levels) // _SAMPLED_LEVELS)]
+        return indices, shown, GreyScale.of(sample, darkest, self.acquisition.intensity)
+
+    def _fit(
+        self,
+        frames: Frames,
+        indices: list[int],
+        shown: Mask,
+        usable: Mask,
+        scale: GreyScale,
+        progress: Progress,
+    ) -> tuple[Background, Image]:
+        # Hidden pixels repeat the nearest shown one, so that they make neither edge nor ridge.
+        nearest = tuple(
+            ndimage.distance_transform_edt(~usable, return_distances=False, return_indices=True)
+        )
+        coverage = shrink(shown, self._shape)[nearest]
+        small = np.empty((len(indices), *self._shape), np.float32)
+        for position, index in enumerate(indices):
+            progress(0.03 * position / len(indices))
+            grey = shrink(frames[index] * shown, self._shape)[nearest] / coverage
+            small[position] = scale.attenuation(grey)
+        vessel_free = self._remover.remove(small, usable, part_of(progress, 0.03, 0.1))
+        known = [motion.of_frames(np.array(indices)) for motion in self._known]
+        check_layer_count(len(known) + 1, len(indices))
+        return fit_background(
+            vessel_free,
+            usable,
+            self._spacing_mm,
+            [motion.centred().resized(self._shape) for motion in known],
+            self.settings.automatic_layers,
+            self.settings.energy,
+            self.settings.iterations,
+            part_of(progress, 0.1, 1),
+        )
+
+    def _still_layer(
+        self, frames: Frames, block: FrameBlock, trust: Image, progress: Progress
+    ) -> Image:
+        """The still layer at the run's own resolution, for wires, blades and detector patterns."""
+        shape, background = self.acquisition.frame_shape, block.background
+        coarse = enlarge(background.layer_in_frame(0, 0), shape)
+        total, weight = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        for position, index in enumerate(block.indices):
+            progress(position / len(block.indices))
+            changing = enlarge(background.changing_part(position), shape)
+            share = np.maximum(enlarge(trust[position], shape), 0)
+            total += share * (block.scale.attenuation(frames[index]) - changing - coarse)
+            weight += share
+        return coarse + total / (weight + np.float32(0.5))
+
+
+MOTION_DSA = Method(
+    name="motion-dsa",
+    summary="Subtracts layers that follow breathing, table pans and the heart's shadow; "
+    "needs the whole run.",
+    algorithm=MotionDsa,
+    defaults=MotionDsaSettings(),
+)
+METHODS = (MOTION_DSA,)

@@ -1,0 +1,1 @@
+"""Robust PCA: of a whole stack at once, and online."""

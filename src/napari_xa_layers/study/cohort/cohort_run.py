@@ -1,0 +1,142 @@
+"""One run of a cohort, in the small form in which it travels to a worker."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from napari_xa_layers.annotation import AnnotatedRun, find_annotations
+from napari_xa_layers.annotation.annotated_run import RegionMaker
+from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.regions import PAPER_REGIONS
+from napari_xa_layers.annotation.store import load_saved_work
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io import read_run
+from napari_xa_layers.io.read.names import shareable_reason, without_names
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user knows better than the run's file and the dock."""
+
+    calibration: Calibration | None = None
+    frames_per_s: float | None = None
+    bright_contrast: bool | None = None
+    #: Use the paper's literal regions, whatever was chosen in the dock.
+    paper_regions: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class CohortRun:
+    """A run that can be measured. It holds no pixels."""
+
+    run_id: str
+    path: Path = field(repr=False)
+    #: Its `Annotations`, with the calibration, rate and polarity in use, as compressed JSON.
+    packed_annotations: bytes = field(repr=False)
+    shape: tuple[int, ...]
+    calibration: Calibration | None
+    annotated_frames: tuple[int, ...]
+    #: The table columns that say how its regions came about.
+    columns: dict[str, Any]
+    notes: tuple[str, ...]
+    patient_key: str | None = field(repr=False)
+    #: A neutral label, or None where the patient is not known.
+    patient: str | None = None
+    concentration: float | None = None
+
+    @property
+    def group(self) -> str:
+        """What counts as one independent observation: the patient, or else the run."""
+        return self.patient or self.run_id
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes with the run's bytes, its annotations and what the user said of it."""
+        return hashlib.sha256(self.packed_annotations).hexdigest()
+
+    def open(self) -> AnnotatedRun:
+        """Read the run again, as it was when the study began."""
+        annotations = Annotations.model_validate_json(zlib.decompress(self.packed_annotations))
+        try:
+            run = read_run(self.path)
+        except InputError as error:
+            raise InputError(
+                f"A worker could not open the run, which it must find at the same path. {error}"
+            ) from None
+        if run.fingerprint != annotations.run_fingerprint:
+            raise InputError("The run's files changed during the study.")
+        return AnnotatedRun(RegionMaker(annotations.applied_to(run)), annotations)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A run that takes no part, and why."""
+
+    #: Empty if the run could not be read far enough to have one.
+    run_id: str
+    path: Path = field(repr=False)
+    reason: str
+    #: The reason with its file names, for the key file alone.
+    private_reason: str = field(default="", repr=False)
+
+
+def inspect_run(path: Path, overrides: Overrides) -> CohortRun | LeftOut:
+    """Read a run's header and annotations."""
+    run_id = ""
+    try:
+        run = read_run(path)
+        run_id = run.run_id
+        return _cohort_run(path, _annotated(run, overrides))
+    except Exception as error:  # whatever is wrong with one run must not stop the others
+        return LeftOut(run_id, path, shareable_reason(error, path), explain(error))
+
+
+def _annotated(run: Run, overrides: Overrides) -> AnnotatedRun:
+    given, saved = overrides.calibration, load_saved_work(run)[1]
+    found = find_annotations(run, spacing_mm=given.spacing_mm if given else None, prefer_saved=True)
+    rate, bright = overrides.frames_per_s, overrides.bright_contrast
+    annotations = found.annotations.but(
+        calibration=given or found.run.calibration,
+        frames_per_s=saved.frames_per_s if rate is None else rate,
+        bright_contrast=saved.bright_contrast if bright is None else bright,
+        # These two change no figure, so changing them must not cost the finished work.
+        last_separation=None,
+        curve_region=(),
+    )
+    if overrides.paper_regions:
+        annotations = annotations.but(region_settings=PAPER_REGIONS)
+    maker = RegionMaker(annotations.applied_to(found.run))
+    return replace(found, maker=maker, annotations=annotations)
+
+
+def _cohort_run(path: Path, annotated: AnnotatedRun) -> CohortRun:
+    run, frames = annotated.run, annotated.frames
+    described = [annotated.describe(index) for index in frames]
+    traced = [frame for frame in described if frame["traced_length_mm"] is not None]
+    columns = {
+        "annotations": annotated.source,
+        "annotated_frames": len(frames),
+        "unreviewed_frames": sum(not frame["reviewed"] for frame in described),
+        **(traced or described)[0],
+        "painted": any(frame["painted"] for frame in described),
+        "traced_length_mm": fmean(f["traced_length_mm"] for f in traced) if traced else None,
+        "frames_per_s": 1000 / run.frame_interval_ms if run.frame_interval_ms else None,
+    }
+    del columns["reviewed"]
+    return CohortRun(
+        run_id=run.run_id,
+        path=path,
+        packed_annotations=zlib.compress(annotated.annotations.model_dump_json().encode()),
+        shape=tuple(run.frames.shape),
+        calibration=run.calibration,
+        annotated_frames=tuple(frames),
+        columns=columns,
+        notes=tuple(without_names(note, path) for note in run.notes),
+        patient_key=run.patient_key,
+    )

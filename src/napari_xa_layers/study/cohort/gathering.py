@@ -1,0 +1,170 @@
+"""The annotated runs in a folder, grouped by patient."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, Overrides, inspect_run
+from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
+from napari_xa_layers.study.workers.jobs import Job
+from napari_xa_layers.study.workers.pool import Pool
+
+Planes = Literal["patient", "detector", "unstated", "pooled"]
+
+PLANE_WORDS = {
+    "patient": "at the patient",
+    "detector": "at the detector",
+    "unstated": "in an unstated plane",
+}
+WORKER_DIED = "Every worker that took this run died, probably for lack of memory."
+_EXAMPLE_COUNT = 3
+
+
+@dataclass(frozen=True)
+class CohortOptions:
+    """What is known of the runs beyond their files.
+
+    Parameters
+    ----------
+    table
+        A CSV file with a row for each run. It outranks `overrides`.
+    overrides
+        What holds for every run.
+    planes
+        For a cohort whose millimetres hold in several planes: the one to study, or "pooled".
+    """
+
+    table: Path | None = None
+    overrides: Overrides = Overrides()  # noqa: RUF009
+    planes: Planes | None = None
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Members are in order of their neutral labels, which betrays nothing of their names."""
+
+    folder: Path
+    runs: tuple[CohortRun, ...]
+    left_out: tuple[LeftOut, ...]
+    unused_table_lines: tuple[int, ...]
+
+    @property
+    def groups(self) -> dict[str, list[CohortRun]]:
+        """The runs of each patient; a run whose patient is not known stands alone."""
+        groups = defaultdict(list)
+        for cohort_run in self.runs:
+            groups[cohort_run.group].append(cohort_run)
+        return dict(groups)
+
+    @property
+    def knows_every_patient(self) -> bool:
+        return all(cohort_run.patient for cohort_run in self.runs)
+
+    @property
+    def examples(self) -> list[CohortRun]:
+        """A few runs to show, from as many patients as possible, chosen blind to any result."""
+        groups = self.groups
+        by_turn = sorted(
+            self.runs, key=lambda cohort_run: groups[cohort_run.group].index(cohort_run)
+        )
+        return by_turn[:_EXAMPLE_COUNT]
+
+    def without(self, reasons: dict[str, str]) -> "Cohort":
+        """Leave out the runs with these IDs, refusing a cohort with none left."""
+        gone = [
+            LeftOut(m.run_id, m.path, reasons[m.run_id]) for m in self.runs if m.run_id in reasons
+        ]
+        runs = tuple(cohort_run for cohort_run in self.runs if cohort_run.run_id not in reasons)
+        left_out = (*self.left_out, *gone)
+        if not runs:
+            reason, count = Counter(run.reason for run in gone or left_out).most_common(1)[0]
+            which = "" if count == len(left_out) else f" for {count} of {len(left_out)}"
+            raise InputError(f"No run in the folder can be studied{which}: {reason}")
+        return replace(self, runs=runs, left_out=left_out)
+
+
+def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool: Pool) -> Cohort:
+    """Read the annotations of every run, and settle which take part and whose they are."""
+    table = read_cohort_table(options.table, paths) if options.table else CohortTable()
+    facts = [table.facts.get(path, CohortRow()) for path in paths]
+    jobs = [
+        Job(partial(inspect_run, path, _with_row(options.overrides, row)))
+        for path, row in zip(paths, facts, strict=True)
+    ]
+    # The dock's work lies in the user's data folder, which other computers do not have.
+    inspected = dict(pool.run("Reading annotations", jobs, on_this_computer=True))
+    runs: dict[str, CohortRun] = {}
+    left_out, names = [], {}
+    # Of two copies of a run, the one that the table speaks of is kept.
+    for index in sorted(inspected, key=lambda i: (paths[i] not in table.facts, i)):
+        found = inspected[index] or LeftOut("", paths[index], WORKER_DIED)
+        if isinstance(found, LeftOut):
+            left_out.append(found)
+        elif found.run_id in runs:
+            reason = "It is a second copy of a run, and each run counts once."
+            left_out.append(LeftOut(found.run_id, found.path, reason))
+        else:
+            runs[found.run_id] = replace(found, concentration=facts[index].concentration)
+            names[found.run_id] = facts[index].patient
+    labelled = _with_patients([runs[run_id] for run_id in sorted(runs)], names)
+    cohort = Cohort(folder, tuple(labelled), _numbered(left_out), table.unused_lines)
+    return cohort.without(_in_other_planes(labelled, options.planes))
+
+
+def _with_row(overrides: Overrides, row: CohortRow) -> Overrides:
+    return replace(
+        overrides,
+        calibration=row.calibration or overrides.calibration,
+        frames_per_s=overrides.frames_per_s if row.frames_per_s is None else row.frames_per_s,
+    )
+
+
+def _numbered(left_out: list[LeftOut]) -> tuple[LeftOut, ...]:
+    unread = [run for run in left_out if not run.run_id]
+    numbered = [replace(run, run_id=f"unread-{n:02d}") for n, run in enumerate(unread, start=1)]
+    return (*sorted((run for run in left_out if run.run_id), key=lambda r: r.run_id), *numbered)
+
+
+def _with_patients(runs: list[CohortRun], names: dict[str, str | None]) -> list[CohortRun]:
+    """The table outranks the header, which still ties an unlisted run to its listed patient."""
+    names_of_key = defaultdict(set)
+    for cohort_run in runs:
+        if cohort_run.patient_key and names[cohort_run.run_id]:
+            names_of_key[cohort_run.patient_key].add(names[cohort_run.run_id])
+
+    def identity(cohort_run: CohortRun) -> str | None:
+        listed = {names[cohort_run.run_id]} - {None} or names_of_key[cohort_run.patient_key or ""]
+        if len(listed) == 1:
+            return f"table {next(iter(listed))}"
+        return f"header {cohort_run.patient_key}" if cohort_run.patient_key and not listed else None
+
+    patients = dict.fromkeys(filter(None, map(identity, runs)))
+    width = max(2, len(str(len(patients))))
+    labels = {who: f"patient-{number:0{width}d}" for number, who in enumerate(patients, start=1)}
+    labelled = [
+        replace(cohort_run, patient=labels.get(identity(cohort_run) or "")) for cohort_run in runs
+    ]
+    return sorted(labelled, key=lambda cohort_run: cohort_run.group)
+
+
+def _in_other_planes(runs: list[CohortRun], planes: Planes | None) -> dict[str, str]:
+    """Millimetres at the detector and at the patient move CNR by a fifth."""
+    plane_of = {m.run_id: m.calibration.plane for m in runs if m.calibration}
+    counts = Counter(plane_of.values())
+    if planes is None and len(counts) > 1:
+        mixture = " and ".join(f"{PLANE_WORDS[plane]} ({n})" for plane, n in sorted(counts.items()))
+        choices = ", ".join(f"--planes {plane}" for plane in sorted(counts))
+        raise InputError(
+            f"The runs mix millimetres {mixture}, whose CNR cannot be compared; choose "
+            f"{choices} or, to mix them even so, --planes pooled."
+        )
+    if planes in (None, "pooled"):
+        return {}
+    return {
+        run_id: f"Its millimetres are {PLANE_WORDS[plane]}, not {PLANE_WORDS[planes]}."
+        for run_id, plane in plane_of.items()
+        if plane != planes
+    }

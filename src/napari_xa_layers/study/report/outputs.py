@@ -1,0 +1,158 @@
+"""The files that every study writes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_xa_layers.core.files import KEY_FILE_NAME, atomic_files
+from napari_xa_layers.core.version import __version__
+from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
+from napari_xa_layers.study.cohort.gathering import Cohort
+from napari_xa_layers.study.report.page import Report, Table
+from napari_xa_layers.study.scoring.evaluation import Evaluation
+from napari_xa_layers.study.scoring.score import THIN_RETENTION, VESSEL_FIGURES, Score
+from napari_xa_layers.study.scoring.statistics import (
+    PairedTest,
+    Scores,
+    Spread,
+    defined,
+    group_means,
+)
+from napari_xa_layers.study.scoring.trials import Trial, describe_parameters
+
+REPORT_NAME = "report.html"
+COMMON_FILES = (REPORT_NAME, "scores.csv", "summary.csv", "tests.csv", "runs.csv", KEY_FILE_NAME)
+
+CsvRow = dict[str, Any]
+
+_ABOUT_SCORE = (
+    "original_local_cnr",
+    "original_global_cnr",
+    "ms_per_frame",
+    "frames",
+    "frames_in_warm_up",
+)
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """What a study wrote, and the heart of it."""
+
+    report: Path
+    files: tuple[Path, ...]
+    #: The rows of each CSV file, by its name.
+    tables: Mapping[str, Sequence[CsvRow]]
+    #: The report's first table.
+    headline: Table
+    cautions: tuple[str, ...]
+    #: How many scores were computed, and how many were taken from an earlier study.
+    computed_count: int
+    reused_count: int
+
+
+def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial | None) -> CsvRow:
+    """A row of scores.csv, with all that is needed to make its figures again."""
+    return {
+        "run": cohort_run.run_id,
+        "patient": cohort_run.patient,
+        **labels,
+        **{figure: score[figure] for figure in (*VESSEL_FIGURES, *_ABOUT_SCORE)},
+        **({THIN_RETENTION: score[THIN_RETENTION]} if trial and trial.probed else {}),
+        "parameters": trial and describe_parameters(trial.parameters),
+        **cohort_run.columns,
+        "version": __version__,
+        "note": score.note,
+    }
+
+
+def summary_rows(table: Mapping[str, Scores], labels: Mapping[str, CsvRow]) -> list[CsvRow]:
+    """Each figure's mean and SD over runs, and over patient means."""
+    rows = []
+    for label, scores in table.items():
+        for figure in (*VESSEL_FIGURES, THIN_RETENTION, "ms_per_frame"):
+            if not (values := defined(scores, figure)) and figure != "local_cnr":
+                continue
+            runs, patients = Spread.of(values.values()), Spread.of(group_means(values))
+            if not all(cohort_run.patient for cohort_run in values):
+                patients = Spread.of([])
+            rows.append(
+                labels[label]
+                | {"figure": figure, "runs": runs.count, "mean": runs.mean, "sd": runs.sd}
+                | {"patients": patients.count or None}
+                | {"patient_mean": patients.mean, "patient_sd": patients.sd}
+            )
+    return rows
+
+
+def test_rows(tests: Sequence[PairedTest], cohort: Cohort) -> list[CsvRow]:
+    unit = "patient" if cohort.knows_every_patient else "run, where the patient is not known"
+    nothing = PairedTest("", "", "", 0, 0, 0, note="There is only one method.")
+    return [
+        {
+            "figure": test.figure,
+            "a": test.first,
+            "b": test.second,
+            "runs": test.run_count,
+            "unit": unit,
+            "n": test.group_count,
+            "n_a_higher": test.first_higher_count,
+            "mean_difference": test.mean_difference,
+            "median_difference": test.median_difference,
+            "p": test.p,
+            "p_holm": test.p_holm,
+            "note": test.note,
+        }
+        for test in tests or [nothing]
+    ]
+
+
+def write_study(
+    output: Path,
+    evaluation: Evaluation,
+    report: Report,
+    tables: Mapping[str, Sequence[CsvRow]],
+    texts: Mapping[str, str] | None = None,
+    *,
+    overwrite: bool,
+) -> StudyResult:
+    """Write the report, the tables and any other text files: all of them, or none."""
+    cohort = evaluation.cohort
+    texts = {REPORT_NAME: report.html(), **(texts or {})}
+    tables = {**tables, "runs.csv": _run_rows(cohort), KEY_FILE_NAME: _key_rows(cohort)}
+    paths = [output / name for name in (*texts, *tables)]
+    with atomic_files(paths, overwrite=overwrite) as partials:
+        for path, partial in zip(paths, partials, strict=True):
+            if path.name in texts:
+                partial.write_text(texts[path.name], encoding="utf-8")
+            else:
+                write_csv(partial, tables[path.name])
+    return StudyResult(
+        report=output / REPORT_NAME,
+        files=tuple(paths),
+        tables=tables,
+        headline=next(block for block in report.sections[0].blocks if isinstance(block, Table)),
+        cautions=tuple(report.cautions),
+        computed_count=evaluation.computed_count,
+        reused_count=evaluation.reused_count,
+    )
+
+
+def _run_rows(cohort: Cohort) -> list[CsvRow]:
+    runs = [
+        {"run": m.run_id, "patient": m.patient, "included": True, **m.columns}
+        | {"concentration": m.concentration, "note": " ".join(m.notes)}
+        for m in cohort.runs
+    ]
+    return runs + [{"run": r.run_id, "included": False, "note": r.reason} for r in cohort.left_out]
+
+
+def _key_rows(cohort: Cohort) -> list[CsvRow]:
+    runs = [
+        {"run": m.run_id, "path": m.path, "patient": m.patient, "note": ""} for m in cohort.runs
+    ]
+    return runs + [
+        {"run": run.run_id, "path": run.path, "note": run.private_reason or run.reason}
+        for run in cohort.left_out
+    ]

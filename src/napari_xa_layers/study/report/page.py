@@ -1,0 +1,77 @@
+"""One self-contained HTML page, made of a few kinds of block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from napari_xa_layers.core.version import __version__
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    #: The columns that hold words; the others are set as numbers.
+    text_columns: Sequence[int] = (0,)
+    #: The words that unfold the table; without any, it is always shown.
+    folded_under: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    svg_base64: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    png_base64: str
+    label: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    pictures: Sequence[Picture]
+
+
+Block = Text | Table | Plot | Gallery
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str
+    #: What the reader must know before trusting a figure, one sentence or two each.
+    cautions: Sequence[str]
+    sections: Sequence[Section]
+
+    def html(self) -> str:
+        environment = Environment(
+            loader=PackageLoader(__package__),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["kind"] = lambda block: type(block).__name__
+        return environment.get_template("report.html.j2").render(report=self, version=__version__)
+
+
+def counted(count: int, noun: str) -> str:
+    """For example "1 run" or "2 runs"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,145 @@
+"""Box plots and curves, as SVG."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_xa_layers.study.report.page import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_WIDTH_IN = 11.0
+_BLUE, _PALE_BLUE, _GREY, _RED = "#1b5e9e", "#d6e5f4", "#98a2ad", "#b3261e"
+_STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.titlesize": 11,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e4e8ed",
+    "legend.frameon": False,
+    "text.parse_math": False,  # a user's label stays text
+    "svg.fonttype": "none",  # the browser sets the text, in any script
+    "svg.hashsalt": "xa-layers",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One panel of curves. Points are (x, y)."""
+
+    x_label: str
+    y_label: str
+    lines: Mapping[str, Sequence[tuple[float, float]]]
+    #: Tried, but on no line.
+    dots: Sequence[tuple[float, float]] = ()
+    chosen: tuple[float, float] | None = None
+    #: Horizontal lines by label.
+    levels: Mapping[str, float] = field(default_factory=dict)
+    #: Labels by position, where even steps show the values better than a scale.
+    ticks: Mapping[float, str] = field(default_factory=dict)
+    log_x: bool = False
+
+
+def box_plots(panels: Mapping[str, Mapping[str, Sequence[float]]], caption: str) -> Plot:
+    """Draw a panel for each title, with a row for each label and a dot for each value."""
+    labels = list(dict.fromkeys(label for rows in panels.values() for label in rows))
+    wrapped = [textwrap.fill(label, 34, max_lines=3, placeholder=" …") for label in labels]
+    row_in = 0.16 + 0.16 * max(text.count("\n") + 1 for text in wrapped)
+    with _figure(0.8 + row_in * len(labels)) as figure:
+        row = figure.subplots(
+            1, len(panels), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08}
+        )[0]
+        for axes, (title, rows) in zip(row, panels.items(), strict=True):
+            for position, label in enumerate(labels):
+                if values := rows.get(label):
+                    _draw_box(axes, position, values)
+            axes.set_title(title)
+            axes.set_xlim(left=min(0, axes.dataLim.x0 * 1.05) if axes.has_data() else 0)
+            axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+            axes.grid(axis="x")
+            axes.tick_params(axis="y", length=0)
+        row[0].set_yticks(range(len(labels)), wrapped)
+        row[0].set_ylim(len(labels) - 0.5, -0.5)
+        return Plot(_svg(figure), caption)
+
+
+def _draw_box(axes: "Axes", position: int, values: Sequence[float]) -> None:
+    axes.boxplot(
+        [values],
+        positions=[position],
+        orientation="horizontal",
+        widths=0.6,
+        showfliers=False,
+        showcaps=False,
+        patch_artist=True,
+        manage_ticks=False,
+        boxprops={"facecolor": _PALE_BLUE, "edgecolor": _BLUE},
+        whiskerprops={"color": _BLUE},
+        medianprops={"color": "black", "linewidth": 1.5},
+    )
+    jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(values))
+    axes.plot(values, position + jitter, ".", color=_BLUE, markersize=4, alpha=0.6, zorder=3)
+
+
+def curves(charts: Sequence[Chart], caption: str) -> Plot:
+    """Draw charts side by side."""
+    with _figure(3.1) as figure:
+        row = figure.subplots(1, len(charts), squeeze=False)[0]
+        for axes, chart in zip(row, charts, strict=True):
+            _draw_chart(axes, chart)
+        named = {
+            label: handle
+            for axes in row
+            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        if named:
+            figure.legend(list(named.values()), list(named), loc="outside right center")
+        return Plot(_svg(figure), caption)
+
+
+def _draw_chart(axes: "Axes", chart: Chart) -> None:
+    for label, points in chart.lines.items():
+        axes.plot(*np.reshape(sorted(points), (-1, 2)).T, ".-", linewidth=1.2, label=label)
+    if chart.dots:
+        axes.plot(*np.transpose(chart.dots), ".", color=_GREY, zorder=1, label="also tried")
+    for label, level in chart.levels.items():
+        colour = _RED if "floor" in label else _GREY
+        axes.axhline(level, linestyle="--", linewidth=1, color=colour, label=label)
+    if chart.chosen:
+        axes.plot(*chart.chosen, "*", color="black", markersize=11, label="chosen")
+    if chart.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
+    if chart.ticks:
+        is_crowded = sum(map(len, chart.ticks.values())) > 36
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if is_crowded else {}
+        axes.set_xticks(list(chart.ticks), list(chart.ticks.values()), **slant)
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    axes.grid()
+
+
+@contextmanager
+def _figure(height_in: float) -> Iterator["Figure"]:
+    from matplotlib import rc_context  # slow to import, and workers never need it
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield Figure(figsize=(_WIDTH_IN, height_in), layout="constrained")
+
+
+def _svg(figure: "Figure") -> str:
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+    return base64.b64encode(file.getvalue()).decode()

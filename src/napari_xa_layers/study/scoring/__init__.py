@@ -1,0 +1,1 @@
+"""The figures of each method on each run, and their statistics."""

@@ -1,0 +1,160 @@
+"""A study under way: its cohort, its workers and its finished work."""
+
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from napari_xa_layers.core.files import check_folder, refuse_existing
+from napari_xa_layers.io.read.listing import list_runs
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
+from napari_xa_layers.study.cohort.gathering import (
+    WORKER_DIED,
+    Cohort,
+    CohortOptions,
+    gather_cohort,
+)
+from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.scorer import Candidate, score_run
+from napari_xa_layers.study.scoring.statistics import Scores
+from napari_xa_layers.study.scoring.trials import Trial
+from napari_xa_layers.study.workers.cache import Cache, cache_key
+from napari_xa_layers.study.workers.jobs import Job, Watcher, Workers
+from napari_xa_layers.study.workers.pool import Pool
+
+Label = TypeVar("Label")
+
+#: More trials in a job share more work, but an interruption loses more.
+_MOST_TRIALS_IN_A_JOB = 48
+
+
+@dataclass(frozen=True)
+class StudyOptions:
+    """What every study takes."""
+
+    cohort: CohortOptions = field(default_factory=CohortOptions)
+    workers: Workers = field(default_factory=Workers)
+    #: Replace a finished study's files. Its results are still reused where they hold.
+    overwrite: bool = False
+    watcher: Watcher = field(default_factory=Watcher)
+
+
+class Evaluation:
+    """Scores each run and candidate once, whether in this study or an earlier one."""
+
+    def __init__(self, cohort: Cohort, pool: Pool, cache: Cache) -> None:
+        self.cohort, self._pool, self._cache = cohort, pool, cache
+        self._scores: dict[tuple[str, Candidate], Score] = {}
+        self.computed_count = self.reused_count = 0
+
+    def score(self, cohort_run: CohortRun, candidate: Candidate) -> Score:
+        """Return what `evaluate` found."""
+        return self._scores[cohort_run.run_id, candidate]
+
+    def trials(self) -> list[Trial]:
+        """Every trial that has been evaluated."""
+        return list(dict.fromkeys(c for _, c in self._scores if isinstance(c, Trial)))
+
+    def evaluate(
+        self,
+        step: str,
+        wanted: Iterable[tuple[CohortRun, Candidate]],
+        pictures_of: Sequence[CohortRun] = (),
+    ) -> None:
+        """Score these pairs, with example frames for some of the runs."""
+        pictured = {cohort_run.run_id for cohort_run in pictures_of}
+        by_run: dict[CohortRun, list[Candidate]] = defaultdict(list)
+        for cohort_run, candidate in dict.fromkeys(wanted):
+            by_run[cohort_run].append(candidate)
+        missing = {
+            cohort_run: self._not_yet_scored(cohort_run, candidates, cohort_run.run_id in pictured)
+            for cohort_run, candidates in by_run.items()
+        }
+        batches = self._batches(missing)
+        jobs = [
+            Job(partial(score_run, m, batch, m.run_id in pictured), math.prod(m.shape) * len(batch))
+            for m, batch in batches
+        ]
+        for index, scores in self._pool.run(step, jobs):
+            cohort_run, batch = batches[index]
+            self._keep(cohort_run, batch, scores or [Score.failure(WORKER_DIED)] * len(batch))
+
+    def without_failed_runs(self, table: Mapping[Label, Scores]) -> dict[Label, Scores]:
+        """Leave the runs on which everything failed out of the cohort, and of the table."""
+        reasons = {
+            cohort_run.run_id: next(iter(table.values()))[cohort_run].note
+            for cohort_run in self.cohort.runs
+            if all(scores[cohort_run].failed for scores in table.values())
+        }
+        self.cohort = self.cohort.without(reasons)
+        return {label: {m: s[m] for m in self.cohort.runs} for label, s in table.items()}
+
+    def _not_yet_scored(
+        self, cohort_run: CohortRun, candidates: list[Candidate], needs_pictures: bool
+    ) -> list[Candidate]:
+        unseen = {
+            _key(cohort_run, c): c for c in candidates if (cohort_run.run_id, c) not in self._scores
+        }
+        for key, text in self._cache.get(list(unseen)).items():
+            stored = json.loads(text) | ({} if needs_pictures else {"pictures": {}})
+            self._scores[cohort_run.run_id, unseen[key]] = Score(**stored)
+            self.reused_count += 1
+        known = {c: self._scores.get((cohort_run.run_id, c)) for c in candidates}
+        return [
+            candidate
+            for candidate, score in known.items()
+            if score is None or (needs_pictures and not score.pictures and not score.failed)
+        ]
+
+    def _batches(
+        self, missing: dict[CohortRun, list[Candidate]]
+    ) -> list[tuple[CohortRun, list[Candidate]]]:
+        """A job for each run; more where that would be long, or would leave workers idle."""
+        if not (total := sum(map(len, missing.values()))):
+            return []
+        most = min(_MOST_TRIALS_IN_A_JOB, math.ceil(total / self._pool.size))
+        return [
+            (cohort_run, candidates[start : start + most])
+            for cohort_run, candidates in missing.items()
+            for start in range(0, len(candidates), most)
+        ]
+
+    def _keep(self, cohort_run: CohortRun, batch: list[Candidate], scores: list[Score]) -> None:
+        finished = {}
+        for candidate, score in zip(batch, scores, strict=True):
+            self._scores[cohort_run.run_id, candidate] = score
+            if not score.failed:
+                finished[_key(cohort_run, candidate)] = json.dumps(asdict(score))
+        self._cache.put(finished)
+        self.computed_count += len(batch)
+
+
+def _key(cohort_run: CohortRun, candidate: Candidate) -> str:
+    return cache_key(cohort_run.identity, candidate.identity)
+
+
+@contextmanager
+def open_evaluation(
+    folder: str | os.PathLike[str],
+    output: Path,
+    file_names: Sequence[str],
+    options: StudyOptions,
+    not_runs: Sequence[Path] = (),
+) -> Iterator[Evaluation]:
+    """Check the output folder, read the cohort, and hold the workers until the scoring is done."""
+    check_folder(output)
+    if not options.overwrite:
+        refuse_existing(output / name for name in file_names)
+    root = Path(os.path.abspath(Path(folder).expanduser()))  # noqa: PTH100
+    paths = list_runs(root, not_runs)
+    with ExitStack() as cleanup:
+        pool = Pool(options.workers, options.watcher, cleanup, most=len(paths))
+        if options.workers.scheduler is not None:
+            pool.connect()  # a wrong address should not cost the reading of the whole cohort
+        yield Evaluation(gather_cohort(root, paths, options.cohort, pool), pool, Cache(output))

@@ -1,0 +1,167 @@
+"""A worker's job: several trials on one run."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from napari_xa_layers.annotation import AnnotatedRun
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Image
+from napari_xa_layers.io.read.names import shareable_reason
+from napari_xa_layers.measurement import Contrast
+from napari_xa_layers.separation.low_contrast import simulate_low_contrast
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
+from napari_xa_layers.study.cohort.own_layers import OwnLayers
+from napari_xa_layers.study.scoring.pictures import Camera, example_frame
+from napari_xa_layers.study.scoring.probe import Probe
+from napari_xa_layers.study.scoring.score import (
+    CNR_FIGURES,
+    THIN_RETENTION,
+    VESSEL_LAYER_ONLY,
+    Score,
+    Tally,
+    enhanced_name,
+    with_retention,
+)
+from napari_xa_layers.study.scoring.shared_run import SharedRun
+from napari_xa_layers.study.scoring.trials import Trial
+
+Candidate = Trial | OwnLayers
+
+_OF_VESSEL_LAYER = (*CNR_FIGURES, "local_contrast", "frame_contrast")
+_OF_ALL_LAYERS = ("reconstruction_error", "corrected_local_cnr")
+
+
+def score_run(
+    cohort_run: CohortRun, candidates: Sequence[Candidate], with_pictures: bool
+) -> list[Score]:
+    """Return a score for each candidate. One that fails stops none of the others."""
+    try:
+        scorer = _Scorer(cohort_run.open(), with_pictures)
+    except Exception as error:
+        return [Score.failure(shareable_reason(error, cohort_run.path))] * len(candidates)
+    scores = []
+    for candidate in candidates:
+        try:
+            scores.append(scorer.score(candidate))
+        except Exception as error:
+            own = [path for _, path in candidate.paths] if isinstance(candidate, OwnLayers) else []
+            scores.append(Score.failure(shareable_reason(error, cohort_run.path, *own)))
+    return scores
+
+
+class _Scorer:
+    def __init__(self, annotated: AnnotatedRun, with_pictures: bool) -> None:
+        self._annotated, self._acquired = annotated, SharedRun(annotated.run)
+        self._simulated: tuple[float, SharedRun] | None = None
+        self._originals: dict[float | None, Tally] = {}
+        self._indices, self._skipped = self._measurable_frames()
+        self._example = example_frame(self._indices) if with_pictures else None
+
+    def score(self, candidate: Candidate) -> Score:
+        if isinstance(candidate, OwnLayers):
+            layers = candidate.read(self._annotated.run, self._indices)
+            has_sum = "static" in dict(candidate.paths)
+            return self._measure(layers, None, (), has_sum)
+        shared = self._with_share(candidate.alpha)
+        along_probe = 0.0
+
+        def sums() -> Iterator[tuple[int, Image, Image]]:
+            nonlocal along_probe
+            for index, layers in shared.layers(candidate, self._indices):
+                along_probe += self._along_probe(index, layers.vessel) if candidate.probed else 0
+                yield index, layers.vessel, layers.breathing + layers.static + layers.vessel
+
+        score = self._measure(sums(), candidate.alpha, candidate.betas, has_sum=True)
+        warm_up = sum(index < candidate.method.warm_up_frames for index in self._indices)
+        score.figures.update(ms_per_frame=shared.ms_per_frame, frames_in_warm_up=warm_up)
+        if candidate.probed and (kept := self._probe_kept(candidate, along_probe)) is not None:
+            score.figures[THIN_RETENTION] = kept
+        return score
+
+    @cached_property
+    def _probe(self) -> Probe:
+        frames, regions = self._acquired.frames, self._annotated.regions
+        contrast = fmean(Contrast(frames[i], regions(i)).local_contrast or 0 for i in self._indices)
+        return Probe(self._annotated.run, contrast, first_frame=self._indices[0] // 2)
+
+    @cached_property
+    def _probed(self) -> SharedRun:
+        return SharedRun(self._probe.added_to_run())
+
+    def _along_probe(self, index: int, image: Image) -> float:
+        return float(np.vdot(self._probe.shadow(index), image))
+
+    def _probe_kept(self, trial: Trial, without_probe: float) -> float | None:
+        """The share of the probe by which the vessel layer grows, fitted by least squares."""
+        added = sum(self._along_probe(i, self._probe.shadow(i)) for i in self._indices)
+        stream = self._probed.layers(trial, self._indices)
+        with_probe = sum(self._along_probe(index, layers.vessel) for index, layers in stream)
+        return (with_probe - without_probe) / added if added else None
+
+    def _measurable_frames(self) -> tuple[list[int], list[str]]:
+        """A frame with no CNR of its own is skipped for every method alike."""
+        indices, skipped = [], []
+        for index in self._annotated.frames:
+            contrast = Contrast(self._acquired.frames[index], self._annotated.regions(index))
+            if contrast.local_cnr is None:
+                skipped.append(f"Frame {index} is skipped: {contrast.reasons()['local_cnr']}.")
+            else:
+                indices.append(index)
+        if not indices:
+            raise InputError(f"No annotated frame can be measured. {skipped[0]}")
+        return indices, skipped
+
+    def _with_share(self, alpha: float | None) -> SharedRun:
+        if alpha is None:
+            return self._acquired
+        if self._simulated is None or self._simulated[0] != alpha:
+            self._simulated = None  # a simulated run is large, so the last one goes first
+            self._simulated = alpha, SharedRun(simulate_low_contrast(self._annotated.run, alpha))
+        return self._simulated[1]
+
+    def _original(self, alpha: float | None) -> Tally:
+        if alpha not in self._originals:
+            tally, frames = Tally(CNR_FIGURES), self._with_share(alpha).frames
+            for index in self._indices:
+                tally.add(index, Contrast(frames[index], self._annotated.regions(index)))
+            self._originals[alpha] = tally
+        return self._originals[alpha]
+
+    def _measure(
+        self,
+        layers: Iterator[tuple[int, Image, Image | None]],
+        alpha: float | None,
+        betas: Sequence[float],
+        has_sum: bool,
+    ) -> Score:
+        frames, original = self._with_share(alpha).frames, self._original(alpha)
+        vessels = Tally(_OF_VESSEL_LAYER + (_OF_ALL_LAYERS if has_sum else ()))
+        views = {enhanced_name(beta): (np.float32(beta), Tally(CNR_FIGURES)) for beta in betas}
+        pictures = {}
+        for index, vessel, total in layers:
+            frame, regions = frames[index], self._annotated.regions(index)
+            vessels.add(index, Contrast(vessel, regions, frame, total))
+            enhanced = {name: frame + beta * vessel for name, (beta, _) in views.items()}
+            for name, (_, tally) in views.items():
+                tally.add(index, Contrast(enhanced[name], regions))
+            if index == self._example:
+                camera = Camera(self._annotated.run, self._acquired.frames[index], regions)
+                pictures = {
+                    n: camera.picture(v) for n, v in {"original": frame, **enhanced}.items()
+                }
+                pictures["vessel"] = camera.picture(vessel, is_vessel_layer=True)
+        figures = with_retention(vessels.means()) | original.means("original_")
+        figures.update(frames=len(self._indices), example_frame=example_frame(self._indices))
+        reasons = original.reasons | vessels.reasons
+        for name, (_, tally) in views.items():
+            figures |= tally.means(f"{name}_")
+            reasons |= tally.reasons
+        notes = [*self._skipped, *reasons]
+        if "retention" not in figures and not reasons:
+            notes.append("The frames have no contrast to retain.")
+        if not has_sum:
+            notes.append(VESSEL_LAYER_ONLY)
+        return Score(figures, " ".join(notes), pictures=pictures)

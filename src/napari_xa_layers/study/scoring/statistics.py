@@ -1,0 +1,126 @@
+"""Means and paired tests on a table of scores."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, median, stdev
+
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
+from napari_xa_layers.study.scoring.score import Score
+
+SIGNIFICANCE = 0.05
+#: Figures that differ by less are equal: float32 layers that sum exactly miss by about 1e-8.
+_ROUNDING = 1e-6
+
+#: One method's score on each run.
+Scores = Mapping[CohortRun, Score]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Mean and sample standard deviation, where there are enough values for them."""
+
+    count: int
+    mean: float | None
+    sd: float | None
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> "Spread":
+        listed = list(values)
+        count = len(listed)
+        return cls(count, fmean(listed) if count else None, stdev(listed) if count > 1 else None)
+
+
+def defined(scores: Scores, figure: str) -> dict[CohortRun, float]:
+    """The figure on each run that has it."""
+    return {m: score.figures[figure] for m, score in scores.items() if figure in score.figures}
+
+
+def group_means(values: Mapping[CohortRun, float]) -> list[float]:
+    """One value for each patient."""
+    groups = defaultdict(list)
+    for cohort_run, value in values.items():
+        groups[cohort_run.group].append(value)
+    return [fmean(group) for group in groups.values()]
+
+
+def on_common_runs(table: Mapping[str, Scores]) -> dict[str, Scores]:
+    """Keep the runs that every method scored; one that scored no run has no say."""
+    scored = [set(runs) for scores in table.values() if (runs := defined(scores, "local_cnr"))]
+    common = set.intersection(*scored) if scored else set()
+    return {
+        label: {cohort_run: score for cohort_run, score in scores.items() if cohort_run in common}
+        for label, scores in table.items()
+    }
+
+
+def with_original(table: Mapping[str, Scores]) -> dict[str, Scores]:
+    """Put the frames' own CNR in a first row."""
+    scored = [
+        (cohort_run, score) for scores in table.values() for cohort_run, score in scores.items()
+    ]
+    return {"original": {m: s.of_image("original") for m, s in scored if not s.failed}, **table}
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """A two-sided Wilcoxon signed-rank test of `first` − `second` on patient means."""
+
+    figure: str
+    first: str
+    second: str
+    run_count: int
+    group_count: int
+    first_higher_count: int
+    mean_difference: float | None = None
+    median_difference: float | None = None
+    p: float | None = None
+    #: Holm's correction, over the pairs that were tested on this figure.
+    p_holm: float | None = None
+    note: str = ""
+
+
+def paired_tests(
+    table: Mapping[str, Scores], pairs: Sequence[tuple[str, str]], figure: str
+) -> list[PairedTest]:
+    """Test each pair on the runs that both of its methods scored."""
+    tests = [_paired_test(table, first, second, figure) for first, second in pairs]
+    corrected = iter(holm([test.p for test in tests if test.p is not None]))
+    return [test if test.p is None else replace(test, p_holm=next(corrected)) for test in tests]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down correction, which holds however the tests depend on each other."""
+    corrected, highest = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        corrected[index] = min(1.0, highest)
+    return corrected
+
+
+def groups_needed(test_count: int) -> int:
+    """The fewest patients with which a test can be significant: at best, p is 2 / 2ⁿ."""
+    return math.floor(math.log2(2 * test_count / SIGNIFICANCE)) + 1
+
+
+def _paired_test(table: Mapping[str, Scores], first: str, second: str, figure: str) -> PairedTest:
+    from scipy.stats import wilcoxon  # slow to import, and workers never need it
+
+    ours, theirs = defined(table[first], figure), defined(table[second], figure)
+    by_run = {
+        cohort_run: ours[cohort_run] - theirs[cohort_run]
+        for cohort_run in ours
+        if cohort_run in theirs
+    }
+    differences = [0.0 if abs(mean) < _ROUNDING else mean for mean in group_means(by_run)]
+    higher = sum(difference > 0 for difference in differences)
+    test = PairedTest(figure, first, second, len(by_run), len(differences), higher)
+    if not differences:
+        return replace(test, note="No run has this figure for both.")
+    test = replace(test, mean_difference=fmean(differences), median_difference=median(differences))
+    if len(differences) < 2:
+        return replace(test, note="A test needs at least two patients.")
+    if not any(differences):
+        return replace(test, note="The figures are equal, so there is nothing to test.")
+    return replace(test, p=float(wilcoxon([d for d in differences if d]).pvalue))

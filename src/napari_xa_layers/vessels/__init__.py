@@ -1,0 +1,1 @@
+"""What the pixels say of vessels: their mask, their centrelines and the catheter's width."""

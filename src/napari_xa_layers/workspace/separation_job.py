@@ -1,0 +1,58 @@
+"""SeparationJob a result frame by frame, with the windows and the speed that the viewer shows."""
+
+import statistics
+import time
+from collections import deque
+
+import numpy as np
+
+from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.windows import Window, display_window
+from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.workspace.result import Result
+
+_WINDOW_SAMPLE_FRAMES = 6
+_TIMED_FRAMES = 60
+#: A window fitted to a layer that holds little but noise would blow that up to black and white.
+_LEAST_SHARE_OF_FRAME_WINDOW = {"vessel": 0.1, "static": 0.3, "breathing": 0.0}
+
+
+class SeparationJob:
+    """One separation under way. `work` runs on a task; the rest may be read at any time."""
+
+    def __init__(self, run: Run, separator: Separator, frame_range: range | None = None) -> None:
+        self._run, self._separator = run, separator
+        self.result = Result(separator.record(run, frame_range), run.frames.shape)
+        self.windows: dict[str, Window] = {}
+
+    def work(self, progress: Progress) -> None:
+        record = self.result.record
+        indices = range(record.first_frame, record.first_frame + record.frame_count)
+        durations_s: deque[float] = deque(maxlen=_TIMED_FRAMES)
+        started = time.perf_counter()
+        stream = self._separator.stream(self._run.frames, indices, progress)
+        for count, (index, layers) in enumerate(zip(indices, stream, strict=True), start=1):
+            self.result.store(index, layers)
+            durations_s.append(time.perf_counter() - started)
+            if self._separator.is_online:  # the median passes over compiling on the first frames
+                self.result.frames_per_s = 1 / max(statistics.median(durations_s), 1e-6)
+            if count.bit_count() == 1 or count == len(indices):
+                self._fit_windows()
+            progress(count / len(indices))
+            started = time.perf_counter()
+
+    def _fit_windows(self) -> None:
+        done, usable = self.result.done_range, self._run.usable_pixels
+        settled = done[min(self.result.record.warm_up_frames, len(done) // 2) :]
+        chosen = settled[:: -max(1, len(settled) // _WINDOW_SAMPLE_FRAMES)][:_WINDOW_SAMPLE_FRAMES]
+        black, white = display_window(np.asarray(self._run.frames[done[-1]]), "original", usable)
+        windows = {}
+        for role in ROLES:
+            stack = self.result.stacks[role]
+            low, high = display_window(np.stack([stack[index] for index in chosen]), role, usable)
+            widen = max(1.0, _LEAST_SHARE_OF_FRAME_WINDOW[role] * (white - black) / (high - low))
+            fixed = float(np.clip(0, low, high))  # the background keeps its shade
+            windows[role] = fixed + (low - fixed) * widen, fixed + (high - fixed) * widen
+        self.windows = windows
