@@ -71,11 +71,20 @@ def write_traced_dicom(path, seed, *, reviewed=True, **tags):
 
 
 def options(
-    table=None, *, spacing_mm=SPACING_MM, planes=None, workers=None, watcher=None, **overrides
+    table=None,
+    *,
+    spacing_mm=SPACING_MM,
+    planes=None,
+    workers=None,
+    watcher=None,
+    paper_regions=False,
+    **overrides,
 ):
     """Work in this process, and replace earlier files."""
     calibration = xa.Calibration.typed(spacing_mm) if spacing_mm else None
-    cohort = CohortOptions(table, Overrides(calibration, **overrides), planes)
+    cohort = CohortOptions(
+        table, Overrides(calibration=calibration, **overrides), planes, paper_regions
+    )
     return StudyOptions(cohort, workers or Workers(0), True, watcher or Watcher())
 
 

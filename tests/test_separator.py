@@ -107,3 +107,33 @@ def test_less_agent_weakens_the_vessels_and_makes_another_run(phantom):
     vessel = xa.separate(phantom.run, method="rpca").vessel
     assert np.allclose(whole.frames - half.frames, vessel / 2, atol=1e-3)
     assert half.run_id != phantom.run.run_id
+
+
+@pytest.mark.parametrize("method", ["steady", "sw-cf", "ms"])
+def test_each_stream_starts_afresh_and_reports_its_progress(method):
+    run, shares = xa.make_phantom(size_px=64, frame_count=6).run, []
+    separator = xa.Separator.for_run(run, method)
+    first, second = (
+        [x.vessel for x in separator.stream(run.frames, None, shares.append)] for _ in "12"
+    )
+    np.testing.assert_array_equal(first, second)
+    assert len(shares) >= 12 and shares[-1] == 1
+
+
+def test_separate_takes_a_path_and_says_what_it_assumed_and_did(tmp_path, capsys):
+    np.save(tmp_path / "run.npy", xa.make_phantom(size_px=64, frame_count=6).run.frames)
+    with pytest.warns(UserWarning, match="assumed"):
+        layers = xa.separate(tmp_path / "run.npy", frames_per_s=10, progress=True)
+    assert layers.record.frame_interval_ms == 100 and "100%" in capsys.readouterr().err
+    assert repr(layers) == "<Layers by steady, (6, 64, 64): breathing, static, vessel>"
+    run = xa.read_run(tmp_path / "run.npy", spacing_mm=2)
+    assert repr(run) == "<Run: 6 frames, 64 × 64 pixels, 2 mm (given by the user)>"
+
+
+def test_other_frames_are_another_run(tmp_path):
+    np.save(tmp_path / "run.npy", xa.make_phantom(size_px=64, frame_count=6).run.frames)
+    run = xa.read_run(tmp_path / "run.npy").with_frame_rate(10)
+    turned = replace(run, frames=np.asarray(run.frames)[::-1])
+    assert run.run_id != turned.run_id == replace(turned, shutter=np.eye(64, dtype=bool)).run_id
+    with pytest.raises(xa.InputError, match="3 frames but 6 frame times"):
+        replace(run, frames=run.frames[:3])

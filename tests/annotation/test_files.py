@@ -46,12 +46,12 @@ def test_another_runs_file_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "update XA Layers"),
+        ({"format_version": 3}, "update XA Layers"),
         ({"frames": {"12": {}}}, "outside the run"),
         ({"frames": {"1": {"traces": [{"points": [[0, 0]], "path": [[0, 160]]}]}}}, "outside"),
         ({"left_out": [[25_000, 10**12]]}, "outside the run"),
         ({"left_out": [[-1, 1]]}, "left_out"),
-        ({"frames_per_s": 0}, "frames_per_s"),
+        ({"frames_per_s": 0}, "frame rate"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, change, cause):
@@ -141,7 +141,7 @@ def test_a_mask_named_as_a_frames_file_belongs_to_that_frame(tmp_path):
     for number, frame in enumerate(RUN.frames, start=1):
         Image.fromarray(frame).save(tmp_path / "frames" / f"{number:03d}.png")
     Image.fromarray(LINE).save(tmp_path / "centrelines" / "005.png")
-    annotated = find_annotations(read_run(tmp_path), spacing_mm=0.3)
+    annotated = find_annotations(read_run(tmp_path, spacing_mm=0.3))
     assert annotated.frames == [4]
     export_masks(annotated, tmp_path / "out")
     assert list(read_centrelines(tmp_path / "out" / "centrelines", annotated.run)) == [4]

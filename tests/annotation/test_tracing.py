@@ -139,7 +139,7 @@ def test_carried_traces_follow_their_vessel_until_it_fades(run, finder):
 def test_nine_in_ten_real_traces_stay_within_a_millimetre(real_data):
     spacing_mm, rng, successes = 0.278875, np.random.default_rng(7), []
     for folder in sorted((real_data / "runs").iterdir()):
-        annotated = find_annotations(xa.read_run(folder), spacing_mm=spacing_mm)
+        annotated = find_annotations(xa.read_run(folder, spacing_mm))
         index = annotated.frames[5]
         line = centreline_of(annotated.annotations.frame(index).traces, annotated.run.frame_shape)
         off_mm = ndimage.distance_transform_edt(~line, spacing_mm)

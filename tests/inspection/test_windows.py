@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from napari_xa_layers.core.windows import display_window
 
@@ -7,7 +8,7 @@ def test_dark_corners_do_not_wash_out_the_vessels():
     vessel = np.zeros((200, 200), np.float32)
     vessel[:, 98:102] = -20
     vessel[:14, :14] = -200
-    assert display_window(vessel, "vessel")[0] == -20
+    assert display_window(vessel, "vessel")[0] == pytest.approx(-21)
 
 
 def test_a_black_border_does_not_set_the_window():

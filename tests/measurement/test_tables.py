@@ -10,6 +10,7 @@ from napari_xa_layers.annotation.annotated_run import RegionMaker
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
+from napari_xa_layers.measurement.summary import FrameScore, summarise
 from napari_xa_layers.measurement.table import (
     LayerSource,
     describe_mean,
@@ -86,17 +87,29 @@ def test_nan_in_a_users_layer_gives_a_reason(annotated):
     assert "NaN" in score.reasons["local_cnr"]
 
 
+def described(name, *values):
+    return describe_mean(summarise([FrameScore(0, {name: v}, {}) for v in values]), name)
+
+
+def test_a_nearly_empty_frame_cannot_dominate_retention():
+    names = "local_contrast", "frame_contrast", "retention"
+    scores = [
+        FrameScore(0, dict(zip(names, v, strict=True)), {}) for v in ((19, 20, 0.95), (1, 0.1, 10))
+    ]
+    assert summarise(scores).means["retention"] == pytest.approx(20 / 20.1)
+
+
 def test_the_mean_has_the_sample_deviation(annotated, original):
     scores = [score_layer(annotated, original, index) for index in (4, 5)]
     first, second = (score.figures["local_cnr"] for score in scores)
-    row = mean_row(annotated, scores)
+    row = mean_row(annotated, original, scores, "all")
     assert row["local_cnr"] == pytest.approx((first + second) / 2)
     assert row["sd_of_local_cnr"] == pytest.approx(abs(first - second) / np.sqrt(2))
     assert (row["frames"], row["reviewed_frames"]) == (2, 1)
-    assert describe_mean([4.0, None, 6.0]) == "5.00 ± 1.41"
-    assert describe_mean([0.021, 0.025]) == "0.023 ± 0.003"
-    assert describe_mean([0.021, 0.025], is_ratio=True) == "0.02 ± 0.00"
-    assert describe_mean([None]) == "undefined"
+    assert described("local_cnr", 4.0, 6.0) == "5.00 ± 1.41"
+    assert described("reconstruction_error", 0.021, 0.025) == "0.023 ± 0.003"
+    assert described("local_cnr", 0.021, 0.025) == "0.02 ± 0.00"
+    assert described("local_cnr", 4.0, None) == "undefined"
 
 
 def test_histograms_share_their_bins(annotated):

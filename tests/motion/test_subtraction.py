@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from motion_scenes import as_run, breathing_shifts, diaphragm_frames
 from PIL import Image
+from scipy import ndimage
 
 import napari_xa_layers as xa
 from napari_xa_layers.separation.motion import subtraction
 from napari_xa_layers.separation.motion.fields import Motion
-from napari_xa_layers.workspace.motion_result import mask_subtraction, subtract_motion_layers
 
 
 def phantom(**settings):
@@ -20,6 +20,10 @@ def phantom(**settings):
 
 def subtracted(frames, spacing_mm=1.4, **options):
     return xa.separate(frames, spacing_mm, "motion-dsa", **options).vessel
+
+
+def subtract_motion_layers(run, motions=(), **options):
+    return xa.separate(run, method="motion-dsa", motions=motions, **options)
 
 
 def median_subtracted(frames):
@@ -80,21 +84,22 @@ def test_a_still_vessel_of_any_width_stays_whole(diameter_mm):
     assert_vessels_whole(subtracted(frames[::-1], spacing_mm), truth[::-1])
 
 
-@pytest.mark.parametrize("diameter_mm", [5, 32])
-def test_a_still_vessel_stays_in_later_stretches(diameter_mm, monkeypatch):
-    monkeypatch.setattr(subtraction, "BLOCK_FRAMES", 12)
-    frames, truth, spacing_mm = filling_tube(diameter_mm, 36)
-    assert_vessels_whole(subtracted(frames, spacing_mm)[24:], truth[24:])
+@pytest.mark.parametrize("diameter_mm", [5, 14])
+def test_a_still_vessel_stays_whole_when_the_patient_shifts(diameter_mm):
+    frames, truth, spacing_mm = filling_tube(diameter_mm)
+    for stack in (frames, truth):
+        stack[14:] = ndimage.shift(stack[14:], (0, 1, -1), order=0, mode="nearest")
+    assert_vessels_whole(subtracted(frames, spacing_mm)[:, 3:-3], truth[:, 3:-3])
 
 
 @pytest.mark.parametrize(("down_px", "right_px"), [(6, 0), (0, 25), (4, -15)])
 def test_the_motion_is_found_with_its_direction_and_size(down_px, right_px):
     shifts = breathing_shifts(20, down_px, right_px)
     result = subtract_motion_layers(as_run(diaphragm_frames(shifts)))
-    assert np.abs(-result.motions[0].shifts_px - shifts).max() < 1
-    assert result.stacks["vessel"].std() < 1.3
+    assert np.abs(-result.findings["motions"][0].shifts_px - shifts).max() < 1
+    assert result.vessel.std() < 1.3
     # The replayed dome follows the frames' own.
-    replay = np.asarray(result.replays[0])
+    replay = np.asarray(result.extra["moving 1"])
     assert np.corrcoef(*(median_subtracted(x).ravel() for x in (replay, diaphragm_frames(shifts))))[
         0, 1
     ] == pytest.approx(1, abs=0.05)
@@ -102,7 +107,7 @@ def test_the_motion_is_found_with_its_direction_and_size(down_px, right_px):
 
 def test_a_run_in_which_nothing_moves_gets_no_moving_layer():
     result = subtract_motion_layers(as_run(diaphragm_frames(np.zeros((20, 2)))))
-    assert not result.motions and result.stacks["vessel"].std() < 1
+    assert not result.findings["motions"] and result.vessel.std() < 1
 
 
 def test_motions_run_on_across_stretches_and_blank_frames(monkeypatch):
@@ -111,9 +116,9 @@ def test_motions_run_on_across_stretches_and_blank_frames(monkeypatch):
     frames = diaphragm_frames(shifts)
     frames[[0, 9]] = 0
     result = subtract_motion_layers(as_run(frames), automatic_layers=1)
-    assert np.abs(-result.motions[0].shifts_px - shifts).max() < 2.5
-    assert np.asarray(result.replays[0]).shape == frames.shape
-    assert result.stacks["vessel"].std() < 1.3
+    assert np.abs(-result.findings["motions"][0].shifts_px - shifts).max() < 2.5
+    assert np.asarray(result.extra["moving 1"]).shape == frames.shape
+    assert result.vessel.std() < 1.3
 
 
 def test_a_given_motion_is_used_and_recorded():
@@ -121,9 +126,9 @@ def test_a_given_motion_is_used_and_recorded():
     run = as_run(diaphragm_frames(shifts))
     given = [Motion.from_shifts(100 - shifts, run.frame_shape)]
     result = subtract_motion_layers(run, given, automatic_layers=0)
-    np.testing.assert_allclose(-result.motions[0].shifts_px, shifts, atol=1e-4)
-    assert result.stacks["vessel"].std() < 1.3 < subtracted(run.frames, automatic_layers=0).std()
-    assert result.record.parameters["given_motions"].startswith("1, SHA-256 ")
+    np.testing.assert_allclose(-result.findings["motions"][0].shifts_px, shifts, atol=1e-4)
+    assert result.vessel.std() < 1.3 < subtracted(run.frames, automatic_layers=0).std()
+    assert result.record.inputs["motions"].startswith("1, SHA-256 ")
     with pytest.raises(xa.InputError, match="another length"):
         subtract_motion_layers(run, [given[0].of_frames(slice(5))])
 
@@ -134,8 +139,10 @@ def test_a_bright_agent_gives_the_same_layers_turned_over():
     bright = subtract_motion_layers(
         replace(run, frames=255 - run.frames, bright_contrast_override=True)
     )
-    np.testing.assert_allclose(bright.stacks["vessel"], -dark.stacks["vessel"], atol=1e-3)
-    np.testing.assert_allclose(bright.replays[0][3], 255 - dark.replays[0][3], atol=1e-3)
+    np.testing.assert_allclose(bright.vessel, -dark.vessel, atol=1e-3)
+    np.testing.assert_allclose(
+        bright.extra["moving 1"][3], 255 - dark.extra["moving 1"][3], atol=1e-3
+    )
 
 
 def test_borders_text_shutters_flicker_and_oblong_pixels_leave_no_ghost():
@@ -167,11 +174,6 @@ def test_progress_is_frequent_and_never_goes_back():
 def test_one_frame_is_refused():
     with pytest.raises(xa.InputError, match="at least 2 frames"):
         subtracted(diaphragm_frames([(0, 0)]))
-
-
-def test_plain_subtraction_does_not_wrap_around():
-    frames = np.array([10, 200, 5], np.uint8).reshape(3, 1, 1)
-    assert np.asarray(mask_subtraction(frames, 1)).ravel().tolist() == [-190, 0, -195]
 
 
 def test_a_real_breathing_run_beats_median_subtraction(real_data):

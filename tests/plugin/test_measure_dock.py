@@ -10,6 +10,7 @@ from tubes import beating_run, lower, trace_of, upper
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import FrameAnnotation, centreline_of, mask_of
 from napari_xa_layers.annotation.regions import PAPER_REGIONS
+from napari_xa_layers.measurement.summary import FrameScore, summarise
 from napari_xa_layers.measurement.table import describe_figure, describe_mean
 
 FRAMES = (4, 7, 10)
@@ -46,6 +47,12 @@ def cnr(current, stack, index):
     return xa.measure_contrast(stack[index], line, current.run.spacing_mm).local_cnr
 
 
+def mean_text(values):
+    return describe_mean(
+        summarise([FrameScore(0, {"local_cnr": v}, {}) for v in values]), "local_cnr"
+    )
+
+
 def copied(dock, settle):
     dock.copy_button.click()
     settle()
@@ -58,7 +65,7 @@ def test_the_table_follows_frame_beta_and_calibration(dock, current, session, se
 
     frames = current.run.frames
     shows("original", describe_figure(cnr(current, frames, 4)))
-    shows("original", describe_mean(cnr(current, frames, i) for i in FRAMES), dock.run_table)
+    shows("original", mean_text(cnr(current, frames, i) for i in FRAMES), dock.run_table)
     assert "1 unreviewed" in dock.run_caption.text()
     separator = xa.Separator.for_run(current.run, "sw-cf")
     session.results.separate(current, separator, range(9), follow=False)
@@ -99,12 +106,12 @@ def test_plots_lead_to_frames_and_can_be_saved(
 ):
     plots = dock.plots
     qtbot.waitUntil(lambda: plots.over_frames.chart is not None)
-    (series,) = plots.over_frames.chart.series
-    np.testing.assert_allclose(series.y, [cnr(current, current.run.frames, i) for i in FRAMES])
-    assert series.hollow.tolist() == [False, True, False]
+    (curves,) = plots.over_frames.chart.curves
+    np.testing.assert_allclose(curves.y, [cnr(current, current.run.frames, i) for i in FRAMES])
+    assert curves.hollow.tolist() == [False, True, False]
     qtbot.wait(100)
     view = plots.over_frames.widget
-    at = view.mapFromScene(view.getViewBox().mapViewToScene(QPointF(9.6, series.y.mean())))
+    at = view.mapFromScene(view.getViewBox().mapViewToScene(QPointF(9.6, curves.y.mean())))
     qtbot.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=at)
     assert session.frame_index == 10
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "plot.svg"), ""))
@@ -114,7 +121,7 @@ def test_plots_lead_to_frames_and_can_be_saved(
 
     plots.tabs.setCurrentIndex(1)
     qtbot.waitUntil(lambda: plots.histograms.chart is not None)
-    assert [line.y.sum() for line in plots.histograms.chart.series] == pytest.approx(
+    assert [line.y.sum() for line in plots.histograms.chart.curves] == pytest.approx(
         [100] * 3, abs=1
     )
     plots.tabs.setCurrentIndex(2)
@@ -123,7 +130,7 @@ def test_plots_lead_to_frames_and_can_be_saved(
     qtbot.waitUntil(lambda: plots.curve.chart is not None)
     region = mask_of(current.annotations.curve_region, current.run.frame_shape)
     np.testing.assert_allclose(
-        plots.curve.chart.series[0].y, current.run.frames[:, region].mean(axis=1)
+        plots.curve.chart.curves[0].y, current.run.frames[:, region].mean(axis=1)
     )
 
 
@@ -137,7 +144,7 @@ def test_one_click_compares_the_chosen_methods(viewer, dock, current, session, s
     settle()
     for name in ("ms", "mc-ms"):
         vessel = xa.separate(current.run, method=name).vessel
-        expected = describe_mean(cnr(current, vessel, index) for index in FRAMES)
+        expected = mean_text(cnr(current, vessel, index) for index in FRAMES)
         qtbot.waitUntil(lambda n=name, e=expected: cell(dock.run_table, f"{n} vessel") == e)
     assert current.last_choice is None
     assert [layer for layer in session.images_of(current) if layer.visible] == [session.source]

@@ -9,14 +9,14 @@ import tifffile
 from motion_scenes import as_run, breathing_shifts, diaphragm_frames
 from mouse import Mouse
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QPushButton, QScrollArea
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QScrollArea
+from still_scenes import still_run
 
+import napari_xa_layers as xa
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.plugin.motion import dock as dock_module
 from napari_xa_layers.plugin.viewer.layers import tag_of
 from napari_xa_layers.plugin.widgets.scored_layers import scored_layers
-from napari_xa_layers.separation.separator import Separator
-from napari_xa_layers.workspace.motion_guides import guides_of
 
 SHIFTS = breathing_shifts(10)
 APEX = np.array([52.8, 48])
@@ -41,7 +41,7 @@ def subtract(dock, settle):
 
 
 def roles(layers):
-    return [tag_of(layer).role for layer in layers]
+    return [tag_of(layer).title for layer in layers]
 
 
 def shown(viewer):
@@ -54,18 +54,21 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     assert not dock.subtract_button.isEnabled()
     open_run = show_run(make_run())
     subtract()
-    assert shown(viewer) == ["original", "static", "moving 1", "minus mask frame 0", "vessel"]
+    assert shown(viewer) == ["original", "subtraction", "moving 1", "static", "subtraction"]
     assert viewer.canvas.grid.enabled and "1 moving layer " in dock.status.text()
     np.testing.assert_allclose(dock.plot.curves[0].yData, 0.8 * SHIFTS[:, 0], atol=0.5)
     assert all(tuple(layer.scale) == (1, 0.8, 0.8) for layer in viewer.layers)
 
     dock.views.compare_button.click()
-    dock.views.mask_frame.setValue(4)
+    dock.mask_form.mask_frames.setText("4")
+    dock.mask_form.mask_frames.editingFinished.emit()
+    settle()
+    dock.views.compare_button.click()
     mask, vessel = (layer for layer in viewer.layers if layer.visible)
-    assert not mask.data[4].any() and mask.data[0].std() > 5 * vessel.data[0].std()
+    assert np.abs(mask.data[4]).max() < 0.01 < vessel.data[4].std()
     assert mask.contrast_limits == vessel.contrast_limits
     titles = [scored.title for scored in scored_layers(session, open_run)]
-    assert "motion-dsa vessel" in titles and any("minus mask frame 4" in t for t in titles)
+    assert "motion-dsa vessel" in titles and "dsa vessel" in titles
 
     monkeypatch.setattr(
         "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_: tmp_path
@@ -79,7 +82,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     np.testing.assert_array_equal(
         tifffile.imread(path), viewer.layers["a motion-dsa moving 1"].data
     )
-    assert len(list(tmp_path.glob("*minus_mask_frame_4*"))) == 1
+    assert len(list(tmp_path.glob("*_dsa_vessel*"))) == 1
 
     open_run.calibrate(Calibration.typed(0.4))
     np.testing.assert_allclose(dock.plot.curves[0].yData, 0.4 * SHIFTS[:, 0], atol=0.3)
@@ -87,7 +90,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
 
 
 def test_landmarks_are_clicked_tracked_corrected_and_used(
-    viewer, session, dock, show_run, subtract, settle
+    open_dock, viewer, session, dock, show_run, subtract, settle
 ):
     open_run, mouse = show_run(make_run()), Mouse(viewer)
     dock.guides.widget.expand()
@@ -97,7 +100,7 @@ def test_landmarks_are_clicked_tracked_corrected_and_used(
     mouse.click((-3, 40))
     assert "inside the run" in dock.message.text()
     settle()
-    (guide,) = guides_of(open_run).guides
+    (guide,) = open_run.guides.guides
     (landmark,) = guide.landmarks.values()
     assert np.abs(landmark.track_px - APEX - SHIFTS).max() < 1.5
     np.testing.assert_array_equal(dock.guides.editor.layer.data[:, 1:], landmark.track_px)
@@ -108,8 +111,17 @@ def test_landmarks_are_clicked_tracked_corrected_and_used(
     subtract()
     result = open_run.results["motion-dsa"]
     assert result.record.parameters["automatic_layers"] == 0
-    assert np.abs(-result.motions[0].shifts_px - SHIFTS).max() < 1.5
-    assert "given_motions" not in open_run.last_choice.parameters
+    assert np.abs(-result.findings["motions"][0].shifts_px - SHIFTS).max() < 1.5
+    assert "motions" in result.record.inputs and "motions" not in result.record.parameters
+    open_run.calibrate(Calibration.typed(0.7))
+    comparison = open_dock("Measure contrast").comparison
+    for name, box in comparison.boxes.items():
+        box.setChecked(name == "motion-dsa")
+    comparison.button.click()
+    settle()
+    assert not open_run.is_stale(open_run.results["motion-dsa"])
+    open_dock("Motion layers")
+    subtract()
 
     dock.guides.correct_button.click()
     session.go_to_frame(6)
@@ -126,7 +138,7 @@ def test_landmarks_are_clicked_tracked_corrected_and_used(
     settle()
     assert not guide.landmarks and not len(dock.guides.editor.layer.data)
     dock.guides.remove_button.click()
-    assert not guides_of(open_run).guides and "landmarks" not in roles(viewer.layers)
+    assert not open_run.guides.guides and "landmarks" not in roles(viewer.layers)
 
 
 def test_saved_motions_load_again_and_a_bad_file_is_explained(
@@ -148,7 +160,7 @@ def test_saved_motions_load_again_and_a_bad_file_is_explained(
     np.save(tmp_path / "short.npy", np.ones((3, 2)))
     dock.guides.load(tmp_path / "short.npy")
     settle()
-    assert "(10, N, 2)" in dock.message.text() and len(guides_of(open_run).guides) == 1
+    assert "(10, N, 2)" in dock.message.text() and len(open_run.guides.guides) == 1
 
 
 def test_layers_may_be_renamed_moved_removed_or_replaced(
@@ -160,23 +172,15 @@ def test_layers_may_be_renamed_moved_removed_or_replaced(
         layer.name = f"mine {number}"
     dock.subtract_button.click()
     viewer.layers.reverse()
-    session.remove_layers(
-        [x for x in viewer.layers if tag_of(x).role in ("minus mask frame 0", "vessel")]
-    )
+    session.remove_layers([x for x in viewer.layers if tag_of(x).role in ("subtraction", "vessel")])
     for control in (dock.views.result_button, dock.views.compare_button, dock.views.all_button):
         control.click()
     settle()
-    assert sorted(roles(viewer.layers)) == sorted(
-        ["original", "breathing", "static", "enhanced", "vessel", "moving 1", "minus mask frame 0"]
-    )
+    assert roles(session.layers_of(open_run)).count("moving 1") == 1
     assert not dock.message.isVisible()
 
-    session.results.separate(open_run, Separator.for_run(open_run.run, "motion-dsa"))
-    settle()
-    assert "moving 1" not in roles(viewer.layers) and not dock.plot.curves
 
-
-def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_dock, settle):
+def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_dock, settle, qtbot):
     first = show_run(make_run("a"))
     dock.subtract_button.click()
     second = show_run(make_run("b", 1))
@@ -184,9 +188,10 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     assert [layer.name for layer in viewer.layers if layer.visible] == ["b"]
 
     dock.subtract_button.click()
-    next(x for x in dock.findChildren(QPushButton) if x.text() == "Cancel").click()
+    qtbot.waitUntil(dock.cancel_button.isEnabled)
+    dock.cancel_button.click()
     settle()
-    assert not second.results
+    assert not second.results["motion-dsa"].done.all()
 
     dock.guides.new_button.click()
     dock.subtract_button.click()
@@ -231,4 +236,30 @@ def test_it_fits_a_small_window_explains_itself_and_makes_way(
     dock.views.all_button.click()
     open_dock("Separate layers")
     qtbot.waitUntil(lambda: not viewer.canvas.grid.enabled)
-    assert "landmarks" not in roles(viewer.layers) and shown(viewer)[-1] == "vessel"
+    assert "landmarks" not in roles(viewer.layers) and shown(viewer)[-1] == "subtraction"
+
+
+def test_a_shift_is_corrected_saved_and_fitted_again(session, dock, show_run, settle):
+    frames = still_run(shift_px=(3, -2))[0]
+    open_run, form = show_run(as_run(frames, spacing_mm=0.56)), dock.mask_form
+    dock.mask_button.click()
+    settle()
+    session.go_to_frame(15)
+    assert (form.down.value(), form.right.value()) == pytest.approx((3, -2), abs=0.1)
+    assert form.mask_frames.placeholderText().startswith("found: 0, 1")
+    fitted = open_run.results["dsa"].stacks["vessel"]
+
+    form.down.setValue(0)
+    settle()
+    corrected = open_run.results["dsa"].stacks["vessel"]
+    assert np.abs(corrected[15] - fitted[15]).mean() > 1
+    np.testing.assert_array_equal(corrected[14], fitted[14])
+    open_run.wait_until_saved()
+    assert list(xa.annotation.with_saved_work(open_run.run_as_read).mask_plan.shifts_px) == [15]
+
+    open_run.undo()
+    assert open_run.is_stale(open_run.results["dsa"])
+    open_run.redo()
+    form.refit_button.click()
+    settle()
+    np.testing.assert_array_equal(open_run.results["dsa"].stacks["vessel"], fitted)

@@ -9,6 +9,7 @@ import pytest
 from napari.layers import Layer
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QOpenGLContext
+from still_scenes import still_run
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.frames import LazyFrames
@@ -56,7 +57,7 @@ def test_one_click_gives_the_layers_of_the_api(
 ):
     show_run(small_phantom.run)
     qtbot.mouseClick(dock.separate_button.native, Qt.MouseButton.LeftButton)
-    assert len(viewer.layers) == 5
+    assert len(viewer.layers) == 6
     settle()
     expected = xa.separate(small_phantom.run)
     for role in ("breathing", "static", "vessel"):
@@ -69,8 +70,9 @@ def test_one_click_gives_the_layers_of_the_api(
     assert viewer.dims.current_step[0] == 15
     assert "16 of 16 frames" in dock.status.text()
     assert "frames/s" in dock.status.text()
-    black, white = layer.contrast_limits
-    assert expected.vessel.min() <= black < np.percentile(expected.vessel, 2) < 0 < white
+    shown = [layer for layer in viewer.layers if layer.visible][-1]
+    black, white = shown.contrast_limits
+    assert tag_of(shown).role == "subtraction" and black < shown.data[12].min() < 0 < white
 
 
 def test_the_same_method_replaces_and_another_stands_beside(
@@ -83,7 +85,7 @@ def test_the_same_method_replaces_and_another_stands_beside(
         dock.separate()
         settle()
         viewer.layers[-1].name = f"renamed {method}"
-    assert len(viewer.layers) == 9
+    assert len(viewer.layers) == 11
     expected = xa.separate(small_phantom.run, method="sw-cf", rank=2).vessel
     assert np.array_equal(viewer.layers["renamed sw-cf"].data, expected)
 
@@ -198,7 +200,7 @@ def test_the_slider_enhances_and_side_by_side_comes_and_goes(
     dock.separate()
     settle()
     dock.viewing.beta.value = 2
-    enhanced, vessel = viewer.layers[-2], viewer.layers[-1]
+    enhanced, vessel = viewer.layers[-3], viewer.layers[-1]
     assert np.allclose(enhanced.data[12], small_phantom.run.frames[12] + 2 * vessel.data[12])
     assert enhanced.visible
     assert not vessel.visible
@@ -216,12 +218,12 @@ def test_the_slider_enhances_and_side_by_side_comes_and_goes(
 def test_playback_follows_the_runs_own_clock(
     viewer, dock, show_run, small_phantom, qtbot, monkeypatch
 ):
-    from napari_xa_layers.plugin.separate import viewing
+    from napari_xa_layers.plugin.widgets import playback
 
     show_run(small_phantom.run.with_frame_rate(7.5))
     viewer.dims.set_current_step(0, 0)
     clock = type("Clock", (), {"now": time.monotonic(), "monotonic": lambda self: self.now})()
-    monkeypatch.setattr(viewing, "time", clock)
+    monkeypatch.setattr(playback, "time", clock)
     dock.viewing.playback.button.click()
     clock.now += 1.4
     qtbot.waitUntil(lambda: viewer.dims.current_step[0] == 10, timeout=20_000)
@@ -311,6 +313,8 @@ def test_a_duplicate_keeps_its_record_and_an_edited_layer_loses_it(
     settle()
     assert [tag_of(x).result.record.parameters["diameter_mm"] for x in (copy, vessel)] == [5, 12]
     assert np.array_equal(copy.data, xa.separate(small_phantom.run, diameter_mm=5).vessel)
+    open_run.set_frame_rate(3)
+    assert vessel.name.endswith("(stale)")
     open_run.calibrate(xa.Calibration.typed(2))
     assert (copy.scale[1], copy.name.endswith("(stale)")) == (2, True)
     vessel.data = vessel.data * 2
@@ -340,3 +344,13 @@ def test_a_layer_is_removed_in_the_canvas_own_opengl_context(viewer, show_run, s
     canvas.doneCurrent()
     viewer.layers.pop()
     assert contexts == [canvas.context()]
+
+
+def test_the_method_is_chosen_for_the_run_and_can_be_overruled(dock, show_run, settle):
+    open_run = show_run(xa.io.run_from_array(still_run()[0], spacing_mm=0.56))
+    assert dock.form.method.value == "dsa" and "stands still" in dock.choice_label.text()
+    dock.form.method.value = "ms"
+    open_run.set_frame_rate(3)
+    dock.separate()
+    settle()
+    assert list(open_run.results) == ["ms"]

@@ -108,7 +108,7 @@ from qtpy.QtTest import QTest
 from mouse import Mouse
 from tubes import upper
 from napari_xa_layers import Calibration
-from napari_xa_layers.plugin.dock import show_dock
+from napari_xa_layers.plugin.widgets.dock import show_dock
 
 def wait_for(condition):
     while not condition():

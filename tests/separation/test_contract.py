@@ -59,7 +59,13 @@ def relative_difference(found, expected):
 def test_layers_add_up_to_the_frame(method):
     layers = layers_of(method)
     assert_sound(layers, frames())
-    assert np.abs(frames() - stacked(layers).sum(axis=0)).sum() / frames().sum() < 0.05
+    missed = frames() - stacked(layers).sum(axis=0)
+    if method.endswith(("cf", "bcd")) or method == "rpca":
+        # The paper's methods drop the noise and what is bright, but neither layer nor vessel.
+        assert np.abs(missed).mean() < 0.5 * np.abs(layers.static).mean()
+        assert abs(np.sum(missed * layers.vessel)) < 0.6 * np.sum(layers.vessel**2)
+    else:
+        np.testing.assert_allclose(missed, 0, atol=1e-3)
     assert layers.breathing.any() == xa.METHODS[method].defaults.has_breathing_layer
 
 

@@ -112,11 +112,15 @@ def test_large_frames_give_the_same_layers_on_any_number_of_threads(name, monkey
 
 def test_a_shared_closing_gives_the_same_layers():
     method, frames = xa.METHODS["sw-cf"], PHANTOM.run.frames.astype(np.float32)
-    algorithm = method.algorithm(method.defaults, Acquisition(frames.shape[1:], SPACING_MM, 255))
-    for frame, expected in zip(frames, xa.separate(frames, SPACING_MM, method).vessel, strict=True):
-        breathing = method.defaults.breathing_layer(frame, SPACING_MM)
-        layers = algorithm.update_after_closing(frame, breathing)
-        np.testing.assert_array_equal(layers.vessel, expected)
+    closed = []
+
+    def close_frame(frame):
+        closed.append(method.defaults.breathing_layer(frame, SPACING_MM))
+        return closed[-1]
+
+    shared = xa.separate(frames, SPACING_MM, method, close_frame=close_frame)
+    np.testing.assert_array_equal(shared.vessel, xa.separate(frames, SPACING_MM, method).vessel)
+    assert len(closed) == len(frames) and shared.record.inputs == {}
 
 
 def test_without_the_closing_the_diaphragm_stays_in_the_vessel_layer():
@@ -137,7 +141,7 @@ def test_learning_recovers_from_a_long_dull_stretch(name, dull):
     separator = xa.Separator(SPACING_MM, name)
     for frame in [frames[0], *[frames[0] if dull == "repeated" else ramp] * 200]:
         separator.update(frame)
-    stored = np.abs(separator._online._bank._blocks)
+    stored = np.abs(separator._updates.algorithm._bank._blocks)
     assert stored[stored > 0].min(initial=1) > np.finfo(np.float32).tiny
     vessel = [separator.update(frame).vessel for frame in frames][-1]
     fresh = xa.separate(frames, SPACING_MM, name).vessel[-1]
@@ -159,5 +163,7 @@ def test_a_state_past_the_memory_limit_is_refused():
     method = xa.METHODS["sw-cf"]
     with pytest.raises(xa.InputError, match="limit of 4 GiB; lower the rank or the window"):
         method.algorithm(
-            method.settings({"window_frames": 100}), Acquisition((4096, 4096), SPACING_MM, 255)
+            method.settings({"window_frames": 100}),
+            Acquisition((4096, 4096), SPACING_MM, 255),
+            method.inputs(),
         )

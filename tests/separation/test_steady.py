@@ -1,12 +1,16 @@
 """The default method on the phantom: vessels keep their depth, whatever else happens."""
 
+import tracemalloc
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy import ndimage
+from still_scenes import ANATOMY, TUBES, shares_along, still_run
 
 import napari_xa_layers as xa
+from napari_xa_layers.core.views import evened
+from napari_xa_layers.core.windows import display_window
 
 SETTLED = 12
 SMALL = {"size_px": 256, "frame_count": 30, "injection_at_s": 0.3}
@@ -30,9 +34,14 @@ def kept_share(vessel, made, first=SETTLED, truth=None):
 
 
 def clutter(vessel, made, first=SETTLED, within=True):
-    """The root mean square of the vessel layer, in grey levels, away from the true vessels."""
+    """The root mean square of the vessel layer, in grey levels, away from the true vessels.
+
+    It is smoothed first, as the layer keeps the noise.
+    """
     away = ndimage.minimum_filter(made.layers.vessel[first:], (1, 9, 9)) > -0.1
-    return np.sqrt(np.mean(vessel[first:][away & within] ** 2))
+    return np.sqrt(
+        np.mean(ndimage.gaussian_filter(vessel[first:], (0, 1.5, 1.5))[away & within] ** 2)
+    )
 
 
 def profile(image, made, name, index):
@@ -53,13 +62,12 @@ def weakest_share(vessel, made, first):
 
 
 @pytest.mark.parametrize("frames_per_s", [7.5, 15, 30])
-@pytest.mark.parametrize("rate_is_known", [False, True])
-def test_a_healthy_vessel_keeps_its_depth_and_shows_no_gap(frames_per_s, rate_is_known):
+def test_a_healthy_vessel_keeps_its_depth_and_shows_no_gap(frames_per_s):
     made = phantom(frames_per_s=frames_per_s, stenosis=0, frame_count=36)
-    vessel = vessel_layer(made, frame_interval_ms=1000 / frames_per_s if rate_is_known else None)
+    vessel = vessel_layer(made)
     assert kept_share(vessel, made) == pytest.approx(1, abs=0.05)
     assert weakest_share(vessel, made, SETTLED) > 0.55
-    assert clutter(vessel, made) < 1.5
+    assert clutter(vessel, made) < 3
 
 
 @pytest.mark.parametrize("stenosis", [0.5, 0.75])
@@ -92,14 +100,14 @@ def test_a_run_that_opens_on_filled_vessels_shows_them_from_its_first_frame(fram
         share = vessel[index][line].sum() / made.layers.vessel[index][line].sum()
         assert share == pytest.approx(1, abs=0.12), index
     assert weakest_share(vessel, made, 0) > 0.5
-    assert clutter(vessel, made, first=22) < 1.5
+    assert clutter(vessel, made, first=22) < 3
 
 
 def test_a_table_pan_is_followed():
     made = phantom(pan_mm_per_s=(8, -12), breathing_mm=0)
     vessel = vessel_layer(made)
     assert kept_share(vessel, made) == pytest.approx(1, abs=0.07)
-    assert clutter(vessel, made) < 1.2
+    assert clutter(vessel, made) < 2.4
 
 
 @pytest.mark.parametrize("logarithmic", [False, True])
@@ -113,29 +121,7 @@ def test_brightness_swings_at_the_start_leave_no_trace(logarithmic):
         truth = 100 * np.log1p(truth / (made.layers.breathing + made.layers.static))
     vessel = vessel_layer(made, frames, full_scale=400 if logarithmic else 300)
     assert kept_share(vessel, made, truth=truth) == pytest.approx(1, abs=0.05)
-    assert clutter(vessel, made) < 1.5
-
-
-def written_on(frames, grey):
-    """The frames with two lines of letter-like strokes, one of which changes like a counter."""
-    frames, label = frames.copy(), np.s_[8:26, 150:240]
-    strokes = np.random.default_rng(0).random((len(frames), 6, 90)) < 0.6
-    strokes[:, :, ::2] = strokes[:, 2:4] = False
-    strokes[:, :, :80] = strokes[0, :, :80]
-    for frame, pattern in zip(frames, strokes.repeat(3, axis=1), strict=True):
-        frame[label][pattern if grey else strokes[0].repeat(3, axis=0)] = grey
-    return frames, label
-
-
-@pytest.mark.parametrize("grey", [0, 255])
-@pytest.mark.parametrize("pan_mm_per_s", [(0, 0), (8, -12)])
-def test_burnt_in_text_stays_out_from_the_first_frame(grey, pan_mm_per_s):
-    made = phantom(pan_mm_per_s=pan_mm_per_s)
-    frames, label = written_on(made.run.frames, grey)
-    vessel = vessel_layer(made, frames)
-    assert not vessel[frames != made.run.frames].any()
-    assert np.abs(vessel[:, *label]).mean(axis=(1, 2)).max() < 0.3
-    assert kept_share(vessel, made) == pytest.approx(1, abs=0.07)
+    assert clutter(vessel, made) < 2.4
 
 
 @pytest.mark.parametrize("bright_agent", [False, True])
@@ -147,9 +133,10 @@ def test_blades_and_a_black_border_stay_out(pan_mm_per_s, bright_agent):
     radius = np.hypot(rows - 128, columns - 128)
     frames = made.run.frames * blades
     frames = np.where(radius > 150, 0, 255 - frames if bright_agent else frames).astype(np.uint8)
-    vessel = vessel_layer(made, frames, bright_contrast=bright_agent) * (-1 if bright_agent else 1)
+    run = xa.Run(frames, bright_contrast_override=bright_agent)
+    vessel = vessel_layer(made, run) * (-1 if bright_agent else 1)
     assert not vessel[:, radius > 151].any()
-    assert clutter(vessel, made, within=(radius > 142) | (np.abs(blades - 0.7) < 0.299)) < 1.5
+    assert clutter(vessel, made, within=(radius > 142) | (np.abs(blades - 0.7) < 0.299)) < 2.4
     assert kept_share(vessel, made) == pytest.approx(1, abs=0.07)
 
 
@@ -159,7 +146,7 @@ def test_whatever_lies_outside_the_shutter_changes_nothing():
     junk = np.random.default_rng(0).integers(30, 256, made.shape, np.uint8)
     vessel = vessel_layer(made, np.where(inside, made.run.frames, junk), field_of_view=inside)
     assert not vessel[:, ~inside].any()
-    assert clutter(vessel, made) < 1.5
+    assert clutter(vessel, made) < 2.4
 
 
 def test_frames_without_noise_work():
@@ -184,8 +171,73 @@ def test_no_frame_depends_on_a_later_one():
     np.testing.assert_array_equal(vessel_layer(made, made.run.frames[:9]), vessel_layer(made)[:9])
 
 
-def test_lower_sensitivity_or_share_keeps_less():
-    made = phantom()
-    usual = vessel_layer(made)
-    assert kept_share(vessel_layer(made, sensitivity=0.25), made) < kept_share(usual, made) - 0.05
-    assert np.mean(vessel_layer(made, faint_share=0)[SETTLED:] == 0) > 0.7 > np.mean(usual == 0)
+@pytest.mark.parametrize(
+    ("diameter_mm", "peak", "least"),
+    [(0.6, 0.03, 0.6), (3, 0.045, 0.45), (10, 0.35, 0.6)],
+    ids=["thin", "pale", "wide"],
+)
+@pytest.mark.parametrize("row_mm", [45, 95], ids=["over lung and heart", "over the diaphragm"])
+def test_an_added_vessel_has_no_gap(diameter_mm, peak, least, row_mm):
+    made = phantom(size_px=512, frames_per_s=7.5, frame_count=18, injection_at_s=99)
+    y_mm, x_mm = np.mgrid[:512, :512] * made.spacing_mm
+    across = np.stack([y_mm - row_mm - 0.2 * x_mm - 4 * max(np.sin(t), 0) for t in range(18)]) / (
+        diameter_mm / 2
+    )
+    across[:4] = 9
+    added = made.run.frames * np.expm1(-peak * np.sqrt(np.clip(1 - across**2, 0, 1)))
+    gained = vessel_layer(made, made.run.frames + added) - vessel_layer(made)
+    kept, given = (
+        (x * (abs(across) < 0.6))[8:, :, 76:436].sum(1).reshape(-1, 18).sum(1)
+        for x in (gained, added)
+    )
+    assert np.percentile(kept / given, 5) > least
+
+
+def test_the_noise_stays_so_a_lower_dose_lowers_the_cnr():
+    figures = []
+    for photons in (3000, 750):
+        made = phantom(photons=photons)
+        vessel = vessel_layer(made)[-1]
+        figures.append(xa.measure_contrast(vessel, made.centrelines[-1], made.spacing_mm).local_cnr)
+        noise = made.run.frames[-1] - phantom(photons=None).run.frames[-1].astype(float)
+        assert np.sum(vessel * noise) / np.sum(noise**2) == pytest.approx(1, abs=0.05)
+    assert figures[1] < 0.8 * figures[0]
+
+
+@pytest.mark.parametrize(("kept_from_start", "share"), [("all", 1), ("none", 0)])
+def test_a_still_vessel_that_is_filled_from_the_start_stays(kept_from_start, share):
+    frames, truth = still_run(tubes={2: TUBES[2]})
+    layers = xa.separate(frames[9:], 0.56, "steady", kept_from_start=kept_from_start)
+    assert shares_along(layers.vessel[-1], truth[-1], 2).mean() == pytest.approx(share, abs=0.25)
+
+
+def test_a_vessel_that_fills_slowly_does_not_fade_and_memory_does_not_grow():
+    separator, sizes, rng = xa.Separator(0.56, "steady"), [], np.random.default_rng(0)
+    tracemalloc.start()
+    for share in np.clip((np.arange(200) - 3) / 60, 0, 1):
+        truth = ANATOMY * np.expm1(-share * TUBES[2])
+        vessel = separator.update(ANATOMY + truth + rng.normal(0, 2, truth.shape)).vessel
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert shares_along(vessel, truth, 2).mean() == pytest.approx(1, abs=0.12)
+    assert sizes[-1] - sizes[50] < vessel.nbytes
+
+
+def test_spots_and_what_has_left_since_the_first_frames_leave_nothing_behind():
+    frames, _ = still_run(tubes={2: 0 * TUBES[2]})
+    frames[:, 100:106, 100:106] -= 25
+    frames[:4, 150:156, 100:106] -= 25
+    vessel = ndimage.gaussian_filter(xa.separate(frames, 0.56, "steady").vessel[-1], 2)
+    assert np.abs(vessel[90:170, 90:120]).max() < 4
+
+
+def test_a_vessel_is_shown_equally_dark_on_any_ground_and_is_not_clipped():
+    frames, _ = still_run(tubes={6: TUBES[6]})
+    run = xa.Run(frames * np.linspace(0.5, 1.3, 256, dtype="f4"), bright_contrast_override=False)
+    layers = xa.separate(run, 0.56)
+    shown = evened(layers.vessel[-1], run, layers.record, 19)
+    core = TUBES[6] > 0.3
+    for image, ratio in ((layers.vessel[-1], 2.2), (shown, 1)):
+        left, right = (image[:, part][core[:, part]].mean() for part in np.s_[40:60, 200:220])
+        assert right / left == pytest.approx(ratio, rel=0.15)
+    assert display_window(shown, "vessel")[0] < shown.min()

@@ -32,7 +32,10 @@ def test_a_table_from_a_german_spreadsheet(read):
     first, second, third = (table.facts[run] for run in RUNS)
     assert first.patient == second.patient != third.patient is None
     assert (first.concentration, second.concentration) == (12.5, None)
-    assert (first.calibration.spacing_mm, first.calibration.plane) == ((0.2, 0.4), "patient")
+    assert (first.overrides.calibration.spacing_mm, first.overrides.calibration.plane) == (
+        (0.2, 0.4),
+        "patient",
+    )
     assert table.unused_lines == (7,)
 
 

@@ -67,7 +67,7 @@ def test_other_methods_are_searched_along_their_own_parameters(folder, table, ou
 def test_the_probe_is_whole_under_a_plain_mask_and_gone_past_a_threshold(folder, is_bright):
     frames = phantom(1).run.frames
     path = write_run(folder, 1, 255 - frames if is_bright else frames)
-    cohort_run = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides)
+    cohort_run = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides, False)
     trials = [Trial.of("ms", {"median_frames": 3}), Trial.of("cf", {"lambda2": 20})]
     whole, erased = scoring.score_run(cohort_run, [replace(t, probed=True) for t in trials], False)
     assert whole["thin_vessel_retention"] == pytest.approx(1, abs=1e-3)

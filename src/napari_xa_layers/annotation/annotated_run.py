@@ -1,8 +1,7 @@
 """A run with its regions: the one source for the dock, `xa-layers measure` and the studies."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -29,10 +28,10 @@ from napari_xa_layers.annotation.regions import (
     zones_around,
 )
 from napari_xa_layers.annotation.store import load_saved_work
-from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.paths import centreline_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
@@ -181,8 +180,7 @@ def find_annotations(
     *,
     centrelines: Path | None = None,
     annotation_file: Path | None = None,
-    spacing_mm: SpacingLike | None = None,
-    adjust: Callable[[Run], Run] = lambda run: run,
+    overrides: Overrides | None = None,
     prefer_saved: bool = False,
 ) -> AnnotatedRun:
     """Return a run with its regions, or raise `InputError` if nothing can be measured.
@@ -194,10 +192,8 @@ def find_annotations(
         `centrelines` folder beside the run's frames serves, and else the dock's saved work.
     annotation_file : Path, optional
         A file saved from the dock, which takes the place of the automatically saved work.
-    spacing_mm : float or (row, column), optional
-        Outranks the saved calibration, which outranks the run's own.
-    adjust : callable
-        Changes the run once the saved work is applied, as command-line options do.
+    overrides : Overrides, optional
+        These outrank the saved work, which outranks the run's file.
     prefer_saved : bool
         Let the dock's work, if there is any, outrank a folder that was only found.
     """
@@ -207,14 +203,12 @@ def find_annotations(
         run, work = load_saved_work(run)
     else:
         work = Annotations.load(annotation_file, run)
-        run = work.applied_to(run)
-    run = adjust(run)
-    if spacing_mm is not None:
-        run = replace(run, calibration=Calibration.typed(spacing_mm))
+    work = work.but(**(overrides or Overrides()).given)
+    run = work.applied_to(run)
     if not (annotation_file or (prefer_saved and work.annotated_frames)):
         centrelines = centrelines or centrelines_beside(run)
     if centrelines is not None:
-        literal = Annotations.empty(run).but(region_settings=PAPER_REGIONS)
+        literal = Annotations.empty(run).but(region_settings=PAPER_REGIONS, **work.given)
         work = literal.with_frames(read_centrelines(centrelines, run))
     if not work.annotated_frames:
         raise InputError(

@@ -11,6 +11,7 @@ from napari_xa_layers.annotation.model import (
     FrameAnnotation,
     Trace,
     trace_along,
+    with_distinct_ids,
 )
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
@@ -75,10 +76,10 @@ def with_trace_replaced(
 ) -> Annotations:
     """Replace a frame's trace; without `old` this adds one, and without `new` it deletes."""
     frame = work.frame(index)
-    traces = [new if trace == old else trace for trace in frame.traces]
+    traces = [new if old and trace.id == old.id else trace for trace in frame.traces]
     if old is None and new not in traces:
         traces.append(new)
-    return work.with_frames({index: frame.but(traces=tuple(filter(None, traces)))})
+    return work.with_frames({index: frame.but(traces=with_distinct_ids(filter(None, traces)))})
 
 
 def with_suggested_tree(work: Annotations, index: int, finder: VesselFinder) -> Annotations:
@@ -142,4 +143,4 @@ def _with_proposals(
             )
             > 0.3
         )
-    return frame.but(traces=kept + proposals)
+    return frame.but(traces=with_distinct_ids(kept + proposals))

@@ -1,53 +1,62 @@
 """Applying one set of changes on top of another: for two windows on a run, and for undo."""
 
-from typing import TypeVar
+from typing import Any
 
-from napari_xa_layers.annotation.model import Annotations, Area, FrameAnnotation, area_of, mask_of
-
-Value = TypeVar("Value")
+from napari_xa_layers.annotation.model import (
+    IS_AREA,
+    Annotations,
+    Area,
+    FrameAnnotation,
+    Value,
+    area_of,
+    mask_of,
+)
 
 
 def merge(base: Annotations, mine: Annotations, theirs: Annotations) -> Annotations:
     """Return `theirs` with the changes from `base` to `mine`; where both changed, mine hold."""
+    merged: Annotations = _merged(base, mine, theirs, base.frame_shape)
+    return merged if merged is mine else merged.with_frames({})
+
+
+def _merged(
+    base: Any, mine: Any, theirs: Any, shape: tuple[int, int], is_area: bool = False
+) -> Any:
     if theirs == base:
         return mine
-    shape = base.frame_shape
-    values = {
-        name: _chosen(getattr(base, name), getattr(mine, name), getattr(theirs, name))
-        for name in Annotations.model_fields
+    if mine == base:
+        return theirs
+    sides = base, mine, theirs
+    if is_area:
+        return _merged_area(*sides, shape)
+    if all(isinstance(side, Value) for side in sides):
+        changes = {}
+        for name, field in type(mine).model_fields.items():
+            first, second, third = (getattr(side, name) for side in sides)
+            changes[name] = _merged(first, second, third, shape, IS_AREA in field.metadata)
+        return mine.but(**changes)
+    if isinstance(mine, dict):
+        return _merged_by_key(*sides, shape, missing=FrameAnnotation())
+    if isinstance(mine, tuple) and all(
+        hasattr(item, "id") for side in sides for item in side or ()
+    ):
+        first, second, third = ({item.id: item for item in side or ()} for side in sides)
+        return tuple(filter(None, _merged_by_key(first, second, third, shape).values()))
+    return mine
+
+
+def _merged_by_key(
+    base: Any, mine: Any, theirs: Any, shape: tuple[int, int], missing: Any = None
+) -> dict[Any, Any]:
+    return {
+        key: _merged(
+            base.get(key, missing), mine.get(key, missing), theirs.get(key, missing), shape
+        )
+        for key in theirs | mine
     }
-    for name in ("left_out", "curve_region"):
-        values[name] = _area(getattr(base, name), getattr(mine, name), getattr(theirs, name), shape)
-    frames = {
-        index: _frame(base.frame(index), mine.frame(index), theirs.frame(index), shape)
-        for index in {*base.frames, *mine.frames, *theirs.frames}
-    }
-    return theirs.but(**values).with_frames(frames)
 
 
-def _chosen(base: Value, mine: Value, theirs: Value) -> Value:
-    return theirs if mine == base else mine
-
-
-def _frame(
-    base: FrameAnnotation, mine: FrameAnnotation, theirs: FrameAnnotation, shape: tuple[int, int]
-) -> FrameAnnotation:
-    if base in (mine, theirs):
-        return _chosen(base, mine, theirs)
-    kept = [trace for trace in theirs.traces if trace in mine.traces or trace not in base.traces]
-    added = [trace for trace in mine.traces if trace not in base.traces and trace not in kept]
-    return FrameAnnotation(
-        traces=(*kept, *added),
-        foreground=_area(base.foreground, mine.foreground, theirs.foreground, shape),
-        background=_area(base.background, mine.background, theirs.background, shape),
-        left_out=_area(base.left_out, mine.left_out, theirs.left_out, shape),
-        paint_reviewed=_chosen(base.paint_reviewed, mine.paint_reviewed, theirs.paint_reviewed),
-    )
-
-
-def _area(base: Area, mine: Area, theirs: Area, shape: tuple[int, int]) -> Area:
-    if base in (mine, theirs):
-        return _chosen(base, mine, theirs)
+def _merged_area(base: Area, mine: Area, theirs: Area, shape: tuple[int, int]) -> Area:
     before, after, merged = (mask_of(area, shape) for area in (base, mine, theirs))
     merged[before != after] = after[before != after]
     return area_of(merged)

@@ -1,36 +1,37 @@
 """All that a user has done to a run, as immutable values, and the file that holds them."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 from skimage.measure import approximate_polygon
 
 from napari_xa_layers.annotation.regions import RegionSettings
-from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, validated
-from napari_xa_layers.core.files import atomic_file
+from napari_xa_layers.core.files import atomic_file, read_json
 from napari_xa_layers.core.frames import Indices, Mask
+from napari_xa_layers.core.migration import migrated
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.record import LastSeparation
-from napari_xa_layers.core.run import FRAME_RATE_RANGE_PER_S, Run
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.paths import pixels_of
 
-FORMAT_VERSION = 1
-MAX_FILE_BYTES = 200 * 2**20
 MAX_NAME_LENGTH = 40
 _HANDLE_TOLERANCE_PX = 6.0
 #: The name under which every trace of a frame is measured together.
 ALL_VESSELS = "all"
 
+#: Marks the fields that merge pixel by pixel.
+IS_AREA = "area"
 #: (row, column)
 Pixel = tuple[NonNegativeInt, NonNegativeInt]
 Pixels = Annotated[tuple[Pixel, ...], Field(min_length=1)]
 #: An area as (start, length) stretches of the frame's pixels, counted row by row.
-Area = tuple[tuple[NonNegativeInt, PositiveInt], ...]
+Area = Annotated[tuple[tuple[NonNegativeInt, PositiveInt], ...], IS_AREA]
 
 
 def area_of(mask: Mask) -> Area:
@@ -46,15 +47,19 @@ def mask_of(area: Area, frame_shape: tuple[int, int]) -> Mask:
     return mask
 
 
-class _Value(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Value(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """A part of the annotations that merges field by field."""
+
     def but(self, **changes: Any) -> Self:
         """Return a copy with these fields changed."""
         return self.model_copy(update=changes)
 
 
-class Trace(_Value, frozen=True):
+class Trace(Value, frozen=True):
     """One stretch of centreline."""
 
+    #: Unique in its frame, and kept through every correction.
+    id: str = Field(default="", max_length=64)
     #: The points that the user can move.
     points: Pixels
     #: Every pixel of the centreline, in order.
@@ -64,6 +69,25 @@ class Trace(_Value, frozen=True):
     #: False for what the program proposed, until the user accepts it.
     reviewed: bool = True
 
+    @model_validator(mode="before")
+    @classmethod
+    def _identify(cls, values: Any) -> Any:
+        """The first path names a trace, so that all windows agree on an older file's IDs."""
+        if isinstance(values, dict) and not values.get("id"):
+            text = json.dumps(values.get("path"), default=int)
+            return values | {"id": hashlib.sha256(text.encode()).hexdigest()[:10]}
+        return values
+
+
+def with_distinct_ids(traces: Iterable[Trace]) -> tuple[Trace, ...]:
+    """Of traces that share an ID, the later ones get another."""
+    distinct: dict[str, Trace] = {}
+    for trace in traces:
+        while trace.id in distinct:
+            trace = trace.but(id=hashlib.sha256(trace.id.encode()).hexdigest()[:10])
+        distinct[trace.id] = trace
+    return tuple(distinct.values())
+
 
 def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
     """Return a trace of exactly this path, with points at its bends by which to correct it."""
@@ -71,7 +95,7 @@ def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
     return Trace(points=pixels_of(points), path=pixels_of(path), vessel=vessel, reviewed=reviewed)
 
 
-class FrameAnnotation(_Value, frozen=True):
+class FrameAnnotation(Value, frozen=True):
     """The traces and painted areas of one frame."""
 
     traces: tuple[Trace, ...] = ()
@@ -80,6 +104,8 @@ class FrameAnnotation(_Value, frozen=True):
     left_out: Area = ()
     #: False for imported areas that came from an unreviewed proposal.
     paint_reviewed: bool = True
+
+    _check_ids = field_validator("traces")(with_distinct_ids)
 
     @property
     def is_measurable(self) -> bool:
@@ -116,19 +142,13 @@ def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask
     return mask
 
 
-class Annotations(_Value, frozen=True):
+class Annotations(Value, Overrides, frozen=True):
     """The work on one run. It holds no path and no patient detail."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     run_fingerprint: str
     #: (T, Y, X)
     run_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
-    #: These three are the user's word; None leaves each to the run's file.
-    calibration: Calibration | None = None
-    frames_per_s: float | None = Field(
-        default=None, ge=FRAME_RATE_RANGE_PER_S[0], le=FRAME_RATE_RANGE_PER_S[1]
-    )
-    bright_contrast: bool | None = None
     last_separation: LastSeparation | None = None
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
@@ -144,20 +164,10 @@ class Annotations(_Value, frozen=True):
     @classmethod
     def load(cls, path: Path, run: Run) -> Self:
         """Read an annotation file, refusing one that belongs to another run."""
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError("The annotation file is past the limit of 200 MB.")
-        try:
-            values = json.loads(path.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"The annotation file is not valid JSON: {error}.") from None
+        values = read_json(path, "The annotation file", most_mb=200)
         if not isinstance(values, dict) or "run_fingerprint" not in values:
             raise InputError("This is not an annotation file of XA Layers.")
-        if values.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"The annotation file is not of format version {FORMAT_VERSION}; "
-                "update XA Layers to read it."
-            )
-        annotations = validated(cls, values)
+        annotations = validated(cls, migrated({"format_version": None, **values}, _MIGRATIONS))
         if (annotations.run_fingerprint, annotations.run_shape) != (
             run.fingerprint,
             tuple(run.frames.shape),
@@ -168,19 +178,6 @@ class Annotations(_Value, frozen=True):
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         with atomic_file(path, overwrite=overwrite) as partial:
             partial.write_text(self.model_dump_json(), encoding="utf-8")
-
-    def applied_to(self, run: Run) -> Run:
-        """Return the run with the user's calibration, frame rate and polarity."""
-        if self.frames_per_s is not None:
-            run = run.with_frame_rate(self.frames_per_s)
-        if self.bright_contrast is not None:
-            run = replace(run, bright_contrast_override=self.bright_contrast)
-        return replace(run, calibration=self.calibration or run.calibration)
-
-    @property
-    def run_facts(self) -> tuple[Any, ...]:
-        """What `applied_to` applies."""
-        return self.calibration, self.frames_per_s, self.bright_contrast
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -232,3 +229,5 @@ class Annotations(_Value, frozen=True):
 
 
 _NOTHING = FrameAnnotation()
+#: Version 2 only adds fields, and the last separation migrates by itself.
+_MIGRATIONS = [lambda values: values]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.io import read_run
+from napari_xa_layers.separation.separator import Separator
 
 
 def info(run: Path, /) -> None:
@@ -30,6 +31,8 @@ def info(run: Path, /) -> None:
         "Usable": f"{opened.usable_pixels.mean():.0%} of the pixels "
         "(without shutters, black borders and burnt-in text)",
     }
+    if opened.frame_count > 1 and (choice := Separator.for_run(opened).choice):
+        facts["Method"] = choice.describe()
     if opened.angles_deg:
         facts["Angles"] = opened.describe_angles()
     if opened.ecg:

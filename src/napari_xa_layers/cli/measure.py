@@ -2,17 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
-from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun, find_annotations
-from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
+from napari_xa_layers.annotation import AnnotatedRun, find_annotations
+from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import refuse_existing, refuse_inputs
-from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.progress import Progress, progress_bar
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.write.csv_file import write_csv
-from napari_xa_layers.measurement.table import describe_mean, frame_rows
+from napari_xa_layers.measurement.summary import summarise
+from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
@@ -63,24 +63,27 @@ def measure(
         opened,
         centrelines=centrelines,
         annotation_file=annotations,
-        adjust=run_options.applied_to,
+        overrides=run_options.overrides(),
         prefer_saved=True,
     )
     if method_options == MethodOptions():
         choice = annotated.annotations.last_separation or choice
-    with progress_bar(f"{annotated.run.run_id} {choice.method}") as progress:
-        rows = _rows(annotated, choice, beta, progress)
+    separator = Separator.for_run(annotated.run, choice.method, **choice.parameters)
+    with progress_bar(f"{annotated.run.run_id} {separator.method}") as progress:
+        layers = _separated(
+            annotated, separator, choice.frame_range(opened.frame_count), beta, progress
+        )
+    rows = [row for index in annotated.frames for row in frame_rows(annotated, layers, index)]
     write_csv(output, rows, overwrite=overwrite)
-    _summarise(annotated, rows, choice.method)
+    _summarise(annotated, layers[:2])
     print(f"Wrote {output.name}.")
 
 
-def _rows(
-    annotated: AnnotatedRun, choice: LastSeparation, beta: float, progress: Progress
-) -> list[dict[str, Any]]:
+def _separated(
+    annotated: AnnotatedRun, separator: Separator, stretch: range, beta: float, progress: Progress
+) -> list[LayerSource]:
+    """The run and its layers, of which only the annotated frames are kept."""
     run, wanted = annotated.run, annotated.frames
-    separator = Separator.for_run(run, choice.method, **choice.parameters)
-    stretch = choice.frame_range(run.frame_count)
     result = Result(separator.record(run, stretch), run.frames.shape)
     layers = [stack_source("original", run.frames)]
     layers += [result_source(run, result, role, beta) for role in _ROLES]
@@ -90,20 +93,20 @@ def _rows(
     ):
         if index in wanted:
             result.store(index, separated)
-        progress((index + 1 - needed.start) / len(needed))
-    return [row for index in wanted for row in frame_rows(annotated, layers, index)]
+    progress(1.0)
+    return layers
 
 
-def _summarise(annotated: AnnotatedRun, rows: list[dict[str, Any]], method: str) -> None:
+def _summarise(annotated: AnnotatedRun, layers: list[LayerSource]) -> None:
     run, frames = annotated.run, annotated.frames
     origin = "centreline masks" if annotated.source == "centrelines" else "the dock's annotations"
     print(f"{run.run_id}: {len(frames)} frames from {origin}.")
     if run.calibration:
         print(f"Spacing: {run.calibration.describe()}.")
-    for layer, label in (("original", "original"), ("vessel", f"{method} vessel")):
-        own = [row for row in rows if (row["layer"], row["vessel"]) == (layer, ALL_VESSELS)]
-        local, global_ = (describe_mean(row[n] for row in own) for n in ("local_cnr", "global_cnr"))
-        print(f"{label}: local CNR {local}, global CNR {global_}")
+    for layer in layers:
+        summary = summarise([score_layer(annotated, layer, index) for index in frames])
+        local, global_ = (describe_mean(summary, name) for name in ("local_cnr", "global_cnr"))
+        print(f"{layer.label}: local CNR {local}, global CNR {global_}")
     if unreviewed := sum(not annotated.is_reviewed(index) for index in frames):
         print(f"{unreviewed} of the frames hold proposals that are not reviewed.")
     for note in run.notes:

@@ -1,21 +1,17 @@
 """Options that several commands share, and the progress bar."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, make_dataclass, replace
+from collections import defaultdict
+from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
-from rich.console import Console
-from rich.progress import Progress as Bar
 
 from napari_xa_layers.core.calibration import Calibration, parse_spacing
-from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.errors import InputError, validated
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.record import MethodChoice
-from napari_xa_layers.core.run import Run
-from napari_xa_layers.separation.methods import METHODS, find_method
+from napari_xa_layers.separation.methods import METHODS, find_method, is_default
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Overwrite = Annotated[bool, Parameter(negative="", help="Replace files that are in the way.")]
@@ -36,36 +32,50 @@ class RunOptions:
         Frame rate.
     contrast
         How the agent looks; without this, the pixels decide.
+    mask_frames
+        The frames, counted from 0, whose mean dsa subtracts.
     """
 
     spacing_mm: str | None = None
     spacing_at: Literal["patient", "detector"] | None = None
     frames_per_s: float | None = None
     contrast: Literal["dark", "bright"] | None = None
+    mask_frames: Annotated[
+        tuple[int, ...], Parameter(consume_multiple=True, negative="", show_default=False)
+    ] = ()
 
-    @property
-    def calibration(self) -> Calibration | None:
-        if self.spacing_mm is not None:
-            return Calibration.typed(parse_spacing(self.spacing_mm), self.spacing_at or "unstated")
-        if self.spacing_at is not None:
+    def overrides(self) -> Overrides:
+        """The options, checked."""
+        if self.spacing_at and self.spacing_mm is None:
             raise InputError("--spacing-at needs --spacing-mm.")
-        return None
-
-    def applied_to(self, run: Run) -> Run:
-        run = replace(run, calibration=self.calibration or run.calibration)
-        if self.contrast is not None:
-            run = replace(run, bright_contrast_override=self.contrast == "bright")
-        return run if self.frames_per_s is None else run.with_frame_rate(self.frames_per_s)
+        plane = self.spacing_at or "unstated"
+        given = {
+            "calibration": None
+            if self.spacing_mm is None
+            else Calibration.typed(parse_spacing(self.spacing_mm), plane),
+            "frames_per_s": self.frames_per_s,
+            "bright_contrast": self.contrast and self.contrast == "bright",
+            "mask_plan": {"mask_frames": self.mask_frames} if self.mask_frames else None,
+        }
+        return validated(Overrides, given)
 
 
 def _parameter_options() -> Any:
     """One option for each parameter of any method, from its declaration."""
     fields: dict[str, Any] = {}
+    methods_by_default: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for method in METHODS.values():
         for name, field in type(method.defaults).model_fields.items():
-            option = Parameter(help=field.description, group="Parameters of the method")
-            fields.setdefault(name, Annotated[field.annotation | None, option])  # type: ignore[operator]
-    options = [(name, annotation, None) for name, annotation in fields.items()]
+            fields.setdefault(name, field)
+            methods_by_default[name][str(getattr(method.defaults, name)).lower()].append(
+                method.name
+            )
+    options = []
+    for name, field in fields.items():
+        defaults = [f"{v} for {', '.join(names)}" for v, names in methods_by_default[name].items()]
+        text = f"{field.description} Default: {'; '.join(defaults)}."
+        option = Parameter(help=text, group="Parameters of the method")
+        options.append((name, Annotated[field.annotation | None, option], None))
     return make_dataclass("_Parameters", options, frozen=True)
 
 
@@ -84,7 +94,10 @@ else:
 class MethodOptions(_Parameters):
     """The method, and the parameters that differ from its defaults."""
 
-    method: Annotated[str | None, Parameter(help=f"One of default, {', '.join(METHODS)}.")] = None
+    method: Annotated[
+        str | None,
+        Parameter(help=f"One of {', '.join(METHODS)}; or default, which is chosen for the run."),
+    ] = None
     preset: Annotated[
         str | None, Parameter(help="A named set of parameters, such as large-vessels.")
     ] = None
@@ -104,12 +117,7 @@ class MethodOptions(_Parameters):
             given = {**saved.parameters, **find_method(method).preset(preset), **given}
         found = find_method(method)
         settings = found.settings({**found.preset(preset), **given})
-        return MethodChoice(method=found.name, parameters=settings.model_dump(mode="json"))
-
-
-@contextmanager
-def progress_bar(description: str) -> Iterator[Progress]:
-    """Show progress and the time left on standard error."""
-    with Bar(console=Console(stderr=True, markup=False)) as bar:
-        task = bar.add_task(description, total=1.0)
-        yield lambda share_done: bar.update(task, completed=share_done)
+        parameters = settings.model_dump(mode="json")
+        if is_default(method) and preset is None:  # it is chosen for each run
+            return MethodChoice(method="default", parameters={n: parameters[n] for n in given})
+        return MethodChoice(method=found.name, parameters=parameters)

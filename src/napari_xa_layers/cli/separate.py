@@ -1,19 +1,16 @@
 """`xa-layers separate`."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from cyclopts import Parameter
 
 from napari_xa_layers.annotation import with_saved_work
-from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, progress_bar
+from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.files import KEY_FILE_NAME, refuse_existing
-from napari_xa_layers.core.layers import Layers
-from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import OUTPUT_FORMATS, layer_paths, read_run, write_layers
@@ -53,10 +50,10 @@ def separate(
     choice = method_options.choice()
     # Mistyped options must fail once, and before any run of a folder leaves a file.
     layer_paths(output, format)
-    run_options.applied_to(Run(np.zeros((1, 1, 1))))
+    overrides = run_options.overrides()
 
     def write(opened: Run, folder: Path) -> None:
-        opened = run_options.applied_to(with_saved_work(opened))
+        opened = overrides.applied_to(with_saved_work(opened))
         stop = opened.frame_count if last_frame is None else last_frame + 1
         separate_to_folder(opened, choice, folder, range(first_frame, stop), format, overwrite)
 
@@ -95,9 +92,11 @@ def separate_to_folder(
     separator = Separator.for_run(run, choice.method, **choice.parameters)
     record = separator.record(run, frames)
     with progress_bar(f"{run.run_id} {record.method}") as progress:
-        layers = _reported(separator.stream(run.frames, frames, progress), len(frames), progress)
+        layers = separator.stream(run.frames, frames, progress)
         paths = write_layers(folder, run, record, layers, format=format, overwrite=overwrite)
     print(f"Wrote {', '.join(path.name for path in paths)} for {run.run_id}.")
+    if separator.choice:
+        print(f"Method: {separator.choice.describe()}; --method overrules that.")
     print(f"Spacing: {record.calibration.describe()}.")
     if record.bright_contrast:
         print("The contrast agent is taken to be bright; --contrast dark overrules that.")
@@ -105,9 +104,3 @@ def separate_to_folder(
         print(without_names(note, run.path) if run.path else note)
     if format.lower() == "dicom":
         print(OUTPUT_FORMATS["dicom"].description)
-
-
-def _reported(stream: Iterator[Layers], count: int, progress: Progress) -> Iterator[Layers]:
-    for done, layers in enumerate(stream, start=1):
-        yield layers
-        progress(done / count)

@@ -184,9 +184,7 @@ def _named_folders(layers: list[str]) -> dict[str, str]:
 
 @contextmanager
 def _options(flags: StudyFlags, run: RunOptions, overwrite: bool) -> Iterator[studies.StudyOptions]:
-    bright = None if run.contrast is None else run.contrast == "bright"
-    overrides = studies.Overrides(run.calibration, run.frames_per_s, bright, flags.paper_regions)
-    cohort = studies.CohortOptions(flags.cohort, overrides, flags.planes)
+    cohort = studies.CohortOptions(flags.cohort, run.overrides(), flags.planes, flags.paper_regions)
     workers = studies.Workers(flags.workers, flags.scheduler, flags.dashboard)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     with (_bars if console.is_terminal else _lines)(console) as show:

@@ -26,6 +26,11 @@ PLANE_WORDS = {
 }
 
 
+def plane_words(plane: str) -> str:
+    """Completes "millimetres …"."""
+    return PLANE_WORDS[plane].strip() or "in an unstated plane"
+
+
 def spacing_pair(spacing_mm: Any) -> tuple[float, float]:
     """Return (row, column) millimetres from one number or a pair, refusing impossible ones."""
     try:

@@ -1,10 +1,12 @@
 """Writing files so that none is ever half-written or replaced unasked."""
 
+import json
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from napari_xa_layers.core.errors import InputError
 
@@ -63,3 +65,13 @@ def atomic_file(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
     """`atomic_files` for one file."""
     with atomic_files([path], overwrite=overwrite) as (partial,):
         yield partial
+
+
+def read_json(path: Path, subject: str, most_mb: int) -> Any:
+    """Parse a JSON file; `subject` starts the message if that fails."""
+    if path.stat().st_size > most_mb * 2**20:
+        raise InputError(f"{subject} is past the limit of {most_mb} MB.")
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{subject} is not valid JSON: {error}.") from None

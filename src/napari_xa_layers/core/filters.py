@@ -7,46 +7,46 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from PIL import Image as Picture
+from scipy import ndimage
 
-from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.kernels import kernel
 
 Pair = tuple[int, int]
-HALF = (2, 2)
-#: Cells per patch. What varies slowly is worked out on patches.
-PATCH = (4, 4)
-#: Keeps a ratio of weighted sums finite where the weights vanish.
-TINY = np.float32(1e-6)
 
 
-def shrink(image: Image, factors: Pair = HALF) -> Image:
+def binned(image: Array, factors: Pair) -> Image:
     """Return the mean of each block of (rows, columns)."""
+    image = np.ascontiguousarray(image, np.float32)
     rows, columns = image.shape
     means = np.empty((-(-rows // factors[0]), -(-columns // factors[1])), np.float32)
     _block_means(image, factors[0], factors[1], means)
     return means
 
 
-def enlarge(image: Image, shape: tuple[int, ...], factors: Pair = HALF) -> Image:
-    """Undo `shrink` by linear interpolation."""
+def unbinned(image: Image, shape: tuple[int, ...], factors: Pair) -> Image:
+    """Undo `binned` by linear interpolation."""
     enlarged = np.empty(shape, np.float32)
-    wide = widen(image, shape[1], factors[1])
-    _mix_rows(wide, *neighbours(shape[0], factors[0]), enlarged)
+    wide = _widen(image, shape[1], factors[1])
+    _mix_rows(wide, *_neighbours(shape[0], factors[0]), enlarged)
     return enlarged
 
 
-def widen(image: Image, columns: int, factor: int) -> Image:
+def _widen(image: Image, columns: int, factor: int) -> Image:
     """Enlarge sideways only."""
     wide = np.empty((len(image), columns), np.float32)
     if factor % 2:
-        _mix_columns(image, *neighbours(columns, factor), wide)
+        _mix_columns(image, *_neighbours(columns, factor), wide)
     else:  # doubling needs no table, so it runs in vector instructions
-        _double_columns(image if factor == 2 else widen(image, -(-columns // 2), factor // 2), wide)
+        _double_columns(
+            image if factor == 2 else _widen(image, -(-columns // 2), factor // 2), wide
+        )
     return wide
 
 
 @lru_cache(maxsize=256)
-def neighbours(length: int, factor: int) -> tuple[Array, Array, Array]:
+def _neighbours(length: int, factor: int) -> tuple[Array, Array, Array]:
     """For each pixel along an axis: the cell before it, the cell after it, the latter's share."""
     last = -(-length // factor) - 1
     position = np.clip((np.arange(length) + 0.5) / factor - 0.5, 0, last)
@@ -83,20 +83,19 @@ def grow(image: Array, steps: int) -> Array:
     return grown.view(image.dtype)
 
 
-def fill_in(image: Image, weight: Image) -> Image:
-    """Return a smooth copy that continues the surroundings into the cells of weight 0."""
-    total, support = blur(shrink(image * weight), 0.8), blur(shrink(weight), 0.8)
-    means = total / (support + TINY)
-    if max(means.shape) > 4:
-        coarse = fill_in(means, support)
-        means = coarse + np.minimum(3 * support, 1) * (means - coarse)
-    return enlarge(means, image.shape)
+def resized(image: Array, shape: Pair) -> Image:
+    """Bring an image to any size: by averaging where it shrinks, and smoothly where it grows."""
+    if not np.mod(image.shape, shape).any():
+        return binned(image, (image.shape[0] // shape[0], image.shape[1] // shape[1]))
+    grows = math.prod(shape) > image.size
+    method = Picture.Resampling.BICUBIC if grows else Picture.Resampling.BILINEAR
+    return np.array(Picture.fromarray(np.asarray(image, np.float32)).resize(shape[::-1], method))
 
 
-def ramp(values: Image, low: float, high: float) -> Image:
-    """0 up to `low`, 1 from `high`, and straight between."""
-    shares: Image = (values - np.float32(low)) * np.float32(1 / (high - low))
-    return shares.clip(0, 1, out=shares)
+def nearest_inside(inside: Mask) -> Indices:
+    """For each pixel, the flat index of the nearest one that is inside; `image.take` applies it."""
+    nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
+    return np.asarray(np.ravel_multi_index(tuple(nearest), inside.shape))
 
 
 def median(values: Array) -> float:

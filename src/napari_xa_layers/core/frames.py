@@ -1,7 +1,7 @@
 """Stacks of frames, in memory or made on demand, and the limits on their size."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -118,8 +118,7 @@ def checked_frame(frame: Any, label: str = "The frame") -> Image:
 
 def sample_frames(frames: Frames, count: int) -> Array:
     """Return up to `count` frames spread evenly from the first to the last."""
-    indices = np.unique(np.linspace(0, frames.shape[0] - 1, count).round().astype(int))
-    return np.stack([np.asarray(frames[int(index)]) for index in indices])
+    return part_of_run(frames, spread_indices(frames.shape[0], count))[:]  # type: ignore[no-any-return]
 
 
 def infer_full_scale(frame: Array) -> float:
@@ -131,3 +130,20 @@ def infer_full_scale(frame: Array) -> float:
     # Detectors store 8, 10, 12, 14 or 16 bits.
     bits = max(8, 2 * math.ceil(math.log2(peak + 1) / 2))
     return 2.0**bits - 1
+
+
+def part_of_run(frames: Frames, indices: Sequence[int]) -> LazyFrames:
+    """Return some frames as a run of their own, still read on demand."""
+    shape = (len(indices), *frames.shape[1:])
+    return LazyFrames(shape, frames.dtype, lambda position: np.asarray(frames[indices[position]]))
+
+
+def is_blank(frame: Array) -> bool:
+    """Whether a frame has one grey level throughout."""
+    middle_row = frame[len(frame) // 2]  # settles nearly every real frame at once
+    return bool(middle_row.min() == middle_row.max() and frame.min() == frame.max())
+
+
+def spread_indices(frame_count: int, most: int) -> list[int]:
+    """Return up to `most` frames' numbers, spread evenly from the first to the last."""
+    return sorted(set(np.linspace(0, frame_count - 1, most).round().astype(int).tolist()))

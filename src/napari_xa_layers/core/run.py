@@ -14,6 +14,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames, Mask, check_size
 from napari_xa_layers.core.inspection.overlays import Overlays, find_overlays
 from napari_xa_layers.core.inspection.polarity import contrast_is_bright
+from napari_xa_layers.core.mask_plan import MaskPlan
 
 #: How stored values relate to X-ray intensity, as far as the file says.
 Intensity = Literal["linear", "log", "unknown"]
@@ -36,14 +37,22 @@ class _PixelFacts:
     def __init__(self, run: "Run", field_of_view: Mask) -> None:
         self.frames, self.files, self.field_of_view = run.frames, run.files, field_of_view
         self.known_overlays = run.known_overlays
+        earlier = run._facts
+        #: Whether the frames are no longer those of the files, which then cannot identify them.
+        self.is_edited: bool = bool(
+            earlier
+            and earlier.files is run.files
+            and (earlier.is_edited or earlier.frames is not run.frames)
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for path in self.files:
+        files = () if self.is_edited else self.files
+        for path in files:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
-        if not self.files:
+        if not files:
             digest.update(f"{self.frames.shape} {self.frames.dtype}".encode())
             for index in range(self.frames.shape[0]):
                 digest.update(np.asarray(self.frames[index]).tobytes())
@@ -62,7 +71,7 @@ class _PixelFacts:
         return contrast_is_bright(self.frames, self.usable_pixels)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """One cine run. Change it with `dataclasses.replace`.
 
@@ -89,22 +98,29 @@ class Run:
     #: Primary and secondary positioner angle.
     angles_deg: tuple[float, float] | None = None
     ecg: Ecg | None = None
+    #: The mask frames and shifts that the file or the user gives for `dsa`.
+    mask_plan: MaskPlan = field(default_factory=MaskPlan)
     #: Equal for runs of one patient. For grouping only: never write it out.
-    patient_key: str | None = field(default=None, repr=False)
+    patient_key: str | None = None
     #: For the screen only: names and paths often identify the patient.
-    name: str = field(default="run", repr=False)
+    name: str = "run"
     #: What `read_run` opens to give this run.
-    path: Path | None = field(default=None, repr=False)
+    path: Path | None = None
     #: The files that hold the frames, in frame order.
-    files: tuple[Path, ...] = field(default=(), repr=False)
+    files: tuple[Path, ...] = ()
     #: What the reader wants the user to know, one sentence each.
     notes: tuple[str, ...] = ()
-    _facts: _PixelFacts = field(default=None, repr=False)  # type: ignore[assignment]
+    _facts: _PixelFacts = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         check_size(self.frames.shape)
         if self.frames.dtype.kind not in "uif":
             raise InputError(f"Frames must hold grey levels, not {self.frames.dtype} values.")
+        if self.times_ms is not None and len(self.times_ms) != self.frame_count:
+            raise InputError(
+                f"The run has {self.frame_count} frames but {len(self.times_ms)} frame times; "
+                "replace times_ms together with the frames."
+            )
         visible = np.ones(self.frame_shape, bool) if self.shutter is None else self.shutter
         known = self._facts
         if not (
@@ -114,6 +130,12 @@ class Run:
             and np.array_equal(known.field_of_view, visible)
         ):
             object.__setattr__(self, "_facts", _PixelFacts(self, visible))
+
+    def __repr__(self) -> str:
+        spacing = self.calibration.describe() if self.calibration else "spacing unknown"
+        return "<Run: {}, {} × {} pixels, {}>".format(
+            self.describe_timing(), *self.frame_shape, spacing
+        )
 
     @property
     def frame_count(self) -> int:
@@ -193,10 +215,14 @@ class Run:
 
     def with_frame_rate(self, frames_per_s: float) -> Self:
         """Return this run with evenly spaced frame times."""
-        low, high = FRAME_RATE_RANGE_PER_S
-        if not low <= frames_per_s <= high:
-            raise InputError(
-                f"The frame rate must lie between {low:g} and {high:g} frames/s, "
-                f"not {frames_per_s:g}."
-            )
-        return replace(self, times_ms=np.arange(self.frame_count) * 1000.0 / frames_per_s)
+        times_ms = np.arange(self.frame_count) * 1000.0 / checked_frame_rate(frames_per_s)
+        return replace(self, times_ms=times_ms)
+
+
+def checked_frame_rate(frames_per_s: float) -> float:
+    low, high = FRAME_RATE_RANGE_PER_S
+    if not low <= frames_per_s <= high:
+        raise InputError(
+            f"The frame rate must lie between {low:g} and {high:g} frames/s, not {frames_per_s:g}."
+        )
+    return frames_per_s

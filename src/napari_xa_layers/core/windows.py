@@ -28,8 +28,10 @@ def display_window(sample: Array, role: str, usable_pixels: Mask | None = None) 
     if not values.size:
         return 0.0, 1.0
     low, high = np.percentile(values, [0.2, 99.8])
-    if role == "vessel":  # keep the background a light grey, whichever sign the agent has
-        low, high = min(low, -0.12 * high), max(high, -0.12 * low)
+    if role == "vessel":
+        # The densest artery must not clip, and the background is a light grey for either agent.
+        low, high = np.percentile(values, [0.005, 99.995])
+        low, high = (1.05 * low, -0.22 * low) if -low >= high else (-0.22 * high, 1.05 * high)
     if high <= low:
         low, high = values.min(), values.max()
     return (float(low), float(high)) if high > low else (float(low) - 1.0, float(low) + 1.0)

@@ -1,6 +1,5 @@
 """Contrast-to-noise ratio and its kin, and the tables that hold them."""
 
-from napari_xa_layers.io.write.csv_file import table_text, write_csv
 from napari_xa_layers.measurement.centreline import measure_contrast
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
 

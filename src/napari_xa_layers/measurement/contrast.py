@@ -5,7 +5,7 @@ command line list `MEASURES`.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, overload
@@ -127,10 +127,11 @@ class Contrast:
         """Return every figure by name; None if undefined or if it is not this layer's."""
         return {name: getattr(self, name) for name in MEASURES}
 
-    def reasons(self) -> dict[str, str]:
+    def reasons(self, names: Iterable[str] = MEASURES) -> dict[str, str]:
         """Return why each undefined figure is so."""
         reasons = {}
-        for name, figure in MEASURES.items():
+        for name in names:
+            figure = MEASURES[name]
             try:
                 if self._frame is not None or not figure.for_vessel_layer:
                     figure.compute(self)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
+from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
 
 UNDEFINED = "undefined"
 
@@ -30,7 +32,7 @@ class LayerSource:
     read_sum: Callable[[int], Array] | None = None
     #: Further settings behind the layer, such as β.
     settings: Mapping[str, float] = field(default_factory=dict)
-    #: Whether the run's spacing or polarity has changed since the layer was made.
+    #: Whether the layer was made from something that has changed since.
     stale: bool = False
 
     @property
@@ -39,19 +41,7 @@ class LayerSource:
         return f"{self.record.method} {self.name}" if self.record else self.name
 
     def is_warm_up(self, index: int) -> bool:
-        record = self.record
-        return record is not None and 0 <= index - record.first_frame < record.warm_up_frames
-
-
-@dataclass(frozen=True, eq=False)
-class FrameScore:
-    """The figures of one layer in one frame. One that is None has a reason, or does not apply."""
-
-    layer: LayerSource
-    frame: int
-    vessel: str
-    figures: dict[str, float | None]
-    reasons: dict[str, str]
+        return self.record is not None and self.record.is_warm_up(index)
 
 
 def score_layer(
@@ -63,15 +53,16 @@ def score_layer(
         missing = [
             n for n, m in MEASURES.items() if layer.is_vessel_layer or not m.for_vessel_layer
         ]
-        reasons = dict.fromkeys(missing, "the frame is not separated yet")
-        return FrameScore(layer, index, vessel, dict.fromkeys(MEASURES), reasons)
+        reason = "the frame is not separated yet"
+        reasons = dict.fromkeys(missing, reason)
+        return FrameScore(index, dict.fromkeys(MEASURES), reasons, skipped=reason)
     contrast = Contrast(
         image,
         annotated.regions(index, vessel),
         np.asarray(annotated.run.frames[index]) if layer.is_vessel_layer else None,
         layer.read_sum(index) if layer.read_sum else None,
     )
-    return FrameScore(layer, index, vessel, contrast.figures(), contrast.reasons())
+    return FrameScore.of(contrast, index, layer.is_warm_up(index))
 
 
 def frame_rows(
@@ -80,60 +71,61 @@ def frame_rows(
     """Return a frame's rows: one per layer for all vessels, and one more per named vessel."""
     vessels = [ALL_VESSELS, *annotated.annotations.frame(index).vessels]
     return [
-        table_row(annotated, score_layer(annotated, layer, index, vessel))
+        table_row(annotated, layer, score_layer(annotated, layer, index, vessel), vessel)
         for layer in layers
         for vessel in vessels
     ]
 
 
-def table_row(annotated: AnnotatedRun, score: FrameScore) -> dict[str, Any]:
+def table_row(
+    annotated: AnnotatedRun, layer: LayerSource, score: FrameScore, vessel: str
+) -> dict[str, Any]:
     """Return a score with the settings and calibration behind it."""
-    layer, run, record = score.layer, annotated.run, score.layer.record
+    run, record = annotated.run, layer.record
     parameters = {**(record.parameters if record else {}), **layer.settings}
     return {
         "run": run.run_id,
         "frame": score.frame,
         "time_ms": None if run.times_ms is None else run.times_ms[score.frame],
-        "vessel": score.vessel,
+        "vessel": vessel,
         "layer": layer.name,
         "method": record and record.method,
         **score.figures,
         "note": "; ".join(dict.fromkeys(score.reasons.values())),
-        "warm_up": layer.is_warm_up(score.frame),
+        "warm_up": score.is_warm_up,
         "stale": layer.stale,
-        **annotated.describe(score.frame, score.vessel),
+        **annotated.describe(score.frame, vessel),
         "bright_contrast": run.bright_contrast,
         "simulated_alpha": run.simulated_alpha,
         "parameters": json.dumps(parameters) if parameters else None,
+        "inputs": json.dumps(record.inputs) if record and record.inputs else None,
         "separated_from_frame": record and record.first_frame,
         "separated_with_spacing": record and record.calibration.describe(),
         "version": __version__,
     }
 
 
-def mean_row(annotated: AnnotatedRun, scores: Sequence[FrameScore]) -> dict[str, Any]:
+def mean_row(
+    annotated: AnnotatedRun, layer: LayerSource, scores: Sequence[FrameScore], vessel: str
+) -> dict[str, Any]:
     """Return the mean and SD of one layer's scores, with the settings behind them."""
-    rows = [table_row(annotated, score) for score in scores]
+    rows, summary = [table_row(annotated, layer, s, vessel) for s in scores], summarise(scores)
     merged: dict[str, Any] = {}
     for column in rows[0]:
-        values = [row[column] for row in rows]
-        if column in MEASURES or column == "traced_length_mm":
-            merged[column], merged[f"sd_of_{column}"], _ = mean_and_sd(values)
+        values = [row[column] for row in rows if row[column] not in (None, "")]
+        if column in MEASURES:
+            merged[column] = summary.means.get(column)
+            merged[f"sd_of_{column}"] = summary.sds.get(column)
+        elif column == "traced_length_mm":
+            merged[column] = fmean(values) if values else None
         elif column == "frame":
-            merged["frames"] = sum(row["local_cnr"] is not None for row in rows)
+            merged["frames"] = len(summary.frames)
         elif column in ("warm_up", "painted", "reviewed"):
             merged[f"{column}_frames"] = sum(values)
         elif column != "time_ms":
-            distinct = list(dict.fromkeys(value for value in values if value not in (None, "")))
+            distinct = list(dict.fromkeys(values))
             merged[column] = distinct[0] if len(distinct) == 1 else "; ".join(distinct)
     return merged
-
-
-def mean_and_sd(values: Iterable[float | None]) -> tuple[float | None, float | None, int]:
-    """Return the mean, sample SD and number of the values that are defined."""
-    defined = [value for value in values if value is not None]
-    mean = float(np.mean(defined)) if defined else None
-    return mean, float(np.std(defined, ddof=1)) if len(defined) > 1 else None, len(defined)
 
 
 def describe_figure(value: float | None, *, is_ratio: bool = False) -> str:
@@ -147,10 +139,10 @@ def describe_figure(value: float | None, *, is_ratio: bool = False) -> str:
     return f"{value:#.3g}" if abs(value) >= 0.995 else f"{value:#.2g}"
 
 
-def describe_mean(values: Iterable[float | None], *, is_ratio: bool = False) -> str:
+def describe_mean(summary: Summary, name: str) -> str:
     """For example "4.90 ± 0.31"."""
-    mean, sd, _ = mean_and_sd(values)
-    text = describe_figure(mean, is_ratio=is_ratio)
+    text = describe_figure(summary.means.get(name), is_ratio=MEASURES[name].is_ratio)
+    sd = summary.sds.get(name)
     if sd is None:
         return text
     return f"{text} ± {sd:.2g}" if "e" in text else f"{text} ± {sd:.{len(text.partition('.')[2])}f}"

@@ -9,9 +9,10 @@ from itertools import chain, islice
 import numpy as np
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Frames, Image
+from napari_xa_layers.core.frames import Array, Frames, Image, is_blank
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.record import MethodInputs
 from napari_xa_layers.separation.baseline_settings import (
     BatchRpcaSettings,
     BlockRpcaSettings,
@@ -31,14 +32,14 @@ _BYTES_PER_HELD_PIXEL = 16
 _StaticAndVessel = Iterator[tuple[Image, Image]]
 
 
-class _Baseline(OfflineAlgorithm[SettingsT]):
+class _Baseline(OfflineAlgorithm[SettingsT, MethodInputs]):
     """Takes out the breathing layers and steps over blank frames; a subclass splits the rest."""
 
     #: How much of the work is done once every frame has been read.
     _reading_share = 1.0
 
-    def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
-        frame_count, share_read = frames.shape[0], 0.0
+    def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
+        frame_count, share_read = len(indices), 0.0
         # For each frame that is read but not returned: its breathing layer, or its one grey level.
         waiting: deque[Image | float] = deque()
 
@@ -47,10 +48,10 @@ class _Baseline(OfflineAlgorithm[SettingsT]):
 
         def remainders() -> Iterator[Image]:
             nonlocal share_read
-            for index in range(frame_count):
-                frame, share_read = frames[index], (index + 1) / frame_count
+            for count, index in enumerate(indices, start=1):
+                frame, share_read = frames[index], count / frame_count
                 report(0.0)
-                if frame.min() == frame.max():
+                if is_blank(frame):
                     waiting.append(float(frame[0, 0]))
                 else:
                     waiting.append(breathing := self._breathing_layer(frame))

@@ -13,6 +13,7 @@ from itertools import groupby
 import numpy as np
 from pydantic import Field
 
+from napari_xa_layers.core.filters import pad
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.kernels import kernel, run_blocks
 from napari_xa_layers.separation.contract import MethodSettings
@@ -87,6 +88,13 @@ def close_with_disc(frame: Image, spacing_mm: tuple[float, float], diameter_mm: 
     dilate_and_turn_over(levels, dilated)
     dilate_and_turn_over(dilated, closed)
     return closed
+
+
+def without_ridges(attenuation: Image, cell_mm: tuple[float, float], diameter_mm: float) -> Image:
+    """Level the ridges that are narrower than a disc. A blade at the frame's edge is no ridge."""
+    margin = min(math.ceil(diameter_mm / 2 / min(cell_mm)), max(attenuation.shape))
+    closed = close_with_disc(pad(-attenuation, margin), cell_mm, diameter_mm)
+    return -closed[margin:-margin, margin:-margin]
 
 
 def _narrowest(frame: Image) -> Array:

@@ -1,17 +1,20 @@
 """What a separation method is given, and what it returns."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
 from napari_xa_layers.core.errors import InputError, validated
+from napari_xa_layers.core.filters import Pair
 from napari_xa_layers.core.frames import Frames, Image, Mask
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.core.run import Intensity
+from napari_xa_layers.core.record import MethodInputs
+from napari_xa_layers.core.run import Intensity, Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,12 @@ class Acquisition:
     field_of_view: Mask | None = None
     intensity: Intensity = "unknown"
 
+    def cells(self, least_mm: float) -> tuple[Pair, tuple[float, float]]:
+        """Return the (rows, columns) of pixels in a cell of at least this size, and its size."""
+        row_mm, column_mm = self.spacing_mm
+        rows, columns = math.ceil(least_mm / row_mm), math.ceil(least_mm / column_mm)
+        return (rows, columns), (rows * row_mm, columns * column_mm)
+
 
 class MethodSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A method's parameters. Each field's title, description and limits make its form row."""
@@ -36,21 +45,24 @@ class MethodSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
 
 
 SettingsT = TypeVar("SettingsT", bound=MethodSettings)
+InputsT = TypeVar("InputsT", bound=MethodInputs)
 
 
-class Algorithm(Generic[SettingsT]):
+class Algorithm(Generic[SettingsT, InputsT]):
     """One separation of one run.
 
     Frames arrive checked: finite, C-contiguous float32 in their own grey levels, with the agent
     dark. They are copies that may be kept. Returned arrays must never be written to again.
     """
 
-    def __init__(self, settings: SettingsT, acquisition: Acquisition) -> None:
-        self.settings = settings
-        self.acquisition = acquisition
+    def __init__(self, settings: SettingsT, acquisition: Acquisition, inputs: InputsT) -> None:
+        self.settings, self.acquisition, self.inputs = settings, acquisition, inputs
+        #: Filled by the time of the last frame; see the fields of `Layers`.
+        self.extra: dict[str, Frames] = {}
+        self.findings: dict[str, Any] = {}
 
 
-class OnlineAlgorithm(Algorithm[SettingsT], ABC):
+class OnlineAlgorithm(Algorithm[SettingsT, InputsT], ABC):
     """Separates each frame from that frame and earlier ones."""
 
     @abstractmethod
@@ -58,12 +70,12 @@ class OnlineAlgorithm(Algorithm[SettingsT], ABC):
         """Return the layers of the next frame, which is never blank."""
 
 
-class OfflineAlgorithm(Algorithm[SettingsT], ABC):
+class OfflineAlgorithm(Algorithm[SettingsT, InputsT], ABC):
     """Needs later frames."""
 
     @abstractmethod
-    def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
-        """Yield each frame's layers in order, calling `progress` during any long wait."""
+    def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
+        """Yield the layers of these frames of the run, calling `progress` during any long wait."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +85,15 @@ class Method:
     name: str
     #: One sentence for tooltips and help.
     summary: str
-    algorithm: type[OnlineAlgorithm[Any]] | type[OfflineAlgorithm[Any]]
+    algorithm: type[OnlineAlgorithm[Any, Any]] | type[OfflineAlgorithm[Any, Any]]
     defaults: MethodSettings
     #: How many frames at the start are poorly separated.
     warm_up_frames: int = 0
     #: Named sets of parameters, such as "large-vessels".
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    inputs: type[MethodInputs] = MethodInputs
+    #: The inputs that a run brings with it.
+    inputs_of: Callable[[Run], Mapping[str, Any]] = lambda run: {}
 
     @property
     def is_online(self) -> bool:

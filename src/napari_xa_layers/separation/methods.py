@@ -1,22 +1,29 @@
 """The one table of methods, which the API, the docks, the command line and the studies list."""
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.separation import baselines, steady
+from napari_xa_layers.separation import baselines
 from napari_xa_layers.separation.contract import Method
-from napari_xa_layers.separation.motion import subtraction
+from napari_xa_layers.separation.dsa import DSA
+from napari_xa_layers.separation.motion.subtraction import MOTION_DSA
 from napari_xa_layers.separation.rpca import online
+from napari_xa_layers.separation.steady import STEADY
 
-_FAMILIES = (steady.METHODS, online.METHODS, baselines.METHODS, subtraction.METHODS)
+METHODS: dict[str, Method] = {
+    method.name: method for method in (STEADY, DSA, *online.METHODS, *baselines.METHODS, MOTION_DSA)
+}
+#: What `default` stands for where there is no run to look at.
+DEFAULT_METHOD = STEADY.name
 
-METHODS: dict[str, Method] = {method.name: method for family in _FAMILIES for method in family}
-DEFAULT_METHOD = "steady"
+
+def is_default(method: str | Method) -> bool:
+    return str(method).strip().lower() == "default"
 
 
 def find_method(method: str | Method) -> Method:
-    """Return a row of the table; `default` stands for the current best."""
+    """Return a row of the table."""
     if isinstance(method, Method):
         return method
-    name = str(method).strip().lower()
-    if (found := METHODS.get(DEFAULT_METHOD if name == "default" else name)) is None:
+    name = DEFAULT_METHOD if is_default(method) else str(method).strip().lower()
+    if (found := METHODS.get(name)) is None:
         raise InputError(f"There is no method {method!r}; use default, {', '.join(METHODS)}.")
     return found

@@ -1,35 +1,48 @@
 """Separating frames with any method: one at a time, as a stream, or all at once."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike, spacing_pair
-from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.frames import (
     Array,
     Frames,
     Image,
     LazyFrames,
     Mask,
+    check_size,
     checked_frame,
     checked_range,
     infer_full_scale,
+    is_blank,
 )
+from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.layers import ROLES, Layers
-from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.progress import Progress, ignore_progress, progress_bar
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Intensity, Run
+from napari_xa_layers.io import read_run
+from napari_xa_layers.separation.choice import DefaultChoice, choose_default
 from napari_xa_layers.separation.contract import (
     Acquisition,
+    Algorithm,
     Method,
     OfflineAlgorithm,
-    OnlineAlgorithm,
 )
-from napari_xa_layers.separation.methods import find_method
+from napari_xa_layers.separation.methods import find_method, is_default
+from napari_xa_layers.separation.steady import ALL_VESSELS_PRESET, STEADY
+
+
+class AssumedSpacingWarning(UserWarning):
+    """A run was separated without its pixel spacing."""
 
 
 class Separator:
@@ -40,7 +53,8 @@ class Separator:
     spacing_mm : float or (row, column), optional
         Pixel spacing. Without it, a typical one for the frame size is assumed.
     method : str
-        A name from `METHODS`, or "default".
+        A name from `METHODS`. "default" is chosen for the run by `for_run`, `stream` or `record`,
+        whichever sees it first, and `choice` then says why. `update` alone uses `steady`.
     full_scale : float, optional
         Grey level of white. Without it, the first frame that is not blank decides.
     frame_interval_ms : float, optional
@@ -52,7 +66,7 @@ class Separator:
     preset : str, optional
         One of the method's named sets of parameters.
     **parameters
-        The method's parameters, which outrank the preset.
+        The method's parameters, which outrank the preset, and its inputs.
     """
 
     def __init__(
@@ -68,10 +82,6 @@ class Separator:
         preset: str | None = None,
         **parameters: Any,
     ) -> None:
-        self._method = find_method(method)
-        self.method = self._method.name
-        self.is_online = self._method.is_online
-        self.settings = self._method.settings({**self._method.preset(preset), **parameters})
         self.spacing_mm = None if spacing_mm is None else spacing_pair(spacing_mm)
         self.full_scale = _positive("full_scale", full_scale)
         self.frame_interval_ms = _positive("frame_interval_ms", frame_interval_ms)
@@ -80,9 +90,13 @@ class Separator:
             raise InputError(f"intensity must be linear, log or unknown, not {intensity!r}.")
         self.intensity = intensity
         self.bright_contrast = bright_contrast
-        self._frame_shape = None if self.field_of_view is None else self.field_of_view.shape
-        self._online: OnlineAlgorithm[Any] | None = None
-        self._frames_seen = 0
+        #: Why "default" became this method, once it has seen the run.
+        self.choice: DefaultChoice | None = None
+        self._is_open = is_default(method) and preset is None
+        self._parameters = parameters
+        self._use(find_method(method), preset)
+        self._latest: Algorithm[Any, Any] | None = None
+        self._updates: _FrameByFrame | None = None
 
     @classmethod
     def for_run(cls, run: Run, method: str | Method = "default", **options: Any) -> Self:
@@ -92,23 +106,31 @@ class Separator:
             "full_scale": run.full_scale,
             "frame_interval_ms": run.frame_interval_ms,
             # A method that follows motion would drag burnt-in text out of where it is blanked.
-            "field_of_view": run.field_of_view & ~run.overlays.text,
+            "field_of_view": run.usable_pixels,
             "intensity": run.intensity,
+            **find_method(method).inputs_of(run),
         }
         known |= {name: value for name, value in options.items() if value is not None}
         if "bright_contrast" not in known:
             known["bright_contrast"] = run.bright_contrast
-        return cls(method=method, **known)
+        separator = cls(method=method, **known)
+        separator._choose(run.frames, run)
+        return separator
 
     def update(self, frame: Array) -> Layers:
         """Return the layers of the next frame, each (Y, X). A refused frame changes nothing."""
-        algorithm = self._method.algorithm
-        if not issubclass(algorithm, OnlineAlgorithm):
+        if self.choice and not self.is_online:  # the one that keeps as much, frame by frame
+            self.choice = DefaultChoice(STEADY, ALL_VESSELS_PRESET, self.choice.reason)
+            self._use(STEADY, ALL_VESSELS_PRESET)
+        if not self.is_online:
             raise InputError(
                 f"{self.method} needs later frames, so it cannot take one at a time; "
                 "use separate()."
             )
-        return self._update(algorithm, frame, self._frames_seen)
+        self._is_open, self._updates = False, self._updates or _FrameByFrame(self)
+        layers = self._updates.update(frame, self._updates.count)
+        self.full_scale = self._updates.full_scale
+        return layers
 
     def stream(
         self,
@@ -116,22 +138,25 @@ class Separator:
         frame_range: range | None = None,
         progress: Progress = ignore_progress,
     ) -> Iterator[Layers]:
-        """Yield the layers of each frame in turn, holding no more than the method needs."""
+        """Yield the layers of each frame in turn, holding no more than the method needs.
+
+        Each call starts afresh. `progress` takes the share done, and cancels by raising.
+        """
         indices = checked_range(frame_range, frames)
-        algorithm = self._method.algorithm
-        if issubclass(algorithm, OnlineAlgorithm):
-            return (self._update(algorithm, frames[index], index) for index in indices)
-        return self._stream_offline(algorithm, frames, indices, progress)
+        self._choose(frames)
+        return self._stream(frames, indices, progress)
 
     def record(self, run: Run, frame_range: range | None = None) -> SeparationRecord:
         """Describe the layers that this separator makes of `run`."""
         indices = checked_range(frame_range, run.frames)
+        self._choose(run.frames)
         calibration = run.working_calibration
-        if self.spacing_mm not in (None, calibration.spacing_mm):
+        if self.spacing_mm not in (None, run.spacing_mm):
             calibration = Calibration.typed(spacing_pair(self.spacing_mm))
         return SeparationRecord(
             method=self.method,
             parameters=self.settings.model_dump(mode="json"),
+            inputs=self.inputs.describe(),
             run_id=run.run_id,
             calibration=calibration,
             frame_interval_ms=self.frame_interval_ms,
@@ -143,47 +168,82 @@ class Separator:
             simulated_alpha=run.simulated_alpha,
         )
 
-    def _update(self, algorithm: type[OnlineAlgorithm[Any]], frame: Array, index: int) -> Layers:
-        image = self._checked(frame, index)
-        self._frames_seen += 1
-        if _is_blank(image):  # it holds nothing to learn from, and would upset what was learnt
-            return self._background_only(image)
-        if self._online is None:
-            self.full_scale = self.full_scale or infer_full_scale(np.asarray(frame))
-            self._online = algorithm(self.settings, self._acquisition(image.shape))
-        return self._restore_polarity(self._online.update(self._darken_agent(image)))
+    @property
+    def findings(self) -> Mapping[str, Any]:
+        """What the method found in the last `stream`, once that has ended."""
+        return self._latest.findings if self._latest else {}
 
-    def _stream_offline(
-        self,
-        algorithm: type[OfflineAlgorithm[Any]],
-        frames: Frames,
-        indices: range,
-        progress: Progress,
-    ) -> Iterator[Layers]:
-        self.full_scale = self.full_scale or _first_full_scale(frames, indices)
-        prepared = LazyFrames(
-            (len(indices), *frames.shape[1:]),
-            np.float32,
-            lambda i: self._darken_agent(self._checked(frames[indices[i]], indices[i])),
-        )
-        self._checked(frames[indices.start], indices.start)
-        offline = algorithm(self.settings, self._acquisition(frames.shape[1:]))
-        yield from map(self._restore_polarity, offline.separate(prepared, progress))
+    @property
+    def extra(self) -> dict[str, Frames]:
+        """The further layers of the last `stream`, once that has ended."""
+        if self._latest is None:
+            return {}
+        white = self._latest.acquisition.full_scale
+        return {
+            name: _mapped(frames, partial(self._turned, white))
+            for name, frames in self._latest.extra.items()
+        }
 
-    def _checked(self, frame: Array, index: int) -> Image:
+    def _use(self, method: Method, preset: str | None, run: Run | None = None) -> None:
+        parameters = {**method.preset(preset), **self._parameters}
+        inputs = {n: parameters.pop(n) for n in method.inputs.model_fields if n in parameters}
+        self.settings = method.settings(parameters)
+        self.inputs = validated(method.inputs, {**(method.inputs_of(run) if run else {}), **inputs})
+        self._method, self.method, self.is_online = method, method.name, method.is_online
+
+    def _choose(self, frames: Frames, run: Run | None = None) -> None:
+        """Settle what "default" stands for. Parameters of `steady` rule out another method."""
+        if self._is_open:
+            has_mask = run is not None and bool(run.mask_plan.mask_frames)
+            choice = choose_default(*self._prepared(frames, range(frames.shape[0])), has_mask)
+            if self._parameters and choice.method is not STEADY:
+                choice = DefaultChoice(STEADY, ALL_VESSELS_PRESET, choice.reason)
+            self.choice, self._is_open = choice, False
+            self._use(choice.method, choice.preset, run)
+
+    def _stream(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
+        furthest = 0.0
+
+        def report(share_done: float) -> None:
+            nonlocal furthest
+            progress(furthest := max(furthest, share_done))
+
+        if issubclass(kind := self._method.algorithm, OfflineAlgorithm):
+            prepared, acquisition = self._prepared(frames, indices)
+            self._latest = offline = kind(self.settings, acquisition, self.inputs)
+            restore = partial(self._restore_polarity, acquisition.full_scale)
+            stream: Iterator[Layers] = map(restore, offline.separate(prepared, indices, report))
+        else:
+            updates = _FrameByFrame(self)
+            stream = (updates.update(frames[index], index) for index in indices)
+        for done, layers in enumerate(stream, start=1):
+            self._latest = updates.algorithm if self.is_online else self._latest
+            yield layers
+            report(done / len(indices))
+
+    def _prepared(self, frames: Frames, indices: range) -> tuple[LazyFrames, Acquisition]:
+        """The frames as an algorithm takes them, and what it knows of them."""
+        shape = frames.shape[1:]
+        white = self.full_scale or _first_full_scale(frames, indices) or 1.0
+
+        def prepare(index: int) -> Image:
+            return self._turned(white, self._checked(frames[index], index, shape))
+
+        prepare(indices.start)
+        return LazyFrames(frames.shape, np.float32, prepare), self._acquisition(shape, white)
+
+    def _checked(self, frame: Array, index: int, shape: tuple[int, ...] | None) -> Image:
         image = checked_frame(frame, f"Frame {index}")
-        self._frame_shape = self._frame_shape or image.shape
-        if image.shape != self._frame_shape:
-            raise InputError(
-                f"Frame {index} has shape {image.shape}, but the run has {self._frame_shape}."
-            )
+        shape = shape if self.field_of_view is None else self.field_of_view.shape
+        if shape not in (None, image.shape):
+            raise InputError(f"Frame {index} has shape {image.shape}, but the run has {shape}.")
         return image
 
-    def _acquisition(self, frame_shape: tuple[int, ...]) -> Acquisition:
+    def _acquisition(self, frame_shape: tuple[int, ...], white: float) -> Acquisition:
         return Acquisition(
             frame_shape=(frame_shape[0], frame_shape[1]),
             spacing_mm=self.spacing_mm or Calibration.assumed(frame_shape).spacing_mm,
-            full_scale=self.full_scale or 1.0,
+            full_scale=white,
             frame_interval_ms=self.frame_interval_ms,
             field_of_view=self.field_of_view,
             intensity=self.intensity,
@@ -193,40 +253,98 @@ class Separator:
     def _background_role(self) -> str:
         return "breathing" if self.settings.has_breathing_layer else "static"
 
-    def _background_only(self, image: Image) -> Layers:
-        empty = Layers(*(np.zeros_like(image) for _ in ROLES))
-        return replace(empty, **{self._background_role: image})
+    def _turned(self, white: float, image: Image) -> Image:
+        """Algorithms see a dark agent, so a run with a bright one is turned over and back."""
+        return np.float32(white) - image if self.bright_contrast else image
 
-    def _darken_agent(self, image: Image) -> Image:
-        return np.float32(self.full_scale or 1.0) - image if self.bright_contrast else image
-
-    def _restore_polarity(self, layers: Layers) -> Layers:
+    def _restore_polarity(self, white: float, layers: Layers) -> Layers:
         if not self.bright_contrast:
             return layers
-        flipped = {role: 0 - getattr(layers, role) for role in ROLES}
-        flipped[self._background_role] += np.float32(self.full_scale or 1.0)
+        flipped: dict[str, Any] = {role: 0 - getattr(layers, role) for role in ROLES}
+        flipped[self._background_role] += np.float32(white)
         return Layers(**flipped)
 
 
+class _FrameByFrame:
+    """One pass of an online method. Its algorithm starts with the first frame that is not blank."""
+
+    def __init__(self, separator: Separator) -> None:
+        self._separator, self.full_scale, self.count = separator, separator.full_scale, 0
+        self._shape: tuple[int, ...] | None = None
+        self.algorithm: Any = None
+
+    def update(self, frame: Array, index: int) -> Layers:
+        separator = self._separator
+        image = separator._checked(frame, index, self._shape)
+        self._shape, self.count = image.shape, self.count + 1
+        if is_blank(image):  # it holds nothing to learn from, and would upset what was learnt
+            empty: dict[str, Any] = {role: np.zeros_like(image) for role in ROLES}
+            empty[separator._background_role] = image
+            return Layers(**empty)
+        white = self.full_scale = self.full_scale or infer_full_scale(np.asarray(frame))
+        self.algorithm = self.algorithm or separator._method.algorithm(
+            separator.settings, separator._acquisition(image.shape, white), separator.inputs
+        )
+        return separator._restore_polarity(
+            white, self.algorithm.update(separator._turned(white, image))
+        )
+
+
 def separate(
-    run: Run | Frames,
+    run: Run | Frames | str | os.PathLike[str],
     spacing_mm: SpacingLike | None = None,
     method: str | Method = "default",
+    *,
+    frames_per_s: float | None = None,
+    progress: bool | Progress = False,
     **options: Any,
 ) -> Layers:
-    """Separate a run or a (T, Y, X) array; each layer is (T, Y, X). `options` are `Separator`'s."""
-    if isinstance(run, Run):
-        separator = Separator.for_run(run, method, spacing_mm=spacing_mm, **options)
-        frames = run.frames
-    else:
-        separator = Separator(spacing_mm, method, **options)
+    """Split a run into breathing, static and vessel layers.
+
+    Parameters
+    ----------
+    run : Run, (T, Y, X) array or path
+    spacing_mm : float or (row, column), optional
+        Pixel spacing, in place of the run's. With neither, one is assumed, with a warning.
+    method : str
+        A name from `METHODS`. "default" is chosen for the run; `Layers.record` names it.
+    frames_per_s : float, optional
+        Frame rate, in place of the run's.
+    progress : bool or callable
+        True shows a bar. A callable takes the share done, and cancels by raising.
+    **options
+        Those of `Separator`: the method's parameters and inputs, `preset`, `bright_contrast`, …
+
+    Returns
+    -------
+    Layers
+        `breathing`, `static` and `vessel`, each (T, Y, X) float32 in the run's grey levels.
+    """
+    if isinstance(run, str | os.PathLike):
+        run = read_run(run)
+    elif not isinstance(run, Run):
         frames = run if hasattr(run, "shape") else _stacked(run)
-    stream = separator.stream(frames)
-    stacks = {role: np.empty(frames.shape, np.float32) for role in ROLES}
-    for index, layers in enumerate(stream):
-        for role, stack in stacks.items():
-            stack[index] = getattr(layers, role)
-    return Layers(**stacks)
+        check_size(frames.shape)
+        nothing = np.zeros(frames.shape[1:], bool)
+        run = Run(frames, known_overlays=Overlays(nothing, nothing), bright_contrast_override=False)
+    if frames_per_s is not None:
+        run = run.with_frame_rate(frames_per_s)
+    separator = Separator.for_run(run, method, spacing_mm=spacing_mm, **options)
+    record = separator.record(run)
+    if record.calibration.plane == "assumed":
+        sentence = f"The pixel spacing is unknown, so it is {record.calibration.describe()}."
+        warnings.warn(f"{sentence} Give spacing_mm.", AssumedSpacingWarning, stacklevel=2)
+    stacks: dict[str, Any] = {role: np.empty(run.frames.shape, np.float32) for role in ROLES}
+    quiet = nullcontext(progress if callable(progress) else ignore_progress)
+    with progress_bar(record.method) if progress is True else quiet as report:
+        for index, layers in enumerate(separator.stream(run.frames, progress=report)):
+            for role, stack in stacks.items():
+                stack[index] = getattr(layers, role)
+    return Layers(**stacks, record=record, extra=separator.extra, findings=separator.findings)
+
+
+def _mapped(frames: Frames, change: Callable[[Image], Image]) -> LazyFrames:
+    return LazyFrames(frames.shape, np.float32, lambda index: change(frames[index]))
 
 
 def _stacked(frames: Any) -> Array:
@@ -236,15 +354,10 @@ def _stacked(frames: Any) -> Array:
         raise InputError("The frames differ in size.") from None
 
 
-def _is_blank(image: Array) -> bool:
-    middle_row = image[len(image) // 2]  # settles nearly every real frame at once
-    return bool(middle_row.min() == middle_row.max() and image.min() == image.max())
-
-
 def _first_full_scale(frames: Frames, indices: range) -> float | None:
     for index in indices:
         frame = np.asarray(frames[index])
-        if not _is_blank(checked_frame(frame, f"Frame {index}")):
+        if not is_blank(checked_frame(frame, f"Frame {index}")):
             return infer_full_scale(frame)
     return None
 

@@ -1,6 +1,6 @@
 """Comparing and tuning methods on a folder of annotated runs."""
 
-from napari_xa_layers.study.cohort.cohort_run import Overrides
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.study.cohort.gathering import CohortOptions
 from napari_xa_layers.study.comparing import compare
 from napari_xa_layers.study.dilution import low_contrast

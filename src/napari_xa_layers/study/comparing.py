@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
+from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.read.names import shareable_reason
 from napari_xa_layers.separation.methods import METHODS
@@ -36,20 +37,32 @@ def compare(
     *,
     layers: Mapping[str, str | os.PathLike[str]] | None = None,
     reference: MethodLike | None = None,
+    spacing_mm: SpacingLike | None = None,
     options: StudyOptions | None = None,
 ) -> StudyResult:
     """Score methods on every annotated run in a folder, and write the tables and the report.
 
     Parameters
     ----------
+    folder
+        Runs that are annotated in the dock, or have a centrelines folder.
+    output
+        The folder to write into. An interrupted study resumes from it.
     methods
         Names, such as "sw-cf" or "sw-cf:rank=8", or settings files.
     layers
         Folders of saved layers, by the name of the method that made them.
     reference
         Test the others against this one alone, which takes fewer patients than all pairs do.
+    spacing_mm
+        The pixel spacing of every run, in place of the files'.
+    options
+        The cohort table, the workers, and whether files may be replaced.
     """
-    output, options = Path(output).expanduser(), options or StudyOptions()
+    output, options = (
+        Path(output).expanduser(),
+        (options or StudyOptions()).with_spacing(spacing_mm),
+    )
     trials = {trial.label: trial for trial in distinct_trials(methods)}
     folders = _checked_folders(layers or {}, trials)
     pairs = _pairs([*trials, *folders], reference)

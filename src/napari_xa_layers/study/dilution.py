@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
 from napari_xa_layers.study.report.outputs import CsvRow, StudyResult
 from napari_xa_layers.study.report.page import Block, Gallery, Plot, Report, Section, Text
-from napari_xa_layers.study.report.plots import Chart, curves
+from napari_xa_layers.study.report.plots import curves
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
 from napari_xa_layers.study.scoring.score import CNR_FIGURES, TITLES, Score, enhanced_name
 from napari_xa_layers.study.scoring.statistics import (
@@ -75,19 +77,31 @@ def low_contrast(
     *,
     alphas: Sequence[float] | None = None,
     betas: Sequence[float] = DEFAULT_BETAS,
+    spacing_mm: SpacingLike | None = None,
     options: StudyOptions | None = None,
 ) -> StudyResult:
     """Measure frames, vessel layers and enhanced views at lower doses of contrast agent.
 
     Parameters
     ----------
+    folder
+        Runs that are annotated in the dock, or have a centrelines folder.
+    output
+        The folder to write into. An interrupted study resumes from it.
     alphas
         Shares of the agent to simulate. By default 0.5, or none if the cohort table gives real
         concentrations. The runs as acquired are always measured too.
     betas
         Weights of the enhanced view, frame + β · vessel.
+    spacing_mm
+        The pixel spacing of every run, in place of the files'.
+    options
+        The cohort table, the workers, and whether files may be replaced.
     """
-    output, options = Path(output).expanduser(), options or StudyOptions()
+    output, options = (
+        Path(output).expanduser(),
+        (options or StudyOptions()).with_spacing(spacing_mm),
+    )
     if not all(0 < alpha <= 1 for alpha in alphas or ()):
         raise InputError("Each share of contrast agent α must lie above 0, up to 1.")
     if not all(0 < beta < math.inf for beta in betas):
@@ -162,7 +176,8 @@ def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) ->
             if values := defined(scores, figure):
                 lines[view.label].append((dose.amount, fmean(values.values())))
         ticks = {dose.amount: f"{dose.amount:.4g}" for dose, _ in table}
-        charts.append(Chart(x_label, TITLES[figure], lines, ticks=ticks))
+        drawn = [Curve.through(label, points) for label, points in lines.items()]
+        charts.append(Chart(x_label, TITLES[figure], drawn, ticks=ticks))
     return curves(charts, "Means over the runs at each dose.")
 
 

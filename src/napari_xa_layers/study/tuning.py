@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.study.report import outputs
@@ -28,12 +29,17 @@ def tune(
     parameters: Sequence[str] | None = None,
     min_retention: float | None = None,
     full_grid: bool = False,
+    spacing_mm: SpacingLike | None = None,
     options: StudyOptions | None = None,
 ) -> StudyResult:
     """Find each method's best settings for a folder of annotated runs, and write them.
 
     Parameters
     ----------
+    folder
+        Runs that are annotated in the dock, or have a centrelines folder.
+    output
+        The folder to write into. An interrupted study resumes from it.
     methods
         Names, or settings to start from. The paper's eight get the paper's search.
     parameters
@@ -42,8 +48,15 @@ def tune(
         The lowest mean retention that may be chosen; by default, 0.02 below that of the start.
     full_grid
         Try every value rather than refining a coarse grid.
+    spacing_mm
+        The pixel spacing of every run, in place of the files'.
+    options
+        The cohort table, the workers, and whether files may be replaced.
     """
-    output, options = Path(output).expanduser(), options or StudyOptions()
+    output, options = (
+        Path(output).expanduser(),
+        (options or StudyOptions()).with_spacing(spacing_mm),
+    )
     starts = [
         replace(trial, probed=not follows_the_paper(trial.method, parameters))
         for trial in distinct_trials(methods)

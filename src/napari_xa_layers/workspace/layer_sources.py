@@ -4,8 +4,8 @@ import numpy as np
 
 from napari_xa_layers.core.frames import Array, Frames
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.views import enhanced_frames
 from napari_xa_layers.measurement.table import LayerSource
-from napari_xa_layers.workspace.enhanced import enhanced_frames
 from napari_xa_layers.workspace.result import Result
 
 
@@ -16,7 +16,9 @@ def stack_source(name: str, frames: Frames, *, is_vessel_layer: bool = False) ->
     )
 
 
-def result_source(run: Run, result: Result, role: str, beta: float = 1.0) -> LayerSource:
+def result_source(
+    run: Run, result: Result, role: str, beta: float = 1.0, *, stale: bool = False
+) -> LayerSource:
     """The breathing, static, vessel or enhanced layer of a separation."""
     is_enhanced, is_vessel = role == "enhanced", role == "vessel"
     stacks = result.stacks
@@ -35,5 +37,5 @@ def result_source(run: Run, result: Result, role: str, beta: float = 1.0) -> Lay
         is_vessel_layer=is_vessel,
         read_sum=read_sum if is_vessel else None,
         settings={"beta": beta} if is_enhanced else {},
-        stale=result.is_stale(run),
+        stale=stale,
     )

@@ -1,13 +1,11 @@
 """The motions that a user gives for a run: landmarks, and motions from a file."""
 
-import weakref
 from dataclasses import dataclass, field, replace
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.separation.motion.checks import MAX_LAYERS
 from napari_xa_layers.separation.motion.fields import Motion, Shape
 from napari_xa_layers.separation.motion.landmarks import MAX_LANDMARKS, Landmark, motion_of
-from napari_xa_layers.workspace.open_run import OpenRun
 
 
 @dataclass(eq=False)
@@ -85,10 +83,3 @@ class MotionGuides:
     def _check_room(self, count: int) -> None:
         if count >= MAX_LAYERS:  # the still layer is one
             raise InputError(f"There can be up to {MAX_LAYERS - 1} layers of your own.")
-
-
-_guides: weakref.WeakKeyDictionary[OpenRun, MotionGuides] = weakref.WeakKeyDictionary()
-
-
-def guides_of(open_run: OpenRun) -> MotionGuides:
-    return _guides.setdefault(open_run, MotionGuides())

@@ -11,7 +11,9 @@ from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.record import LastSeparation, MethodChoice
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.autosave import Autosave
+from napari_xa_layers.workspace.motion_guides import MotionGuides
 from napari_xa_layers.workspace.result import Result
 
 _UNDO_STEPS = 200
@@ -24,7 +26,7 @@ class OpenRun:
     never change in place, so other threads may hold them.
     """
 
-    #: The calibration, frame rate or polarity changed, and `run` is a new object.
+    #: One of the user's overrides changed, and `run` is a new object.
     run_changed = Signal()
     #: A result was added, replaced, finished or removed.
     results_changed = Signal()
@@ -46,7 +48,9 @@ class OpenRun:
         self._told_problem: str | None = None
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
-        _ = run.usable_pixels, run.bright_contrast
+        self.guides = MotionGuides()
+        #: What `default` stood for when the run was opened.
+        self.default_choice = Separator.for_run(self.run).choice
 
     @property
     def run(self) -> Run:
@@ -116,6 +120,9 @@ class OpenRun:
         if last != self.last_choice:
             self._adopt(self._with(self.annotations.but(last_separation=last)))
 
+    def is_stale(self, result: Result) -> bool:
+        return result.is_stale(self.run, self.guides.given)
+
     def remove_result(self, method: str) -> None:
         if self.results.pop(method, None):
             self.results_changed.emit()
@@ -157,7 +164,7 @@ class OpenRun:
             self._adopt(self._with(merge(after, before, self.annotations)))
 
     def _with(self, annotations: Annotations) -> AnnotatedRun:
-        if annotations.run_facts == self.annotations.run_facts:
+        if annotations.given == self.annotations.given:
             return AnnotatedRun(self.annotated.maker, annotations)
         return AnnotatedRun(RegionMaker(annotations.applied_to(self.run_as_read)), annotations)
 

@@ -4,13 +4,17 @@ import math
 import tempfile
 import threading
 import weakref
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Image, LazyFrames
+from napari_xa_layers.core.frames import Frames, Image, LazyFrames, spread_indices
 from napari_xa_layers.core.layers import ROLES, Layers
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.separation.methods import find_method
+from napari_xa_layers.workspace.motion_guides import GivenMotions
 
 #: A layer larger than this lives in a temporary file.
 SPILL_ABOVE_BYTES = 160 * 2**20
@@ -65,6 +69,11 @@ class Result:
         self.record = record
         self.stacks = {role: empty_stack(shape) for role in ROLES}
         self.done = np.zeros(shape[0], bool)
+        #: The method's further layers and what it found, once every frame is done.
+        self.extra: Mapping[str, Frames] = {}
+        self.findings: Mapping[str, Any] = {}
+        #: The user's own motions, if the method was given them.
+        self.given: GivenMotions | None = None
         #: How fast the frames were separated, where the method takes them one at a time.
         self.frames_per_s: float | None = None
 
@@ -81,17 +90,24 @@ class Result:
     def layers(self, index: int) -> Layers:
         return Layers(**{role: stack[index] for role, stack in self.stacks.items()})
 
-    def is_warm_up(self, index: int) -> bool:
-        return 0 <= index - self.record.first_frame < self.record.warm_up_frames
+    def fullest_frame(self) -> int:
+        """One of the frames with most agent, judged from a few."""
+        vessel, indices = self.stacks["vessel"], spread_indices(len(self.done), 12)
+        return max(indices, key=lambda i: np.percentile(np.abs(vessel[i][::4, ::4]), 99))
 
-    def is_stale(self, run: Run) -> bool:
-        """Whether the run's spacing or polarity has changed since these layers were made."""
+    def is_stale(self, run: Run, given: GivenMotions | None = None) -> bool:
+        """Whether anything that these layers were made from has changed since."""
+        record, method = self.record, find_method(self.record.method)
+        inputs = method.inputs_of(run)
         return (
-            self.record.calibration.spacing_mm != run.working_calibration.spacing_mm
-            or self.record.bright_contrast != run.bright_contrast
+            record.calibration.spacing_mm != run.working_calibration.spacing_mm
+            or record.frame_interval_ms != run.frame_interval_ms
+            or record.bright_contrast != run.bright_contrast
+            or bool(inputs and record.inputs != method.inputs(**inputs).describe())
+            or (self.given is not None and given is not None and self.given != given)
         )
 
-    def describe(self, run: Run, *, working: bool) -> str:
+    def describe(self, *, working: bool, stale: bool) -> str:
         """One line on how far the separation is, and whether it still holds."""
         done, record = len(self.done_range), self.record
         if working and not done:
@@ -99,6 +115,6 @@ class Result:
         line = f"{record.method}: {done} of {record.frame_count} frames"
         if self.frames_per_s:
             line += f", {self.frames_per_s:.0f} frames/s"
-        if self.is_stale(run):
-            line += ". Stale: the spacing or the agent's look has changed, so separate again."
+        if stale:
+            line += ". Stale: what it was made from has changed, so separate again."
         return line

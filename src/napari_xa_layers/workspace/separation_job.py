@@ -6,9 +6,10 @@ from collections import deque
 
 import numpy as np
 
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.frames import Frames
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.views import SUBTRACTION, evened_frames
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.result import Result
@@ -28,8 +29,7 @@ class SeparationJob:
         self.windows: dict[str, Window] = {}
 
     def work(self, progress: Progress) -> None:
-        record = self.result.record
-        indices = range(record.first_frame, record.first_frame + record.frame_count)
+        indices = self.result.record.frames
         durations_s: deque[float] = deque(maxlen=_TIMED_FRAMES)
         started = time.perf_counter()
         stream = self._separator.stream(self._run.frames, indices, progress)
@@ -40,8 +40,8 @@ class SeparationJob:
                 self.result.frames_per_s = 1 / max(statistics.median(durations_s), 1e-6)
             if count.bit_count() == 1 or count == len(indices):
                 self._fit_windows()
-            progress(count / len(indices))
             started = time.perf_counter()
+        self.result.extra, self.result.findings = self._separator.extra, self._separator.findings
 
     def _fit_windows(self) -> None:
         done, usable = self.result.done_range, self._run.usable_pixels
@@ -49,10 +49,12 @@ class SeparationJob:
         chosen = settled[:: -max(1, len(settled) // _WINDOW_SAMPLE_FRAMES)][:_WINDOW_SAMPLE_FRAMES]
         black, white = display_window(np.asarray(self._run.frames[done[-1]]), "original", usable)
         windows = {}
-        for role in ROLES:
-            stack = self.result.stacks[role]
+        stacks: dict[str, Frames] = {**self.result.stacks}
+        stacks[SUBTRACTION] = evened_frames(stacks["vessel"], self._run, self.result.record)
+        for name, stack in stacks.items():
+            role = "vessel" if name == SUBTRACTION else name
             low, high = display_window(np.stack([stack[index] for index in chosen]), role, usable)
             widen = max(1.0, _LEAST_SHARE_OF_FRAME_WINDOW[role] * (white - black) / (high - low))
             fixed = float(np.clip(0, low, high))  # the background keeps its shade
-            windows[role] = fixed + (low - fixed) * widen, fixed + (high - fixed) * widen
+            windows[name] = fixed + (low - fixed) * widen, fixed + (high - fixed) * widen
         self.windows = windows

@@ -6,7 +6,7 @@ the polarity. Lines that come, go or move count before those that stay, which ma
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array, Frames, Mask, sample_frames
+from napari_xa_layers.core.frames import Array, Frames, Mask, is_blank, sample_frames
 
 _SAMPLED_FRAMES = 9
 _WORKING_SIDE_PX = 256
@@ -48,18 +48,19 @@ def _line_responses(frames: Frames, usable_pixels: Mask) -> Array:
     """A row for each sampled frame: positive on dark lines, at all scales and usable places."""
     from scipy import ndimage  # slow to import, and `Run` imports this module
 
+    from napari_xa_layers.core.filters import binned
+
     factor = max(1, min(usable_pixels.shape) // _WORKING_SIDE_PX)
     images = [
-        _binned(frame, factor)
+        binned(frame, (factor, factor))
         for frame in sample_frames(frames, _SAMPLED_FRAMES)
-        if np.isfinite(frame).all() and frame.min() < frame.max()
+        if np.isfinite(frame).all() and not is_blank(frame)
     ]
     if not images or min(usable_pixels.shape) < _SMALLEST_SIDE_PX:
         return np.empty((0, 0))
     stack = np.stack(images)
     stack /= np.abs(stack).max() or 1
-    stack = stack.astype(np.float32)
-    usable = _binned(usable_pixels, factor) == 1
+    usable = binned(usable_pixels, (factor, factor)) > 0.999
     inset = ndimage.distance_transform_cdt(np.pad(usable, 1))[1:-1, 1:-1].astype(np.float32)
     responses = []
     for reach, sigma in _REACHES_AND_SIGMAS_PX:
@@ -71,12 +72,6 @@ def _line_responses(frames: Frames, usable_pixels: Mask) -> Array:
         clutter = np.maximum(total, 0) / (support + 1e-3) + _FAINTEST
         responses.append((lines * (weight / clutter))[:, weight > 0])
     return np.concatenate(responses, axis=1)
-
-
-def _binned(image: Array, factor: int) -> Array:
-    rows, columns = (side // factor for side in image.shape)
-    blocks = image[: rows * factor, : columns * factor].reshape(rows, factor, columns, factor)
-    return np.asarray(blocks.mean(axis=1, dtype=np.float64).mean(axis=2))
 
 
 def _lines(smooth: Array, reach: int) -> Array:

@@ -4,17 +4,16 @@ import struct
 from typing import BinaryIO
 
 import imagecodecs
-import numpy as np
+from pydicom.encaps import parse_basic_offsets, parse_fragments
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, check_size
+from napari_xa_layers.core.frames import check_size
 from napari_xa_layers.io import codestreams
 from napari_xa_layers.io.sources import read_exactly
 
 #: The (offset, length) of each piece of one frame.
 Fragments = list[tuple[int, int]]
 
-_ITEM = b"\xfe\xff\x00\xe0"
 _DELIMITER = b"\xfe\xff\xdd\xe0"
 _HEAD_BYTES = 2048
 _TAIL_BYTES = 32
@@ -26,20 +25,22 @@ def index_frames(
 ) -> list[Fragments]:
     """Walk the fragments, trusting neither the offset table nor the declared count."""
     frames: list[Fragments] = []
-    is_offset_table = True
-    while (item := _item_at(file, offset)).startswith(_ITEM):
+    file.seek(offset)
+    parse_basic_offsets(file)
+    for position in parse_fragments(file)[1]:
+        item = _item_at(file, position)
         length = int.from_bytes(item[4:8], "little")
-        start, offset = offset + 8, offset + 8 + length
-        if offset > file_size:
+        start, end = position + 8, position + 8 + length
+        if end > file_size:
             raise InputError("The DICOM file is cut off inside a frame.")
-        if length and not is_offset_table:
-            if is_rle or item[8:].startswith(codestreams.STARTS):
-                frames.append([])
-                check_size((len(frames), 1, 1))
-            elif not frames:
-                raise InputError("The frames are damaged, or in a compression that is not read.")
+        if length and (is_rle or item[8:].startswith(codestreams.STARTS)):
+            frames.append([])
+            check_size((len(frames), 1, 1))
+        if length and not frames:
+            raise InputError("The frames are damaged, or in a compression that is not read.")
+        if length:
             frames[-1].append((start, length))
-        is_offset_table = False
+    item = _item_at(file, end) if frames else b""
     is_closed = item.startswith(_DELIMITER)
     if not frames or not (is_closed or (len(frames) == declared_count and len(item) < 8)):
         raise EOFError
@@ -92,20 +93,7 @@ def check_rle(file: BinaryIO, fragments: Fragments, shape: tuple[int, int], inde
     last = offsets[count - 1]
     if last >= length:
         raise InputError(f"Frame {index} of the DICOM file is cut off.")
-    _unpack_plane(read_exactly(file, start + last, length - last), shape)
-
-
-def decode_rle(stream: bytes, shape: tuple[int, int], samples: int, sample_bytes: int) -> Array:
-    """Return (Y, X, samples) from one plane for each byte, most significant first."""
-    count, *offsets = _RLE_HEADER.unpack_from(stream)
-    if count != samples * sample_bytes:
-        raise EOFError
-    bounds = [*offsets[:count], len(stream)]
-    planes = [_unpack_plane(stream[bounds[i] : bounds[i + 1]], shape) for i in range(count)]
-    return np.stack(planes, axis=-1).view(f">u{sample_bytes}")
-
-
-def _unpack_plane(segment: bytes, shape: tuple[int, int]) -> Array:
     size = shape[0] * shape[1]
-    plane = imagecodecs.packbits_decode(segment, out=size + 1)
-    return np.frombuffer(plane, np.uint8, size).reshape(shape)
+    segment = read_exactly(file, start + last, length - last)
+    if len(imagecodecs.packbits_decode(segment, out=size + 1)) < size:
+        raise EOFError

@@ -6,6 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from pydicom import uid
+from pydicom.encaps import encapsulate
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 
 from napari_xa_layers.core.errors import InputError
@@ -104,21 +106,14 @@ def _native(header: Header, layout: Layout) -> tuple[int, _ReadStored]:
             f"The header declares {count} frames of {rows} × {columns} pixels, but there are "
             f"pixels for {header.pixel_length / length:.4g}."
         )
-    dtype = np.dtype(f"{'<' if header.is_little_endian else '>'}u{layout.sample_bytes}")
-    is_swapped = not header.is_little_endian and dtype.itemsize == 1 and header.pixel_vr == "OW"
+    syntax = uid.ExplicitVRLittleEndian if header.is_little_endian else uid.ExplicitVRBigEndian
 
     def read_stored(file: BinaryIO, index: int) -> Array:
-        if is_swapped:  # bytes packed into big-endian words
-            skip = index * length % 2
-            words = read_exactly(file, start + index * length - skip, (length + skip + 1) // 2 * 2)
-            values = np.frombuffer(words, np.uint16).byteswap().view(dtype)[skip : skip + length]
-        else:
-            values = np.frombuffer(read_exactly(file, start + index * length, length), dtype)
-        if is_subsampled:  # Y Y Cb Cr
-            return values.reshape(-1, 4)[:, :2].reshape(layout.shape)
-        if layout.is_planar:
-            return _one_channel(np.moveaxis(values.reshape(-1, rows, columns), 0, -1), layout)
-        return _one_channel(values.reshape(rows, columns, -1), layout)
+        if is_subsampled:  # Y Y Cb Cr, of which pydicom misplaces a single frame's
+            stored = read_exactly(file, start + index * length, length)
+            return np.frombuffer(stored, layout.dtype).reshape(-1, 4)[:, :2].reshape(layout.shape)
+        file.seek(start)
+        return _by_pydicom(syntax, file, layout, index, count, pixel_vr=header.pixel_vr or "OW")
 
     return count, read_stored
 
@@ -140,10 +135,7 @@ def _compressed(header: Header, layout: Layout) -> tuple[int, _ReadStored]:
     def read_stored(file: BinaryIO, index: int) -> Array:
         stream = encapsulation.read_stream(file, frames[index])
         if is_rle:
-            frame = encapsulation.decode_rle(
-                stream, layout.shape, layout.samples, layout.sample_bytes
-            )
-            return _one_channel(frame, layout)
+            return _by_pydicom(uid.RLELossless, encapsulate([stream]), layout, 0, 1)
         frame = codestreams.decode(stream)
         if frame.itemsize > layout.sample_bytes and frame.max() > layout.full_scale:
             raise InputError(f"Frame {index} has more bits than the header says.")
@@ -152,8 +144,24 @@ def _compressed(header: Header, layout: Layout) -> tuple[int, _ReadStored]:
     return len(frames), read_stored
 
 
-def _one_channel(frame: Array, layout: Layout) -> Array:
-    return to_grey(frame) if layout.photometric == "RGB" else frame[..., 0]
+def _by_pydicom(
+    syntax: uid.UID, source: BinaryIO | bytes, layout: Layout, index: int, count: int, **more: Any
+) -> Array:
+    """Decode one frame to its stored bits, all of them, in one channel."""
+    more.update(
+        number_of_frames=count,
+        rows=layout.shape[0],
+        columns=layout.shape[1],
+        samples_per_pixel=layout.samples,
+        bits_allocated=8 * layout.sample_bytes,
+        bits_stored=8 * layout.sample_bytes,
+        pixel_representation=0,
+        photometric_interpretation=layout.photometric,
+        planar_configuration=int(layout.is_planar),
+        pixel_keyword="PixelData",
+    )
+    frame, _ = get_decoder(syntax).as_array(source, index=index, raw=True, **more)
+    return to_grey(frame) if layout.samples == 1 or layout.photometric == "RGB" else frame[..., 0]
 
 
 def _luma_of_decoded(frame: Array) -> Array:

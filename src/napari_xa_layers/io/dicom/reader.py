@@ -14,6 +14,7 @@ from napari_xa_layers.core.run import Intensity, Run
 from napari_xa_layers.io.dicom import geometry
 from napari_xa_layers.io.dicom.ecg import read_ecg
 from napari_xa_layers.io.dicom.header import Header, Tags, read_header
+from napari_xa_layers.io.dicom.mask import read_mask_plan
 from napari_xa_layers.io.dicom.pixels import Layout, open_frames, read_layout
 from napari_xa_layers.io.dicom.timing import read_times
 from napari_xa_layers.io.provenance import Provenance, restore_plane
@@ -79,6 +80,7 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
         intensity=_intensity(first, layout),
         angles_deg=geometry.read_angles(first),
         ecg=read_ecg(header, times_ms, len(frames)),
+        mask_plan=read_mask_plan(header.tags, len(frames)),
         patient_key=_patient_key(header.tags),
         files=(header.source.path,),
         notes=(*_notes(header.tags, len(frames), provenance), *spacing_notes(frame_tags)),

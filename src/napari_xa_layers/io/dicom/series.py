@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import LazyFrames, check_size
+from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import sequences
 from napari_xa_layers.io.dicom import reader
@@ -120,6 +121,8 @@ def _stack(headers: list[Header], notes: tuple[str, ...]) -> Run:
         return replace(
             run,
             frames=frames,
+            mask_plan=MaskPlan(),
+            _facts=None,  # type: ignore[arg-type]
             times_ms=series_times(frame_tags),
             files=tuple(header.source.path for header in headers),
             notes=(*run.notes, *notes, *reader.spacing_notes(frame_tags)),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, LazyFrames
 from napari_xa_layers.core.record import SeparationRecord
@@ -21,11 +22,27 @@ PathLike = str | os.PathLike[str]
 _FOLDERS_IN_A_GLANCE = 200
 
 
-def read_run(path: PathLike) -> Run:
-    """Open a file, a folder of frames, or a folder whose tree holds exactly one run.
+def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
+    """Open a cine run. Every frame is checked to be whole, but is decoded only when asked for.
 
-    Every frame is checked to be whole, but is decoded only when it is asked for.
+    Parameters
+    ----------
+    path : str or Path
+        A file, a folder of frames, or a folder whose tree holds exactly one run.
+    spacing_mm : float or (row, column), optional
+        The pixel spacing, in place of the file's.
+
+    Returns
+    -------
+    Run
+        With `frames` (T, Y, X), `spacing_mm`, `times_ms` and `field_of_view`.
+
+    Raises
+    ------
+    InputError
+        If there is no run, or it is damaged or past the limits.
     """
+    typed = None if spacing_mm is None else Calibration.typed(spacing_mm)
     path = Path(path).expanduser()
     if os.path.isfile(path):  # noqa: PTH113
         run = read_file(path)
@@ -36,14 +53,22 @@ def read_run(path: PathLike) -> Run:
             raise InputError("There is no such file or folder.")
         run, path = found.read(), found.path
     path = Path(os.path.abspath(path))  # noqa: PTH100
-    return replace(run, path=path, name=_name(path))
+    return replace(run, path=path, name=_name(path), calibration=typed or run.calibration)
 
 
 def find_runs(folder: PathLike) -> list[Path]:
-    """Return a path for `read_run` for every run on a CD or in a folder tree, in natural order.
+    """List the runs on a CD or in a folder tree.
 
-    A damaged run is listed, so that opening it says what is wrong. A series of single frames that
-    shares its folder with other runs has the path of its first file with "#series" appended.
+    Parameters
+    ----------
+    folder : str or Path
+
+    Returns
+    -------
+    list of Path
+        One for `read_run` for each run, in natural order. A damaged run is listed, so that opening
+        it says what is wrong. A series of single frames that shares its folder with other runs has
+        the path of its first file with "#series" appended.
     """
     root = Path(folder).expanduser()
     if root.is_dir():
@@ -94,7 +119,8 @@ def read_layer(path: PathLike) -> SavedLayer | None:
 
     if (offset, step) != (0, 1):
         frames = LazyFrames(stored.shape, np.float32, grey_levels)
-        run = replace(run, frames=frames, full_scale=provenance.full_scale, notes=())
+        # These are still the frames of the file, which goes on identifying them.
+        run = replace(run, frames=frames, full_scale=provenance.full_scale, notes=(), _facts=None)  # type: ignore[arg-type]
     return SavedLayer(run, provenance.role, provenance.record, provenance.first_frame)
 
 

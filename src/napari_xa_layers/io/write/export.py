@@ -9,10 +9,11 @@ import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Frames
+from napari_xa_layers.core.frames import Array, Frames, Image, checked_frame
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.views import evened
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.io.provenance import Provenance
 from napari_xa_layers.io.quantities import Times, even_times
@@ -48,6 +49,13 @@ class Export:
             return even_times(interval_ms, len(self.indices))
         times = self.run.times_ms[self.indices.start : self.indices.stop]
         return np.asarray(times - times[0])
+
+    def as_shown(self, frame: Array, index: int) -> Image:
+        """A frame of the layer for a picture, in which a vessel is equally dark on any ground."""
+        image = checked_frame(frame, f"Frame {index}")
+        if self.record and self.role.rpartition(" ")[2] == "vessel":
+            return evened(image, self.run, self.record, index)
+        return image
 
     def provenance(self) -> Provenance:
         return Provenance(

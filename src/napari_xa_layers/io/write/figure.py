@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.calibration import PLANE_WORDS, Calibration
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file
-from napari_xa_layers.core.frames import checked_frame
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io.write.export import Export
@@ -71,7 +70,7 @@ def _draw(exports: Sequence[Export], panels: Sequence[Panel], indices: Sequence[
     blank = text_blanker(run)
     for export, panel, tiles in zip(exports, panels, grid, strict=True):
         for index, axes in zip(indices, tiles, strict=True):
-            frame = blank(checked_frame(panel.frames[index], f"Frame {index}"))
+            frame = blank(export.as_shown(panel.frames[index], index))
             shown = axes.imshow(frame, "gray", clim=export.window, aspect=row_mm / column_mm)
             axes.set(xticks=[], yticks=[])
         side = "bottom" if is_row else "right"
@@ -104,7 +103,7 @@ def _draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> Non
     width_mm = columns * calibration.spacing_mm[1]
     decade = 10.0 ** math.floor(math.log10(width_mm / 4))
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= width_mm / 4 * 1.001)
-    where = " at the detector" if calibration.plane == "detector" else ""
+    where = PLANE_WORDS[calibration.plane]
     backing = {"facecolor": "black", "edgecolor": "none", "alpha": 0.55, "pad": 1.5}
     ends = 0.05, 0.05 + length_mm / width_mm
     placed: dict[str, Any] = {"transform": axes.transAxes}

@@ -10,7 +10,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from napari_xa_layers.core.files import atomic_file
-from napari_xa_layers.core.frames import Array, Frames, checked_frame, checked_range
+from napari_xa_layers.core.frames import (
+    Array,
+    Frames,
+    LazyFrames,
+    checked_range,
+    part_of_run,
+)
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.quantities import Times, are_even
@@ -47,8 +53,9 @@ def write_film(
 
 def write(path: Path, export: Export, frames: Frames, progress: Progress) -> None:
     """Write one layer, unlabelled."""
-    export = replace(export, window=find_window(export, frames))
-    pictures = _pictures(export, frames, range(frames.shape[0]), _tile_size(export, 1, 1))
+    shown = LazyFrames(frames.shape, "f4", lambda i: export.as_shown(frames[i], export.indices[i]))
+    export = replace(export, window=find_window(export, shown))
+    pictures = _pictures(export, shown, _tile_size(export, 1, 1))
     provenance = export.provenance().model_copy(update={"is_timed": export.times_ms is not None})
     _encode(path, pictures, export, provenance.model_dump_json(), progress)
 
@@ -62,12 +69,11 @@ def _tile_size(export: Export, rows: int, columns: int) -> tuple[int, int]:
 
 
 def _pictures(
-    export: Export, frames: Frames, indices: range, size: tuple[int, int]
+    export: Export, frames: Iterable[Array], size: tuple[int, int]
 ) -> Iterator[Image.Image]:
     blank = text_blanker(export.run)
     black, white = export.window or (0, 1)
-    for index in indices:
-        frame = blank(checked_frame(frames[index], f"Frame {index}"))
+    for frame in map(blank, frames):
         grey = np.clip((frame - black) * (255 / (white - black)), 0, 255).round().astype(np.uint8)
         yield Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC)
 
@@ -88,7 +94,11 @@ def _side_by_side(exports: Sequence[Export], stacks: Sequence[Frames]) -> Iterat
         font = ImageFont.load_default(max(1, font_px))
         ImageDraw.Draw(sheet).text((left + width / 2, top + strip / 2), label, 255, font, "mm")
     streams = [
-        _pictures(export, frames, export.indices, (width, height))
+        _pictures(
+            export,
+            map(export.as_shown, part_of_run(frames, export.indices), export.indices),
+            (width, height),
+        )
         for export, frames in zip(exports, stacks, strict=True)
     ]
     for tiles in zip(*streams, strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file, atomic_files, refuse_inputs
-from napari_xa_layers.core.frames import Array, Frames, LazyFrames, checked_range
+from napari_xa_layers.core.frames import Array, Frames, LazyFrames, checked_range, part_of_run
 from napari_xa_layers.core.layers import ROLES, Layers
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.record import SeparationRecord
@@ -89,8 +89,7 @@ def write_layers(
 ) -> list[Path]:
     """Write the layers of the record's frames as they come, and the record: all or nothing."""
     kind, paths = _named(format), layer_paths(folder, format)
-    stretch = range(record.first_frame, record.first_frame + record.frame_count)
-    indices = checked_range(stretch, run.frames)
+    indices = checked_range(record.frames, run.frames)
     calibration = known_calibration(record.calibration, run.calibration)
     exports = [Export(run, role, record, indices, calibration, np.dtype("f4")) for role in ROLES]
     kind.check(exports[0])
@@ -133,7 +132,7 @@ def write_stack(
         np.dtype(frames.dtype),
         None if window is None else checked_window(window),
     )
-    chosen = LazyFrames(export.shape, frames.dtype, lambda i: np.asarray(frames[indices[i]]))
+    chosen = part_of_run(frames, indices)
     kind.check(export)
     refuse_inputs([path], run.files)
     with atomic_file(path, overwrite=overwrite) as partial:

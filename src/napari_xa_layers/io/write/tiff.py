@@ -31,7 +31,7 @@ def stream(path: Path, export: Export) -> Iterator[Callable[[Array], None]]:
     """Lay the whole file out, then fill in each frame as it comes."""
     is_native = export.dtype in (np.uint8, np.uint16)
     dtype = np.dtype(export.dtype if is_native else np.float32).newbyteorder("<")
-    offset, _ = tifffile.imwrite(
+    place = tifffile.imwrite(
         path,
         shape=export.shape,
         dtype=dtype,
@@ -42,6 +42,8 @@ def stream(path: Path, export: Export) -> Iterator[Callable[[Array], None]]:
         returnoffset=True,
         **_scales(export),
     )
+    assert place is not None
+    offset = place[0]
     blank, finder, positions = text_blanker(export.run), WindowFinder(export), count()
     with path.open("r+b") as file:
         file.seek(offset)

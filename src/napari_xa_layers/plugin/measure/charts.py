@@ -10,7 +10,8 @@ from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
-from napari_xa_layers.measurement.table import FrameScore, score_layer
+from napari_xa_layers.measurement.summary import FrameScore
+from napari_xa_layers.measurement.table import score_layer
 from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 
@@ -42,30 +43,30 @@ def score_run(
 
 
 def frames_chart(scores: RunScores, figure: str, layers: list[ScoredLayer]) -> Chart:
-    annotated, frames, series = scores.annotated, scores.frames, []
+    annotated, frames, curves = scores.annotated, scores.frames, []
     for layer in layers:
         values = np.array([score.figures[figure] for score in scores.by_layer[layer]], float)
         hollow = [layer.source.is_warm_up(i) or not annotated.is_reviewed(i) for i in frames]
         if np.isfinite(values).any():
-            series.append(
+            curves.append(
                 Curve(_label(layer), layer.colour, np.array(frames), values, np.array(hollow))
             )
     caption = _caption(annotated, scores.vessel, frames)
-    if any(line.hollow is not None and line.hollow.any() for line in series):
+    if any(line.hollow is not None and line.hollow.any() for line in curves):
         caption += " Hollow points are unreviewed or warm-up frames."
-    return Chart(FRAME_AXIS, MEASURES[figure].title, series, caption)
+    return Chart(FRAME_AXIS, MEASURES[figure].title, curves, caption)
 
 
 def histogram_chart(annotated: AnnotatedRun, layer: ScoredLayer, index: int, vessel: str) -> Chart:
-    series = []
+    curves = []
     if (image := layer.source.read(index)) is not None:
         found = region_histograms(image, annotated.regions(index, vessel))
-        series = [
+        curves = [
             Curve(name.replace("_", " "), REGION_COLOURS[name], found.edges, 100 * shares)
             for name, shares in found.shares.items()
         ]
     caption = f"{_label(layer)}, frame {index}. {_caption(annotated, vessel, [index])}"
-    return Chart("Grey level", "Pixels (%)", series, caption)
+    return Chart("Grey level", "Pixels (%)", curves, caption)
 
 
 def curve_chart(annotated: AnnotatedRun, layer: ScoredLayer, progress: Progress) -> Chart:

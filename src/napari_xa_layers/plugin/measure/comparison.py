@@ -6,7 +6,7 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.plugin.viewer.results import Job
+from napari_xa_layers.plugin.viewer.results import RunningSeparation
 from napari_xa_layers.plugin.widgets.controls import button, folded
 from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 from napari_xa_layers.separation.methods import DEFAULT_METHOD, METHODS
@@ -21,7 +21,7 @@ class Comparison:
     def __init__(self, dock: WorkDock, on_start: Callable[[], object]) -> None:
         self._dock, self._session, self._on_start = dock, dock.session, on_start
         self._waiting: list[str] = []
-        self._job: Job | None = None
+        self._job: RunningSeparation | None = None
         self.boxes: dict[str, QCheckBox] = {}
         grid = QGridLayout(page := QWidget())
         grid.setContentsMargins(0, 0, 0, 0)
@@ -63,7 +63,7 @@ class Comparison:
         while self._waiting and not self._job:
             method = self._waiting.pop(0)
             earlier = open_run.results.get(method)
-            if not (earlier and earlier.done.all() and not earlier.is_stale(open_run.run)):
+            if not (earlier and earlier.done.all() and not open_run.is_stale(earlier)):
                 parameters = earlier.record.parameters if earlier else {}
                 separator = Separator.for_run(open_run.run, method, **parameters)
                 # A comparison is not the user's choice of settings, nor of what to see.
@@ -78,7 +78,7 @@ class Comparison:
         visible = [layer for layer in self._session.images_of(open_run) if layer.visible]
         return visible[-1] if visible and open_run is self._session.current else None
 
-    def _go_on(self, job: Job) -> None:
+    def _go_on(self, job: RunningSeparation) -> None:
         if job is self._job:
             if job.task.is_cancelled or self._session.source_of(job.open_run) is None:
                 self._waiting = []
@@ -91,7 +91,7 @@ class Comparison:
     def _show_progress(self) -> None:
         if job := self._job:
             self.button.setText(
-                f"Stop ({job.job_work.result.record.method} {job.task.share_done:.0%})"
+                f"Stop ({job.separation.result.record.method} {job.task.share_done:.0%})"
             )
         else:
             self.button.setText(_START)

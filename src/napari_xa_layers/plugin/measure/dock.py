@@ -27,7 +27,7 @@ from napari_xa_layers.plugin.widgets.figure_table import FigureTable, figure_row
 from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
 from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, bring_to_view, scored_layers
-from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
 
 _TABLE_ROWS = 6
 #: The whole run is scored a little later, so that the frame in view comes first.
@@ -114,10 +114,14 @@ class MeasureDock(WorkDock):
         def text(progress: Progress) -> str:
             if of_run:
                 by_layer = score_run(annotated, layers, vessel, progress).by_layer
-                rows = [mean_row(annotated, scores) for scores in by_layer.values()]
+                rows = [mean_row(annotated, x.source, own, vessel) for x, own in by_layer.items()]
             else:
-                scores = [score_layer(annotated, layer.source, index, vessel) for layer in layers]
-                rows = [table_row(annotated, score) for score in scores]
+                rows = [
+                    table_row(
+                        annotated, x.source, score_layer(annotated, x.source, index, vessel), vessel
+                    )
+                    for x in layers
+                ]
             return table_text(rows, "\t")
 
         self.run_task(text, self._put_on_clipboard)
@@ -157,7 +161,7 @@ class MeasureDock(WorkDock):
         self.run_caption.setText("")
         self.plots.show_scores(None)
 
-    def _plan_run(self) -> Job | None:
+    def _plan_run(self) -> Plan | None:
         if (current := self.session.current) is None or not self.is_in_view:
             self._blank()
             return None

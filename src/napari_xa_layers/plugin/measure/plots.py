@@ -26,7 +26,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, scored_layers
-from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
 
 _CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", for_run=True)
 _COMPARED_KINDS = ("original", "vessel", "other")
@@ -142,7 +142,7 @@ class Plots:
             return None
         return next((x for x in self._layers() if x.title == self.layer.currentText()), None)
 
-    def _plan_frames(self) -> Job | None:
+    def _plan_frames(self) -> Plan | None:
         if (scores := self._scores) is None or not scores.frames:
             self.over_frames.show(None, "No frame is measured yet.")
             return None
@@ -151,7 +151,7 @@ class Plots:
         show = partial(self.over_frames.show, placeholder="No layer has this figure.")
         return lambda _: frames_chart(scores, figure, layers), show
 
-    def _plan_histograms(self) -> Job | None:
+    def _plan_histograms(self) -> Plan | None:
         current, index, vessel = self._session.current, self._session.frame_index, self._vessel()
         if current is None or (layer := self._layer_for(self.histograms)) is None:
             return None
@@ -162,7 +162,7 @@ class Plots:
         show = partial(self.histograms.show, placeholder="The layer has nothing here yet.")
         return lambda _: histogram_chart(annotated, layer, index, vessel), show
 
-    def _plan_curve(self) -> Job | None:
+    def _plan_curve(self) -> Plan | None:
         current = self._session.current
         if current is None or (layer := self._layer_for(self.curve)) is None:
             return None
@@ -200,4 +200,4 @@ class Plots:
 
     def _go_to_time(self, x: float) -> None:
         if self.curve.chart:
-            self._session.go_to_frame(int(np.abs(self.curve.chart.series[0].x - x).argmin()))
+            self._session.go_to_frame(int(np.abs(self.curve.chart.curves[0].x - x).argmin()))

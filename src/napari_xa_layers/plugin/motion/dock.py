@@ -1,6 +1,6 @@
 """One click for the moving layers, their motion and the subtracted run."""
 
-import weakref
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,19 +9,23 @@ from qtpy.QtCore import QTimer
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.motion.guides import GuideList
+from napari_xa_layers.plugin.motion.mask_form import MaskForm
 from napari_xa_layers.plugin.motion.plot import MotionPlot
-from napari_xa_layers.plugin.motion.views import MotionViews, motion_result_of
+from napari_xa_layers.plugin.motion.views import MotionViews
+from napari_xa_layers.plugin.viewer.results import RunningSeparation
 from napari_xa_layers.plugin.widgets.controls import ask_new_file, button, folded, row, text_label
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.export_dialog import ExportDialog
 from napari_xa_layers.plugin.widgets.form import settings_form
+from napari_xa_layers.plugin.widgets.queue import Queue
 from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.separation.dsa import DSA
+from napari_xa_layers.separation.motion.fields import Motion
 from napari_xa_layers.separation.motion.storage import save_motions
 from napari_xa_layers.separation.motion.subtraction import MOTION_DSA
-from napari_xa_layers.workspace.motion_guides import GivenMotions, guides_of
-from napari_xa_layers.workspace.motion_result import MotionResult, subtract_motion_layers
+from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.open_run import OpenRun
-from napari_xa_layers.workspace.task import Task
+from napari_xa_layers.workspace.result import Result
 
 _POLL_MS = 200
 
@@ -29,16 +33,21 @@ _POLL_MS = 200
 class MotionDock(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self._jobs: dict[OpenRun, Task] = {}
-        self._given: weakref.WeakKeyDictionary[MotionResult, GivenMotions] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._queue = Queue(self)
+        self._job: RunningSeparation | None = None
         self.subtract_button = button(
             "Subtract",
             "Find the layers that move, and subtract them and the still one from every frame.",
             self.guarded(self.subtract),
         )
         self.subtract_button.setStyleSheet("font-weight: bold")
+        self.cancel_button = button("Cancel", "Stop subtracting.", self._cancel)
+        self.mask_button = button(
+            "Subtract mask",
+            "Subtract frames from before the agent, shifted to fit (dsa). It suits still anatomy.",
+            self.guarded(self.subtract_mask),
+        )
+        self.mask_form = MaskForm(self, self.subtract_mask)
         self.status = text_label()
         self.views = MotionViews(self)
         self.plot = MotionPlot(self)
@@ -57,10 +66,12 @@ class MotionDock(Dock):
             row("Run", RunChooser(self)),
             self.guides.widget,
             self.advanced,
-            self.subtract_button,
+            row(self.subtract_button, self.cancel_button),
             self.status,
             self.views.widget,
             self.plot.widget,
+            self.mask_button,
+            self.mask_form.widget,
             row(self.save_button, self.export_button, self.next_step_button("Trace vessels")),
         ):
             self.body.addWidget(widget)
@@ -68,10 +79,10 @@ class MotionDock(Dock):
         for signal in (
             self.session.current_changed,
             self.session.layers_changed,
-            self.session.results.job_ended,
+            self.session.results.progressed,
         ):
             self.listen(signal, self._refresh)
-        self.listen(self.session.run_closing, self._cancel)
+        self.listen(self.session.results.job_ended, self._go_on)
         # Qt sends no event to a dock whose tab is covered.
         poll = QTimer(self)
         poll.timeout.connect(self._make_way)
@@ -81,7 +92,11 @@ class MotionDock(Dock):
     def subtract(self) -> None:
         """Separate the current run with the settings and the given motions on show."""
         parameters = MOTION_DSA.settings(self.form.asdict()).model_dump()
-        self.session.when_open(self.guarded(partial(self._start, parameters)))
+        self.session.when_open(self._queue.queued(partial(self._start, parameters)))
+
+    def subtract_mask(self) -> None:
+        current = self.session.require_current()
+        self.session.results.separate(current, Separator.for_run(current.run, DSA), follow=False)
 
     def export(self) -> ExportDialog:
         dialog = ExportDialog(self)
@@ -89,74 +104,98 @@ class MotionDock(Dock):
         return dialog
 
     def on_close(self) -> None:
+        self._cancel()
+        self._leave_canvas()
+
+    def _leave_canvas(self) -> None:
         self.guides.editor.stop()
         self.views.leave()
 
     def _make_way(self) -> None:
         """Hand the canvas and its clicks over to the dock that has come to the front."""
         if not self.is_in_view:
-            self.on_close()
+            self._leave_canvas()
 
     def _start(self, parameters: dict[str, Any]) -> None:
         open_run = self.session.require_current()
         if self.guides.editor.is_tracking:
             raise InputError("A landmark is still being tracked; try again in a moment.")
-        self._cancel(open_run)
-        run, given = open_run.run, guides_of(open_run).given
+        run, given = open_run.run, open_run.guides.given
         if not given.automatic:
             parameters = {**parameters, "automatic_layers": 0}
 
-        def work(progress: Progress) -> MotionResult:
+        def prepare(_progress: Progress) -> Separator:
             motions = given.motions(run.frame_shape)
-            return subtract_motion_layers(run, motions, progress, **parameters)
+            return Separator.for_run(run, MOTION_DSA, motions=motions, **parameters)
 
-        self._jobs[open_run] = self.run_shown_task(
-            "Finding motions and layers…", work, partial(self._show, open_run, given)
-        )
+        def separate(separator: Separator) -> None:
+            if self.session.source_of(open_run) is None:  # it was closed meanwhile
+                return
+            results = self.session.results
+            if DSA.name not in open_run.results:  # to compare with
+                results.separate(open_run, Separator.for_run(run, DSA), follow=False)
+            self._job = results.separate(open_run, separator, follow=False, given=given)
 
-    def _show(self, open_run: OpenRun, given: GivenMotions, result: MotionResult) -> None:
-        del self._jobs[open_run]
-        self._given[result] = given
-        self.views.add(open_run, result)
-        if open_run is self.session.current and self.is_in_view:
-            self.guides.editor.stop()
-            self.views.present(result)
+        self._queue.compute(prepare, separate)
+
+    def _go_on(self, job: RunningSeparation) -> None:
+        """Show all of the new result, at a frame with vessels in it."""
+        if job is self._job:
+            self._job, result = None, job.separation.result
+            if result.done.all() and job.open_run is self.session.current and self.is_in_view:
+                self.guides.editor.stop()
+                self.session.go_to_frame(result.fullest_frame())
+                self.views.show_all()
         self._refresh()
 
-    def _cancel(self, open_run: OpenRun) -> None:
-        if task := self._jobs.pop(open_run, None):
-            task.cancel()
+    def _cancel(self) -> None:
+        if self._job:
+            self._job.task.cancel()
 
     def _save_motions(self) -> None:
         open_run = self.session.require_current()
-        run, result = open_run.run, motion_result_of(open_run)
+        run, motions = open_run.run, _motions_of(open_run)
         file_filter = "Motions (*.npz *.csv)"
         path = ask_new_file(self, "Save motions", f"{run.run_id}_motions.npz", file_filter)
-        if path and result:
+        if path:
             self.run_task(
-                lambda _: save_motions(path, result.motions, run, overwrite=True),
+                lambda _: save_motions(path, motions, run, overwrite=True),
                 lambda _: self.say(f"Saved {path.name}."),
             )
 
     def _refresh(self, *_signal_arguments: object) -> None:
         current = self.session.current
-        result = motion_result_of(current)
+        result, motions = (
+            current.results.get(MOTION_DSA.name) if current else None,
+            _motions_of(current),
+        )
         self.subtract_button.setEnabled(self.session.source is not None)
+        self.cancel_button.setEnabled(self._job is not None)
+        self.mask_button.setEnabled(current is not None)
         self.export_button.setEnabled(current is not None)
-        self.save_button.setEnabled(bool(result and result.motions))
+        self.save_button.setEnabled(bool(motions))
         self.status.setText(self._describe(current, result))
-        self.views.refresh()
-        self.plot.show(current.run if current else None, result.motions if result else ())
+        self.views.widget.setVisible(result is not None)
+        self.plot.show(current.run if current else None, motions)
+        self.session.results.mark_stale()
 
-    def _describe(self, current: OpenRun | None, result: MotionResult | None) -> str:
+    def _describe(self, current: OpenRun | None, result: Result | None) -> str:
         if current is None:
             return "Open a run in the Separate layers dock."
-        if result is None:
+        if self._job:
+            return f"Finding motions and layers… {self._job.task.share_done:.0%}"
+        if result is None or not result.done.all():
             return "Breathing and table pans are found without clicks."
-        count = len(result.motions)
+        count = len(_motions_of(current))
         line = f"One still and {count or 'no'} moving layer{'s' * (count > 1)} subtracted."
-        if result.is_stale(current.run):
-            return f"{line} Stale: the spacing or the agent's look has changed, so subtract again."
-        if self._given.get(result) not in (None, guides_of(current).given):
-            return f"{line} Your own motions have changed since, so subtract again."
+        if current.is_stale(result):
+            return (
+                f"{line} Stale: the run's settings or your motions have changed, so subtract again."
+            )
         return line
+
+
+def _motions_of(open_run: OpenRun | None) -> Sequence[Motion]:
+    result = open_run.results.get(MOTION_DSA.name) if open_run else None
+    motions: Sequence[Motion] = result.findings.get("motions", ()) if result else ()
+    return motions

@@ -18,7 +18,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.separation.motion.fields import Motion
 from napari_xa_layers.separation.motion.storage import load_motions
-from napari_xa_layers.workspace.motion_guides import Guide, MotionGuides, guides_of
+from napari_xa_layers.workspace.motion_guides import Guide, MotionGuides
 
 _HINTS = {
     PLACING: "Click edges that move together, such as the diaphragm. Each click is tracked.",
@@ -69,7 +69,7 @@ class GuideList:
 
     def load(self, path: Path) -> None:
         open_run = self._dock.session.require_current()
-        run, guides = open_run.run, guides_of(open_run)
+        run, guides = open_run.run, open_run.guides
 
         def adopt(motions: list[Motion]) -> None:
             guides.set_loaded(motions)
@@ -80,7 +80,7 @@ class GuideList:
 
     @property
     def _guides(self) -> MotionGuides:
-        return guides_of(self._dock.session.require_current())
+        return self._dock.session.require_current().guides
 
     @property
     def _guide(self) -> Guide:

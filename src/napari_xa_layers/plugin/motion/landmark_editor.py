@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.separation.motion.landmarks import Landmark, Pins, check_pins, track_landmark
-from napari_xa_layers.workspace.motion_guides import Guide, guides_of
+from napari_xa_layers.workspace.motion_guides import Guide
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.task import Task
 
@@ -113,7 +113,7 @@ class LandmarkEditor:
             for key in removed:
                 if key in self._pending:
                     self._pending.pop(key)[1].cancel()
-                guides_of(self._edited[0]).set_landmark(self._edited[1], key, None)
+                self._edited[0].guides.set_landmark(self._edited[1], key, None)
             self._on_change()
             return
         self._keys += [next(_keys) for _ in self._points[len(before) :]]
@@ -130,12 +130,13 @@ class LandmarkEditor:
             round(frame): (row, column),
         }
         check_pins(open_run.run, pins)
+        if key in self._pending:
+            self._pending[key][1].cancel()
         self._pending[key] = (
             pins,
             self._dock.run_task(
                 partial(track_landmark, open_run.run, pins),
                 partial(self._adopt, open_run, guide, key),
-                key=(self, key),
                 on_end=partial(self._end, key, pins),
             ),
         )
@@ -146,7 +147,7 @@ class LandmarkEditor:
         self._redraw_timer.start()
 
     def _adopt(self, open_run: OpenRun, guide: Guide, key: int, landmark: Landmark) -> None:
-        guides_of(open_run).set_landmark(guide, key, landmark)
+        open_run.guides.set_landmark(guide, key, landmark)
         self._on_change()
 
     def _draw(self) -> None:

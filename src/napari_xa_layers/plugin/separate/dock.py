@@ -1,22 +1,26 @@
 """Open a run, press Separate, and watch."""
 
+from functools import partial
 from typing import Any
 
 from magicgui.widgets import FloatSpinBox, PushButton, SpinBox
 from qtpy.QtWidgets import QProgressBar
 
 from napari_xa_layers.core.frames import MAX_FRAMES
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.plugin.separate.ecg_strip import EcgStrip
 from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.opener import Opener
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
-from napari_xa_layers.plugin.viewer.results import Job
+from napari_xa_layers.plugin.viewer.results import RunningSeparation
 from napari_xa_layers.plugin.widgets.controls import button, folded, row, text_label
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.export_dialog import ExportDialog
+from napari_xa_layers.plugin.widgets.queue import Queue
 from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
 from napari_xa_layers.plugin.widgets.run_form import RunForm
+from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.open_run import OpenRun
@@ -26,7 +30,7 @@ class SeparateDock(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._shown_run: OpenRun | None = None
-        self._started: set[Job] = set()
+        self._started: set[RunningSeparation] = set()
         self.opener = Opener(self)
         self.run_chooser = RunChooser(self)
         self.close_button = button(
@@ -36,6 +40,9 @@ class SeparateDock(Dock):
         )
         self.facts = RunForm(self)
         self.form = MethodForm(self)
+        self.choice_label = text_label()
+        self._default: DefaultChoice | None = None
+        self._choosing = Queue(self)
         self.first_frame = SpinBox(
             max=MAX_FRAMES, tooltip="First frame to separate, counted from 0."
         )
@@ -89,6 +96,7 @@ class SeparateDock(Dock):
         )
         for widget in (
             self.form.widget,
+            self.choice_label,
             row("Frames", self.first_frame, "to", self.last_frame),
             self.advanced,
             row(self.separate_button, self.pause_button, self.cancel_button),
@@ -102,16 +110,16 @@ class SeparateDock(Dock):
 
     def separate(self) -> None:
         """Separate the current run with the settings on show."""
-        choice = self.form.choice()
 
         def start() -> None:
+            choice = self.form.choice()
             current = self.session.require_current()
             separator = Separator.for_run(current.run, choice.method, **choice.parameters)
             frames = range(self.first_frame.value, self.last_frame.value + 1)
             self.viewing.playback.stop()
             self._started.add(self.session.results.separate(current, separator, frames))
 
-        self.session.when_open(self.guarded(start))
+        self.session.when_open(self._choosing.queued(start))
 
     def export(self) -> ExportDialog:
         dialog = ExportDialog(self)
@@ -123,7 +131,7 @@ class SeparateDock(Dock):
             job.task.cancel()
         self._started.clear()
 
-    def _forget(self, job: Job) -> None:
+    def _forget(self, job: RunningSeparation) -> None:
         self._started.discard(job)
 
     def _close_run(self) -> None:
@@ -167,8 +175,12 @@ class SeparateDock(Dock):
 
     def _show_run(self) -> None:
         current = self.session.current
-        if current is not self._shown_run:
-            self._shown_run = current
+        if current and current is self._shown_run:  # its spacing or polarity may have changed
+            self._choosing.add_quietly(partial(self._choose_again, current.run))
+        else:
+            self._choosing.clear()
+            self._shown_run, self._default = current, None
+            self._show_default(current.default_choice if current else None)
             if current:
                 self.first_frame.max = self.last_frame.max = current.run.frame_count - 1
                 self.first_frame.value, self.last_frame.value = 0, self.last_frame.max
@@ -178,6 +190,17 @@ class SeparateDock(Dock):
                     self.last_frame.value = frames.stop - 1
                     self.guarded(lambda: self.form.set_choice(choice))()
         self._show_progress()
+
+    def _choose_again(self, run: Run) -> None:
+        self._choosing.compute(lambda _: Separator.for_run(run).choice, self._show_default)
+
+    def _show_default(self, default: DefaultChoice | None) -> None:
+        """Set the form to the run's default, unless the user has overruled the last one."""
+        if default and (self._default is None or self.form.choice() == self._default.settings):
+            self.form.set_choice(default.settings)
+        self._default = default
+        self.choice_label.setText(f"For this run: {default.describe()}." if default else "")
+        self.choice_label.setVisible(default is not None)
 
     def _show_progress(self) -> None:
         current = self.session.current
@@ -192,9 +215,9 @@ class SeparateDock(Dock):
         self.bar.setVisible(bool(jobs))
         if jobs:
             self.bar.setValue(int(100 * min(job.task.share_done for job in jobs)))
-        working = {job.job_work.result for job in jobs}
+        working = {job.separation.result for job in jobs}
         lines = [
-            result.describe(current.run, working=result in working)
+            result.describe(working=result in working, stale=current.is_stale(result))
             for result in (current.results.values() if current else ())
             if current
         ]

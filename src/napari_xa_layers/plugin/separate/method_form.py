@@ -33,7 +33,7 @@ class MethodForm:
         self.preset = shrinkable(
             ComboBox(choices=self._presets, tooltip="Ready-made parameters for a kind of run.")
         )
-        self.parameters = Container()
+        self.parameters: Container[Any] = Container()
         self._summary = text_label()
         self._holder = column(self.parameters)
         self.widget = row("Method", self.method, self.preset)

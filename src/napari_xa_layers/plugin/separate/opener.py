@@ -13,6 +13,7 @@ from napari_xa_layers.plugin.hooks import phantom_sample
 from napari_xa_layers.plugin.viewer.layers import LayerData, read_layer_data, tag_of
 from napari_xa_layers.plugin.widgets.controls import ask_file, ask_folder, button, column, row
 from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.queue import Queue
 from napari_xa_layers.workspace.listing import THUMBNAIL_SIDE_PX, ListedRun, list_run
 
 _LIST_HEIGHT_PX = 3 * THUMBNAIL_SIDE_PX + 20
@@ -22,6 +23,7 @@ class Opener:
     def __init__(self, dock: Dock) -> None:
         self._dock = dock
         self._paths: list[Path] = []
+        self._opening, self._listing = Queue(dock), Queue(dock)
         self.runs = QListWidget()
         self.runs.setToolTip("The runs in the folder. Click one to open it.")
         self.runs.setIconSize(QSize(THUMBNAIL_SIDE_PX, THUMBNAIL_SIDE_PX))
@@ -79,12 +81,15 @@ class Opener:
             self.open(folder)
 
     def _open_run(self, path: Path) -> None:
+        self._opening.add_quietly(partial(self._read, path))
+
+    def _read(self, path: Path) -> None:
         for source in self._dock.session.sources():
             if (tag := tag_of(source)) and tag.run.path == path.absolute():
                 self._dock.say("")
                 self._dock.session.choose(source)
                 return
-        self._dock.run_task(lambda _: read_layer_data(path), self.add, key=path)
+        self._opening.compute(lambda _: read_layer_data(path), self.add)
 
     def _list(self, folder: Path, paths: list[Path]) -> None:
         if not paths:
@@ -98,12 +103,12 @@ class Opener:
         self._dock.say(f"The folder holds {len(paths)} runs; click one to open it.")
         self.list_button.show()
         self._show_list(True)
-        self._look_into(0)
+        self._listing.clear()
+        for index, path in enumerate(paths):
+            self._listing.add_quietly(partial(self._look_into, index, path))
 
-    def _look_into(self, index: int) -> None:
-        if index < len(self._paths):
-            path = self._paths[index]
-            self._dock.run_task(lambda _: list_run(path), partial(self._describe, index), key=self)
+    def _look_into(self, index: int, path: Path) -> None:
+        self._listing.compute(lambda _: list_run(path), partial(self._describe, index))
 
     def _describe(self, index: int, listed: ListedRun) -> None:
         item: QListWidgetItem = self.runs.item(index)
@@ -113,7 +118,6 @@ class Opener:
             data = pixels.tobytes()
             image = QImage(data, width, height, width, QImage.Format.Format_Grayscale8)
             item.setIcon(QIcon(QPixmap.fromImage(image.copy())))
-        self._look_into(index + 1)
 
     def _open_listed(self) -> None:
         self._show_list(False)

@@ -71,7 +71,10 @@ class Viewing:
 
     def _toggle_grid(self) -> None:
         by_role = self._result_on_show()
-        layers = [self._session.source, *(by_role[role] for role in ROLES if role in by_role)]
+        layers = [
+            self._session.source,
+            *(self._session.results.view_of(by_role[r]) for r in ROLES if r in by_role),
+        ]
         wanted = self.side_by_side.isChecked()
         self._session.canvas.show_side_by_side(layers if wanted and by_role else [])
         self._refresh()

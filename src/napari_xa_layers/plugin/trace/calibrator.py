@@ -10,10 +10,9 @@ from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.plugin.trace.steps import Steps
 from napari_xa_layers.plugin.widgets.controls import button, folded, row
 from napari_xa_layers.plugin.widgets.run_form import RunForm
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.catheter import (
     calibrate_on_catheter,
     calibrate_on_line,

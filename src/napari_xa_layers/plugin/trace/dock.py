@@ -14,12 +14,11 @@ from napari_xa_layers.plugin.trace.pen import Pen
 from napari_xa_layers.plugin.trace.pointer import Keys, Pointer
 from napari_xa_layers.plugin.trace.proposals import Proposals
 from napari_xa_layers.plugin.trace.region_form import RegionForm
-from napari_xa_layers.plugin.trace.steps import Steps
 from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
 from napari_xa_layers.plugin.widgets.figure_table import FigureTable
 from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
 from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.workspace.open_run import OpenRun
 
 _TABLE_ROWS = 3

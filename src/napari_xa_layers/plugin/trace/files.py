@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations
-from napari_xa_layers.plugin.trace.steps import Steps
 from napari_xa_layers.plugin.widgets.controls import (
     ask_file,
     ask_folder,
@@ -18,7 +17,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     folded,
     row,
 )
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 
 _FILE_FILTER = "Annotations (*.json)"
 

@@ -13,7 +13,8 @@ from napari_xa_layers.annotation.regions import Zone, Zones
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS, OwnLayer, label_colours
-from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, Soon, WorkDock
+from napari_xa_layers.plugin.widgets.queue import Soon
+from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
 
 _REVIEWED, _UNREVIEWED, _SELECTED = range(max(Zone) + 1, max(Zone) + 4)
 #: Each label's name in the legend, its colour, and its opacity out of 255.
@@ -118,7 +119,7 @@ class Overlay:
         if (layer := self.regions.layer) is not None:
             self.regions.show(np.zeros_like(layer.data))
 
-    def _plan(self) -> Job | None:
+    def _plan(self) -> Plan | None:
         self.points_soon.request()
         current, index = self._session.current, self._session.frame_index
         if current is None or not self._dock.regions_are_wanted:
@@ -133,7 +134,7 @@ class Overlay:
             self._shown_frame = index
             self.regions.show(labels)
 
-    def _plan_ahead(self) -> Job | None:
+    def _plan_ahead(self) -> Plan | None:
         if (current := self._session.current) is None or not self._dock.is_in_view:
             return None
         return partial(_prepare, current.annotated, self._session.frame_index), lambda _: None

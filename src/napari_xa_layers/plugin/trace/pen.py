@@ -10,9 +10,8 @@ from napari_xa_layers.annotation import editing
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.plugin.trace.steps import Steps
 from napari_xa_layers.plugin.widgets.controls import shrinkable
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.tracing import Tracer
 
 _USUAL_NAMES = ("", "LM", "LAD", "LCx", "RCA")

@@ -10,8 +10,7 @@ from napari.utils.key_bindings import coerce_keybinding
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.plugin.trace.calibrator import Calibrator
 from napari_xa_layers.plugin.trace.pen import Pen
-from napari_xa_layers.plugin.trace.steps import Steps
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.tracing import in_frame
 
 #: On the screen: how near a click must be to take a point, and how far a click may slip.

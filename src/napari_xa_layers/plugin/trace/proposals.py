@@ -7,9 +7,8 @@ from qtpy.QtWidgets import QSpinBox
 from napari_xa_layers.annotation import editing
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.plugin.trace.pen import Pen
-from napari_xa_layers.plugin.trace.steps import Steps
 from napari_xa_layers.plugin.widgets.controls import button, column, row
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 _SUGGESTED_FRAMES = 10

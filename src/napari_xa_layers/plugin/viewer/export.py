@@ -9,6 +9,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.core.views import SUBTRACTION
 from napari_xa_layers.core.windows import Window
 from napari_xa_layers.plugin.viewer.layers import LayerTag
 
@@ -18,13 +19,20 @@ class ExportedLayer:
     """All that is needed from a napari layer, so that another thread can write it."""
 
     tag: LayerTag
-    frames: Frames
+    shown: Frames
     window: Window
+
+    @property
+    def frames(self) -> Frames:
+        """Files hold the vessel layer's own grey levels; films and pictures even them again."""
+        result = self.tag.result
+        return result.stacks["vessel"] if result and self.tag.role == SUBTRACTION else self.shown
 
     @property
     def role(self) -> str:
         beta = self.tag.beta
-        return self.tag.role if beta is None else f"{self.tag.role} beta {beta:g}"
+        title = "vessel" if self.tag.role == SUBTRACTION else self.tag.title
+        return title if beta is None else f"{title} beta {beta:g}"
 
     @property
     def label(self) -> str:

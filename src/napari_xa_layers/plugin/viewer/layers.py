@@ -26,18 +26,25 @@ _WINDOW_SAMPLE_FRAMES = 3
 class LayerTag:
     """Kept at `layer.metadata["xa_layers"]`. It is frozen, as copies and exports share it."""
 
-    #: "original", "breathing", "static", "vessel", "enhanced", or a dock's own word.
+    #: "original", "breathing", "static", "vessel", "subtraction", "enhanced", "extra" for a
+    #: method's further layers, or a dock's own word.
     role: str
     #: The run that the layer shows or was made from, with its present calibration.
     run: Run
     #: The separation that the layer belongs to, if any.
     result: "Result | None" = None
+    #: Which of the method's further layers this is.
+    extra_name: str = ""
     #: Weight of the vessel layer in an enhanced view.
     beta: float | None = None
     #: Whether the user duplicated the layer, which then outlasts a new separation.
     is_copy: bool = False
     #: Whether a file's values lie around 0, as those of a vessel layer do and no scanner's.
     looks_subtracted: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.extra_name or self.role
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # a run may hold open files

@@ -9,13 +9,13 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_xa_layers.core.frames import Frames, sample_frames
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.views import SUBTRACTION, enhanced_frames, evened_frames
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.plugin.viewer.canvas import Canvas
 from napari_xa_layers.plugin.viewer.layers import retag, tag_of
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 from napari_xa_layers.separation.separator import Separator
-from napari_xa_layers.workspace.enhanced import enhanced_frames
+from napari_xa_layers.workspace.motion_guides import GivenMotions
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.result import Result
 from napari_xa_layers.workspace.separation_job import SeparationJob
@@ -23,15 +23,15 @@ from napari_xa_layers.workspace.task import Task
 
 STALE_MARK = " (stale)"
 _REFRESH_MS = 100
-_STACKING_ORDER = ("breathing", "static", "enhanced", "vessel")
+_STACKING_ORDER = ("breathing", "static", "enhanced", SUBTRACTION, "vessel")
 
 
 @dataclass(eq=False)
-class Job:
+class RunningSeparation:
     """A separation under way."""
 
     open_run: OpenRun
-    job_work: SeparationJob
+    separation: SeparationJob
     task: Task
     #: Whether the view goes along; it stops once the user moves the slider.
     follows: bool
@@ -47,12 +47,12 @@ class ResultLayers:
     #: A job started, went on or ended.
     progressed = Signal()
     #: A job ended: it finished, failed or was cancelled.
-    job_ended = Signal(Job)
+    job_ended = Signal(RunningSeparation)
 
     def __init__(self, runs: RunLayers, canvas: Canvas) -> None:
         self._runs: RunLayers = weakref.proxy(runs)
         self._canvas = canvas
-        self.jobs: list[Job] = []
+        self.jobs: list[RunningSeparation] = []
         self.beta = 1.0
         self._timer = QTimer()
         self._timer.setSingleShot(True)  # restarted after each redraw, so slow ones cannot pile up
@@ -69,41 +69,43 @@ class ResultLayers:
         frame_range: range | None = None,
         *,
         follow: bool = True,
-    ) -> Job:
+        given: GivenMotions | None = None,
+    ) -> RunningSeparation:
         """Start a separation; its layers replace those of an earlier one with the same method."""
-        job_work = SeparationJob(open_run.run, separator, frame_range)
-        layers = self.show(open_run, job_work.result)
+        separation = SeparationJob(open_run.run, separator, frame_range)
+        separation.result.given = given
+        layers = self._show(open_run, separation.result)
         for layer in layers.values():
             layer.opacity = 0  # the run stays in sight until there is a frame to show
         task = self._runs.tasks.start(
-            job_work.work,
+            separation.work,
             None,
             self._runs.failed.emit,
-            on_end=partial(self._end, job_work),
+            on_end=partial(self._end, separation),
         )
         windows = {layer: tuple(layer.contrast_limits) for layer in layers.values()}
-        job = Job(open_run, job_work, task, follow, self._runs.frame_index, windows=windows)
+        job = RunningSeparation(
+            open_run, separation, task, follow, self._runs.frame_index, windows=windows
+        )
         self.jobs.append(job)
         self._timer.start()
         self.progressed.emit()
         return job
 
-    def show(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
-        """Add a result to its run, with a layer for each role and an enhanced view."""
+    def _show(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
+        """Add a result to its run, with a layer for each role and for each view."""
         method = result.record.method
         earlier = open_run.results.get(method)
         self.cancel(open_run, method)
         layers = self.layers(open_run, earlier) if earlier else {}
+        self._runs.remove_layers([x for x in layers.values() if (t := tag_of(x)) and t.extra_name])
         open_run.add_result(result)
         source = self._runs.source_of(open_run)
         assert source is not None
         stacks = {**result.stacks, "enhanced": self._enhanced(open_run, result)}
+        stacks[SUBTRACTION] = evened_frames(stacks["vessel"], open_run.run, result.record)
+        window = tuple(source.contrast_limits)
         for role in _STACKING_ORDER:
-            window = tuple(source.contrast_limits)
-            if role in ROLES and result.done.any():
-                done = result.done_range
-                sample = sample_frames(stacks[role][done.start : done.stop : len(done) // 4 + 1], 4)
-                window = display_window(sample, role, open_run.run.usable_pixels)
             if role in layers:
                 retag(layers[role], result=result)
                 layers[role].data = stacks[role]
@@ -123,14 +125,21 @@ class ResultLayers:
         self.set_beta(self.beta)
         self.mark_stale()
         if open_run is self._runs.current:
-            self._canvas.bring_to_view(layers["vessel"])
-        return layers
+            self._canvas.bring_to_view(layers[SUBTRACTION])
+        return {role: layers[role] for role in _STACKING_ORDER}
+
+    def view_of(self, layer: Layer) -> Layer:
+        """The layer to look at in place of this one: for a vessel layer, its evened view."""
+        tag, owner = tag_of(layer), self._runs.owner_of(layer)
+        if tag and tag.result and owner and tag.role == "vessel" and not tag.is_copy:
+            return self.layers(owner, tag.result).get(SUBTRACTION, layer)
+        return layer
 
     def layers(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
         """The layers of a result that the user has not removed, by role."""
         tagged = [(tag_of(layer), layer) for layer in self._runs.layers_of(open_run)]
         return {
-            tag.role: layer
+            tag.title: layer
             for tag, layer in tagged
             if tag and tag.result is result and not tag.is_copy
         }
@@ -147,13 +156,13 @@ class ResultLayers:
                 layer.data = self._enhanced(owner, tag.result)
         self._runs.pixels_changed.emit()
 
-    def jobs_of(self, open_run: OpenRun | None) -> list[Job]:
+    def jobs_of(self, open_run: OpenRun | None) -> list[RunningSeparation]:
         return [job for job in self.jobs if job.open_run is open_run and not job.task.is_cancelled]
 
     def cancel(self, open_run: OpenRun, method: str | None = None) -> None:
         """Stop separating a run, keeping the frames that are done."""
         for job in self.jobs_of(open_run):
-            if method in (None, job.job_work.result.record.method):
+            if method in (None, job.separation.result.record.method):
                 job.task.cancel()
 
     def _forget(self, open_run: OpenRun, removed: Layer) -> None:
@@ -169,20 +178,42 @@ class ResultLayers:
         """Say in their names which layers were made from something that has changed since."""
         for layer in self._runs.viewer.layers:
             if (tag := tag_of(layer)) and tag.result and (owner := self._runs.owner_of(layer)):
-                mark = STALE_MARK if tag.result.is_stale(owner.run) else ""
+                mark = STALE_MARK if owner.is_stale(tag.result) else ""
                 layer.name = layer.name.replace(STALE_MARK, "") + mark
 
     def _enhanced(self, open_run: OpenRun, result: Result) -> Frames:
         return enhanced_frames(open_run.run.frames, result.stacks["vessel"], self.beta)
 
-    def _end(self, job_work: SeparationJob) -> None:
-        job = next(job for job in self.jobs if job.job_work is job_work)
+    def _end(self, separation: SeparationJob) -> None:
+        job = next(job for job in self.jobs if job.separation is separation)
         self.jobs.remove(job)
         if self._runs.source_of(job.open_run) is not None:
             self._refresh(job)
+            self._add_extra_layers(job.open_run, separation.result)
             job.open_run.results_changed.emit()
         self.progressed.emit()
         self.job_ended.emit(job)
+
+    def _add_extra_layers(self, open_run: OpenRun, result: Result) -> None:
+        own, viewer_layers = self.layers(open_run, result), self._runs.viewer.layers
+        source = self._runs.source_of(open_run)
+        if source is None or not own:
+            return
+        for name, frames in result.extra.items():
+            layer = self._runs.add_layer(
+                open_run,
+                "image",
+                frames,
+                role="extra",
+                result=result,
+                extra_name=name,
+                name=f"{source.name} {result.record.method} {name}",
+                contrast_limits=display_window(sample_frames(frames, 3), "extra"),
+                visible=False,
+            )
+            viewer_layers.move(
+                viewer_layers.index(layer), min(map(viewer_layers.index, own.values()))
+            )
 
     def _refresh_all(self) -> None:
         for job in self.jobs:
@@ -192,11 +223,11 @@ class ResultLayers:
         if self.jobs:
             self._timer.start()
 
-    def _refresh(self, job: Job) -> None:
-        result, runs = job.job_work.result, self._runs
+    def _refresh(self, job: RunningSeparation) -> None:
+        result, runs = job.separation.result, self._runs
         done = result.done_range
         layers = self.layers(job.open_run, result)
-        for role, window in job.job_work.windows.items():
+        for role, window in job.separation.windows.items():
             layer = layers.get(role)
             if layer is not None and job.windows.get(layer) == tuple(layer.contrast_limits):
                 _set_window(layer, window)

@@ -160,6 +160,7 @@ class RunLayers:
         *,
         role: str,
         result: Result | None = None,
+        extra_name: str = "",
         **options: Any,
     ) -> Layer:
         """Add an "image", "labels", "points" or "shapes" layer in the run's geometry."""
@@ -170,7 +171,7 @@ class RunLayers:
             options = {"rgb": False, "multiscale": False, **options}
         if kind in ("points", "shapes"):
             options = {"ndim": 3, **options}
-        metadata = {TAG_KEY: LayerTag(role, open_run.run, result)}
+        metadata = {TAG_KEY: LayerTag(role, open_run.run, result, extra_name)}
         layer = Layer.create(data, {"metadata": metadata, **options}, kind)
         copy_geometry(source, layer)
         self._owners[layer] = open_run

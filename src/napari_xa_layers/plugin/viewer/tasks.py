@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -60,7 +60,6 @@ def _exiting() -> bool:
 
 @dataclass(frozen=True)
 class _Request:
-    key: Hashable
     on_done: Callable[[Any], object] | None
     on_error: Callable[[Exception], object]
     on_end: Callable[[], object] | None
@@ -71,11 +70,6 @@ class TaskGroup:
 
     def __init__(self) -> None:
         self._requests: dict[Task, _Request] = {}
-        self._waiting: dict[Hashable, tuple[Task, _Request]] = {}
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._requests)
 
     def start(
         self,
@@ -83,45 +77,28 @@ class TaskGroup:
         on_done: Callable[[Any], object] | None,
         on_error: Callable[[Exception], object],
         *,
-        key: Hashable = None,
         on_end: Callable[[], object] | None = None,
     ) -> Task:
         """Run `work(progress)` off the GUI thread.
 
         A cancelled task calls neither `on_done(value)` nor `on_error(error)`; `on_end()` comes
-        first in every case. Of tasks with one `key`, one runs at a time and the newest wins.
+        first in every case.
         """
-        task, request = Task(work, _relay().announce), _Request(key, on_done, on_error, on_end)
-        rivals = [t for t, other in self._requests.items() if key is not None and other.key == key]
-        if not rivals:
-            self._launch(task, request)
-            return task
-        rivals[0].cancel()
-        superseded = self._waiting.get(key)
-        self._waiting[key] = task, request
-        if superseded:
-            superseded[0].cancel()
-            if superseded[1].on_end:
-                superseded[1].on_end()
+        task = Task(work, _relay().announce)
+        self._requests[task] = _Request(on_done, on_error, on_end)
+        _relay().start(task, self._deliver)
         return task
 
     def close(self) -> None:
         for task in self._requests:
             task.cancel()
         self._requests.clear()
-        self._waiting.clear()
-
-    def _launch(self, task: Task, request: _Request) -> None:
-        self._requests[task] = request
-        _relay().start(task, self._deliver)
 
     def _deliver(self, task: Task) -> None:
         value, error = task.value, task.error
         task.value = task.error = None
         if (request := self._requests.pop(task, None)) is None:
             return
-        if request.key in self._waiting:
-            self._launch(*self._waiting.pop(request.key))
         if request.on_end:
             request.on_end()
         if task.is_cancelled:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from html import escape
 from typing import Any
 
-import numpy as np
 import pyqtgraph as pg
 
 from napari_xa_layers.measurement.chart import Chart
@@ -34,7 +33,7 @@ class ChartView:
 
     def show(self, chart: Chart | None, placeholder: str = "") -> None:
         """Draw a chart or, if it has nothing to draw, say why."""
-        self.chart = chart if chart and chart.series else None
+        self.chart = chart if chart and chart.curves else None
         self._placeholder = placeholder
         self._draw()
 
@@ -52,14 +51,14 @@ class ChartView:
             axis.setTextPen(text)
             axis.setLabel(getattr(chart, label, ""), color=text)
             plot.showAxis(side, chart is not None)
-        for series in chart.series if chart else ():
-            options: dict[str, Any] = {"pen": pg.mkPen(series.colour, width=2), "connect": "finite"}
-            if series.is_histogram:
-                options |= {"stepMode": "center", "name": series.label.split()[0]}
-            elif series.hollow is not None:
-                faces = np.where(series.hollow, background, series.colour).tolist()
-                options |= {"symbolBrush": faces, "symbolPen": series.colour, "symbolSize": 7}
-            plot.plot(series.x, series.y, **options)
+        for curve in chart.curves if chart else ():
+            options: dict[str, Any] = {"pen": pg.mkPen(curve.colour, width=2), "connect": "finite"}
+            if curve.is_histogram:
+                options |= {"stepMode": "center", "name": curve.label.split()[0]}
+            elif curve.hollow is not None:
+                faces = [background if is_hollow else curve.colour for is_hollow in curve.hollow]
+                options |= {"symbolBrush": faces, "symbolPen": curve.colour, "symbolSize": 7}
+            plot.plot(curve.x, curve.y, **options)
         if chart and self._on_click:
             self.cursor.setPen(text)
             plot.addItem(self.cursor, ignoreBounds=True)

@@ -1,7 +1,7 @@
 """What all docks share: the session, background work, a message line and clean-up."""
 
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -84,12 +84,11 @@ class Dock(QWidget):
         work: Callable[[Progress], Any],
         on_done: Callable[[Any], object] | None = None,
         *,
-        key: Hashable = None,
         on_end: Callable[[], object] | None = None,
     ) -> Task:
         """Run `work(progress)` off the GUI thread, as `TaskGroup.start`; errors are shown."""
         done = on_done and partial(self._show_errors_of, on_done)
-        return self.tasks.start(work, done, self.complain, key=key, on_end=on_end)
+        return self.tasks.start(work, done, self.complain, on_end=on_end)
 
     def run_shown_task(
         self,

@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
 from napari_xa_layers import io
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.progress import Progress, part_of
+from napari_xa_layers.core.views import SUBTRACTION
 from napari_xa_layers.plugin.viewer.export import ExportedLayer, shared_frames, write_one
 from napari_xa_layers.plugin.viewer.layers import LayerTag, tag_of
 from napari_xa_layers.plugin.widgets.controls import (
@@ -71,7 +72,8 @@ class ExportDialog(QDialog):
     def _offer_layers(self) -> list[ExportedLayer]:
         session = self._dock.session
         current = session.require_current()
-        images = session.images_of(current)
+        # A vessel layer and its evened view make the same file, so only one of them is offered.
+        images = [x for x in session.images_of(current) if session.results.view_of(x) is x]
         on_show = [layer for layer in images if layer.visible][-1:]
         offered = []
         for layer in images:
@@ -79,7 +81,9 @@ class ExportDialog(QDialog):
             if tag is None or session.owner_of(layer) is None:
                 tag = LayerTag("other layer", current.run)
             offered.append(ExportedLayer(tag, layer.data, tuple(layer.contrast_limits)))
-            item = QListWidgetItem(session.short_name(layer), self.layers)
+            item = QListWidgetItem(
+                session.short_name(layer).replace(SUBTRACTION, "vessel"), self.layers
+            )
             ticked = layer in on_show or layer is session.source
             item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
         return offered

@@ -9,7 +9,8 @@ from qtpy.QtGui import QColor, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.table import FrameScore, describe_figure, describe_mean
+from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
+from napari_xa_layers.measurement.table import describe_figure, describe_mean
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 
 _ROW_PX = 21
@@ -32,29 +33,36 @@ class FigureRow:
 
 def figure_row(layer: ScoredLayer, scores: Sequence[FrameScore], *, as_mean: bool) -> FigureRow:
     """Return the row of one frame's score, or of the mean ± SD over several."""
-    cells = {}
-    for name, measure in MEASURES.items():
-        values = [score.figures[name] for score in scores]
-        reasons = "; ".join(dict.fromkeys(s.reasons[name] for s in scores if name in s.reasons))
-        count = sum(value is not None for value in values)
-        if not (count or reasons):
-            cells[name] = "", ""
-        elif as_mean:
-            tip = f"Over {count} of {len(scores)} frames" + (f"; {reasons}" if reasons else "")
-            cells[name] = describe_mean(values, is_ratio=measure.is_ratio), tip
-        else:
-            cells[name] = describe_figure(values[0], is_ratio=measure.is_ratio), reasons
-    reasons_of_cnr = [score.reasons.get("local_cnr") for score in scores]
-    notes = [
-        f"{reasons_of_cnr.count(reason)} of {len(scores)} frames left out, as {reason}"
-        if as_mean
-        else reason
-        for reason in dict.fromkeys(filter(None, reasons_of_cnr))
-    ]
+    summary = summarise(scores)
+    cells = {
+        name: (_mean_cell(summary, name) if as_mean else _cell(scores, name)) for name in MEASURES
+    }
+    if as_mean:
+        notes = [
+            f"{n} of {len(scores)} frames left out, as {why}" for why, n in summary.left_out.items()
+        ]
+        notes += filter(None, [summary.reasons.get("local_cnr")])
+    else:
+        notes = [score.reasons["local_cnr"] for score in scores if "local_cnr" in score.reasons]
     is_early = layer.kind in ("vessel", "enhanced") and any(
         layer.source.is_warm_up(score.frame) for score in scores
     )
     return FigureRow(layer, cells, is_early, notes)
+
+
+def _cell(scores: Sequence[FrameScore], name: str) -> tuple[str, str]:
+    for score in scores:
+        if score.figures[name] is not None or name in score.reasons:
+            text = describe_figure(score.figures[name], is_ratio=MEASURES[name].is_ratio)
+            return text, score.reasons.get(name, "")
+    return "", ""
+
+
+def _mean_cell(summary: Summary, name: str) -> tuple[str, str]:
+    if name not in summary.means and name not in summary.reasons:
+        return "", ""
+    over = f"Over {len(summary.frames)} frames"
+    return describe_mean(summary, name), summary.reasons.get(name, over)
 
 
 def row_notes(rows: Sequence[FigureRow]) -> list[str]:
@@ -70,7 +78,9 @@ def row_notes(rows: Sequence[FigureRow]) -> list[str]:
     if any(row.has_warm_up for row in rows):
         sentences.append("* Warm-up: the method had seen few frames yet.")
     if any(row.layer.source.stale for row in rows):
-        sentences.append("Stale layers were made with another spacing or polarity; separate again.")
+        sentences.append(
+            "Stale layers were made before the run's settings changed; separate again."
+        )
     return sentences
 
 

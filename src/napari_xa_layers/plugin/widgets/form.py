@@ -11,9 +11,9 @@ _LARGEST = 2**31 - 1
 _FEWEST_DECIMALS = 3
 
 
-def settings_form(settings: BaseModel) -> Container:
+def settings_form(settings: BaseModel) -> Container[Widget]:
     """One row for each field, showing its value; `form.asdict()` gives the values back."""
-    form = Container()
+    form: Container[Widget] = Container()
     form.margins = (0, 0, 0, 0)
     form.native.layout().setSpacing(2)
     for name, spec in settings.model_json_schema()["properties"].items():

@@ -14,7 +14,7 @@ from napari_xa_layers.plugin.widgets.figure_table import (
     row_notes,
 )
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, bring_to_view, scored_layers
-from napari_xa_layers.plugin.widgets.work_dock import Job, Refresher, WorkDock
+from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
 
 
 class FrameFigures:
@@ -42,7 +42,7 @@ class FrameFigures:
             delay_ms=None,
         )
 
-    def _plan(self) -> Job | None:
+    def _plan(self) -> Plan | None:
         session, vessel = self._dock.session, self._vessel()
         if (current := session.current) is None or not self._dock.is_in_view:
             self._blank()  # rows that are not kept up would hold removed layers in memory

@@ -7,7 +7,8 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils import DirectLabelColormap
 
-from napari_xa_layers.plugin.widgets.work_dock import Soon, WorkDock
+from napari_xa_layers.plugin.widgets.queue import Soon
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 
 REGION_COLOURS = {
     "foreground": "#f5a300",

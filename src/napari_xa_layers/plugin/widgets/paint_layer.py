@@ -10,7 +10,8 @@ from napari.layers import Layer
 from napari_xa_layers.annotation.model import Annotations, Area, area_of, mask_of
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer, label_colours
-from napari_xa_layers.plugin.widgets.work_dock import Soon, WorkDock
+from napari_xa_layers.plugin.widgets.queue import Soon
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 from napari_xa_layers.workspace.open_run import OpenRun
 
 _STROKE_MS = 10

@@ -7,6 +7,7 @@ from itertools import count, cycle
 
 from napari.layers import Layer
 
+from napari_xa_layers.core.views import SUBTRACTION
 from napari_xa_layers.measurement.table import LayerSource
 from napari_xa_layers.plugin.viewer.layers import tag_of
 from napari_xa_layers.plugin.viewer.session import Session
@@ -43,11 +44,18 @@ def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
     private_words.append(run.name.lower())
     for layer in session.images_of(open_run):
         tag, title = tag_of(layer), session.short_name(layer)
+        if tag and tag.role == SUBTRACTION:  # it is a way to look at the vessel layer
+            continue
         if layer is shown:
             kind, source = "original", stack_source("original", open_run.run.frames)
         elif tag and tag.result and tag.role in _ORDER:
             beta = 1.0 if tag.beta is None else tag.beta
-            kind, source = tag.role, result_source(open_run.run, tag.result, tag.role, beta)
+            kind, source = (
+                tag.role,
+                result_source(
+                    open_run.run, tag.result, tag.role, beta, stale=open_run.is_stale(tag.result)
+                ),
+            )
         else:
             name = title
             if _may_name_patient(layer, title, private_words):
@@ -62,7 +70,7 @@ def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
 
 def bring_to_view(session: Session, scored: ScoredLayer) -> None:
     if (layer := scored.layer()) is not None and layer in session.viewer.layers:
-        session.canvas.bring_to_view(layer)
+        session.canvas.bring_to_view(session.results.view_of(layer))
 
 
 def _may_name_patient(layer: Layer, title: str, private_words: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The base of the two docks that follow the current run's annotations."""
+"""The base of the docks that follow the current run's annotations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,34 +6,18 @@ from typing import Any
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
+from napari_xa_layers.annotation.annotated_run import AnnotatedRun
+from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.viewer.layers import is_image_stack
 from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.queue import Queue, Soon
 from napari_xa_layers.workspace.open_run import OpenRun
-from napari_xa_layers.workspace.task import Task
 
 _POLL_MS = 150
 
 #: Background work, and what takes its outcome on the GUI thread.
-Job = tuple[Callable[[Progress], Any], Callable[[Any], object]]
-
-
-class Soon:
-    """Calls back once, a moment after the first of any number of requests."""
-
-    def __init__(self, dock: Dock, callback: Callable[[], object], delay_ms: int = 0) -> None:
-        self._timer = QTimer(dock)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(delay_ms)
-        self._timer.timeout.connect(callback)
-
-    @property
-    def is_pending(self) -> bool:
-        return bool(self._timer.isActive())
-
-    def request(self, _event: object = None) -> None:
-        if not self.is_pending:
-            self._timer.start()
+Plan = tuple[Callable[[Progress], Any], Callable[[Any], object]]
 
 
 class WorkEvents:
@@ -43,7 +27,7 @@ class WorkEvents:
     changed = Signal()
     #: Image layers came, went, were renamed or show new values.
     images_changed = Signal()
-    #: One of the two docks came into view or went out of it.
+    #: One of these docks came into view or went out of it.
     view_changed = Signal()
 
 
@@ -104,52 +88,65 @@ class WorkDock(Dock):
             self.work.view_changed.emit()
 
 
-class Refresher:
-    """Keeps something up to date in the background, however fast it is asked to.
+class Steps(Queue):
+    """The user's edits of the current run."""
 
-    One job runs at a time, and requests that come meanwhile lead to one more. Dropping the
-    running job instead would show nothing for as long as a slider is dragged. With a delay
-    of None, the job starts before the canvas is redrawn and runs meanwhile.
+    def __init__(self, dock: WorkDock) -> None:
+        super().__init__(dock)
+        dock.listen(dock.work.run_switched, self.clear)
+
+    def edit(
+        self,
+        change: Callable[[AnnotatedRun, Progress], Annotations],
+        on_done: Callable[[], object] = lambda: None,
+        caption: str | None = None,
+    ) -> None:
+        """`compute` a change to the current run's annotations, and make it."""
+        open_run = self._dock.session.require_current()
+        start = open_run.annotated
+
+        def apply(after: Annotations) -> None:
+            open_run.edit(after, start.annotations)
+            on_done()
+
+        self.compute(lambda progress: change(start, progress), apply, caption)
+
+
+class Refresher(Queue):
+    """Keeps something up to date, however fast it is asked to.
+
+    Requests that come while it works lead to one more round. Dropping the work in hand instead
+    would show nothing for as long as a slider is dragged. With a delay of None, the work starts
+    before the canvas is redrawn and runs meanwhile.
     """
 
     def __init__(
         self,
         dock: WorkDock,
-        plan: Callable[[], Job | None],
+        plan: Callable[[], Plan | None],
         *signals: Any,
         delay_ms: int | None = 0,
     ) -> None:
-        self._dock, self._plan, self._at_once = dock, plan, delay_ms is None
-        self._task: Task | None = None
-        self._is_outdated = False
-        self._soon = Soon(dock, self._start, delay_ms or 0)
+        super().__init__(dock)
+        self._plan, self._at_once = plan, delay_ms is None
+        self._soon = Soon(dock, self._enqueue, delay_ms or 0)
         dock.listen(dock.work.run_switched, self._abandon)
         for signal in signals:
             dock.listen(signal, self.request)
 
     def request(self, _event: object = None) -> None:
-        if self._task:
-            self._is_outdated = True
-        elif self._at_once and not self._soon.is_pending:
-            self._start()
+        if self._at_once and not self._soon.is_pending:
+            self._enqueue()
         else:
             self._soon.request()
 
+    def _enqueue(self) -> None:
+        self.add_quietly(self._start, alone=True)
+
     def _start(self) -> None:
-        if self._task:
-            self._is_outdated = True
-            return
-        if (job := self._plan()) is None:
-            return
-        self._task = self._dock.run_task(*job, on_end=self._end)
+        if plan := self._plan():
+            self.compute(*plan)
 
     def _abandon(self) -> None:
-        if self._task:
-            self._task.cancel()
+        self.clear()
         self._soon.request()
-
-    def _end(self) -> None:
-        self._task = None
-        if self._is_outdated:
-            self._is_outdated = False
-            self._soon.request()

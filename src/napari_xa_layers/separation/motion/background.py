@@ -13,12 +13,11 @@ from napari_xa_layers.separation.motion.estimation import estimate_motions
 from napari_xa_layers.separation.motion.fields import Motion
 from napari_xa_layers.separation.motion.protection import (
     VesselFree,
-    only_fills,
     still_layer_correction,
     without_thin_ridges,
 )
 from napari_xa_layers.separation.motion.registration import residual_of
-from napari_xa_layers.separation.motion.resample import shape_within, shrink_all, visible_part
+from napari_xa_layers.separation.motion.resample import resized_all, shape_within, visible_part
 from napari_xa_layers.separation.motion.solver import fit_layers
 
 #: A collimator blade is this much darker than the middle of the run, in every frame.
@@ -78,7 +77,7 @@ def fit_background(
         in_view.astype(np.float32),
         spacing_mm,
         known,
-        0 if only_fills(frames.original, in_view, spacing_mm) else automatic_layers,
+        automatic_layers,
         part_of(progress, 0, 0.5),
     )
     motions = [Motion.still(count, shape), *known, *(motion.centred() for motion in found)]
@@ -132,7 +131,7 @@ def _exposure(
 ) -> Image:
     """The brightness of each frame that the layers do not explain, found on tiny copies."""
     shape = shape_within(motions[0].frame_shape, spacing_mm, _EXPOSURE_PX)
-    small, weight = shrink_all(frames, shape), shrink_all(trust, shape) + np.float32(1e-6)
+    small, weight = resized_all(frames, shape), resized_all(trust, shape) + np.float32(1e-6)
     moves = [motion.resized(shape) for motion in motions]
     loose = energy.model_copy(update={"smoothness": energy.smoothness / 8})
 

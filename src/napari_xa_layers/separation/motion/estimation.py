@@ -10,18 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
+from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.separation.motion.energy import Energy, EnergySettings
 from napari_xa_layers.separation.motion.fields import Motion, Shape, layer_shape, regrid
 from napari_xa_layers.separation.motion.registration import improve_motion, residual_of
-from napari_xa_layers.separation.motion.resample import (
-    rescale_layers,
-    shape_within,
-    shrink,
-    shrink_all,
-)
+from napari_xa_layers.separation.motion.resample import rescale_layers, resized_all, shape_within
 from napari_xa_layers.separation.motion.solver import descend
+from napari_xa_layers.separation.shifts import peak_of
 
 #: With fewer frames than this for each, layers could take up anything, vessels included.
 FRAMES_PER_LAYER = 4
@@ -67,8 +64,8 @@ class _Level:
 
     def __init__(self, frames: Image, weight: Image, shape: Shape) -> None:
         self.shape = shape
-        self.weight = shrink(weight, shape)
-        small = shrink_all(frames, shape)
+        self.weight = resized(weight, shape)
+        small = resized_all(frames, shape)
         sigma = _SHADING_SHARE * max(shape)
         shading = ndimage.gaussian_filter(small * self.weight, (0, sigma, sigma), mode="constant")
         support = ndimage.gaussian_filter(self.weight, sigma, mode="constant")
@@ -181,13 +178,3 @@ def _chained_shifts(frames: Image, weight: Image) -> Array:
     steps = [peak_of(match) - reach if match.any() else np.zeros(2) for match in matches]
     shifts = np.cumsum([np.zeros(2), *steps], axis=0)
     return np.asarray(shifts - (shifts.min(axis=0) + shifts.max(axis=0)) / 2)
-
-
-def peak_of(score: Array) -> Array:
-    """The (row, column) of a maximum, refined between pixels by a parabola along each axis."""
-    row, column = np.unravel_index(score.argmax(), score.shape)
-    peak = np.array([row, column], float)
-    for axis, (line, at) in enumerate([(score[:, column], row), (score[row], column)]):
-        if 0 < at < len(line) - 1 and (bend := line[at - 1] - 2 * line[at] + line[at + 1]) < 0:
-            peak[axis] += (line[at - 1] - line[at + 1]) / (2 * bend)
-    return peak

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Image
-from napari_xa_layers.separation.motion.attenuation import GreyScale
+from napari_xa_layers.separation.attenuation import GreyScale
 from napari_xa_layers.separation.motion.background import Background
 from napari_xa_layers.separation.motion.fields import Motion, Shape, regrid
-from napari_xa_layers.separation.motion.resample import enlarge, visible_part
+from napari_xa_layers.separation.motion.resample import visible_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ def joined_motions(blocks: Sequence[FrameBlock], frame_count: int, shape: Shape)
     return joined
 
 
-def replay(blocks: Sequence[FrameBlock], number: int, index: int, shape: Shape) -> Image:
+def replay(blocks: Sequence[FrameBlock], number: int, shape: Shape, index: int) -> Image:
     """The grey levels that a frame would have if this layer were all that it showed."""
     block = next((s for s in blocks if index <= s.indices[-1]), blocks[-1])
     background = block.background
@@ -54,4 +55,4 @@ def replay(blocks: Sequence[FrameBlock], number: int, index: int, shape: Shape) 
         return np.full(shape, block.scale.typical, np.float32)
     middle = visible_part(background.layers[number], background.motions[0].frame_shape).mean()
     layer = background.layer_in_frame(number, block.indices.index(index)) - middle
-    return enlarge(block.scale.grey(layer), shape)
+    return resized(block.scale.grey(layer), shape)

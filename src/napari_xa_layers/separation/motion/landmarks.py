@@ -9,13 +9,13 @@ from scipy import interpolate, ndimage
 from skimage.feature import match_template
 
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, checked_frame
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.closing import close_with_disc
-from napari_xa_layers.separation.motion.estimation import peak_of
 from napari_xa_layers.separation.motion.fields import Motion, Shape
-from napari_xa_layers.separation.motion.resample import shrink
+from napari_xa_layers.separation.shifts import peak_of
 
 #: (row, column) positions that the user gave, by frame.
 Pins = Mapping[int, tuple[float, float]]
@@ -133,6 +133,6 @@ class _Follower:
             for axis, side in enumerate(self._run.frame_shape)
         )
         crop = np.asarray(self._run.frames[index])[np.ix_(rows, columns)]
-        window = shrink(checked_frame(crop, f"Frame {index}"), (cells, cells))
+        window = resized(checked_frame(crop, f"Frame {index}"), (cells, cells))
         window = ndimage.gaussian_filter(window - window.mean(), 1)
         return -window if self._run.bright_contrast else window, corner + (size_px - 1) / 2

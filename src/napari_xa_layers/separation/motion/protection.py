@@ -8,8 +8,7 @@ from scipy import ndimage
 
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.separation.closing import close_with_disc
-from napari_xa_layers.separation.motion.resample import shape_within, shrink, shrink_all
+from napari_xa_layers.separation.closing import close_with_disc, without_ridges
 
 _THIN_MM, _NARROW_MM, _WIDE_MM = 3.0, 8.0, 24.0
 _BLUR_MM, _LEAST_BLUR_PX = 0.45, 0.6
@@ -26,16 +25,14 @@ _ALONG_VESSEL_MM = 15.0
 #: The agent is there throughout if the emptiest frame has this share of the fullest's ridges.
 _FILLED_SHARE = 0.3
 _ENDS_BLUR_MM, _ENDS_MULTIPLE, _ENDS_TRUST = 0.8, 6.0, 0.1
-_FILLING_PX, _BRIGHTENING_SHARE, _LOST_EDGES_SHARE = 48, 0.15, 0.25
 #: Below this trust, a pixel is replaced with its levelled value.
 _FILL_TRUST = 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class VesselFree:
-    """Attenuation with and without its vessels, each (T, Y, X)."""
+    """Attenuation without its vessels, each (T, Y, X)."""
 
-    original: Image
     #: Every narrow ridge levelled, so that no motion can follow a vessel.
     levelled: Image
     #: Only the ridges that come and go levelled.
@@ -61,9 +58,11 @@ class VesselRemover:
             smooth = ndimage.gaussian_filter(
                 frame, np.maximum(np.divide(_BLUR_MM, self._spacing_mm), _LEAST_BLUR_PX)
             )
-            levelled[index] = self._level(smooth, _NARROW_MM)
+            levelled[index] = without_ridges(smooth, self._spacing_mm, _NARROW_MM)
             narrow[index] = smooth - levelled[index]
-            wide[index] = levelled[index] - self._level(levelled[index], _WIDE_MM)
+            wide[index] = levelled[index] - without_ridges(
+                levelled[index], self._spacing_mm, _WIDE_MM
+            )
         self._least_narrow = np.minimum(self._least_narrow, narrow.min(axis=0))
         self._least_wide = np.minimum(self._least_wide, wide.min(axis=0))
         noise = _typical_depth(narrow[::4, usable])
@@ -80,16 +79,7 @@ class VesselRemover:
             kept = both * (1 + _FILL_TRUST) / (both + _FILL_TRUST)
             filled[index] = levelled[index] + kept * (frame - levelled[index])
             trust[index] = ndimage.minimum_filter(both, 3)
-        return VesselFree(frames, levelled, filled, trust)
-
-    def _level(self, frame: Image, diameter_mm: float) -> Image:
-        """Level the ridges narrower than a disc. A blade at the frame's edge is no ridge."""
-        rows, columns = (
-            min(math.ceil(diameter_mm / 2 / mm), side)
-            for mm, side in zip(self._spacing_mm, frame.shape, strict=True)
-        )
-        padded = np.pad(-frame, ((rows, rows), (columns, columns)), mode="edge")
-        return -close_with_disc(padded, self._spacing_mm, diameter_mm)[rows:-rows, columns:-columns]
+        return VesselFree(levelled, filled, trust)
 
     def _lasting_ridges(self, ridges: Image, busy_depth: float) -> Image:
         """The depth of wires, bone and other ridges that belong to the background."""
@@ -110,31 +100,6 @@ class VesselRemover:
 def without_thin_ridges(layer: Image, spacing_mm: tuple[float, float]) -> Image:
     """A moving layer less what could be branches that were too faint to see in single frames."""
     return -close_with_disc(-layer, spacing_mm, _THIN_MM)
-
-
-def only_fills(frames: Image, usable: Mask, spacing_mm: tuple[float, float]) -> bool:
-    """Whether nothing happens but the agent coming or going.
-
-    A moving layer could mimic the filling of a wide vessel, and so erase it. Motion brightens
-    some places and takes edges away; the agent only darkens the first frame, or the last.
-    """
-    shape = shape_within((usable.shape[0], usable.shape[1]), spacing_mm, _FILLING_PX)
-    small, inside = shrink_all(frames, shape), shrink(usable, shape) > 0.5
-    if min(shape) < 2 or not inside.any():
-        return False
-    edges = np.stack([np.gradient(small, axis=axis) for axis in (1, 2)], axis=1)[..., inside]
-    noise = float(np.median(np.abs(np.diff(small, axis=0)[:, inside])))
-    for end in (0, -1):
-        change = (small - small[end])[:, inside]
-        change -= np.median(change, axis=1, keepdims=True)  # exposure
-        brightening, darkening = np.abs(np.quantile(change, [0.005, 0.995]))
-        new_edges = edges - edges[end]
-        lost_edges = -2 * np.sum(new_edges * edges[end])
-        if brightening <= max(
-            _BRIGHTENING_SHARE * darkening, _ENDS_MULTIPLE * noise
-        ) and lost_edges <= _LOST_EDGES_SHARE * np.sum(new_edges**2):
-            return True
-    return False
 
 
 def still_layer_correction(

@@ -1,27 +1,17 @@
 """Frames and layers at other resolutions."""
 
 import numpy as np
-from PIL import Image as Picture
 from scipy import ndimage
 
+from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.separation.motion.fields import Shape
 
 
-def shrink(frame: Array, shape: Shape) -> Image:
-    """Average a frame down to `shape`."""
-    image = np.asarray(frame, np.float32)
-    if image.shape == shape:
-        return image
-    whole = not np.mod(image.shape, shape).any()
-    method = Picture.Resampling.BOX if whole else Picture.Resampling.BILINEAR
-    return np.array(Picture.fromarray(image).resize(shape[::-1], method))
-
-
-def shrink_all(frames: Array, shape: Shape) -> Image:
+def resized_all(frames: Array, shape: Shape) -> Image:
     if frames.shape[1:] == shape:
         return np.asarray(frames, np.float32)
-    return np.stack([shrink(frame, shape) for frame in frames])
+    return np.stack([resized(frame, shape) for frame in frames])
 
 
 def rescale_layers(layers: Image, zoom: Array, shape: Shape) -> Image:
@@ -43,13 +33,6 @@ def visible_part(layers: Image, frame_shape: Shape) -> Image:
     """A view of the layers without their margin."""
     top, left = np.subtract(layers.shape[-2:], frame_shape) // 2
     return layers[..., top : top + frame_shape[0], left : left + frame_shape[1]]
-
-
-def enlarge(image: Image, shape: Shape) -> Image:
-    """Interpolate an image up to `shape`."""
-    if image.shape == shape:
-        return image
-    return np.array(Picture.fromarray(image).resize(shape[::-1], Picture.Resampling.BICUBIC))
 
 
 def shape_within(shape: Shape, spacing_mm: tuple[float, float], longest_px: float) -> Shape:

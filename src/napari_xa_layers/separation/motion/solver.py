@@ -11,7 +11,7 @@ from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.separation.motion.checks import checked_frames, checked_motions
 from napari_xa_layers.separation.motion.energy import DataTerm, Energy, EnergySettings, Prior
 from napari_xa_layers.separation.motion.fields import Motion, Shape, layer_shape
-from napari_xa_layers.separation.motion.resample import rescale_layers, shrink_all, visible_part
+from napari_xa_layers.separation.motion.resample import rescale_layers, resized_all, visible_part
 
 DEFAULT_ITERATIONS = 480
 MAX_ITERATIONS = 100_000
@@ -91,7 +91,7 @@ def fit_layers(
     ]
     cost = np.cumsum([0, *(np.prod(shapes, axis=1) * counts)])
     for level, shape in enumerate(shapes):
-        small = shrink_all(frames, shape)
+        small = resized_all(frames, shape)
         moves = [motion.resized(shape) for motion in motions]
         # The data term grows with the area, total variation only with the side.
         smoothness = settings.smoothness * 0.5 ** (len(shapes) - 1 - level)
@@ -99,7 +99,7 @@ def fit_layers(
             small,
             moves,
             settings.model_copy(update={"smoothness": smoothness}),
-            None if trust is None else shrink_all(trust, shape),
+            None if trust is None else resized_all(trust, shape),
         )
         if level == 0:
             start = np.zeros((len(motions), *shape), np.float32)

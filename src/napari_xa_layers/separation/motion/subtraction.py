@@ -1,36 +1,41 @@
 """`motion-dsa`: subtraction angiography whose mask is a set of moving layers."""
 
+import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
-from pydantic import Field
-from scipy import ndimage
+from pydantic import Field, InstanceOf
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Frames, Image, Mask
+from napari_xa_layers.core.filters import nearest_inside, resized
+from napari_xa_layers.core.frames import Frames, Image, LazyFrames, Mask, is_blank
 from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.progress import Progress, part_of
+from napari_xa_layers.core.record import MethodInputs
+from napari_xa_layers.separation.attenuation import GreyScale
 from napari_xa_layers.separation.contract import (
     Acquisition,
     Method,
     MethodSettings,
     OfflineAlgorithm,
 )
-from napari_xa_layers.separation.motion.attenuation import GreyScale
+from napari_xa_layers.separation.dsa import Dsa, DsaSettings
 from napari_xa_layers.separation.motion.background import Background, fit_background
 from napari_xa_layers.separation.motion.checks import check_layer_count
 from napari_xa_layers.separation.motion.energy import DataTerm, EnergySettings, Prior
-from napari_xa_layers.separation.motion.fields import Motion
-from napari_xa_layers.separation.motion.frame_block import FrameBlock
+from napari_xa_layers.separation.motion.fields import Motion, stacked_nodes
+from napari_xa_layers.separation.motion.frame_block import FrameBlock, joined_motions, replay
 from napari_xa_layers.separation.motion.protection import VesselRemover
-from napari_xa_layers.separation.motion.resample import enlarge, shape_within, shrink
+from napari_xa_layers.separation.motion.resample import shape_within
+from napari_xa_layers.separation.survey import Survey
 
 #: Longer runs are fitted in equal blocks of up to this many frames, which bounds memory.
 BLOCK_FRAMES = 120
 _SAMPLED_LEVELS = 4096
-_MASK_FRAMES = 2
 #: As in the solver's own units; frames from a detector are noisier than its default assumes.
 _NOISE_LEVEL, _SPARSITY = 0.01, 0.001
 
@@ -93,26 +98,25 @@ class MotionDsaSettings(MethodSettings, frozen=True):
         )
 
 
-class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
-    """Fits one still and some moving layers to the frames less their vessels, and subtracts them.
+class MotionInputs(MethodInputs, frozen=True, arbitrary_types_allowed=True):
+    #: Each gets a layer, besides those that are found.
+    motions: tuple[InstanceOf[Motion], ...] = ()
 
-    `known` motions each get a layer, besides those that are found. `on_fitted` is handed the
-    layers and motions of each block.
-    """
+    def describe(self) -> dict[str, Any]:
+        if not self.motions:
+            return {}
+        digest = hashlib.sha256(stacked_nodes(self.motions).tobytes()).hexdigest()
+        return {"motions": f"{len(self.motions)}, SHA-256 {digest[:12]}"}
+
+
+class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
+    """Fits still and moving layers to the frames less their vessels, and subtracts them."""
 
     def __init__(
-        self,
-        settings: MotionDsaSettings,
-        acquisition: Acquisition,
-        known: Sequence[Motion] = (),
-        on_fitted: Callable[[FrameBlock], None] = lambda block: None,
+        self, settings: MotionDsaSettings, acquisition: Acquisition, inputs: MotionInputs
     ) -> None:
-        super().__init__(settings, acquisition)
-        self._known, self._on_fitted = known, on_fitted
-        #: Until something moves, every block is fitted with the run's first frames: a vessel
-        #: that stays filled shows only against them.
-        self._masks: list[int] = []
-        self._has_moved = False
+        super().__init__(settings, acquisition, inputs)
+        self._blocks: list[FrameBlock] = []
         extent_mm = np.multiply(acquisition.frame_shape, acquisition.spacing_mm)
         native_px = acquisition.frame_shape[int(extent_mm.argmax())]
         # Whole bins blur least, so a layer may be a little larger than was asked.
@@ -122,20 +126,42 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
         self._spacing_mm = row_mm, column_mm
         self._remover = VesselRemover(self._shape, self._spacing_mm)
 
-    def separate(self, frames: Frames, progress: Progress) -> Iterator[Layers]:
-        count = frames.shape[0]
-        if count < 2:
+    def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
+        if len(indices) < 2:
             raise InputError("motion-dsa needs at least 2 frames, but there is only one.")
-        edges = np.linspace(0, count, math.ceil(count / BLOCK_FRAMES) + 1).astype(int).tolist()
-        for part, (first, stop) in enumerate(pairwise(edges)):
-            within = part_of(progress, part / (len(edges) - 1), (part + 1) / (len(edges) - 1))
-            yield from self._separate_block(frames, range(first, stop), within)
+        if any((len(m.nodes), *m.frame_shape) != frames.shape for m in self.inputs.motions):
+            raise InputError("These motions were made for a run of another length or frame size.")
+        progress(0.0)
+        if not self.inputs.motions and Survey(frames, self.acquisition).is_still:
+            yield from self._separate_still(frames, indices, progress)
+            return
+        parts = np.array_split(indices, math.ceil(len(indices) / BLOCK_FRAMES))
+        for done, part in enumerate(parts):
+            within = part_of(progress, done / len(parts), (done + 1) / len(parts))
+            yield from self._separate_block(frames, part.tolist(), within)
+        shape = self.acquisition.frame_shape
+        self.findings["motions"] = motions = joined_motions(self._blocks, frames.shape[0], shape)
+        for number in range(1, len(motions) + 1):
+            draw = partial(replay, self._blocks, number, shape)
+            self.extra[f"moving {number}"] = LazyFrames(frames.shape, np.float32, draw)
 
-    def _separate_block(self, frames: Frames, span: range, progress: Progress) -> Iterator[Layers]:
-        indices, shown, scale = self._survey(
-            frames, [*self._masks, *span], part_of(progress, 0, 0.03)
-        )
-        usable = shrink(shown, self._shape) > 0.5
+    def _separate_still(
+        self, frames: Frames, indices: range, progress: Progress
+    ) -> Iterator[Layers]:
+        """Where nothing moves, a moving layer could only mimic the filling of a wide vessel."""
+        dsa = Dsa(DsaSettings(), self.acquisition, MaskPlan())
+        for layers in dsa.separate(frames, indices, progress):
+            level = np.full_like(layers.static, layers.static.mean())
+            yield Layers(level, layers.static - level, layers.vessel)
+        shifts_px = dsa.findings["shifts_px"]
+        motion = Motion.from_shifts(-shifts_px, self.acquisition.frame_shape)
+        self.findings["motions"] = [motion] if np.abs(shifts_px).max() >= 1 else []
+
+    def _separate_block(
+        self, frames: Frames, span: list[int], progress: Progress
+    ) -> Iterator[Layers]:
+        indices, shown, scale = self._survey(frames, span, part_of(progress, 0, 0.03))
+        usable = resized(shown, self._shape) > 0.5
         if not usable.any():  # nothing changes, so all is background
             for index in span:
                 frame = frames[index]
@@ -145,9 +171,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
             frames, indices, shown, usable, scale, part_of(progress, 0.03, 0.9)
         )
         block = FrameBlock(indices, background, scale)
-        self._on_fitted(block)
-        self._has_moved |= len(background.motions) > 1
-        self._masks = [] if self._has_moved else indices[:_MASK_FRAMES]
+        self._blocks.append(block)
         still = self._still_layer(frames, block, trust, part_of(progress, 0.9, 0.95))
         static = scale.grey(still) - np.float32(scale.typical)
         for done, index in enumerate(span):
@@ -156,7 +180,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
             if index not in indices:
                 yield Layers(frame, np.zeros_like(frame), np.zeros_like(frame))
                 continue
-            changing = enlarge(background.changing_part(indices.index(index)), frame.shape)
+            changing = resized(background.changing_part(indices.index(index)), frame.shape)
             mask = np.where(shown, scale.grey(still + changing), frame)
             fixed = np.where(shown, static, frame - np.float32(scale.typical))
             yield Layers(breathing=mask - fixed, static=fixed, vessel=frame - mask)
@@ -170,7 +194,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
         for done, index in enumerate(span):
             progress(done / len(span))
             frame = frames[index]
-            if frame.min() < frame.max():
+            if not is_blank(frame):
                 indices.append(index)
                 np.minimum(low, frame, out=low)
                 np.maximum(high, frame, out=high)
@@ -192,17 +216,15 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
         progress: Progress,
     ) -> tuple[Background, Image]:
         # Hidden pixels repeat the nearest shown one, so that they make neither edge nor ridge.
-        nearest = tuple(
-            ndimage.distance_transform_edt(~usable, return_distances=False, return_indices=True)
-        )
-        coverage = shrink(shown, self._shape)[nearest]
+        nearest = nearest_inside(usable)
+        coverage = resized(shown, self._shape).take(nearest)
         small = np.empty((len(indices), *self._shape), np.float32)
         for position, index in enumerate(indices):
             progress(0.03 * position / len(indices))
-            grey = shrink(frames[index] * shown, self._shape)[nearest] / coverage
+            grey = resized(frames[index] * shown, self._shape).take(nearest) / coverage
             small[position] = scale.attenuation(grey)
         vessel_free = self._remover.remove(small, usable, part_of(progress, 0.03, 0.1))
-        known = [motion.of_frames(np.array(indices)) for motion in self._known]
+        known = [motion.of_frames(np.array(indices)) for motion in self.inputs.motions]
         check_layer_count(len(known) + 1, len(indices))
         return fit_background(
             vessel_free,
@@ -220,12 +242,12 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings]):
     ) -> Image:
         """The still layer at the run's own resolution, for wires, blades and detector patterns."""
         shape, background = self.acquisition.frame_shape, block.background
-        coarse = enlarge(background.layer_in_frame(0, 0), shape)
+        coarse = resized(background.layer_in_frame(0, 0), shape)
         total, weight = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         for position, index in enumerate(block.indices):
             progress(position / len(block.indices))
-            changing = enlarge(background.changing_part(position), shape)
-            share = np.maximum(enlarge(trust[position], shape), 0)
+            changing = resized(background.changing_part(position), shape)
+            share = np.maximum(resized(trust[position], shape), 0)
             total += share * (block.scale.attenuation(frames[index]) - changing - coarse)
             weight += share
         return coarse + total / (weight + np.float32(0.5))
@@ -237,5 +259,5 @@ MOTION_DSA = Method(
     "needs the whole run.",
     algorithm=MotionDsa,
     defaults=MotionDsaSettings(),
+    inputs=MotionInputs,
 )
-METHODS = (MOTION_DSA,)

@@ -7,12 +7,16 @@ the algebra here is on small float64 matrices, and only the bank touches pixels.
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.core.record import MethodInputs
 from napari_xa_layers.separation.contract import Acquisition, Method, OnlineAlgorithm
 from napari_xa_layers.separation.limits import check_working_memory, reuse_freed_frames
 from napari_xa_layers.separation.rpca.huber import fit_coefficients
@@ -73,11 +77,18 @@ class _WindowHistory:
         return _Sums(b.T @ b, b, {})
 
 
-class OnlineRpca(OnlineAlgorithm[OnlineRpcaSettings]):
+class OnlineRpcaInputs(MethodInputs, frozen=True):
+    #: Makes each frame's breathing layer, so that many settings can share one closing.
+    close_frame: Callable[[Image], Image] | None = Field(default=None, exclude=True)
+
+
+class OnlineRpca(OnlineAlgorithm[OnlineRpcaSettings, OnlineRpcaInputs]):
     """What the eight methods share; a subclass gives the rule that updates the basis."""
 
-    def __init__(self, settings: OnlineRpcaSettings, acquisition: Acquisition) -> None:
-        super().__init__(settings, acquisition)
+    def __init__(
+        self, settings: OnlineRpcaSettings, acquisition: Acquisition, inputs: OnlineRpcaInputs
+    ) -> None:
+        super().__init__(settings, acquisition, inputs)
         shape, rank = acquisition.frame_shape, settings.rank
         pixel_count = math.prod(shape)
         self._lambda1 = settings.lambda1 / math.sqrt(pixel_count)
@@ -101,11 +112,8 @@ class OnlineRpca(OnlineAlgorithm[OnlineRpcaSettings]):
             self._bank.store_difference(index, self._random.random(shape, np.float32), zeros, 1.0)
 
     def update(self, frame: Image) -> Layers:
-        breathing = self.settings.breathing_layer(frame, self.acquisition.spacing_mm)
-        return self.update_after_closing(frame, breathing)
-
-    def update_after_closing(self, frame: Image, breathing: Image) -> Layers:
-        """`update` with `settings.breathing_layer` already made, so that settings can share it."""
+        close = partial(self.settings.breathing_layer, spacing_mm=self.acquisition.spacing_mm)
+        breathing = (self.inputs.close_frame or close)(frame)
         bank, newest, full_scale = self._bank, self._history.next_image, self.acquisition.full_scale
         bank.store_difference(newest, frame, breathing, full_scale)
         r = self._coefficients = fit_coefficients(
@@ -164,6 +172,7 @@ def _method(prefix: str, rule: str, kind: type[OnlineRpcaSettings], **forgetting
         algorithm=algorithm,
         defaults=kind(rank=rank, lambda1=weight, lambda2=weight, **forgetting),
         warm_up_frames=_WARM_UP_FRAMES,
+        inputs=OnlineRpcaInputs,
     )
 
 

@@ -12,23 +12,12 @@ from napari_xa_layers.annotation import AnnotatedRun, find_annotations
 from napari_xa_layers.annotation.annotated_run import RegionMaker
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.regions import PAPER_REGIONS
-from napari_xa_layers.annotation.store import load_saved_work
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.read.names import shareable_reason, without_names
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """What the user knows better than the run's file and the dock."""
-
-    calibration: Calibration | None = None
-    frames_per_s: float | None = None
-    bright_contrast: bool | None = None
-    #: Use the paper's literal regions, whatever was chosen in the dock.
-    paper_regions: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,33 +75,26 @@ class LeftOut:
     private_reason: str = field(default="", repr=False)
 
 
-def inspect_run(path: Path, overrides: Overrides) -> CohortRun | LeftOut:
+def inspect_run(path: Path, overrides: Overrides, paper_regions: bool) -> CohortRun | LeftOut:
     """Read a run's header and annotations."""
     run_id = ""
     try:
         run = read_run(path)
         run_id = run.run_id
-        return _cohort_run(path, _annotated(run, overrides))
+        return _cohort_run(path, _annotated(run, overrides, paper_regions))
     except Exception as error:  # whatever is wrong with one run must not stop the others
         return LeftOut(run_id, path, shareable_reason(error, path), explain(error))
 
 
-def _annotated(run: Run, overrides: Overrides) -> AnnotatedRun:
-    given, saved = overrides.calibration, load_saved_work(run)[1]
-    found = find_annotations(run, spacing_mm=given.spacing_mm if given else None, prefer_saved=True)
-    rate, bright = overrides.frames_per_s, overrides.bright_contrast
-    annotations = found.annotations.but(
-        calibration=given or found.run.calibration,
-        frames_per_s=saved.frames_per_s if rate is None else rate,
-        bright_contrast=saved.bright_contrast if bright is None else bright,
-        # These two change no figure, so changing them must not cost the finished work.
-        last_separation=None,
-        curve_region=(),
+def _annotated(run: Run, overrides: Overrides, paper_regions: bool) -> AnnotatedRun:
+    found = find_annotations(run, overrides=overrides, prefer_saved=True)
+    # The last two change no figure, so changing them must not cost the finished work.
+    work = found.annotations.but(
+        calibration=found.run.calibration, last_separation=None, curve_region=()
     )
-    if overrides.paper_regions:
-        annotations = annotations.but(region_settings=PAPER_REGIONS)
-    maker = RegionMaker(annotations.applied_to(found.run))
-    return replace(found, maker=maker, annotations=annotations)
+    return replace(
+        found, annotations=work.but(region_settings=PAPER_REGIONS) if paper_regions else work
+    )
 
 
 def _cohort_run(path: Path, annotated: AnnotatedRun) -> CohortRun:

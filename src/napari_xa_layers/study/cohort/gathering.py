@@ -6,19 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, Overrides, inspect_run
+from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect_run
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
 from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
 
 Planes = Literal["patient", "detector", "unstated", "pooled"]
 
-PLANE_WORDS = {
-    "patient": "at the patient",
-    "detector": "at the detector",
-    "unstated": "in an unstated plane",
-}
 WORKER_DIED = "Every worker that took this run died, probably for lack of memory."
 _EXAMPLE_COUNT = 3
 
@@ -35,11 +32,14 @@ class CohortOptions:
         What holds for every run.
     planes
         For a cohort whose millimetres hold in several planes: the one to study, or "pooled".
+    paper_regions
+        Use the paper's literal regions, whatever was chosen in the dock.
     """
 
     table: Path | None = None
     overrides: Overrides = Overrides()  # noqa: RUF009
     planes: Planes | None = None
+    paper_regions: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,14 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
     table = read_cohort_table(options.table, paths) if options.table else CohortTable()
     facts = [table.facts.get(path, CohortRow()) for path in paths]
     jobs = [
-        Job(partial(inspect_run, path, _with_row(options.overrides, row)))
+        Job(
+            partial(
+                inspect_run,
+                path,
+                options.overrides.model_copy(update=row.overrides.given),
+                options.paper_regions,
+            )
+        )
         for path, row in zip(paths, facts, strict=True)
     ]
     # The dock's work lies in the user's data folder, which other computers do not have.
@@ -112,14 +119,6 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
     labelled = _with_patients([runs[run_id] for run_id in sorted(runs)], names)
     cohort = Cohort(folder, tuple(labelled), _numbered(left_out), table.unused_lines)
     return cohort.without(_in_other_planes(labelled, options.planes))
-
-
-def _with_row(overrides: Overrides, row: CohortRow) -> Overrides:
-    return replace(
-        overrides,
-        calibration=row.calibration or overrides.calibration,
-        frames_per_s=overrides.frames_per_s if row.frames_per_s is None else row.frames_per_s,
-    )
 
 
 def _numbered(left_out: list[LeftOut]) -> tuple[LeftOut, ...]:
@@ -155,7 +154,7 @@ def _in_other_planes(runs: list[CohortRun], planes: Planes | None) -> dict[str, 
     plane_of = {m.run_id: m.calibration.plane for m in runs if m.calibration}
     counts = Counter(plane_of.values())
     if planes is None and len(counts) > 1:
-        mixture = " and ".join(f"{PLANE_WORDS[plane]} ({n})" for plane, n in sorted(counts.items()))
+        mixture = " and ".join(f"{plane_words(plane)} ({n})" for plane, n in sorted(counts.items()))
         choices = ", ".join(f"--planes {plane}" for plane in sorted(counts))
         raise InputError(
             f"The runs mix millimetres {mixture}, whose CNR cannot be compared; choose "
@@ -164,7 +163,7 @@ def _in_other_planes(runs: list[CohortRun], planes: Planes | None) -> dict[str, 
     if planes in (None, "pooled"):
         return {}
     return {
-        run_id: f"Its millimetres are {PLANE_WORDS[plane]}, not {PLANE_WORDS[planes]}."
+        run_id: f"Its millimetres are {plane_words(plane)}, not {plane_words(planes)}."
         for run_id, plane in plane_of.items()
         if plane != planes
     }

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_xa_layers.core.calibration import Calibration, Plane, parse_spacing
-from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.errors import InputError, validated
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.io.read.folders import SEQUENCE_MARK
 from napari_xa_layers.io.tables import TableRow, read_table
 
@@ -24,8 +25,7 @@ class CohortRow:
 
     patient: str | None = field(default=None, repr=False)
     concentration: float | None = None
-    calibration: Calibration | None = None
-    frames_per_s: float | None = None
+    overrides: Overrides = field(default_factory=Overrides)
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,7 @@ def _facts(row: TableRow) -> CohortRow:
     return CohortRow(
         patient=next((name for name in patients if name not in _UNKNOWN), None),
         concentration=_number(row, "concentration"),
-        calibration=_calibration(row),
-        frames_per_s=_number(row, "frames_per_s"),
+        overrides=_overrides(row),
     )
 
 
@@ -102,6 +101,14 @@ def _number(row: TableRow, column: str) -> float | None:
     if (number := row.number(column)) < 0:
         raise InputError(f"Line {row.line}: {column} cannot be negative.")
     return number
+
+
+def _overrides(row: TableRow) -> Overrides:
+    given = {"calibration": _calibration(row), "frames_per_s": _number(row, "frames_per_s")}
+    try:
+        return validated(Overrides, given)
+    except InputError as error:
+        raise InputError(f"Line {row.line}: {error}") from None
 
 
 def _calibration(row: TableRow) -> Calibration | None:

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
-from napari_xa_layers.study.cohort.gathering import PLANE_WORDS, Cohort
+from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report.page import Block, Section, Table, Text, counted
 from napari_xa_layers.study.report.sections import NOTHING
 from napari_xa_layers.study.scoring.score import VESSEL_LAYER_ONLY
@@ -29,7 +30,7 @@ def describe_cohort(cohort: Cohort) -> str:
 
 
 def _planes(cohort: Cohort) -> list[str]:
-    return sorted({PLANE_WORDS[m.calibration.plane] for m in cohort.runs if m.calibration})
+    return sorted({plane_words(m.calibration.plane) for m in cohort.runs if m.calibration})
 
 
 def _region_rule(cohort_run: CohortRun) -> str:

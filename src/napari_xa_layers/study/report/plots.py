@@ -6,11 +6,11 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_xa_layers.measurement.chart import Chart, draw_chart
 from napari_xa_layers.study.report.page import Plot
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH_IN = 11.0
-_BLUE, _PALE_BLUE, _GREY, _RED = "#1b5e9e", "#d6e5f4", "#98a2ad", "#b3261e"
+_BLUE, _PALE_BLUE = "#1b5e9e", "#d6e5f4"
 _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.titlesize": 11,
@@ -31,23 +31,6 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser sets the text, in any script
     "svg.hashsalt": "xa-layers",
 }
-
-
-@dataclass(frozen=True)
-class Chart:
-    """One panel of curves. Points are (x, y)."""
-
-    x_label: str
-    y_label: str
-    lines: Mapping[str, Sequence[tuple[float, float]]]
-    #: Tried, but on no line.
-    dots: Sequence[tuple[float, float]] = ()
-    chosen: tuple[float, float] | None = None
-    #: Horizontal lines by label.
-    levels: Mapping[str, float] = field(default_factory=dict)
-    #: Labels by position, where even steps show the values better than a scale.
-    ticks: Mapping[float, str] = field(default_factory=dict)
-    log_x: bool = False
 
 
 def box_plots(panels: Mapping[str, Mapping[str, Sequence[float]]], caption: str) -> Plot:
@@ -95,38 +78,13 @@ def curves(charts: Sequence[Chart], caption: str) -> Plot:
     """Draw charts side by side."""
     with _figure(3.1) as figure:
         row = figure.subplots(1, len(charts), squeeze=False)[0]
+        named: dict[str, Any] = {}
         for axes, chart in zip(row, charts, strict=True):
-            _draw_chart(axes, chart)
-        named = {
-            label: handle
-            for axes in row
-            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
+            named |= draw_chart(axes, chart)
+            axes.grid()
         if named:
-            figure.legend(list(named.values()), list(named), loc="outside right center")
+            figure.legend(list(named.values()), list(named), loc="outside right upper")
         return Plot(_svg(figure), caption)
-
-
-def _draw_chart(axes: "Axes", chart: Chart) -> None:
-    for label, points in chart.lines.items():
-        axes.plot(*np.reshape(sorted(points), (-1, 2)).T, ".-", linewidth=1.2, label=label)
-    if chart.dots:
-        axes.plot(*np.transpose(chart.dots), ".", color=_GREY, zorder=1, label="also tried")
-    for label, level in chart.levels.items():
-        colour = _RED if "floor" in label else _GREY
-        axes.axhline(level, linestyle="--", linewidth=1, color=colour, label=label)
-    if chart.chosen:
-        axes.plot(*chart.chosen, "*", color="black", markersize=11, label="chosen")
-    if chart.log_x:
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.tick_params(axis="x", which="minor", labelbottom=False)
-    if chart.ticks:
-        is_crowded = sum(map(len, chart.ticks.values())) > 36
-        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if is_crowded else {}
-        axes.set_xticks(list(chart.ticks), list(chart.ticks.values()), **slant)
-    axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
-    axes.grid()
 
 
 @contextmanager

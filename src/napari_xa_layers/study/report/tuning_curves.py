@@ -3,8 +3,9 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.study.report.page import Plot
-from napari_xa_layers.study.report.plots import Chart, curves
+from napari_xa_layers.study.report.plots import curves
 from napari_xa_layers.study.scoring.score import TITLES
 from napari_xa_layers.study.search.search import Floors, Point, StageOutcome
 
@@ -53,4 +54,7 @@ def _chart(outcome: StageOutcome, position: int, figure: str, unit: float = 1.0)
     log_x = is_wide and not in_even_steps and isinstance(axis.values[0], float)
     if not in_even_steps:
         ticks = {value: f"{value:g}" for value in axis.coarse} if len(axis.coarse) <= 15 else {}
-    return Chart(axis.title, TITLES[figure], lines, dots, at(outcome.best), {}, ticks, log_x)
+    drawn = [Curve.through(label, points) for label, points in lines.items()]
+    drawn += [Curve.through("also tried", dots, "#98a2ad", style="dots")] if dots else []
+    drawn.append(Curve.through("chosen", [at(outcome.best)], "black", style="star"))
+    return Chart(axis.title, TITLES[figure], drawn, ticks=ticks, log_x=log_x)

@@ -6,11 +6,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.files import check_folder, refuse_existing
 from napari_xa_layers.io.read.listing import list_runs
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
@@ -43,6 +44,14 @@ class StudyOptions:
     #: Replace a finished study's files. Its results are still reused where they hold.
     overwrite: bool = False
     watcher: Watcher = field(default_factory=Watcher)
+
+    def with_spacing(self, spacing_mm: SpacingLike | None) -> "StudyOptions":
+        """Return these options with one spacing for every run, if one is given."""
+        if spacing_mm is None:
+            return self
+        typed = {"calibration": Calibration.typed(spacing_mm)}
+        overrides = self.cohort.overrides.model_copy(update=typed)
+        return replace(self, cohort=replace(self.cohort, overrides=overrides))
 
 
 class Evaluation:

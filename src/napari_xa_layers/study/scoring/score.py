@@ -1,10 +1,8 @@
 """The figures of one method on one run: means over its annotated frames."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 
-from napari_xa_layers.measurement import MEASURES, Contrast
+from napari_xa_layers.measurement import MEASURES
 
 CNR_FIGURES = ("local_cnr", "global_cnr")
 VESSEL_FIGURES = (*CNR_FIGURES, "retention", "reconstruction_error", "corrected_local_cnr")
@@ -42,32 +40,3 @@ class Score:
 
 def enhanced_name(beta: float) -> str:
     return f"enhanced {beta:.15g}"
-
-
-class Tally:
-    """Gathers one image's figures frame by frame."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._values: dict[str, list[float]] = {name: [] for name in names}
-        self.reasons: dict[str, None] = {}
-
-    def add(self, index: int, contrast: Contrast) -> None:
-        for name in list(self._values):
-            if (value := getattr(contrast, name)) is not None:
-                self._values[name].append(value)
-                continue
-            # A mean over the other frames would flatter a method that erased this one.
-            del self._values[name]
-            self.reasons[f"In frame {index}, {contrast.reasons()[name]}."] = None
-
-    def means(self, prefix: str = "") -> dict[str, float]:
-        return {prefix + name: fmean(values) for name, values in self._values.items()}
-
-
-def with_retention(means: Mapping[str, float]) -> dict[str, float]:
-    """A ratio of means, so that a nearly empty frame cannot dominate it."""
-    figures = dict(means)
-    kept, present = figures.pop("local_contrast", None), figures.pop("frame_contrast", None)
-    if kept is not None and present:
-        figures["retention"] = kept / present
-    return figures

@@ -1,5 +1,6 @@
 """A worker's job: several trials on one run."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from statistics import fmean
@@ -11,6 +12,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image
 from napari_xa_layers.io.read.names import shareable_reason
 from napari_xa_layers.measurement import Contrast
+from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.own_layers import OwnLayers
@@ -21,9 +23,7 @@ from napari_xa_layers.study.scoring.score import (
     THIN_RETENTION,
     VESSEL_LAYER_ONLY,
     Score,
-    Tally,
     enhanced_name,
-    with_retention,
 )
 from napari_xa_layers.study.scoring.shared_run import SharedRun
 from napari_xa_layers.study.scoring.trials import Trial
@@ -56,7 +56,7 @@ class _Scorer:
     def __init__(self, annotated: AnnotatedRun, with_pictures: bool) -> None:
         self._annotated, self._acquired = annotated, SharedRun(annotated.run)
         self._simulated: tuple[float, SharedRun] | None = None
-        self._originals: dict[float | None, Tally] = {}
+        self._originals: dict[float | None, Summary] = {}
         self._indices, self._skipped = self._measurable_frames()
         self._example = example_frame(self._indices) if with_pictures else None
 
@@ -122,13 +122,16 @@ class _Scorer:
             self._simulated = alpha, SharedRun(simulate_low_contrast(self._annotated.run, alpha))
         return self._simulated[1]
 
-    def _original(self, alpha: float | None) -> Tally:
+    def _original(self, alpha: float | None) -> Summary:
         if alpha not in self._originals:
-            tally, frames = Tally(CNR_FIGURES), self._with_share(alpha).frames
-            for index in self._indices:
-                tally.add(index, Contrast(frames[index], self._annotated.regions(index)))
-            self._originals[alpha] = tally
+            frames = self._with_share(alpha).frames
+            self._originals[alpha] = summarise([self._cnr(frames[i], i) for i in self._indices])
         return self._originals[alpha]
+
+    def _cnr(self, image: Image, index: int) -> FrameScore:
+        return FrameScore.of(
+            Contrast(image, self._annotated.regions(index)), index, False, CNR_FIGURES
+        )
 
     def _measure(
         self,
@@ -137,28 +140,29 @@ class _Scorer:
         betas: Sequence[float],
         has_sum: bool,
     ) -> Score:
-        frames, original = self._with_share(alpha).frames, self._original(alpha)
-        vessels = Tally(_OF_VESSEL_LAYER + (_OF_ALL_LAYERS if has_sum else ()))
-        views = {enhanced_name(beta): (np.float32(beta), Tally(CNR_FIGURES)) for beta in betas}
+        frames = self._with_share(alpha).frames
+        names = _OF_VESSEL_LAYER + (_OF_ALL_LAYERS if has_sum else ())
+        scores: dict[str, list[FrameScore]] = defaultdict(list)
         pictures = {}
         for index, vessel, total in layers:
             frame, regions = frames[index], self._annotated.regions(index)
-            vessels.add(index, Contrast(vessel, regions, frame, total))
-            enhanced = {name: frame + beta * vessel for name, (beta, _) in views.items()}
-            for name, (_, tally) in views.items():
-                tally.add(index, Contrast(enhanced[name], regions))
+            scores[""].append(
+                FrameScore.of(Contrast(vessel, regions, frame, total), index, False, names)
+            )
+            enhanced = {enhanced_name(beta): frame + np.float32(beta) * vessel for beta in betas}
+            for name, image in enhanced.items():
+                scores[f"{name}_"].append(self._cnr(image, index))
             if index == self._example:
                 camera = Camera(self._annotated.run, self._acquired.frames[index], regions)
                 pictures = {
                     n: camera.picture(v) for n, v in {"original": frame, **enhanced}.items()
                 }
                 pictures["vessel"] = camera.picture(vessel, is_vessel_layer=True)
-        figures = with_retention(vessels.means()) | original.means("original_")
+        summaries = {prefix: summarise(own) for prefix, own in scores.items()}
+        summaries["original_"] = self._original(alpha)
+        figures = {p + name: mean for p, s in summaries.items() for name, mean in s.means.items()}
         figures.update(frames=len(self._indices), example_frame=example_frame(self._indices))
-        reasons = original.reasons | vessels.reasons
-        for name, (_, tally) in views.items():
-            figures |= tally.means(f"{name}_")
-            reasons |= tally.reasons
+        reasons = {f"I{why[1:]}.": None for s in summaries.values() for why in s.reasons.values()}
         notes = [*self._skipped, *reasons]
         if "retention" not in figures and not reasons:
             notes.append("The frames have no contrast to retain.")

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -13,8 +12,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Image, LazyFrames
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.separation.contract import Method
-from napari_xa_layers.separation.rpca.online import OnlineRpca
+from napari_xa_layers.separation.rpca.settings import OnlineRpcaSettings
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.study.scoring.trials import Trial
 
@@ -39,9 +37,9 @@ class SharedRun:
     def layers(self, trial: Trial, indices: list[int]) -> Iterator[tuple[int, Layers]]:
         """Yield the layers of the given frames. An online method stops after the last."""
         self._warm_up(trial)
-        method = self._sharing_closings(trial.method)
+        method = trial.method
         stop = indices[-1] + 1 if method.is_online else self.run.frame_count
-        separator = Separator.for_run(self.run, method, **trial.parameters)
+        separator = Separator.for_run(self.run, method, **trial.parameters, **self._inputs(trial))
         stream, wanted, spent_s = separator.stream(self.frames, range(stop)), set(indices), 0.0
         for index in range(stop):
             self._correction_s, start = 0.0, time.thread_time()
@@ -67,22 +65,21 @@ class SharedRun:
             self._bytes_left -= image.nbytes
         return made
 
-    def _sharing_closings(self, method: Method) -> Method:
-        if not issubclass(method.algorithm, OnlineRpca):
-            return method
-        frame_numbers = count()
+    def _inputs(self, trial: Trial) -> dict[str, Any]:
+        settings, frame_numbers = trial.method.settings(trial.parameters), count()
+        if not isinstance(settings, OnlineRpcaSettings):
+            return {}
 
-        def update(algorithm: OnlineRpca, frame: Image) -> Layers:
-            settings, spacing_mm = algorithm.settings, algorithm.acquisition.spacing_mm
+        def close_frame(frame: Image) -> Image:
             key = settings.closing, settings.diameter_mm, next(frame_numbers)
+            spacing_mm = self.run.working_calibration.spacing_mm
             breathing, seconds = self._once(
                 key, lambda: settings.breathing_layer(frame, spacing_mm)
             )
             self._correction_s += seconds  # on its own, each method would close the frame
-            return algorithm.update_after_closing(frame, breathing)
+            return breathing
 
-        sharing: Any = type("SharingClosings", (method.algorithm,), {"update": update})
-        return replace(method, algorithm=sharing)
+        return {"close_frame": close_frame}
 
     def _warm_up(self, trial: Trial) -> None:
         """Keep the loading and compiling of a method's loops out of its time."""

@@ -12,7 +12,8 @@ from napari_xa_layers.separation.contract import Method
 from napari_xa_layers.separation.rpca.online import OnlineRpca
 from napari_xa_layers.study.scoring.trials import Trial
 
-#: Searched only when asked for. CNR near a centreline cannot tell what a smaller disc costs the
+#: Searched only when asked for, or where there is nothing else.
+#: CNR near a centreline cannot tell what a smaller disc costs the
 #: widest vessels, and the other two change no more than the rounding.
 _HELD_BY_DEFAULT = ("diameter_mm", "seed", "tolerance")
 _STEPS_PER_DOUBLING = 4
@@ -77,6 +78,7 @@ def stages_for(start: Trial, parameters: Sequence[str] | None = None) -> list[St
     }
     chosen = [name.replace("-", "_") for name in parameters or ()]
     chosen = chosen or [name for name in numeric if name not in _HELD_BY_DEFAULT]
+    chosen = chosen or [name for name in numeric if name == "diameter_mm"]
     if not chosen or set(chosen) - numeric.keys():
         offer = f"can tune {', '.join(numeric)}" if numeric else "has nothing to tune"
         raise InputError(f"{start.name} {offer}; name the ones to vary with --parameters.")

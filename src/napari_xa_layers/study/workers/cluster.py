@@ -14,7 +14,7 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, Worker
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
 
@@ -182,11 +182,11 @@ class _WithoutHttp:
         self.http_server.stop()
 
 
-class _SchedulerWithoutHttp(_WithoutHttp, Scheduler):  # type: ignore[misc]
+class _SchedulerWithoutHttp(_WithoutHttp, Scheduler):
     pass
 
 
-class _LocalWorker(_WithoutHttp, Worker):  # type: ignore[misc]
+class _LocalWorker(_WithoutHttp, Worker):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the study closes its workers
         super().__init__(*arguments, **options)

@@ -1,5 +1,6 @@
 """From grey levels to attenuation, in which layers add, and back."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.run import Intensity
+from napari_xa_layers.separation.contract import Acquisition
 
 #: Added before the logarithm, as a share of the typical level, so that black stays finite.
 _PEDESTAL = 0.06
-#: Fainter runs are stretched to this spread, for which the solver's scales are chosen.
+#: Fainter runs are stretched to this spread, for which the methods' depths are chosen.
 _LEAST_SPREAD = 0.08
+_SAMPLED_LEVELS = 4096
 #: Keeps the exponential finite where layers are extrapolated.
 _LARGEST_EXPONENT = 10.0
 
@@ -35,6 +38,15 @@ class GreyScale:
         spread = float(np.ptp(scale.attenuation(np.array([low, high], np.float32))))
         stretch = _LEAST_SPREAD / spread if 0 < spread < _LEAST_SPREAD else 1
         return cls(scale.black, scale.typical, scale.is_logarithmic, scale.gain * stretch)
+
+    @classmethod
+    def of_frame(cls, frame: Image, acquisition: Acquisition) -> Self:
+        """Fit the scale to what one frame shows within the field of view."""
+        step = max(1, math.isqrt(frame.size // _SAMPLED_LEVELS))
+        sample, field = frame[::step, ::step], acquisition.field_of_view
+        if field is not None and field[::step, ::step].any():
+            sample = sample[field[::step, ::step]]
+        return cls.of(sample, float(sample.min()), acquisition.intensity)
 
     def attenuation(self, grey: Image) -> Image:
         relative = (grey - np.float32(self.typical)) / self._unit

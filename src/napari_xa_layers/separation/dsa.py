@@ -1,0 +1,113 @@
+"""`dsa`: digital subtraction angiography, for anatomy that stands still."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.filters import binned, blur, nearest_inside, unbinned
+from napari_xa_layers.core.frames import Frames, Image, is_blank, part_of_run
+from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.core.mask_plan import MaskPlan
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.separation.attenuation import GreyScale
+from napari_xa_layers.separation.contract import (
+    Acquisition,
+    Method,
+    MethodSettings,
+    OfflineAlgorithm,
+)
+from napari_xa_layers.separation.shifts import Shift, fitted_shift, shifted
+from napari_xa_layers.separation.survey import Survey
+
+_CELL_MM = 0.45
+#: A place keeps its mask unshifted where that leaves under this share of the squared misfit.
+_STAYING_SHARE = 0.25
+
+
+class DsaSettings(MethodSettings, frozen=True):
+    """`dsa` has no parameters: its mask frames and shifts belong to one run, and are inputs."""
+
+    @property
+    def has_breathing_layer(self) -> bool:
+        return False
+
+
+class Dsa(OfflineAlgorithm[DsaSettings, MaskPlan]):
+    """The static layer is the mask, shifted and brought to the frame's exposure."""
+
+    def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
+        progress(0.0)
+        plan, count = self.inputs, frames.shape[0]
+        named = (*plan.mask_frames, *(i for mask in plan.other_masks.values() for i in mask))
+        if outside := [index for index in named if index >= count]:
+            raise InputError(f"There is no mask frame {outside[0]}; use 0 to {count - 1}.")
+        usual = plan.mask_frames or tuple(sorted(Survey(frames, self.acquisition).mask_frames))
+        shifts_px = np.zeros((count, 2))
+        self.findings |= {"mask_frames": usual, "shifts_px": shifts_px}
+        mask_of = lru_cache(2)(partial(_Mask, frames, self.acquisition))
+        for index in indices:
+            static = frame = frames[index]
+            if usual and not is_blank(frame):
+                mask = mask_of(plan.other_masks.get(index) or usual)
+                static, shifts_px[index] = mask.fitted_to(frame, plan.shifts_px.get(index))
+            yield Layers(np.zeros_like(frame), static, frame - static)
+
+
+class _Mask:
+    def __init__(self, frames: Frames, acquisition: Acquisition, indices: tuple[int, ...]) -> None:
+        self._grey = (sum(part_of_run(frames, indices)) / np.float32(len(indices))).astype("f4")
+        self._scale = GreyScale.of_frame(self._grey, acquisition)
+        self._factors, _ = acquisition.cells(_CELL_MM)
+        field = acquisition.field_of_view
+        self._field = np.ones(self._grey.shape, bool) if field is None else field
+        if self._field.any():
+            self._grey = self._grey.take(nearest_inside(self._field))
+        self._inside = binned(self._field, self._factors) > 0.999
+        self._inside |= not self._inside.any()
+        self._attenuation, self._cells = (
+            self._scale.attenuation(self._grey),
+            self._on_cells(self._grey),
+        )
+
+    def fitted_to(self, frame: Image, given_px: Shift | None) -> tuple[Image, Shift]:
+        """Return the mask as this frame would show it without agent, and the shift in pixels."""
+        cells = np.where(self._inside, self._on_cells(frame), self._cells)
+        if given_px is None:
+            down, right = fitted_shift(self._cells, cells, self._inside)
+        else:
+            down, right = given_px[0] / self._factors[0], given_px[1] / self._factors[1]
+        shift_px = down * self._factors[0], right * self._factors[1]
+        misfit = cells - shifted(self._cells, (down, right))
+        exposure = _background_level(blur(misfit, 1.0)[self._inside])
+        # Blades and lettering stay behind when the patient moves.
+        still, moving = (blur((x - exposure) ** 2, 2.0) for x in (cells - self._cells, misfit))
+        stays = still < _STAYING_SHARE * moving
+        moved = shifted(self._attenuation, shift_px)
+        if given_px is None and stays.any():
+            moved += unbinned(stays.astype("f4"), frame.shape, self._factors) * (
+                self._attenuation - moved
+            )
+        return np.where(self._field, self._scale.grey(moved + exposure), frame), shift_px
+
+    def _on_cells(self, grey: Image) -> Image:
+        return self._scale.attenuation(binned(grey, self._factors))
+
+
+def _background_level(misfit: Image) -> np.float32:
+    """The commonest misfit, since vessels may cover over half of the frame."""
+    values = np.sort(misfit[:: len(misfit) // 4000 + 1])
+    span = len(values) // 4
+    start = int(np.argmin(values[span:] - values[: len(values) - span]))
+    return np.float32(values[start + span // 2])
+
+
+DSA = Method(
+    name="dsa",
+    summary="Subtracts a mask from before the agent, shifted to fit; for legs, brains and aortas.",
+    algorithm=Dsa,
+    defaults=DsaSettings(),
+    inputs=MaskPlan,
+    inputs_of=lambda run: dict(run.mask_plan),
+)
