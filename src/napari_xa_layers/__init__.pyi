@@ -8,6 +8,7 @@ from .core.run import Run as Run
 from .core.version import __version__ as __version__
 from .io import find_runs as find_runs
 from .io import read_run as read_run
+from .io import read_stills as read_stills
 from .measurement import measure_contrast as measure_contrast
 from .phantom import make_phantom as make_phantom
 from .separation.methods import METHODS as METHODS
@@ -18,4 +19,6 @@ from .separation.motion.storage import load_motions as load_motions
 from .separation.motion.storage import save_motions as save_motions
 from .separation.separator import Separator as Separator
 from .separation.separator import separate as separate
+from .vessels.finder import find_vessels as find_vessels
+from .vessels.lumen import measure_lumen as measure_lumen
 from .vessels.tracing import trace_vessel as trace_vessel

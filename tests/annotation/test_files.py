@@ -9,7 +9,7 @@ from tubes import beating_run, mask_along, trace_of, upper
 
 from napari_xa_layers import Calibration, InputError, read_run
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker, find_annotations
-from napari_xa_layers.annotation.mask_files import read_centrelines
+from napari_xa_layers.annotation.mask_files import read_vessels
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, area_of, centreline_of
 
@@ -111,7 +111,7 @@ def test_masks_are_read_as_programs_write_them(tmp_path, name, pixels):
         Image.fromarray(pixels).save(tmp_path / name)
     (tmp_path / "Thumbs.db").write_bytes(b"x")
     (tmp_path / "._004.png").write_bytes(b"x")
-    assert (line_of(read_centrelines(tmp_path, RUN)[4]) == LINE).all()
+    assert (line_of(read_vessels(tmp_path, RUN)[4]) == LINE).all()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_bad_masks_are_named(tmp_path, files, cause):
         if mask is None:
             (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:150])
     with pytest.raises(InputError, match=cause):
-        read_centrelines(tmp_path, RUN)
+        read_vessels(tmp_path, RUN)
 
 
 def test_a_mask_named_as_a_frames_file_belongs_to_that_frame(tmp_path):
@@ -144,4 +144,4 @@ def test_a_mask_named_as_a_frames_file_belongs_to_that_frame(tmp_path):
     annotated = find_annotations(read_run(tmp_path, spacing_mm=0.3))
     assert annotated.frames == [4]
     export_masks(annotated, tmp_path / "out")
-    assert list(read_centrelines(tmp_path / "out" / "centrelines", annotated.run)) == [4]
+    assert list(read_vessels(tmp_path / "out" / "centrelines", annotated.run)) == [4]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.annotation.mask_files import read_centrelines
+from napari_xa_layers.annotation.mask_files import read_vessels
 from napari_xa_layers.annotation.model import (
     ALL_VESSELS,
     Annotations,
@@ -33,6 +33,7 @@ from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import centreline_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
@@ -48,6 +49,7 @@ class RegionMaker:
         frames_kept = max(2, _CACHE_BYTES // (4 * run.frame_shape[0] * run.frame_shape[1]))
         self.regions = memo(self._regions, frames_kept)
         self.length_mm = memo(self._length_mm, frames_kept)
+        self._centreline = memo(self._find_centreline, min(8, frames_kept))
         self._bands = memo(self._find_bands, min(8, frames_kept))
 
     @property
@@ -56,11 +58,19 @@ class RegionMaker:
             raise InputError("Regions in millimetres need the pixel spacing; calibrate the run.")
         return self.run.calibration.spacing_mm
 
-    def _length_mm(self, traces: tuple[Trace, ...]) -> float:
-        return centreline_length_mm(centreline_of(traces, self.run.frame_shape), self._spacing_mm)
+    def _find_centreline(self, traces: tuple[Trace, ...], mask: Area) -> Mask:
+        """Where there is a mask, its own centreline takes the place of the traces within it."""
+        traced, lumen = (
+            centreline_of(traces, self.run.frame_shape),
+            mask_of(mask, self.run.frame_shape),
+        )
+        return mask_centreline(lumen) | (traced & ~lumen) if mask else traced
 
-    def _find_bands(self, traces: tuple[Trace, ...], settings: RegionSettings) -> Zones:
-        return zones_around(centreline_of(traces, self.run.frame_shape), self._spacing_mm, settings)
+    def _length_mm(self, traces: tuple[Trace, ...], mask: Area) -> float:
+        return centreline_length_mm(self._centreline(traces, mask), self._spacing_mm)
+
+    def _find_bands(self, traces: tuple[Trace, ...], mask: Area, settings: RegionSettings) -> Zones:
+        return zones_around(self._centreline(traces, mask), self._spacing_mm, settings)
 
     def _regions(
         self,
@@ -72,13 +82,15 @@ class RegionMaker:
     ) -> Regions:
         shape = self.run.frame_shape
         zones = np.zeros(shape, np.uint8)
-        traces = _traces_of(frame, vessel)
+        traces, mask = _basis_of(frame, vessel)
         foreground, background = mask_of(frame.foreground, shape), mask_of(frame.background, shape)
-        if traces:
-            zones = self._bands(traces, settings).copy()
-            taken = np.zeros(shape, bool)
-            if traces != frame.traces:
-                taken |= self._bands(frame.traces, settings) <= Zone.MARGIN.value
+        if traces or mask:
+            zones = self._bands(traces, mask, settings).copy()
+            taken = mask_of(frame.accepted_mask, shape)
+            if vessel != ALL_VESSELS:
+                taken |= (
+                    self._bands(frame.traces, frame.accepted_mask, settings) <= Zone.MARGIN.value
+                )
             if settings.exclude_untraced_vessels:
                 taken |= self.finder.vessel_mask(index)
             zones[taken & (zones > Zone.MARGIN.value)] = Zone.OTHER_VESSEL
@@ -101,8 +113,11 @@ class RegionMaker:
         return np.asarray(centreline_of(chosen, shape)[tuple(nearest)])
 
 
-def _traces_of(frame: FrameAnnotation, vessel: str) -> tuple[Trace, ...]:
-    return tuple(trace for trace in frame.traces if vessel in (ALL_VESSELS, trace.vessel))
+def _basis_of(frame: FrameAnnotation, vessel: str) -> tuple[tuple[Trace, ...], Area]:
+    """The traces and the mask whose centreline the bands follow."""
+    if vessel == ALL_VESSELS:
+        return frame.traces, frame.accepted_mask
+    return tuple(trace for trace in frame.traces if trace.vessel == vessel), ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +151,7 @@ class AnnotatedRun:
         """Whether a frame can be measured: traces need a spacing, and paint does not."""
         frame = self.annotations.frame(index)
         is_there = frame.is_measurable and vessel in (ALL_VESSELS, *frame.vessels)
-        return is_there and (self.run.calibration is not None or not frame.traces)
+        return is_there and (self.run.calibration is not None or not frame.needs_spacing)
 
     def frames_with_regions(self, vessel: str = ALL_VESSELS) -> list[int]:
         return [index for index in self.frames if self.has_regions(index, vessel)]
@@ -151,15 +166,17 @@ class AnnotatedRun:
     def describe(self, index: int, vessel: str = ALL_VESSELS) -> dict[str, Any]:
         """Return the table columns that say how a frame's regions came about."""
         frame, settings = self.annotations.frame(index), self.annotations.region_settings
-        traces, calibration = _traces_of(frame, vessel), self.run.calibration
+        (traces, mask), calibration = _basis_of(frame, vessel), self.run.calibration
+        has_bands = bool(traces or mask)
         rule = "untraced-vessels-excluded" if settings.exclude_untraced_vessels else "paper"
         widths = settings.model_dump(exclude={"exclude_untraced_vessels"})
         return {
             "reviewed": frame.reviewed,
-            "regions": rule if traces else "painted",
+            "regions": rule if has_bands else "painted",
+            "masked": bool(frame.accepted_mask),
             "painted": frame.is_painted or bool(self.annotations.left_out),
-            "traced_length_mm": self.maker.length_mm(traces) if traces else None,
-            **(widths if traces else dict.fromkeys(widths)),
+            "traced_length_mm": self.maker.length_mm(traces, mask) if has_bands else None,
+            **(widths if has_bands else dict.fromkeys(widths)),
             "spacing_row_mm": calibration and calibration.spacing_mm[0],
             "spacing_column_mm": calibration and calibration.spacing_mm[1],
             "spacing_plane": calibration and calibration.plane,
@@ -188,8 +205,9 @@ def find_annotations(
     Parameters
     ----------
     centrelines : Path, optional
-        A folder of masks named by frame, which get the paper's literal regions. Without it, a
-        `centrelines` folder beside the run's frames serves, and else the dock's saved work.
+        Centrelines or filled masks, as a folder or a stack, which get the paper's literal regions.
+        Without it, a `centrelines` folder beside the run's frames serves, and else
+        the dock's saved work.
     annotation_file : Path, optional
         A file saved from the dock, which takes the place of the automatically saved work.
     overrides : Overrides, optional
@@ -209,14 +227,14 @@ def find_annotations(
         centrelines = centrelines or centrelines_beside(run)
     if centrelines is not None:
         literal = Annotations.empty(run).but(region_settings=PAPER_REGIONS, **work.given)
-        work = literal.with_frames(read_centrelines(centrelines, run))
+        work = literal.with_frames(read_vessels(centrelines, run))
     if not work.annotated_frames:
         raise InputError(
-            "Every centreline mask is empty."
+            "Every mask is empty."
             if centrelines
             else "The run has no annotations; trace it in the dock or give --centrelines."
         )
-    if run.spacing_mm is None and any(frame.traces for frame in work.frames.values()):
+    if run.spacing_mm is None and any(frame.needs_spacing for frame in work.frames.values()):
         raise InputError(
             "The run does not give its pixel spacing, which regions in millimetres need; "
             "give --spacing-mm."

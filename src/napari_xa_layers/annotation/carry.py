@@ -6,12 +6,11 @@ from scipy.spatial.distance import cdist
 
 from napari_xa_layers.annotation.model import Trace, trace_along
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.filters import binned
+from napari_xa_layers.core.frames import Array, Image, Mask
 from napari_xa_layers.vessels.paths import pixels_of, straight_path
-from napari_xa_layers.vessels.ridges import Grid
 from napari_xa_layers.vessels.tracing import Tracer, in_frame
 
-_CELL_MM = 0.56
 _SHORTEST_PIECE_PX = 10
 _NODE_STEP_MM = 3.0
 _MOST_NODES = 2500
@@ -23,16 +22,15 @@ _NEIGHBOURHOODS = ((4.0, 0.0), (12.0, 1.2), (35.0, 3.0))
 
 
 def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> list[list[Trace]]:
-    """Return for each trace its unreviewed proposals: one per piece that stays in the frame."""
-    fine = source.grid
-    pixel_mm = np.divide(fine.cell_mm, fine.bins)
+    """Return for each trace its unreviewed proposals: one per piece that lies on a vessel."""
+    shape, pixel_mm = source.image.shape, np.array(source.spacing_mm)
     paths = [np.array(trace.path) for trace in traces]
     step = max(1, round(_NODE_STEP_MM / pixel_mm.mean()))
     picks = [np.linspace(0, len(path) - 1, len(path) // step + 2).astype(int) for path in paths]
     nodes = np.concatenate([path[at] for path, at in zip(paths, picks, strict=True)])
     if len(nodes) > _MOST_NODES:
         raise InputError("This frame has too many traces to carry; delete the short ones.")
-    shifts = _shifts_mm(fine.to_cells(nodes), source, target) / pixel_mm
+    shifts = _shifts_mm(nodes, source, target) / pixel_mm
     shifts_by_trace = np.split(shifts, np.cumsum([len(at) for at in picks])[:-1])
     carried = []
     for trace, path, at, shift in zip(traces, paths, picks, shifts_by_trace, strict=True):
@@ -40,37 +38,48 @@ def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> l
         along = np.transpose([np.interp(np.arange(len(path)), at, side) for side in steady.T])
         moved = path + along
         if trace.snapped:
-            stretches, _ = ndimage.label(in_frame(moved, fine.frame_shape))
-            pieces = [moved[stretch] for stretch in ndimage.find_objects(stretches)]
-            long_enough = [p for p in pieces if len(p) >= min(_SHORTEST_PIECE_PX, len(path))]
-            carried.append(
-                [
-                    trace_along(target.follow(p), vessel=trace.vessel, reviewed=False)
-                    for p in long_enough
-                ]
-            )
+            guides = _pieces(moved, in_frame(moved, shape) & ~source.doubtful(path))
+            snapped = [target.follow(guide) for guide in guides]
+            pieces = [piece for line in snapped for piece in _pieces(line, ~target.doubtful(line))]
+            carried.append([trace_along(p, vessel=trace.vessel, reviewed=False) for p in pieces])
         else:
             points = moved[cdist(trace.points, path).argmin(axis=1)]
-            points = np.clip(points, 0, np.subtract(fine.frame_shape, 1))
+            points = np.clip(points, 0, np.subtract(shape, 1))
             drawn = pixels_of(straight_path(points))
-            carried.append([trace.but(points=pixels_of(points), path=drawn, reviewed=False)])
+            carried.append(
+                [
+                    Trace(
+                        points=pixels_of(points),
+                        path=drawn,
+                        vessel=trace.vessel,
+                        snapped=False,
+                        reviewed=False,
+                    )
+                ]
+            )
     return carried
 
 
-def _shifts_mm(cells: Array, source: Tracer, target: Tracer) -> Array:
-    """Return how far the vessel at each of (n, 2) cells has moved."""
-    grid = Grid.near(_CELL_MM, source.ridges.shape, source.grid.cell_mm)
-    nodes = grid.to_cells(cells)
-    reach, patch = (np.rint(grid.cells_in(mm)).astype(int) for mm in (_REACH_MM, _PATCH_MM))
-    # The root lets faint vessels have a say beside the catheter.
-    before, after = (np.sqrt(grid.binned(tracer.ridges)) for tracer in (source, target))
+def _pieces(path: Array, kept: Mask) -> list[Array]:
+    pieces = [path[stretch] for stretch in ndimage.find_objects(ndimage.label(kept)[0])]
+    return [piece for piece in pieces if len(piece) >= min(_SHORTEST_PIECE_PX, len(path))]
+
+
+def _shifts_mm(pixels: Array, source: Tracer, target: Tracer) -> Array:
+    """Return how far the vessel at each of (n, 2) pixels has moved."""
+    nodes = source.found.to_cells(pixels) // 2
+    cell_mm = 2 * np.divide(source.spacing_mm, source.found.cells_per_px)
+    reach, patch = (np.ceil(mm / cell_mm).astype(int) for mm in (_REACH_MM, _PATCH_MM))
+    before, after = (binned(tracer.likelihood, (2, 2)) for tracer in (source, target))
     patches, areas = _cut(before, nodes, patch), _cut(after, nodes, patch + reach)
     likeness = _correlations(patches, areas)
-    apart_mm = cdist(nodes * grid.cell_mm, nodes * grid.cell_mm)
-    offsets_mm = (np.indices(likeness.shape[1:]).reshape(2, -1).T - reach) * grid.cell_mm
+    apart_mm = cdist(nodes * cell_mm, nodes * cell_mm)
+    offsets_mm = (np.indices(likeness.shape[1:]).reshape(2, -1).T - reach) * cell_mm
     support = -0.1 * (np.hypot(*offsets_mm.T) / _REACH_MM) ** 2
     for distance_mm, slack_mm in _NEIGHBOURHOODS:
-        lenient = ndimage.maximum_filter(likeness, (1, *grid.box(slack_mm))).reshape(len(nodes), -1)
+        lenient = ndimage.maximum_filter(
+            likeness, (1, *(2 * np.rint(slack_mm / cell_mm).astype(int) + 1))
+        ).reshape(len(nodes), -1)
         weights = np.exp(-0.5 * (apart_mm / distance_mm) ** 2)
         support = support + weights / weights.sum(axis=1, keepdims=True) @ lenient
     return np.asarray(offsets_mm[support.argmax(axis=1)])

@@ -59,6 +59,16 @@ def with_point_moved(trace: Trace, number: int, point: Array, tracer: Tracer | N
     )
 
 
+def with_point_inserted(trace: Trace, near: Array) -> tuple[Trace, int]:
+    """Return a trace with one more point, on its path next to `near`, and that point's number."""
+    position = int(np.hypot(*(trace.path - near).T).argmin())
+    number = int(
+        np.clip(np.searchsorted(_positions_of_points(trace), position), 1, len(trace.points) - 1)
+    )
+    points = (*trace.points[:number], trace.path[position], *trace.points[number:])
+    return trace.but(points=points), number
+
+
 def _leg(start: Array | tuple[int, int], stop: Array, tracer: Tracer | None) -> Array:
     ends = np.array([start, stop])
     return tracer.trace(ends) if tracer else straight_path(ends)
@@ -125,7 +135,7 @@ def with_traces_carried(
 
 
 def _clarity(trace: Trace, tracer: Tracer) -> float:
-    return float(tracer.ridges[tuple(tracer.grid.to_cells(np.array(trace.path)).T)].mean())
+    return float(-tracer.found.detail[tuple(tracer.found.to_cells(trace.path).T)].mean())
 
 
 def _with_proposals(

@@ -1,102 +1,142 @@
-"""Centrelines and painted areas as folders of PNG or TIFF masks, each named by its frame."""
+"""Reading a run's masks from a folder of pictures or from one stack."""
 
-import re
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import tifffile
-from PIL import Image
 
-from napari_xa_layers.annotation.model import FrameAnnotation, trace_along
+from napari_xa_layers.annotation.mask_names import UNREVIEWED, frames_of_masks
+from napari_xa_layers.annotation.model import (
+    MAX_NAME_LENGTH,
+    FrameAnnotation,
+    Trace,
+    area_of,
+    trace_along,
+    with_distinct_ids,
+)
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.io import read_run
+from napari_xa_layers.io.read.mask_pixels import MASK_SUFFIXES, classes_of, read_classes
+from napari_xa_layers.io.sources import parsing
+from napari_xa_layers.io.tables import read_table
+from napari_xa_layers.vessels.masks import is_filled, mask_centreline
 from napari_xa_layers.vessels.paths import split_into_paths
 
-MASK_SUFFIXES = (".png", ".tif", ".tiff")
-UNREVIEWED = "unreviewed"
+PAIRS_TABLE = "masks.csv"
 MAX_CENTRELINE_PX = 200_000
-_MAX_CENTRELINE_SHARE = 0.25
+_MOST_MARKED_SHARE = 0.6
 
 
-def read_centrelines(folder: Path, run: Run) -> dict[int, FrameAnnotation]:
-    """Return traces that cover exactly the marked pixels of each mask in a folder."""
-    frames = {}
-    for index, mask, reviewed in read_masks(folder, run):
-        if mask.sum() > min(MAX_CENTRELINE_PX, _MAX_CENTRELINE_SHARE * mask.size):
-            raise InputError(
-                f"The centreline of frame {index} covers {mask.mean():.0%} of the frame; "
-                "it must be a thin line on black."
-            )
-        traces = tuple(trace_along(path, reviewed=reviewed) for path in split_into_paths(mask))
-        frames[index] = FrameAnnotation(traces=traces)
-    return frames
+@dataclass(frozen=True, eq=False)
+class StoredMask:
+    frame: int
+    #: (Y, X): 0 for the background, and a class's number elsewhere.
+    classes: Array
+    reviewed: bool = True
+    #: The vessels' names by class, where our own table gives them.
+    names: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def mask(self) -> Mask:
+        return np.asarray(self.classes > 0)
 
 
-def read_masks(folder: Path, run: Run) -> Iterator[tuple[int, Mask, bool]]:
-    """Yield the frame, the mask and whether it is reviewed, for each mask in a folder."""
-    if not folder.is_dir():
-        raise InputError("The folder of masks does not exist.")
-    paths: dict[int, Path] = {}
-    frame_named = _frames_by_name(run)
-    for path in sorted(folder.iterdir()):
-        numbers = re.findall("[0-9]+", path.stem)
-        if path.suffix.lower() not in MASK_SUFFIXES or path.name.startswith(".") or not numbers:
-            continue
-        index = frame_named.get(path.stem, int(numbers[-1]))
-        if index >= run.frame_count:
-            raise InputError(
-                f"There is a mask for frame {index}, but the run has frames 0 to "
-                f"{run.frame_count - 1}."
-            )
-        if paths.setdefault(index, path) != path:
-            raise InputError(f"The folder holds more than one mask for frame {index}.")
-    if not paths:
-        raise InputError("The folder holds no PNG or TIFF mask named by its frame, as 017.png is.")
-    for index, path in sorted(paths.items()):
-        yield index, _read_mask(path, index, run.frame_shape), UNREVIEWED not in path.stem.lower()
+def read_vessels(path: Path, run: Run, *, filled: bool | None = None) -> dict[int, FrameAnnotation]:
+    """Return each frame's mask as a lumen if the masks are `filled`, and else as traces."""
+    if filled is None:
+        filled = any(is_filled(stored.mask) for stored in read_masks(path, run))
+    return {stored.frame: as_annotation(stored, filled) for stored in read_masks(path, run)}
 
 
-def mask_stem(index: int, run: Run, *, reviewed: bool) -> str:
-    """Return the name under which `read_masks` finds this frame's mask."""
-    stem = f"{index:03d}" if reviewed else f"{index:03d}-{UNREVIEWED}"
-    return stem if _frames_by_name(run).get(stem, index) == index else f"index-{stem}"
-
-
-def _frames_by_name(run: Run) -> dict[str, int]:
-    """A mask named as a frame's own file belongs to it, even if the files count from 1."""
-    has_file_per_frame = len(run.files) == run.frame_count
-    return {path.stem: index for index, path in enumerate(run.files) if has_file_per_frame}
-
-
-def _read_mask(path: Path, index: int, frame_shape: tuple[int, int]) -> Mask:
-    read = _read_png if path.suffix.lower() == ".png" else _read_tiff
-    try:
-        pixels = read(path, frame_shape)
-    except Exception:  # a damaged file can fail in any of the decoders, each in its own way
-        raise InputError(f"The mask of frame {index} is not a whole PNG or TIFF file.") from None
-    if pixels is None:
+def as_annotation(stored: StoredMask, filled: bool) -> FrameAnnotation:
+    mask = stored.mask
+    if mask.mean() > _MOST_MARKED_SHARE or (not filled and mask.sum() > MAX_CENTRELINE_PX):
         raise InputError(
-            f"The mask of frame {index} must be one picture of the run's "
-            f"{frame_shape[0]} × {frame_shape[1]} pixels."
+            f"The mask of frame {stored.frame} covers {mask.mean():.0%} of the frame; vessels "
+            "must be marked on a black ground."
         )
-    if pixels.ndim == 2:
-        return np.asarray(pixels > 0)
-    if pixels.shape[-1] == 4 and not pixels[..., 3].all():  # drawn on a transparent ground
-        return np.asarray(pixels[..., 3] > 0)
-    return np.asarray(pixels[..., :3].any(axis=-1))
+    if not filled:
+        return FrameAnnotation(traces=_traces(mask, "", stored.reviewed))
+    centreline = mask_centreline(mask) if stored.names else mask
+    named = [
+        trace
+        for number, name in stored.names.items()
+        for trace in _traces(centreline & (stored.classes == number), name, stored.reviewed)
+    ]
+    return FrameAnnotation(traces=tuple(named), mask=area_of(mask), mask_reviewed=stored.reviewed)
 
 
-def _read_png(path: Path, frame_shape: tuple[int, int]) -> Array | None:
-    with Image.open(path) as image:
-        if image.size[::-1] != frame_shape:
-            return None
-        return np.asarray(image.convert("RGBA") if image.mode in ("P", "LA") else image)
+def read_masks(path: Path, run: Run) -> Iterator[StoredMask]:
+    """Yield the run's masks in a folder, in a stack, or in one picture, one at a time."""
+    if not path.exists():
+        raise InputError("The folder or file of masks does not exist.")
+    if path.is_file() and _is_stack(path, run):
+        yield from _read_stack(path, run)
+        return
+    files = [path] if path.is_file() else sorted(path.iterdir())
+    files = [f for f in files if f.suffix.lower() in MASK_SUFFIXES and not f.name.startswith(".")]
+    if not (frames := frames_of_masks([f for f in files if f not in run.files], run)):
+        raise InputError("There is no picture of a mask that is named by its frame, as 017.png is.")
+    table = path.parent / PAIRS_TABLE
+    listed = {row["name"]: row for row in read_table(table, ["name"])} if table.is_file() else {}
+    for index, file in frames.items():
+        reviewed, names = UNREVIEWED not in file.stem.lower(), {}
+        if row := listed.get(file.stem):
+            reviewed = row["reviewed"].lower() != "false"
+            if (labelled := path.parent / "labels" / file.name).is_file():
+                file, names = labelled, _names(row["labels"])
+        classes = read_classes(file, f"The mask of frame {index}", run.frame_shape)
+        yield StoredMask(index, classes, reviewed, names)
 
 
-def _read_tiff(path: Path, frame_shape: tuple[int, int]) -> Array | None:
-    with tifffile.TiffFile(path) as file:
-        stack = file.series[0]
-        fits = stack.shape in (frame_shape, (*frame_shape, 3), (*frame_shape, 4))
-        return stack.asarray() if fits else None
+def masks_in_array(labels: Array, run: Run, index: int) -> Iterator[StoredMask]:
+    """Yield the frames that have a mark, of an array of the run's shape or of frame `index`."""
+    if tuple(labels.shape) == run.frame_shape:
+        yield StoredMask(index, classes_of(np.asarray(labels)))
+        return
+    if tuple(labels.shape) != tuple(run.frames.shape):
+        raise InputError(
+            f"The masks have shape {labels.shape}, but the run has {tuple(run.frames.shape)}."
+        )
+    for frame in range(run.frame_count):
+        if (classes := classes_of(np.asarray(labels[frame]))).any():
+            yield StoredMask(frame, classes)
+
+
+def _traces(line: Mask, vessel: str, reviewed: bool) -> tuple[Trace, ...]:
+    paths = split_into_paths(line)
+    return with_distinct_ids(trace_along(p, vessel=vessel, reviewed=reviewed) for p in paths)
+
+
+def _names(text: str) -> dict[int, str]:
+    with parsing("The list of vessel names"):
+        return {int(k): str(name)[:MAX_NAME_LENGTH] for k, name in json.loads(text or "{}").items()}
+
+
+def _is_stack(path: Path, run: Run) -> bool:
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return path.suffix.lower() in (".npy", ".npz")
+    with parsing("The file of masks"), tifffile.TiffFile(path) as file:
+        shape = file.series[0].shape
+    return len(shape) > 2 and shape[:2] != run.frame_shape
+
+
+def _read_stack(path: Path, run: Run) -> Iterator[StoredMask]:
+    """Our stack of pairs lists its frames; any other has the run's shape, as napari saves it."""
+    rows = None
+    if path.suffix.lower() in (".tif", ".tiff"):
+        with parsing("The file of masks"), tifffile.TiffFile(path) as file:
+            info = str((file.imagej_metadata or {}).get("Info", ""))
+            rows = json.loads(info)["pairs"] if info.startswith('{"pairs"') else None
+            if rows and rows[0]["run"] != run.run_id:
+                raise InputError(f"These masks belong to another run, {rows[0]['run']!s:.20}.")
+            for page, row in enumerate(rows or ()):
+                classes = file.pages[2 * page + 1].asarray()
+                yield StoredMask(row["frame"], classes, row["reviewed"], _names(row["labels"]))
+    if rows is None:
+        yield from masks_in_array(read_run(path).frames, run, 0)  # type: ignore[arg-type]

@@ -1,36 +1,37 @@
 """Exporting all annotations as folders of masks, and importing such folders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun
-from napari_xa_layers.annotation.mask_files import (
-    MASK_SUFFIXES,
-    mask_stem,
-    read_centrelines,
-    read_masks,
+from napari_xa_layers.annotation.mask_files import read_masks, read_vessels
+from napari_xa_layers.annotation.mask_names import EXPORT_FOLDERS, mask_stem
+from napari_xa_layers.annotation.model import (
+    Annotations,
+    FrameAnnotation,
+    area_of,
+    centreline_of,
+    mask_of,
 )
-from napari_xa_layers.annotation.model import Annotations, area_of, centreline_of, mask_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_files
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.io.read.mask_pixels import MASK_SUFFIXES
 
-CENTRELINES = "centrelines"
+CENTRELINES, _LUMEN = "centrelines", "lumen"
 #: The folders of painted areas, by the field that they hold.
 _PAINTED = {
     "foreground": "painted-foreground",
     "background": "painted-background",
     "left_out": "left-out",
 }
-_KINDS = (CENTRELINES, *_PAINTED.values())
 #: The folders of derived regions, which are written for other programs and not read back.
 _DERIVED = ("foreground", "local_background", "global_background")
 
@@ -50,6 +51,9 @@ def export_masks(
             masks[folder / CENTRELINES / name] = partial(
                 centreline_of, frame.traces, work.frame_shape
             )
+        if frame.mask:
+            own_name = mask_stem(index, annotated.run, reviewed=frame.mask_reviewed) + suffix
+            masks[folder / _LUMEN / own_name] = partial(mask_of, frame.mask, work.frame_shape)
         for field, kind in _PAINTED.items():
             if area := getattr(frame, field) + (work.left_out if field == "left_out" else ()):
                 masks[folder / kind / name] = partial(mask_of, area, work.frame_shape)
@@ -60,7 +64,7 @@ def export_masks(
     if not masks:
         raise InputError("There is nothing to export; trace or paint a frame first.")
     # Masks of an earlier export would pass for part of this one.
-    for kind_folder in {path.parent for path in masks} | {folder / k for k in _KINDS}:
+    for kind_folder in {path.parent for path in masks} | {folder / k for k in EXPORT_FOLDERS}:
         if any(path.suffix.lower() in MASK_SUFFIXES for path in kind_folder.glob("*")):
             raise InputError(f"{kind_folder.name} already holds masks; choose an empty folder.")
     with atomic_files(list(masks)) as partials:
@@ -77,38 +81,34 @@ def _region_mask(annotated: AnnotatedRun, index: int, region: str) -> Mask:
     return mask
 
 
-def with_masks_imported(work: Annotations, folder: Path, run: Run) -> Annotations:
+def with_masks_imported(work: Annotations, path: Path, run: Run) -> Annotations:
     """Replace, in each frame that has a mask, what masks of that kind stand for.
 
-    `folder` holds the subfolders that `export_masks` writes, or is itself a folder of masks.
-    Unless its name says otherwise, thin lines in it are centrelines and wide ones foreground.
+    `path` is a folder that `export_masks` or `write_pairs` wrote, a folder of masks, or one file.
+    Unless its name says otherwise, thin lines in it are centrelines and wide ones the lumen.
     """
-    folders = {kind: folder / kind for kind in _KINDS if (folder / kind).is_dir()}
-    for kind, masks in (folders or {_kind_of(folder, run): folder}).items():
-        if kind == CENTRELINES:
-            for index, frame in read_centrelines(masks, run).items():
-                work = work.with_frames({index: work.frame(index).but(traces=frame.traces)})
-            continue
-        field = next(field for field, name in _PAINTED.items() if name == kind)
-        for index, mask, reviewed in read_masks(masks, run):
-            frame = work.frame(index)
-            changes = {field: area_of(mask), "paint_reviewed": reviewed and frame.paint_reviewed}
-            work = work.with_frames({index: frame.but(**changes)})
+    folders = {kind: path / kind for kind in (*EXPORT_FOLDERS, "masks") if (path / kind).is_dir()}
+    name = _PAINTED["background"] if "background" in path.name.lower() else path.name.lower()
+    for kind, masks in (folders or {name: path}).items():
+        if field := next((field for field, own in _PAINTED.items() if own == kind), None):
+            for stored in read_masks(masks, run):
+                frame = work.frame(stored.frame)
+                changes = {
+                    field: area_of(stored.mask),
+                    "paint_reviewed": stored.reviewed and frame.paint_reviewed,
+                }
+                work = work.with_frames({stored.frame: frame.but(**changes)})
+        else:
+            work = with_vessels(work, read_vessels(masks, run, filled=kind == _LUMEN or None))
     return work
 
 
-def _kind_of(folder: Path, run: Run) -> str:
-    name = folder.name.lower()
-    if name in _KINDS:
-        return name
-    if "background" in name:
-        return _PAINTED["background"]
-    marked, inner = 0, 0
-    for _, mask, _ in read_masks(folder, run):
-        marked += int(mask.sum())
-        inner += int(ndimage.binary_erosion(mask).sum())
-        if mask.mean() > 0.6:
-            raise InputError(
-                "These pictures are not masks of vessels: they are not white on black."
-            )
-    return _PAINTED["foreground"] if inner > 0.1 * marked else CENTRELINES
+def with_vessels(work: Annotations, frames: Mapping[int, FrameAnnotation]) -> Annotations:
+    """Take over each frame's mask and traces, where it has any."""
+    changed = {}
+    for index, new in frames.items():
+        frame = work.frame(index).but(traces=new.traces or work.frame(index).traces)
+        changed[index] = (
+            frame.but(mask=new.mask, mask_reviewed=new.mask_reviewed) if new.mask else frame
+        )
+    return work.with_frames(changed)

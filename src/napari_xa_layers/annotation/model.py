@@ -96,7 +96,7 @@ def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
 
 
 class FrameAnnotation(Value, frozen=True):
-    """The traces and painted areas of one frame."""
+    """The traces, lumen mask and painted areas of one frame."""
 
     traces: tuple[Trace, ...] = ()
     foreground: Area = ()
@@ -104,12 +104,28 @@ class FrameAnnotation(Value, frozen=True):
     left_out: Area = ()
     #: False for imported areas that came from an unreviewed proposal.
     paint_reviewed: bool = True
+    #: The lumen of the filled vessels. It gives regions only once it is reviewed.
+    mask: Area = ()
+    mask_reviewed: bool = True
 
     _check_ids = field_validator("traces")(with_distinct_ids)
 
     @property
     def is_measurable(self) -> bool:
-        return bool(self.traces or self.foreground)
+        return bool(self.traces or self.foreground or self.accepted_mask)
+
+    @property
+    def accepted_mask(self) -> Area:
+        return self.mask if self.mask_reviewed else ()
+
+    @property
+    def needs_spacing(self) -> bool:
+        """Whether its regions are bands in millimetres, rather than paint alone."""
+        return bool(self.traces or self.accepted_mask)
+
+    @property
+    def awaits_review(self) -> bool:
+        return not self.reviewed or self.mask != self.accepted_mask
 
     @property
     def is_painted(self) -> bool:
@@ -117,6 +133,7 @@ class FrameAnnotation(Value, frozen=True):
 
     @property
     def reviewed(self) -> bool:
+        """Whether all that its regions rest on is reviewed."""
         return self.paint_reviewed and all(trace.reviewed for trace in self.traces)
 
     @property
@@ -126,10 +143,14 @@ class FrameAnnotation(Value, frozen=True):
 
     def accepted(self) -> Self:
         traces = tuple(trace.but(reviewed=True) for trace in self.traces)
-        return self.but(traces=traces, paint_reviewed=True)
+        return self.but(traces=traces, paint_reviewed=True, mask_reviewed=True)
 
     def rejected(self) -> Self:
-        frame = self.but(traces=tuple(trace for trace in self.traces if trace.reviewed))
+        frame = self.but(
+            traces=tuple(trace for trace in self.traces if trace.reviewed),
+            mask=self.accepted_mask,
+            mask_reviewed=True,
+        )
         if self.paint_reviewed:
             return frame
         return frame.but(foreground=(), background=(), left_out=(), paint_reviewed=True)
@@ -189,8 +210,12 @@ class Annotations(Value, Overrides, frozen=True):
         return sorted(index for index, frame in self.frames.items() if frame.is_measurable)
 
     @property
+    def masked_frames(self) -> list[int]:
+        return sorted(index for index, frame in self.frames.items() if frame.mask)
+
+    @property
     def unreviewed_frames(self) -> list[int]:
-        return sorted(index for index, frame in self.frames.items() if not frame.reviewed)
+        return sorted(index for index, frame in self.frames.items() if frame.awaits_review)
 
     @property
     def vessels(self) -> list[str]:
@@ -201,7 +226,7 @@ class Annotations(Value, Overrides, frozen=True):
 
     def with_frames(self, changed: dict[int, FrameAnnotation]) -> Self:
         frames = sorted((self.frames | changed).items())
-        return self.but(frames={i: f for i, f in frames if f.traces or f.is_painted})
+        return self.but(frames={i: f for i, f in frames if f.traces or f.mask or f.is_painted})
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
@@ -225,7 +250,7 @@ class Annotations(Value, Overrides, frozen=True):
     def _stretches(self) -> Iterator[tuple[int, int]]:
         yield from self.left_out + self.curve_region
         for frame in self.frames.values():
-            yield from frame.foreground + frame.background + frame.left_out
+            yield from frame.foreground + frame.background + frame.left_out + frame.mask
 
 
 _NOTHING = FrameAnnotation()

@@ -37,5 +37,8 @@ def info(run: Path, /) -> None:
         facts["Angles"] = opened.describe_angles()
     if opened.ecg:
         facts["ECG"] = f"{len(opened.ecg.r_wave_frames)} R waves"
-    for name, value in [*facts.items(), *(("Note", note) for note in opened.notes)]:
+    for name, value in [
+        *facts.items(),
+        *(("Note", note) for note in (*opened.notes, *opened.cautions)),
+    ]:
         print(f"{name + ':':10}{value}")

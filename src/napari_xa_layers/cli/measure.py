@@ -2,14 +2,18 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 from napari_xa_layers.annotation import AnnotatedRun, find_annotations
+from napari_xa_layers.cli.batch import for_each_run, stills_in
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import refuse_existing, refuse_inputs
-from napari_xa_layers.core.progress import Progress, progress_bar
+from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.core.record import LastSeparation
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
+from napari_xa_layers.io.read.listing import list_runs
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.summary import summarise
 from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
@@ -31,7 +35,7 @@ def measure(
     overwrite: Overwrite = False,
     run_options: RunOptions = RunOptions(),
     method_options: MethodOptions = MethodOptions(),
-) -> None:
+) -> int:
     """Separate a run, and write the contrast of each layer in each annotated frame.
 
     Without --centrelines or --annotations, the work saved by the dock is measured, or else the
@@ -40,11 +44,12 @@ def measure(
     Parameters
     ----------
     run
-        A file or a folder of frames.
+        A file or a folder of frames; or a folder of runs, or of stills beside their masks.
     output
         The CSV file to write.
     centrelines
-        A folder of PNG or TIFF masks named by frame. They get the paper's literal regions.
+        Centrelines or filled masks: a folder of pictures named by frame, or one stack. They get the
+        paper's literal regions.
     annotations
         An annotation file saved from the dock.
     beta
@@ -57,49 +62,61 @@ def measure(
         raise InputError("--output must name a CSV file, not a folder.")
     if not overwrite:
         refuse_existing([output])
-    opened = read_run(run)
-    refuse_inputs([output], [*opened.files, *filter(None, [annotations, method_options.settings])])
-    annotated = find_annotations(
-        opened,
-        centrelines=centrelines,
-        annotation_file=annotations,
-        overrides=run_options.overrides(),
-        prefer_saved=True,
-    )
-    if method_options == MethodOptions():
-        choice = annotated.annotations.last_separation or choice
-    separator = Separator.for_run(annotated.run, choice.method, **choice.parameters)
-    with progress_bar(f"{annotated.run.run_id} {separator.method}") as progress:
-        layers = _separated(
-            annotated, separator, choice.frame_range(opened.frame_count), beta, progress
+    overrides, rows = run_options.overrides(), list[dict[str, Any]]()
+    masks_of = {still.path.absolute(): still.mask_path for still in stills_in(run)}
+
+    def add_rows(opened: Run) -> None:
+        refuse_inputs(
+            [output], [*opened.files, *filter(None, [annotations, method_options.settings])]
         )
-    rows = [row for index in annotated.frames for row in frame_rows(annotated, layers, index)]
+        annotated = find_annotations(
+            opened,
+            centrelines=centrelines or masks_of.get(opened.files[0]),
+            annotation_file=annotations,
+            overrides=overrides,
+            prefer_saved=True,
+        )
+        last = annotated.annotations.last_separation if method_options == MethodOptions() else None
+        layers = [stack_source("original", opened.frames)]
+        if not masks_of:  # a still has no layers
+            layers += _separated(annotated, last or choice, beta)
+        rows.extend(
+            row for index in annotated.frames for row in frame_rows(annotated, layers, index)
+        )
+        _summarise(annotated, layers[:2])
+
+    paths, status = list(masks_of) or (list_runs(run) if run.is_dir() else []), 0
+    if len(paths) > 1:
+        status = for_each_run(paths, add_rows, output.parent)
+    else:
+        add_rows(read_run(paths[0] if masks_of else run))
+    if not rows:
+        raise InputError("No run in the folder could be measured.")
     write_csv(output, rows, overwrite=overwrite)
-    _summarise(annotated, layers[:2])
     print(f"Wrote {output.name}.")
+    return status
 
 
-def _separated(
-    annotated: AnnotatedRun, separator: Separator, stretch: range, beta: float, progress: Progress
-) -> list[LayerSource]:
-    """The run and its layers, of which only the annotated frames are kept."""
+def _separated(annotated: AnnotatedRun, choice: LastSeparation, beta: float) -> list[LayerSource]:
+    """The run's layers, of which only the annotated frames are kept."""
     run, wanted = annotated.run, annotated.frames
+    separator = Separator.for_run(run, choice.method, **choice.parameters)
+    stretch = choice.frame_range(run.frame_count)
     result = Result(separator.record(run, stretch), run.frames.shape)
-    layers = [stack_source("original", run.frames)]
-    layers += [result_source(run, result, role, beta) for role in _ROLES]
     needed = range(stretch.start, min(stretch.stop, wanted[-1] + 1))
-    for index, separated in zip(
-        needed, separator.stream(run.frames, stretch, progress), strict=False
-    ):
-        if index in wanted:
-            result.store(index, separated)
-    progress(1.0)
-    return layers
+    with progress_bar(f"{run.run_id} {separator.method}") as progress:
+        for index, layers in zip(
+            needed, separator.stream(run.frames, stretch, progress), strict=False
+        ):
+            if index in wanted:
+                result.store(index, layers)
+        progress(1.0)
+    return [result_source(run, result, role, beta) for role in _ROLES]
 
 
 def _summarise(annotated: AnnotatedRun, layers: list[LayerSource]) -> None:
     run, frames = annotated.run, annotated.frames
-    origin = "centreline masks" if annotated.source == "centrelines" else "the dock's annotations"
+    origin = "the masks" if annotated.source == "centrelines" else "the dock's annotations"
     print(f"{run.run_id}: {len(frames)} frames from {origin}.")
     if run.calibration:
         print(f"Spacing: {run.calibration.describe()}.")

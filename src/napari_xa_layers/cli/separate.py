@@ -1,22 +1,19 @@
 """`xa-layers separate`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from napari_xa_layers.annotation import with_saved_work
+from napari_xa_layers.cli.batch import for_each_run
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
-from napari_xa_layers.core.errors import InputError, explain
-from napari_xa_layers.core.files import KEY_FILE_NAME, refuse_existing
 from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import OUTPUT_FORMATS, layer_paths, read_run, write_layers
 from napari_xa_layers.io.read.listing import list_runs
-from napari_xa_layers.io.read.names import shareable_reason, without_names
-from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.io.read.names import without_names
 from napari_xa_layers.separation.separator import Separator
 
 _FORMAT_HELP = " ".join(f"{name}: {kind.description}" for name, kind in OUTPUT_FORMATS.items())
@@ -61,28 +58,7 @@ def separate(
     if len(paths) < 2:
         write(read_run(run), output)
         return 0
-    if not overwrite:
-        refuse_existing([output / KEY_FILE_NAME])
-    key: list[dict[str, str]] = []
-    try:
-        for number, path in enumerate(paths, start=1):
-            entry = {"run": "", "path": str(path), "note": "not finished"}
-            key.append(entry)
-            try:
-                opened = read_run(path)
-                is_copy = any(other["run"] == opened.run_id for other in key)
-                entry["run"] = opened.run_id
-                if not is_copy:
-                    write(opened, output / opened.run_id)
-                entry["note"] = ""
-            except InputError as error:
-                entry["note"] = explain(error)
-                cause = shareable_reason(error, path)
-                print(f"Run {number} of {len(paths)} was left out: {cause}", file=sys.stderr)
-    finally:
-        write_csv(output / KEY_FILE_NAME, key, overwrite=overwrite)
-    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")
-    return int(any(entry["note"] for entry in key))
+    return for_each_run(paths, lambda opened: write(opened, output / opened.run_id), output)
 
 
 def separate_to_folder(
@@ -100,7 +76,7 @@ def separate_to_folder(
     print(f"Spacing: {record.calibration.describe()}.")
     if record.bright_contrast:
         print("The contrast agent is taken to be bright; --contrast dark overrules that.")
-    for note in run.notes:
+    for note in (*run.notes, *run.cautions):
         print(without_names(note, run.path) if run.path else note)
     if format.lower() == "dicom":
         print(OUTPUT_FORMATS["dicom"].description)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames, Mask, check_size
+from napari_xa_layers.core.inspection.kinship import UNRELATED, are_unrelated
 from napari_xa_layers.core.inspection.overlays import Overlays, find_overlays
 from napari_xa_layers.core.inspection.polarity import contrast_is_bright
 from napari_xa_layers.core.mask_plan import MaskPlan
@@ -65,6 +66,10 @@ class _PixelFacts:
     @cached_property
     def usable_pixels(self) -> Mask:
         return self.field_of_view & ~self.overlays.border & ~self.overlays.text
+
+    @cached_property
+    def are_unrelated(self) -> bool:
+        return are_unrelated(self.frames)
 
     @cached_property
     def bright_contrast(self) -> bool:
@@ -187,6 +192,11 @@ class Run:
         if self.bright_contrast_override is not None:
             return self.bright_contrast_override
         return self._facts.bright_contrast
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a user must know before separating this run, one sentence each."""
+        return [UNRELATED] * self._facts.are_unrelated
 
     @property
     def fingerprint(self) -> str:

@@ -9,6 +9,7 @@ from napari_xa_layers.io.read.runs import (
     read_record,
     read_run,
 )
+from napari_xa_layers.io.read.stills import Still, read_stills
 from napari_xa_layers.io.write.figure import write_figure
 from napari_xa_layers.io.write.film import write_film
 from napari_xa_layers.io.write.formats import OUTPUT_FORMATS, layer_paths, write_layers, write_stack
@@ -19,6 +20,7 @@ __all__ = [
     "OUTPUT_FORMATS",
     "Panel",
     "SavedLayer",
+    "Still",
     "blank_text",
     "find_runs",
     "layer_paths",
@@ -26,6 +28,7 @@ __all__ = [
     "read_layer",
     "read_record",
     "read_run",
+    "read_stills",
     "run_from_array",
     "write_figure",
     "write_film",

@@ -31,6 +31,15 @@ def natural_key(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
+def plain_stem(stem: str) -> str:
+    """A name in lower case and single spaces, without the words that mark a mask."""
+    return " ".join(re.findall(r"[^\W_]+", _MASK_WORDS.sub(" ", stem).casefold()))
+
+
+def is_mask_name(stem: str) -> bool:
+    return _MASK_WORDS.search(stem) is not None
+
+
 def names_masks(folder_name: str) -> bool:
     return _MASK_WORDS.fullmatch(folder_name) is not None
 

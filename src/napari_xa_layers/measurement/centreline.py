@@ -9,13 +9,15 @@ from napari_xa_layers.core.calibration import SpacingLike, spacing_pair
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.frames import Array, Mask, check_size
 from napari_xa_layers.measurement.contrast import Contrast
+from napari_xa_layers.vessels.masks import is_filled, mask_centreline
 
 
 def measure_contrast(
     image: Array,
-    centreline: Mask,
-    spacing_mm: SpacingLike,
+    centreline: Mask | None = None,
+    spacing_mm: SpacingLike | None = None,
     *,
+    vessel_mask: Mask | None = None,
     field_of_view: Mask | None = None,
     frame: Array | None = None,
     layer_sum: Array | None = None,
@@ -28,7 +30,11 @@ def measure_contrast(
     image : (Y, X) array
         A frame, or one frame of a layer.
     centreline : (Y, X) bool array
+        A thin line.
     spacing_mm : float or (row, column)
+    vessel_mask : (Y, X) bool array, optional
+        A filled mask, in place of the centreline. The regions follow its own centreline, and none
+        of it counts as background.
     field_of_view : (Y, X) bool array, optional
         The pixels that count, such as `run.usable_pixels`; all, if not given.
     frame, layer_sum : (Y, X) array, optional
@@ -46,8 +52,19 @@ def measure_contrast(
     if spacing_mm is None:
         raise InputError("Regions in millimetres need the pixel spacing; give spacing_mm.")
     settings = validated(RegionSettings, widths_mm)
-    line = _picture(centreline, "The centreline", pixels.shape) != 0
+    if (centreline is None) == (vessel_mask is None):
+        raise InputError("Give either a centreline or a vessel_mask.")
+    if vessel_mask is None:
+        line = lumen = _picture(centreline, "The centreline", pixels.shape) != 0
+        if is_filled(line):
+            raise InputError(
+                "The centreline is a filled mask; call measure_contrast(image, vessel_mask=mask, "
+                "spacing_mm=…) instead."
+            )
+    else:
+        line = mask_centreline(lumen := _picture(vessel_mask, "The mask", pixels.shape) != 0)
     zones = zones_around(line, spacing_pair(spacing_mm), settings)
+    zones[lumen & (zones > Zone.MARGIN.value)] = Zone.OTHER_VESSEL
     if field_of_view is not None:
         zones[_picture(field_of_view, "The field of view", pixels.shape) == 0] = Zone.LEFT_OUT
     return Contrast(

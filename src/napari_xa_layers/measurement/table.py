@@ -120,7 +120,7 @@ def mean_row(
             merged[column] = fmean(values) if values else None
         elif column == "frame":
             merged["frames"] = len(summary.frames)
-        elif column in ("warm_up", "painted", "reviewed"):
+        elif column in ("warm_up", "painted", "masked", "reviewed"):
             merged[f"{column}_frames"] = sum(values)
         elif column != "time_ms":
             distinct = list(dict.fromkeys(values))

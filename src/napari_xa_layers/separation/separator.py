@@ -334,6 +334,8 @@ def separate(
     if record.calibration.plane == "assumed":
         sentence = f"The pixel spacing is unknown, so it is {record.calibration.describe()}."
         warnings.warn(f"{sentence} Give spacing_mm.", AssumedSpacingWarning, stacklevel=2)
+    for caution in run.cautions:
+        warnings.warn(caution, stacklevel=2)
     stacks: dict[str, Any] = {role: np.empty(run.frames.shape, np.float32) for role in ROLES}
     quiet = nullcontext(progress if callable(progress) else ignore_progress)
     with progress_bar(record.method) if progress is True else quiet as report:

@@ -5,9 +5,10 @@ from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 
 import numpy as np
+from scipy import ndimage
 
 from napari_xa_layers.core.filters import binned, blur, grow, median, nearest_inside
-from napari_xa_layers.core.frames import Frames, Image, is_blank, spread_indices
+from napari_xa_layers.core.frames import Frames, Image, Mask, is_blank, spread_indices
 from napari_xa_layers.separation.attenuation import GreyScale
 from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.contract import Acquisition
@@ -21,8 +22,8 @@ _LEADING_FRAMES = 10
 _NOISE_MULTIPLE, _LEAST_CHANGE = 7.0, 0.008
 #: Where the agent darkens this many times more than anything brightens, that is no motion.
 _AGENT_TO_MISFIT = 8.0
-#: A wide vessel is a new ridge between these widths, this deep over this area.
-_WIDE_MM, _WIDE_DEPTH, _WIDE_AREA_MM2 = (10.0, 36.0), 0.06, 480.0
+#: A wide vessel is a new ridge between these widths, this deep over one area of this size.
+_WIDE_MM, _WIDE_DEPTH, _WIDE_AREA_MM2 = (10.0, 36.0), 0.04, 600.0
 
 
 class Survey:
@@ -64,7 +65,8 @@ class Survey:
         known = grow(first_depth, 3)  # ribs and the spine move a little
         least_cells = _WIDE_AREA_MM2 / np.prod(self._cell_mm)
         return any(
-            np.sum(np.minimum(depth - known, level - first_level) > _WIDE_DEPTH) > least_cells
+            _largest_piece(np.minimum(depth - known, level - first_level) > _WIDE_DEPTH)
+            > least_cells
             for level, depth in map(self._wide_ridges, self._spread)
         )
 
@@ -112,3 +114,7 @@ class Survey:
         level = without_ridges(self._cells(index), self._cell_mm, _WIDE_MM[0])
         depth = level - without_ridges(level, self._cell_mm, _WIDE_MM[1])
         return level - np.float32(median(level)), depth
+
+
+def _largest_piece(mask: Mask) -> int:
+    return int(np.bincount(ndimage.label(mask)[0][mask], minlength=1).max())

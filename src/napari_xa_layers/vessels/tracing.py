@@ -1,90 +1,120 @@
-"""Snapping a centreline to a vessel: the cheapest path over its ridge."""
+"""Snapping a centreline to a vessel: the cheapest path over what the network found."""
 
+import warnings
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 from skimage.graph import MCP_Geometric
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike, spacing_pair
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Image, Indices, Mask, checked_frame
-from napari_xa_layers.vessels.paths import smoothed, straight_path, window_around
-from napari_xa_layers.vessels.ridges import (
-    FINE_CELL_MM,
-    Grid,
-    depth_below_surroundings,
-    ridge_strength,
+from napari_xa_layers.core.filters import blur
+from napari_xa_layers.core.frames import (
+    Array,
+    Image,
+    Indices,
+    Mask,
+    checked_frame,
+    infer_full_scale,
 )
+from napari_xa_layers.vessels.finder import Detection, detect
+from napari_xa_layers.vessels.paths import smoothed, straight_path, window_around
 
+# Lengths are in the network's cells, which are about 0.28 mm in a coronary run.
 #: A click this far from a vessel's middle moves onto it.
-_SNAP_MM = 1.2
-#: How far a path may stray from the box of its ends, at least.
-_DETOUR_MM = 22.0
-_CORRIDOR_MM = 2.5
-_CENTRING_MM = 0.4
-_CREST_MM = 0.85
+_SNAP = 4.3
+#: How far a path may stray from the box of its ends, at least; and from a guide.
+_DETOUR, _CORRIDOR = 160, 9
+#: A stretch is doubtful if no cell beside it reaches this logit for this long.
+_DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
+_THINNEST_RADIUS = 1.5
+
+
+class DoubtfulTraceWarning(UserWarning):
+    """Part of a trace lies on no vessel."""
 
 
 class Tracer:
-    """Traces vessels in one frame, given in cells of `grid` with its vessels dark."""
+    """Traces vessels in one frame, and catheters where the clicks lie on one."""
 
-    def __init__(self, image: Image, grid: Grid) -> None:
-        self.grid = grid
-        depth = depth_below_surroundings(image, grid)
-        self.ridges = ridge_strength(depth, grid)
-        # Curvature finds the middle but dips at junctions, which depth bridges.
-        depth = np.maximum(ndimage.gaussian_filter(depth, grid.cells_in(_CENTRING_MM)), 0)
-        appeal = self.ridges**0.6 * depth**0.4
-        # Weighing by the best nearby keeps a path from cutting the bends of a dense vessel.
-        best = ndimage.maximum_filter(appeal, grid.box(_CREST_MM))
-        self._appeal = appeal * np.divide(appeal, best, out=best, where=best > 0)
+    def __init__(self, image: Image, spacing_mm: tuple[float, float]) -> None:
+        self.image, self.spacing_mm = image, spacing_mm
+        self.found: Detection = detect(image, spacing_mm)
+        self._logits = np.maximum(self.found.vessel, self.found.device - 2)
+        #: From 0 to 1. The soft logits still tell a faint vessel from none.
+        self.likelihood: Image = special.expit(self._logits / 2)
+        self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
+        middle = blur(self._radius, 1.0) + 2 * blur(self.likelihood, 1.5)
+        self._centredness = middle / (ndimage.maximum_filter(middle, 7) + np.float32(1e-6))
 
     def trace(self, points: Array) -> Indices:
         """Return the pixels of the centreline through (n, 2) points."""
-        cells = [self._snapped(cell) for cell in self.grid.to_cells(points)]
+        cells = [self._snapped(cell) for cell in self.found.to_cells(points)]
         legs = [self._route(start, stop)[1:] for start, stop in pairwise(cells)]
         return self._as_pixels(np.concatenate([cells[:1], *legs]))
 
     def follow(self, guide: Array) -> Indices:
         """Return the pixels of the centreline that runs close to a rough path."""
-        cells = straight_path(self.grid.to_cells(guide))
+        cells = straight_path(self.found.to_cells(guide))
         start, stop = self._snapped(cells[0]), self._snapped(cells[-1])
         return self._as_pixels(self._route(start, stop, cells))
 
+    def doubtful(self, path: Any) -> Mask:
+        """Return which pixels of a path belong to a stretch that lies on no vessel."""
+        cells = self.found.to_cells(path)
+        around = cells[:, None] + np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
+        around = around.clip(0, np.subtract(self._logits.shape, 1))
+        is_off = self._logits[around[..., 0], around[..., 1]].max(axis=1) < _DOUBTFUL_LOGIT
+        length_px = max(1, round(_DOUBTFUL_LENGTH / self.found.cells_per_px.mean()))
+        return np.asarray(ndimage.binary_opening(is_off, np.ones(length_px)))
+
+    def radii_px(self, path: Any) -> Array:
+        """Return how far the mask reaches to the sides of each pixel of a path, roughly."""
+        radii = ndimage.median_filter(self._radius[tuple(self.found.to_cells(path).T)], 9)
+        return np.asarray(
+            np.maximum(radii - 0.3, _THINNEST_RADIUS) / self.found.cells_per_px.mean()
+        )
+
     def _snapped(self, cell: Indices) -> Indices:
-        window = window_around(cell[None], self.grid.cells_in(_SNAP_MM))
-        appeal = self._appeal[window]
+        window = window_around(cell[None], _SNAP)
+        appeal = self.likelihood[window] * self._centredness[window] ** 3
         cells = np.indices(appeal.shape).reshape(2, -1).T + [side.start for side in window]
-        distance = np.hypot(*((cells - cell) / self.grid.cells_in(_SNAP_MM)).T)
-        pull = appeal.ravel() * np.exp(-(distance**2)) * (distance <= 1)
+        distance = np.hypot(*(cells - cell).T) / _SNAP
+        pull = appeal.ravel() * np.exp(-(distance**2) / 2) * (distance <= 1)
         return np.asarray(cells[pull.argmax()]) if pull.any() else cell
 
     def _route(self, start: Indices, stop: Indices, guide: Indices | None = None) -> Indices:
         ends = np.array([start, stop])
         if guide is None:
-            detour_mm = max(_DETOUR_MM, 0.6 * np.hypot(*(stop - start) * self.grid.cell_mm))
-            window = window_around(ends, self.grid.cells_in(detour_mm))
+            window = window_around(ends, max(_DETOUR, 0.6 * np.hypot(*(stop - start))))
         else:
-            window = window_around(np.vstack([guide, ends]), self.grid.cells_in(_CORRIDOR_MM))
+            window = window_around(np.vstack([guide, ends]), _CORRIDOR)
         corner = np.array([side.start for side in window])
-        appeal = self._appeal[window]
-        # Whatever is as clear as the clicked vessel costs about the same, so the shorter way wins.
-        at_ends = np.maximum(self._appeal[tuple(ends.T)], 0.1 * appeal.max())
-        clarity = appeal / (np.sqrt(at_ends).prod() or 1.0) + 0.05
-        cost = 0.5 * clarity**-0.3 + (0.6 / clarity) ** 3
+        cost = (0.05 + self.likelihood[window]) ** -2 * (1 + 6 * (1 - self._centredness[window]))
         if guide is not None:
             off_guide = np.ones(cost.shape, bool)
             off_guide[tuple((guide - corner).T)] = False
-            away_mm = ndimage.distance_transform_edt(off_guide, self.grid.cell_mm)
-            cost *= 1 + (away_mm / _CORRIDOR_MM) ** 6
-        search = MCP_Geometric(cost, sampling=self.grid.cell_mm)
+            cost = cost * (1 + (ndimage.distance_transform_edt(off_guide) / _CORRIDOR) ** 6)
+        search = MCP_Geometric(cost)
         search.find_costs([start - corner], [stop - corner])
         return np.asarray(np.array(search.traceback(stop - corner)) + corner)
 
     def _as_pixels(self, cells: Indices) -> Indices:
-        return straight_path(self.grid.to_pixels(smoothed(cells, 1.0)))
+        return straight_path(self.found.to_pixels(smoothed(cells, 1.5)))
+
+
+def with_dark_agent(image: Image, bright_contrast: bool, full_scale: float | None = None) -> Image:
+    """Turn a frame with a bright agent back, so that its grey levels are intensities again."""
+    return np.float32(full_scale or infer_full_scale(image)) - image if bright_contrast else image
+
+
+def tracer_for(frame: Array, spacing_mm: SpacingLike | None, bright_contrast: bool) -> Tracer:
+    """Check a user's frame and spacing. Without a spacing, a typical one is assumed."""
+    image = checked_frame(frame)
+    known = Calibration.assumed(image.shape).spacing_mm if spacing_mm is None else spacing_mm
+    return Tracer(with_dark_agent(image, bright_contrast), spacing_pair(known))
 
 
 def trace_vessel(
@@ -100,7 +130,7 @@ def trace_vessel(
     ----------
     frame : (Y, X) array
     points : sequence of (row, column)
-        In pixels, in order along the vessel. Each may move up to 1.2 mm, onto its middle.
+        In pixels, in order along the vessel. Each may move about 1 mm, onto its middle.
     spacing_mm : float or (row, column), optional
         Without it, a typical spacing for the frame size is assumed.
     bright_contrast : bool
@@ -110,16 +140,25 @@ def trace_vessel(
     -------
     (n, 2) int array
         Touching (row, column) pixels from the first point to the last.
+
+    Warns
+    -----
+    DoubtfulTraceWarning
+        If a stretch of about 3 mm or more lies on no vessel.
     """
-    image = checked_frame(frame)
-    if spacing_mm is None:
-        spacing_mm = Calibration.assumed(image.shape).spacing_mm
-    clicks = _checked_points(points, image.shape)
-    grid = Grid.near(FINE_CELL_MM, image.shape, spacing_pair(spacing_mm))
-    return Tracer(grid.binned(-image if bright_contrast else image), grid).trace(clicks)
+    tracer = tracer_for(frame, spacing_mm, bright_contrast)
+    path = tracer.trace(checked_points(points, tracer.image.shape))
+    if (doubtful := tracer.doubtful(path)).any():
+        warnings.warn(
+            f"{doubtful.mean():.0%} of the trace lies on no vessel, first at row and column "
+            f"{path[doubtful][0].tolist()}; add a point on the vessel between.",
+            DoubtfulTraceWarning,
+            stacklevel=2,
+        )
+    return path
 
 
-def _checked_points(points: Any, frame_shape: tuple[int, ...]) -> Array:
+def checked_points(points: Any, frame_shape: tuple[int, ...]) -> Array:
     try:
         clicks = np.array(points, float)
     except (TypeError, ValueError):

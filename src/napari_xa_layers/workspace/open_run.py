@@ -48,6 +48,7 @@ class OpenRun:
         self._told_problem: str | None = None
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
+        _ = run.cautions, run.overlays
         self.guides = MotionGuides()
         #: What `default` stood for when the run was opened.
         self.default_choice = Separator.for_run(self.run).choice

@@ -29,7 +29,7 @@ INPUT_FORMATS = (
     InputFormat(tiff.recognises, tiff.read, tiff.holds_stack, tiff.read_provenance),
     InputFormat(video.recognises, video.read, read_provenance=video.read_provenance),
     InputFormat(numpy_files.recognises, numpy_files.read, numpy_files.holds_stack),
-    InputFormat(images.recognises, images.read, holds_stack=lambda path: False),
+    InputFormat(images.recognises, images.read, images.holds_stack),
 )
 
 
@@ -39,7 +39,7 @@ def input_format(path: Path) -> InputFormat:
         if kind.recognises(head):
             return kind
     raise InputError(
-        "The file is not DICOM, TIFF, PNG, JPEG, BMP, AVI, MP4 or NumPy."
+        "The file is not DICOM, TIFF, PNG, JPEG, BMP, PGM, GIF, AVI, MP4 or NumPy."
         if head
         else "The file is empty."
     )

@@ -1,4 +1,4 @@
-"""PNG, JPEG, BMP and single-page TIFF files as the frames of a run."""
+"""PNG, JPEG, BMP, PGM, GIF and single-page TIFF files as the frames of a run."""
 
 import io
 from collections.abc import Sequence
@@ -7,16 +7,18 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import PIL.Image
+import PIL.ImageSequence
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import codestreams
 from napari_xa_layers.io.arrays import grey_frames, to_grey
+from napari_xa_layers.io.quantities import plausible_times
 from napari_xa_layers.io.read import tiff
-from napari_xa_layers.io.sources import SourceFile
+from napari_xa_layers.io.sources import SourceFile, read_head
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".gif", ".tif", ".tiff")
 _PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_END = b"IEND"
 _PNG_BIT_DEPTH_AT = 24
@@ -24,11 +26,37 @@ _PNG_BIT_DEPTH_AT = 24
 
 def recognises(head: bytes) -> bool:
     is_bmp = head.startswith(b"BM") and head[6:10] == bytes(4)
-    return is_bmp or head.startswith((_PNG_START, codestreams.JPEG_START))
+    is_pgm = head[:2] in (b"P2", b"P5") and head[2:3].isspace()
+    return is_bmp or is_pgm or head.startswith((_PNG_START, codestreams.JPEG_START, b"GIF8"))
+
+
+def holds_stack(path: Path) -> bool:
+    """Only a GIF can hold a film."""
+    if not read_head(path).startswith(b"GIF8"):
+        return False
+    with SourceFile(path).open() as file, PIL.Image.open(file) as image:
+        return bool(getattr(image, "is_animated", False))
 
 
 def read(path: Path) -> Run:
-    return read_sequence([path])
+    return (
+        _read_animation(SourceFile(path, "The GIF")) if holds_stack(path) else read_sequence([path])
+    )
+
+
+def _read_animation(source: SourceFile) -> Run:
+    """Each frame of a GIF builds on the one before, so all are decoded at once."""
+    with source.open() as file, PIL.Image.open(file) as film:
+        check_size((getattr(film, "n_frames", 1), film.height, film.width))
+        frames, durations_ms = zip(
+            *(
+                (np.array(f.convert("L")), f.info.get("duration", 0))
+                for f in PIL.ImageSequence.Iterator(film)
+            ),
+            strict=True,
+        )
+    times_ms = plausible_times(np.cumsum([0, *durations_ms[:-1]]), len(frames))
+    return Run(np.stack(frames), times_ms=times_ms, full_scale=255.0, files=(source.path,))
 
 
 def read_sequence(paths: Sequence[Path]) -> Run:
@@ -89,12 +117,16 @@ def _layout(source: SourceFile) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
         elif data.startswith(_PNG_START):
             shape = int.from_bytes(data[20:24]), int.from_bytes(data[16:20])
             is_whole, is_deep = _PNG_END in data, data[_PNG_BIT_DEPTH_AT] > 8
+        elif recognises(data) and not data.startswith(b"BM"):
+            with PIL.Image.open(io.BytesIO(data)) as image:
+                check_size((1, *(shape := (image.height, image.width))))
+                is_whole, is_deep = bool(image.load()), image.mode.startswith("I")
         elif recognises(data):
             width, height = np.frombuffer(data, "<i4", 2, 18).tolist()
             shape = abs(height), width
             is_whole, is_deep = len(data) >= int.from_bytes(data[2:6], "little"), False
         else:
-            raise InputError(f"{source.subject} is not a PNG, JPEG, BMP or TIFF image.")
+            raise InputError(f"{source.subject} is not a PNG, JPEG, BMP, PGM, GIF or TIFF image.")
         check_size((1, *shape))
         if not is_whole:
             raise EOFError
@@ -110,4 +142,5 @@ def _decode(source: SourceFile) -> Array:
             return to_grey(imagecodecs.png_decode(data))
         if data.startswith(codestreams.JPEG_START):
             return to_grey(imagecodecs.jpeg_decode(data))
-        return np.array(PIL.Image.open(io.BytesIO(data)).convert("L"))
+        image = PIL.Image.open(io.BytesIO(data))
+        return np.array(image if image.mode.startswith("I") else image.convert("L"))

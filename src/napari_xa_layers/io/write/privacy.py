@@ -41,3 +41,12 @@ def text_blanker(run: Run) -> Callable[[Array], Array]:
         return blanked
 
     return blank
+
+
+def describe_blanking(run: Run) -> list[str]:
+    """Say what every export of this run covers, if anything."""
+    from scipy import ndimage
+
+    boxes = ndimage.find_objects(ndimage.label(run.overlays.text)[0])
+    places = [f"rows {y.start}–{y.stop - 1}, columns {x.start}–{x.stop - 1}" for y, x in boxes]
+    return [f"Covered as burnt-in text: {'; '.join(places)}."] if places else []

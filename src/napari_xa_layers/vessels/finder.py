@@ -1,0 +1,113 @@
+"""The learned vessel finder. docs/vessel-finder.md is its model card."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from napari_xa_layers.core.filters import resized
+from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, is_blank
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, network_input
+
+TOUCHING = np.ones((3, 3), bool)
+
+#: The network halves its input five times.
+_MULTIPLE_PX = 32
+#: Enlarging a small frame further would only blur it.
+_MOST_ZOOM = 1.3
+#: A piece of the mask is what lies above the first logit, if enough of it lies above the second.
+_WALL_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 1.5, 4.0, 40
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """What the network makes of one frame, on square cells of which about 512 span it."""
+
+    frame_shape: tuple[int, ...]
+    #: The frame as the network saw it: vessels are negative.
+    detail: Image
+    #: Logits: above 0, a cell is more likely than not to show a vessel, or a catheter or wire.
+    vessel: Image
+    device: Image
+
+    @property
+    def cells_per_px(self) -> Array:
+        return np.asarray(np.divide(self.vessel.shape, self.frame_shape))
+
+    def to_cells(self, pixels: Any) -> Array:
+        cells = np.rint((np.asarray(pixels) + 0.5) * self.cells_per_px - 0.5).astype(int)
+        return np.asarray(cells.clip(0, np.subtract(self.vessel.shape, 1)))
+
+    def to_pixels(self, cells: Array) -> Array:
+        pixels = (cells + 0.5) / self.cells_per_px - 0.5
+        return np.asarray(pixels.clip(0, np.subtract(self.frame_shape, 1)))
+
+    def on_pixels(self, cells: Array) -> Image:
+        return resized(cells, (self.frame_shape[0], self.frame_shape[1]))
+
+    @cached_property
+    def lumen_cells(self) -> Mask:
+        pieces, count = ndimage.label(self.vessel > _WALL_LOGIT, TOUCHING)
+        cores = np.bincount(pieces[self.vessel > _CORE_LOGIT], minlength=count + 1)
+        return np.asarray((cores >= _LEAST_CORE_PX)[pieces])
+
+    def lumen(self) -> Mask:
+        """The vessels' mask on the frame's pixels, without the catheter."""
+        kept = ndimage.maximum_filter(self.lumen_cells, 3)
+        return self.on_pixels(np.where(kept, self.vessel, np.minimum(self.vessel, 0))) > _WALL_LOGIT
+
+    def anything_tubular(self) -> Mask:
+        """Every pixel on or just beside a vessel, catheter or wire, faint ones too."""
+        likely = np.maximum(self.vessel, self.device) > -1
+        return self.on_pixels(ndimage.maximum_filter(likely, 5)) > 0.5
+
+
+def detect(
+    image: Image, spacing_mm: tuple[float, float] = (1, 1), side_px: int = WORKING_SIDE_PX
+) -> Detection:
+    """Run the network on a frame with dark vessels. Only the spacing's shape matters."""
+    extent = np.multiply(image.shape, spacing_mm)
+    side = min(side_px, _MOST_ZOOM * max(image.shape))
+    rows, columns = np.maximum(np.rint(extent * side / extent.max()), 1).astype(int).tolist()
+    if is_blank(image):
+        nothing = np.full((rows, columns), -20, np.float32)
+        return Detection(image.shape, 0 * nothing, nothing, nothing)
+    detail = network_input(resized(image / np.abs(image).max(), (rows, columns)))
+    padded = np.pad(detail, [(0, -rows % _MULTIPLE_PX), (0, -columns % _MULTIPLE_PX)], "symmetric")
+    (logits,) = _network().run(None, {"frame": padded[None, None]})
+    return Detection(image.shape, detail, *np.ascontiguousarray(logits[0, :, :rows, :columns]))
+
+
+def find_vessels(frame: Array, *, bright_contrast: bool = False) -> Mask:
+    """Return the mask of the filled vessels in one frame, without the catheter.
+
+    It needs neither a spacing nor other frames, and the bit depth does not matter. The network
+    was trained on coronary angiograms; check its masks before you measure on them.
+
+    Parameters
+    ----------
+    frame : (Y, X) array
+    bright_contrast : bool
+        Whether vessels are brighter than their surroundings.
+
+    Returns
+    -------
+    (Y, X) bool array
+    """
+    image = checked_frame(frame)
+    return detect(-image if bright_contrast else image).lumen()
+
+
+@cache
+def _network() -> Any:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    weights = files(__package__).joinpath("finder.onnx").read_bytes()
+    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,156 @@
+"""Training crops: ARCADE's frames with drawn branches and devices, as other scanners show them."""
+
+import cv2
+import numpy as np
+from labels import BACKGROUND, DEVICE, UNSURE, VESSEL, Example
+
+from napari_xa_layers.vessels.network_input import network_input
+
+
+def sample(rng: np.random.Generator, example: Example, side_px: int):
+    """Return the network's input and each pixel's class."""
+    frame, without_agent, classes = _cropped(rng, example, side_px)
+    log, clear = np.log(frame + 8), np.log(without_agent + 8)
+    kind = rng.random()
+    if kind < 0.15:
+        log = clear
+        classes[(classes == VESSEL) | (classes == UNSURE)] = BACKGROUND
+    elif kind < 0.5:
+        log = clear + rng.uniform(0.25, 1) * (log - clear)
+    if rng.random() < 0.1:  # subtracted
+        log -= rng.uniform(0.6, 1) * (cv2.GaussianBlur(clear, (0, 0), 3) - clear.mean())
+    drawn = np.zeros_like(log)
+    _add_devices(rng, drawn, classes)
+    if kind < 0.04:
+        _add_tree(rng, drawn, classes)
+    elif rng.random() < 0.6 and (vessel := classes == VESSEL).any():
+        _add_branches(rng, drawn, classes, np.argwhere(vessel), float((clear - log)[vessel].mean()))
+    image = np.exp(log - cv2.GaussianBlur(drawn, (0, 0), rng.uniform(0.6, 1.3)))
+    return network_input(_as_scanned(rng, image, classes)), classes
+
+
+def _cropped(rng, example, side_px):
+    centre = rng.uniform(0.2, 0.8, 2) * example.frame.shape
+    if rng.random() < 0.5 and (on_tree := np.argwhere(example.labelled[::8, ::8])).size:
+        centre = (centre + 8 * rng.choice(on_tree)) / 2
+    turn = rng.uniform(-180, 180) if rng.random() < 0.3 else rng.uniform(-20, 20)
+    warp = cv2.getRotationMatrix2D((0, 0), turn, np.exp(rng.uniform(-0.35, 0.4)))
+    warp[:, 0] *= rng.choice([-1, 1], p=[0.3, 0.7])
+    warp[:, 2] = side_px / 2 - warp[:, :2] @ centre[::-1]
+
+    def warped(image, order):
+        return cv2.warpAffine(image, warp, (side_px,) * 2, None, order, cv2.BORDER_REFLECT)
+
+    frames = (example.frame, example.without_agent)
+    return (
+        *(warped(frame, cv2.INTER_LINEAR).astype(np.float32) for frame in frames),
+        warped(example.classes, cv2.INTER_NEAREST),
+    )
+
+
+def _curve(rng, start, heading, length_px, bend, wave_px):
+    """Points a pixel apart, whose heading wanders by `bend` radians about every `wave_px`."""
+    along = np.arange(max(int(length_px), 2))
+    for share in (1, 0.43, 2.3):
+        phase = rng.uniform(0, 2 * np.pi)
+        wave = np.sin(2 * np.pi * along / (share * wave_px) + phase) - np.sin(phase)
+        heading = heading + bend * rng.random() * min(share, 1) * wave
+    return start + np.cumsum(np.stack([np.sin(heading), np.cos(heading)], 1), 0)
+
+
+def _chord(points, radius_px, shape):
+    """The thickness of a round tube along each pixel's ray."""
+    reach = int(np.max(radius_px)) + 1
+    offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, 1, -1)
+    rows, columns = np.rint(points.T[..., None]).astype(int) + offsets
+    half = np.reshape(radius_px, (-1, 1)) ** 2
+    half = half - (rows - points[:, :1]) ** 2 - (columns - points[:, 1:]) ** 2
+    inside = (half > 0) & (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
+    chord = np.zeros(shape[0] * shape[1], np.float32)
+    thickness = 2 * np.sqrt(half[inside], dtype=np.float32)
+    np.maximum.at(chord, (rows * shape[1] + columns)[inside], thickness)
+    return chord.reshape(shape)
+
+
+def _add_vessel(rng, drawn, classes, start, radius_px, length_px, density):
+    points = _curve(
+        rng, start, rng.uniform(0, 2 * np.pi), length_px, rng.uniform(0.2, 1), rng.uniform(40, 160)
+    )
+    radii = np.linspace(radius_px, max(rng.uniform(0.3, 0.8) * radius_px, 0.9), len(points))
+    if rng.random() < 0.3:  # a stenosis
+        at = (np.arange(len(points)) - rng.uniform(0, len(points))) / rng.uniform(5, 15)
+        radii = np.maximum(radii * (1 - rng.uniform(0.3, 0.8) * np.exp(-(at**2))), 0.8)
+    drawn += density * _chord(points, radii, drawn.shape) * np.where(classes == VESSEL, 0.3, 1)
+    classes[_chord(points, radii + 0.3, drawn.shape) > 0] = VESSEL
+    return points
+
+
+def _add_branches(rng, drawn, classes, on_tree, depth):
+    density = np.clip(depth / 7, 0.008, 0.06)
+    for _ in range(rng.integers(1, 5)):
+        size = rng.uniform(1.2, 3), rng.uniform(30, 170), density * rng.uniform(0.6, 1.4)
+        _add_vessel(rng, drawn, classes, rng.choice(on_tree), *size)
+
+
+def _add_tree(rng, drawn, classes):
+    radius_px, density = rng.uniform(3, 10), rng.uniform(0.012, 0.05)
+    start = rng.uniform(0.3, 0.7, 2) * drawn.shape
+    trunk = _add_vessel(rng, drawn, classes, start, radius_px, 300, density)
+    for _ in range(rng.integers(2, 6)):
+        size = max(radius_px * rng.uniform(0.25, 0.7), 1.2), rng.uniform(60, 250), density
+        _add_vessel(rng, drawn, classes, rng.choice(trunk[:120]), *size)
+
+
+def _add_devices(rng, drawn, classes):
+    """Catheters and leads keep their width and bend gently; sternal wires are tight loops."""
+    side = len(drawn)
+    for _ in range(rng.choice(3, p=[0.6, 0.3, 0.1])):
+        kind, heading = rng.random(), rng.uniform(0, 2 * np.pi)
+        start = rng.uniform(0.1, 0.9, 2) * side
+        if kind < 0.2:
+            turn = np.linspace(0, 2 * np.pi, 160)[:, None] + rng.uniform(0, 2 * np.pi, 2)
+            points = start + rng.uniform(6, 24, 2) * np.sin(turn)
+            radius_px, depth = rng.uniform(1, 2), rng.uniform(0.2, 0.8)
+        else:
+            start -= rng.uniform(0, side) * np.array([np.sin(heading), np.cos(heading)])
+            points = _curve(rng, start, heading, 2.5 * side, rng.uniform(0.05, 0.6), 900)
+            radius_px = rng.uniform(2.5, 4.5) if kind < 0.65 else rng.uniform(0.9, 2.2)
+            depth = np.exp(rng.uniform(np.log(0.06), np.log(0.7)))
+        chord = _chord(points, radius_px, drawn.shape)
+        classes[(chord > 0) & (classes != VESSEL) & (classes != UNSURE)] = DEVICE
+        if radius_px > 2.5 and rng.random() < 0.4:  # empty
+            chord -= rng.uniform(0.5, 1) * _chord(points, 0.7 * radius_px, drawn.shape)
+        drawn += depth * chord / (2 * radius_px)
+
+
+def _as_scanned(rng, image, classes):
+    """Another dose, sharpness, tone curve and field of view."""
+    image = (image / image.max()) ** np.float32(np.exp(rng.uniform(-0.6, 0.5)))
+    if rng.random() < 0.5:
+        noise = rng.standard_normal(image.shape, np.float32)
+        noise = cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.3, 1.3))
+        image += noise * np.float32(rng.uniform(0, 0.025) / noise.std()) * np.sqrt(image)
+    if (sharpness := rng.random()) < 0.35:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 2))
+    elif sharpness < 0.5:
+        image += rng.uniform(0, 1.2) * (image - cv2.GaussianBlur(image, (0, 0), rng.uniform(1, 4)))
+    if rng.random() < 0.25:
+        side, field = len(image), np.zeros(image.shape, np.uint8)
+        if rng.random() < 0.5:
+            centre = (rng.uniform(0.2, 0.8, 2) * side).astype(int).tolist()
+            cv2.circle(field, centre, int(rng.uniform(0.55, 0.9) * side), 1, -1)
+        else:
+            top, left, bottom, right = rng.uniform(-0.2, 0.2, 4) * side + [0, 0, side, side]
+            cv2.rectangle(field, (int(left), int(top)), (int(right), int(bottom)), 1, -1)
+        classes[field == 0] = BACKGROUND
+        share = cv2.GaussianBlur(field.astype(np.float32), (0, 0), rng.uniform(0.5, 3))
+        image = share * image + (1 - share) * np.float32(rng.uniform(0, 0.6) * np.median(image))
+    return np.rint(image * np.float32(rng.uniform(120, 255))).astype(np.float32)
+
+
+def targets_and_weights(classes):
+    """For the two outputs, vessel and device: what they should be, and how much that counts."""
+    targets = np.stack([classes == VESSEL, classes == DEVICE], 1)
+    #                    background, vessel, device, unsure, stray
+    weights = np.float32([[1, 1, 2, 0, 0.3], [0.3, 0.3, 1, 0, 0]])[:, classes].swapaxes(0, 1)
+    return targets.astype(np.float32), weights
