@@ -22,6 +22,9 @@ contributions:
     - id: napari-xa-layers.measure_dock
       title: Measure contrast
       python_name: napari_xa_layers.plugin.measure:MeasureDock
+    - id: napari-xa-layers.lumen_dock
+      title: Measure lumen
+      python_name: napari_xa_layers.plugin.lumen:LumenDock
     - id: napari-xa-layers.motion_dock
       title: Motion layers
       python_name: napari_xa_layers.plugin.motion:MotionDock
@@ -36,6 +39,7 @@ contributions:
         - "*.tiff"
         - "*.avi"
         - "*.mp4"
+        - "*.gif"
         - "*.npy"
         - "*.npz"
         # Names on a CD (IM000001) and UIDs. Paths with a drive letter are matched whole,
@@ -84,6 +88,9 @@ contributions:
       tabify: true
     - command: napari-xa-layers.measure_dock
       display_name: Measure contrast
+      tabify: true
+    - command: napari-xa-layers.lumen_dock
+      display_name: Measure lumen
       tabify: true
     - command: napari-xa-layers.motion_dock
       display_name: Motion layers

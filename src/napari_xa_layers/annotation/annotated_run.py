@@ -33,6 +33,7 @@ from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.lumen import Lumen, LumenFit
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import centreline_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
@@ -49,6 +50,7 @@ class RegionMaker:
         frames_kept = max(2, _CACHE_BYTES // (4 * run.frame_shape[0] * run.frame_shape[1]))
         self.regions = memo(self._regions, frames_kept)
         self.length_mm = memo(self._length_mm, frames_kept)
+        self.lumen_fit = memo(self._fit_lumen, 64)
         self._centreline = memo(self._find_centreline, min(8, frames_kept))
         self._bands = memo(self._find_bands, min(8, frames_kept))
 
@@ -57,6 +59,9 @@ class RegionMaker:
         if self.run.calibration is None or self.run.calibration.plane == "assumed":
             raise InputError("Regions in millimetres need the pixel spacing; calibrate the run.")
         return self.run.calibration.spacing_mm
+
+    def _fit_lumen(self, index: int, path: tuple[tuple[int, int], ...]) -> LumenFit:
+        return LumenFit(self.finder.tracer(index), path)
 
     def _find_centreline(self, traces: tuple[Trace, ...], mask: Area) -> Mask:
         """Where there is a mask, its own centreline takes the place of the traces within it."""
@@ -102,7 +107,7 @@ class RegionMaker:
             zones[foreground & elsewhere] = Zone.OTHER_VESSEL
         left_out = mask_of(frame.left_out + always_left_out, shape)
         zones[left_out | ~self.run.usable_pixels] = Zone.LEFT_OUT
-        return Regions(zones)
+        return Regions(zones, self.run.spacing_mm)
 
     def _nearest_to(self, chosen: tuple[Trace, ...], every: tuple[Trace, ...]) -> Mask:
         """Paint corrects the vessel that it lies nearest to."""
@@ -162,6 +167,10 @@ class AnnotatedRun:
         return self.maker.regions(
             index, work.frame(index), vessel, work.region_settings, work.left_out
         )
+
+    def lumen(self, index: int, trace: Trace) -> Lumen:
+        """Return the walls, diameters and lesions along a trace, with the user's corrections."""
+        return self.maker.lumen_fit(index, trace.path).lumen(self.run.calibration, trace.lumen)
 
     def describe(self, index: int, vessel: str = ALL_VESSELS) -> dict[str, Any]:
         """Return the table columns that say how a frame's regions came about."""

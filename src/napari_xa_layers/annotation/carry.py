@@ -1,5 +1,7 @@
 """Carrying traces to another frame: find where each piece went, then snap again."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import fft, ndimage
 from scipy.spatial.distance import cdist
@@ -23,20 +25,9 @@ _NEIGHBOURHOODS = ((4.0, 0.0), (12.0, 1.2), (35.0, 3.0))
 
 def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> list[list[Trace]]:
     """Return for each trace its unreviewed proposals: one per piece that lies on a vessel."""
-    shape, pixel_mm = source.image.shape, np.array(source.spacing_mm)
-    paths = [np.array(trace.path) for trace in traces]
-    step = max(1, round(_NODE_STEP_MM / pixel_mm.mean()))
-    picks = [np.linspace(0, len(path) - 1, len(path) // step + 2).astype(int) for path in paths]
-    nodes = np.concatenate([path[at] for path, at in zip(paths, picks, strict=True)])
-    if len(nodes) > _MOST_NODES:
-        raise InputError("This frame has too many traces to carry; delete the short ones.")
-    shifts = _shifts_mm(nodes, source, target) / pixel_mm
-    shifts_by_trace = np.split(shifts, np.cumsum([len(at) for at in picks])[:-1])
+    shape, paths = source.image.shape, [np.array(trace.path) for trace in traces]
     carried = []
-    for trace, path, at, shift in zip(traces, paths, picks, shifts_by_trace, strict=True):
-        steady = ndimage.median_filter(shift, (5, 1), mode="mirror")
-        along = np.transpose([np.interp(np.arange(len(path)), at, side) for side in steady.T])
-        moved = path + along
+    for trace, path, moved in zip(traces, paths, moved_paths(paths, source, target), strict=True):
         if trace.snapped:
             guides = _pieces(moved, in_frame(moved, shape) & ~source.doubtful(path))
             snapped = [target.follow(guide) for guide in guides]
@@ -58,6 +49,26 @@ def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> l
                 ]
             )
     return carried
+
+
+def moved_paths(paths: Sequence[Array], source: Tracer, target: Tracer) -> list[Array]:
+    """Return roughly where each point of these paths lies in the target's frame."""
+    pixel_mm = np.array(source.spacing_mm)
+    step = max(1, round(_NODE_STEP_MM / pixel_mm.mean()))
+    picks = [np.linspace(0, len(path) - 1, len(path) // step + 2).astype(int) for path in paths]
+    nodes = np.concatenate([path[at] for path, at in zip(paths, picks, strict=True)])
+    if len(nodes) > _MOST_NODES:
+        raise InputError("This frame has too many traces to carry; delete the short ones.")
+    shifts = _shifts_mm(nodes, source, target) / pixel_mm
+    moved = []
+    for path, at, shift in zip(
+        paths, picks, np.split(shifts, np.cumsum([*map(len, picks)])[:-1]), strict=True
+    ):
+        even = ndimage.median_filter(shift, (5, 1), mode="mirror")
+        moved.append(
+            path + np.transpose([np.interp(np.arange(len(path)), at, side) for side in even.T])
+        )
+    return moved
 
 
 def _pieces(path: Array, kept: Mask) -> list[Array]:

@@ -18,6 +18,8 @@ from napari_xa_layers.core.migration import migrated
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.catheter import Gauge
+from napari_xa_layers.vessels.lumen import LumenCorrections, Point
 from napari_xa_layers.vessels.paths import pixels_of
 
 MAX_NAME_LENGTH = 40
@@ -68,6 +70,8 @@ class Trace(Value, frozen=True):
     snapped: bool = True
     #: False for what the program proposed, until the user accepts it.
     reviewed: bool = True
+    #: What the user has corrected of the walls, lesions and reference along it.
+    lumen: LumenCorrections = LumenCorrections()
 
     @model_validator(mode="before")
     @classmethod
@@ -95,6 +99,19 @@ def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
     return Trace(points=pixels_of(points), path=pixels_of(path), vessel=vessel, reviewed=reviewed)
 
 
+class Calliper(Value, frozen=True):
+    """A straight distance between two (row, column) points."""
+
+    id: str = Field(max_length=64)
+    ends: tuple[Point, Point]
+
+    def length(self, run: Run) -> float:
+        """In millimetres, or in pixels where the spacing is not known."""
+        spacing = np.array(run.working_calibration.spacing_mm)
+        unit = 1 if run.calibration else spacing.min()
+        return float(np.hypot(*(np.subtract(*self.ends) * spacing)) / unit)
+
+
 class FrameAnnotation(Value, frozen=True):
     """The traces, lumen mask and painted areas of one frame."""
 
@@ -107,6 +124,7 @@ class FrameAnnotation(Value, frozen=True):
     #: The lumen of the filled vessels. It gives regions only once it is reviewed.
     mask: Area = ()
     mask_reviewed: bool = True
+    callipers: tuple[Calliper, ...] = ()
 
     _check_ids = field_validator("traces")(with_distinct_ids)
 
@@ -163,6 +181,20 @@ def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask
     return mask
 
 
+class LastView(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The frame, the layer and the part of it that were on show."""
+
+    frame: NonNegativeInt
+    #: The layer's role, and the method that made it, if any.
+    role: str = Field(max_length=MAX_NAME_LENGTH)
+    method: str = Field(default="", max_length=MAX_NAME_LENGTH)
+    #: Black and white of that layer.
+    window: tuple[float, float]
+    #: The middle in (row, column) pixels, and the zoom as a multiple of the one that fits.
+    centre: tuple[float, float]
+    zoom: float = Field(gt=0)
+
+
 class Annotations(Value, Overrides, frozen=True):
     """The work on one run. It holds no path and no patient detail."""
 
@@ -170,7 +202,11 @@ class Annotations(Value, Overrides, frozen=True):
     run_fingerprint: str
     #: (T, Y, X)
     run_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
+    #: What `calibration` was measured on, if anything.
+    gauge: Gauge | None = None
     last_separation: LastSeparation | None = None
+    #: What was on show when the run was left.
+    last_view: LastView | None = None
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
     left_out: Area = ()
@@ -196,8 +232,8 @@ class Annotations(Value, Overrides, frozen=True):
             raise InputError(f"These annotations belong to another run, not to {run.run_id}.")
         return annotations
 
-    def save(self, path: Path, *, overwrite: bool = False) -> None:
-        with atomic_file(path, overwrite=overwrite) as partial:
+    def save(self, path: Path, *, overwrite: bool = False, private: bool = False) -> None:
+        with atomic_file(path, overwrite=overwrite, private=private) as partial:
             partial.write_text(self.model_dump_json(), encoding="utf-8")
 
     @property
@@ -226,7 +262,9 @@ class Annotations(Value, Overrides, frozen=True):
 
     def with_frames(self, changed: dict[int, FrameAnnotation]) -> Self:
         frames = sorted((self.frames | changed).items())
-        return self.but(frames={i: f for i, f in frames if f.traces or f.mask or f.is_painted})
+        return self.but(
+            frames={i: f for i, f in frames if f.traces or f.mask or f.callipers or f.is_painted}
+        )
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator
 from scipy import ndimage
+from scipy.spatial import KDTree
 
+from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.frames import Indices, Mask
 from napari_xa_layers.vessels.paths import window_around
 
@@ -17,6 +19,7 @@ Zones = NDArray[np.uint8]
 
 # A pixel exactly on a limit belongs to the inner region, however its distance was rounded.
 _ROUNDING_MM = 1e-9
+_STRETCH_MM = 5.0
 
 
 class Zone(IntEnum):
@@ -83,6 +86,8 @@ class Regions:
 
     #: The `Zone` of each pixel, (Y, X).
     zones: Zones
+    #: None for painted regions of an uncalibrated run.
+    spacing_mm: tuple[float, float] | None = None
 
     @cached_property
     def foreground(self) -> Indices:
@@ -105,6 +110,19 @@ class Regions:
     def counted(self) -> Mask:
         """Every pixel that is not left out."""
         return np.ravel(self.zones != Zone.LEFT_OUT.value)
+
+    @cached_property
+    def stretches(self) -> list[tuple[Indices, Indices]]:
+        """Foreground, vessel area and local background, each with its pixels' stretch numbers."""
+        spacing_mm = self.spacing_mm or Calibration.assumed(self.zones.shape).spacing_mm
+        parts = self.foreground, self.vessel_area, self.local_background
+        at_mm = [
+            np.transpose(np.unravel_index(part, self.zones.shape)) * spacing_mm for part in parts
+        ]
+        _, numbers = np.unique(at_mm[0] // _STRETCH_MM, axis=0, return_inverse=True)
+        middles = KDTree(at_mm[0][::3])
+        nearest = [middles.query(points)[1] for points in at_mm]
+        return [(part, numbers.ravel()[::3][at]) for part, at in zip(parts, nearest, strict=True)]
 
     def _either(self, first: Zone, second: Zone) -> Mask:
         return np.ravel((self.zones == first.value) | (self.zones == second.value))

@@ -73,7 +73,8 @@ class Store:
 
         Return the result, and whether another window has saved since this one last looked.
         """
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.parent.chmod(0o700)
         with FileLock(self.folder / "lock", timeout=_LOCK_WAIT_S):
             empty = Annotations.empty(self._run)
             last_seen = self._known[1] if self._known else empty
@@ -83,7 +84,7 @@ class Store:
             revisions = self.revisions()
             number = int(revisions[0].name[:8]) + 1 if revisions else 1
             path = self.folder / f"{number:08d}-{self._writer}.json"
-            merged.save(path)
+            merged.save(path, private=True)
             self._known = path, merged
             _prune([path, *revisions])
         return merged, saved not in (last_seen, empty)

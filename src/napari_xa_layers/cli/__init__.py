@@ -55,8 +55,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run_command() -> None:
-    """The entry point. Being terminated cleans up like Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """The entry point. Being terminated, or losing the terminal, cleans up like Ctrl-C."""
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        # Under nohup, a closed terminal is to be ignored.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     # A console that lacks a Greek letter must not end the command.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

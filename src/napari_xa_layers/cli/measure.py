@@ -15,12 +15,15 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.read.listing import list_runs
 from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.measurement.contrast import MEASURES
+from napari_xa_layers.measurement.fidelity import erasing_words
 from napari_xa_layers.measurement.summary import summarise
 from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
 
+_SUMMARISED = ("local_cnr", "global_cnr", "noise_cnr", "stretches_lost", "width_kept", "noise_left")
 _ROLES = ("vessel", "enhanced", "static", "breathing")
 
 
@@ -122,8 +125,16 @@ def _summarise(annotated: AnnotatedRun, layers: list[LayerSource]) -> None:
         print(f"Spacing: {run.calibration.describe()}.")
     for layer in layers:
         summary = summarise([score_layer(annotated, layer, index) for index in frames])
-        local, global_ = (describe_mean(summary, name) for name in ("local_cnr", "global_cnr"))
-        print(f"{layer.label}: local CNR {local}, global CNR {global_}")
+        shown = [name for name in _SUMMARISED if name in summary.means or name == "local_cnr"]
+        figures = (
+            f"{MEASURES[n].title[0].lower()}{MEASURES[n].title[1:]} {describe_mean(summary, n)}"
+            for n in shown
+        )
+        print(f"{layer.label}: {', '.join(figures)}")
+        for reason, count in summary.left_out.items():
+            print(f"  {count} of the frames are left out of these means, as {reason}.")
+        if words := erasing_words(summary.means):
+            print(f"  Caution: {words}.")
     if unreviewed := sum(not annotated.is_reviewed(index) for index in frames):
         print(f"{unreviewed} of the frames hold proposals that are not reviewed.")
     for note in run.notes:

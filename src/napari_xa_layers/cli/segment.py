@@ -70,8 +70,7 @@ def segment(
             progress(1)
         reviewed = sum(bool(work.frame(index).accepted_mask) for index in indices)
         print(f"Wrote {len(indices)} pairs for {opened.run_id}; {reviewed} of them are reviewed.")
-        for sentence in describe_blanking(opened):
-            print(sentence)
+        print(describe_blanking(opened))
 
     stills = [still.path for still in stills_in(run)]
     if len(paths := stills or (list_runs(run) if run.is_dir() else [])) > 1:

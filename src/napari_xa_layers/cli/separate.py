@@ -14,6 +14,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import OUTPUT_FORMATS, layer_paths, read_run, write_layers
 from napari_xa_layers.io.read.listing import list_runs
 from napari_xa_layers.io.read.names import without_names
+from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.separation.separator import Separator
 
 _FORMAT_HELP = " ".join(f"{name}: {kind.description}" for name, kind in OUTPUT_FORMATS.items())
@@ -78,5 +79,5 @@ def separate_to_folder(
         print("The contrast agent is taken to be bright; --contrast dark overrules that.")
     for note in (*run.notes, *run.cautions):
         print(without_names(note, run.path) if run.path else note)
-    if format.lower() == "dicom":
-        print(OUTPUT_FORMATS["dicom"].description)
+    is_dicom = format.lower() == "dicom"
+    print(OUTPUT_FORMATS["dicom"].description if is_dicom else describe_blanking(run))

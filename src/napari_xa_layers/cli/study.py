@@ -18,6 +18,7 @@ from napari_xa_layers import study as studies
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import KEY_FILE_NAME
+from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.gathering import Planes
 from napari_xa_layers.study.comparing import DEFAULT_METHODS
 from napari_xa_layers.study.dilution import DEFAULT_BETAS
@@ -42,6 +43,8 @@ class StudyFlags:
         and frames_per_s.
     planes
         Where millimetres hold in several planes: study only the runs of one, or pool them.
+    group_by
+        A further column of that file, such as dose, whose values each get their own figures.
     paper_regions
         Use the paper's literal regions for runs traced in the dock too.
     workers
@@ -54,6 +57,7 @@ class StudyFlags:
 
     cohort: Annotated[Path | None, Parameter(alias="--patients")] = None
     planes: Planes | None = None
+    group_by: str | None = None
     paper_regions: _Switch = False
     workers: int | None = None
     scheduler: str | None = None
@@ -73,7 +77,7 @@ def compare(
     flags: StudyFlags = StudyFlags(),
     run_options: RunOptions = RunOptions(),
 ) -> None:
-    """Compare methods by CNR, retention and reconstruction error, with paired tests.
+    """Compare methods by CNR and by what they erase, with paired tests.
 
     Parameters
     ----------
@@ -87,7 +91,8 @@ def compare(
     layers
         Your own method's saved layers, as NAME=FOLDER.
     reference
-        Test the others against this method alone, rather than all pairs.
+        Test the others against this method alone, rather than all pairs, and give their CNR
+        relative to it.
     """
     chosen, folders = methods or DEFAULT_METHODS, _named_folders(layers or [])
     with _options(flags, run_options, overwrite) as options:
@@ -149,6 +154,7 @@ def low_contrast(
     output: Output,
     alpha: Annotated[list[float] | None, _SEVERAL] = None,
     beta: Annotated[list[float] | None, _SEVERAL] = None,
+    simulation: Simulation = "dilution",
     overwrite: Overwrite = False,
     flags: StudyFlags = StudyFlags(),
     run_options: RunOptions = RunOptions(),
@@ -166,11 +172,19 @@ def low_contrast(
         Shares of the agent to simulate. Without any: 0.5, unless --cohort gives concentrations.
     beta
         Weights of the enhanced view, frame + β · vessel. Without any: 1 and 2.
+    simulation
+        dilution thins the whole vessel and keeps the noise; paper is the formula of Ma et al.
     """
     method, betas = method_options.choice(), beta or DEFAULT_BETAS
     with _options(flags, run_options, overwrite) as options:
         result = studies.low_contrast(
-            folder, output, method, alphas=alpha, betas=betas, options=options
+            folder,
+            output,
+            method,
+            alphas=alpha,
+            betas=betas,
+            simulation=simulation,
+            options=options,
         )
     _show(result)
 
@@ -184,7 +198,9 @@ def _named_folders(layers: list[str]) -> dict[str, str]:
 
 @contextmanager
 def _options(flags: StudyFlags, run: RunOptions, overwrite: bool) -> Iterator[studies.StudyOptions]:
-    cohort = studies.CohortOptions(flags.cohort, run.overrides(), flags.planes, flags.paper_regions)
+    cohort = studies.CohortOptions(
+        flags.cohort, run.overrides(), flags.planes, flags.paper_regions, flags.group_by
+    )
     workers = studies.Workers(flags.workers, flags.scheduler, flags.dashboard)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     with (_bars if console.is_terminal else _lines)(console) as show:
@@ -236,13 +252,20 @@ def _lines(console: Console) -> Iterator[Callable[[studies.Status], None]]:
 
 
 def _show(result: studies.StudyResult) -> None:
-    # The columns after retention would not fit a terminal.
+    # The intervals would not fit a terminal.
     header, rows = result.headline.header, result.headline.rows
-    shown = range(1, list(header).index("Retention") + 1)
-    columns = [Column(header[i], justify="right", no_wrap=True) for i in shown]
-    table = Table(Column(overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(row[0], *(row[i] for i in shown))
+    columns = [
+        Column(title.replace(" ", "\n", 1), justify="right", no_wrap=True) for title in header[1:]
+    ]
+    table = Table(
+        Column(overflow="fold", min_width=10),
+        *columns,
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+    )
+    for label, *cells in rows:
+        table.add_row(label, *(cell.partition("\n")[0] for cell in cells))
     Console(markup=False, emoji=False, highlight=False).print(table)
     for caution in result.cautions:
         print(caution)

@@ -17,6 +17,7 @@ Plane = Literal["patient", "detector", "unstated", "assumed"]
 SPACING_RANGE_MM = (0.01, 5.0)
 #: Side of a typical cardiac field: 0.28 mm at 512 pixels, 0.14 mm at 1024.
 TYPICAL_FIELD_MM = 143.0
+_TYPED = "given by the user"
 
 PLANE_WORDS = {
     "patient": " at the patient",
@@ -76,13 +77,22 @@ class Calibration(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def typed(cls, spacing_mm: SpacingLike, plane: Plane = "unstated") -> Self:
         """A spacing that the user gave."""
-        return cls(spacing_mm=spacing_pair(spacing_mm), plane=plane, source="given by the user")
+        return cls(spacing_mm=spacing_pair(spacing_mm), plane=plane, source=_TYPED)
+
+    @property
+    def is_typed(self) -> bool:
+        return self.source == _TYPED
 
     @classmethod
-    def assumed(cls, frame_shape: tuple[int, ...]) -> Self:
+    def assumed(cls, frame_shape: tuple[int, ...], pixel_aspect: float = 1.0) -> Self:
         """A typical spacing for frames of this size."""
-        side = min(TYPICAL_FIELD_MM / max(frame_shape), SPACING_RANGE_MM[1])
-        return cls(spacing_mm=(side, side), plane="assumed", source="typical for this image size")
+        side = TYPICAL_FIELD_MM / max(frame_shape[0] * pixel_aspect, frame_shape[1])
+        side = min(side, SPACING_RANGE_MM[1] / max(pixel_aspect, 1))
+        return cls(
+            spacing_mm=(side * pixel_aspect, side),
+            plane="assumed",
+            source="typical for this image size",
+        )
 
     def describe(self) -> str:
         """For example "0.279 mm at the detector (ImagerPixelSpacing)"."""

@@ -11,6 +11,8 @@ from napari_xa_layers.core.errors import InputError
 
 Array = NDArray[Any]
 Image = NDArray[np.float32]
+#: (top, left, bottom, right) in pixels, without the last two.
+Box = tuple[int, int, int, int]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 

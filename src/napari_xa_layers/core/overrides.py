@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, NonNegativeInt, field_validator
 
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.mask_plan import MaskPlan
@@ -17,6 +17,10 @@ class Overrides(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     frames_per_s: float | None = None
     bright_contrast: bool | None = None
     mask_plan: MaskPlan | None = None
+    #: (top, left, bottom, right) of each box that shared files cover.
+    covered_boxes: (
+        tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt], ...] | None
+    ) = None
 
     @field_validator("frames_per_s")
     @classmethod
@@ -34,6 +38,8 @@ class Overrides(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             run = run.with_frame_rate(self.frames_per_s)
         if self.bright_contrast is not None:
             run = replace(run, bright_contrast_override=self.bright_contrast)
+        if self.covered_boxes is not None:
+            run = replace(run, covered_boxes_override=self.covered_boxes)
         return replace(
             run,
             calibration=self.calibration or run.calibration,

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Frames, Mask, check_size
+from napari_xa_layers.core.frames import Box, Frames, Mask, check_size
 from napari_xa_layers.core.inspection.kinship import UNRELATED, are_unrelated
-from napari_xa_layers.core.inspection.overlays import Overlays, find_overlays
+from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.inspection.polarity import contrast_is_bright
 from napari_xa_layers.core.mask_plan import MaskPlan
 
@@ -61,11 +61,11 @@ class _PixelFacts:
 
     @cached_property
     def overlays(self) -> Overlays:
-        return self.known_overlays or find_overlays(self.frames)
+        return self.known_overlays or Overlays(self.frames)
 
     @cached_property
     def usable_pixels(self) -> Mask:
-        return self.field_of_view & ~self.overlays.border & ~self.overlays.text
+        return self.field_of_view & ~self.overlays.border
 
     @cached_property
     def are_unrelated(self) -> bool:
@@ -98,6 +98,12 @@ class Run:
     bright_contrast_override: bool | None = None
     #: Borders and text taken over from the run that these frames were computed from.
     known_overlays: Overlays | None = None
+    #: The user's word on what shared files cover; None leaves it to the text that is found.
+    covered_boxes_override: tuple[Box, ...] | None = None
+    #: A pixel's height over its width, which counts where there is no calibration.
+    pixel_aspect: float = 1.0
+    #: The rate at which the file asks to be played, which counts where there are no times.
+    display_frames_per_s: float | None = None
     #: The share of the agent that is left, if the run is a simulation of less.
     simulated_alpha: float | None = None
     #: Primary and secondary positioner angle.
@@ -158,7 +164,20 @@ class Run:
     @property
     def working_calibration(self) -> Calibration:
         """The calibration for separating, which makes do with an assumed one."""
-        return self.calibration or Calibration.assumed(self.frame_shape)
+        if self.calibration:
+            return self.calibration
+        rows, columns = self.frame_shape
+        if rows != columns:  # a video's black bars are no part of the field
+            rows, columns = (
+                max(int(self.usable_pixels.any(axis=axis).sum()), min(rows, columns))
+                for axis in (1, 0)
+            )
+        return Calibration.assumed((rows, columns), self.pixel_aspect)
+
+    @property
+    def row_to_column_size(self) -> float:
+        """A pixel's height over its width."""
+        return self.spacing_mm[0] / self.spacing_mm[1] if self.spacing_mm else self.pixel_aspect
 
     @property
     def frame_interval_ms(self) -> float | None:
@@ -183,8 +202,14 @@ class Run:
 
     @property
     def usable_pixels(self) -> Mask:
-        """The field of view without black borders and burnt-in text."""
+        """The field of view without black borders."""
         return self._facts.usable_pixels
+
+    @property
+    def covered_boxes(self) -> tuple[Box, ...]:
+        """What is blanked in all that is made to be shared. It changes no layer and no figure."""
+        chosen = self.covered_boxes_override
+        return self.overlays.text_boxes if chosen is None else chosen
 
     @property
     def bright_contrast(self) -> bool:

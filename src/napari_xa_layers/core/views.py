@@ -1,13 +1,17 @@
 """Ways to look at a vessel layer. Each frame is computed when it is shown."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from napari_xa_layers.core.frames import Array, Frames, Image, LazyFrames
+from napari_xa_layers.core.filters import blur
+from napari_xa_layers.core.frames import Array, Frames, Image, LazyFrames, Mask
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
 
 #: The role of the evened vessel layer, which is what the screen shows.
 SUBTRACTION = "subtraction"
+MASKED = "masked vessel (display only)"
 #: Behind a blade there is only noise to even out, so the gain stops at one over this.
 _DARKEST_SHARE = 0.35
 
@@ -43,3 +47,13 @@ def evened(vessel: Array, run: Run, record: SeparationRecord, index: int) -> Ima
 def evened_frames(vessel: Frames, run: Run, record: SeparationRecord) -> LazyFrames:
     """`evened` for a vessel layer of the run's full shape."""
     return LazyFrames(vessel.shape, np.float32, lambda i: evened(vessel[i], run, record, i))
+
+
+def masked_frames(vessel: Frames, mask_of_frame: Callable[[int], Mask]) -> LazyFrames:
+    """Return a vessel layer inside its masks alone. It is for talks: no figure holds for it."""
+
+    def cut_out(index: int) -> Image:
+        soft = np.minimum(2.5 * blur(mask_of_frame(index).astype(np.float32), 1.2), 1)
+        return np.asarray(vessel[index] * soft, np.float32)
+
+    return LazyFrames(vessel.shape, np.float32, cut_out)

@@ -13,12 +13,15 @@ from napari_xa_layers.io.read.stills import Still, read_stills
 from napari_xa_layers.io.write.figure import write_figure
 from napari_xa_layers.io.write.film import write_film
 from napari_xa_layers.io.write.formats import OUTPUT_FORMATS, layer_paths, write_layers, write_stack
+from napari_xa_layers.io.write.framing import Drawing, PictureStyle
 from napari_xa_layers.io.write.panels import Panel
 from napari_xa_layers.io.write.privacy import blank_text
 
 __all__ = [
     "OUTPUT_FORMATS",
+    "Drawing",
     "Panel",
+    "PictureStyle",
     "SavedLayer",
     "Still",
     "blank_text",

@@ -1,6 +1,7 @@
 """Runs from arrays of any kind, and grey levels from colour."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from napari_xa_layers.core.frames import Array, LazyFrames, check_size
 from napari_xa_layers.core.run import Run
 
 _LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
+_LEAST_SIDE_PX = 64
+FRAMES_LAST_NOTE = "By its shape, the array has its frames on the last axis, and is read so."
+#: The orientations that swap rows and columns.
+SIDEWAYS = (5, 6, 7, 8)
 
 
 def to_grey(frame: Array) -> Array:
@@ -68,4 +73,37 @@ def run_from_array(
         array_like if is_plain else grey_frames(run_shape, array_like.dtype, read_frame),
         calibration=None if spacing_mm is None else Calibration.typed(spacing_mm),
         name=name,
+    )
+
+
+def has_frames_last(shape: tuple[int, ...]) -> bool:
+    """Whether a stored array is (Y, X, T), as MATLAB and NIfTI have it, rather than (T, Y, X)."""
+    if len(lengths := [length for length in shape if length > 1]) != 3 or lengths[2] <= 4:
+        return False
+    rows, columns, last = lengths
+    is_frame = min(rows, columns) >= _LEAST_SIDE_PX and 0.5 < rows / columns < 2
+    return is_frame and (rows == columns != last or 2 * last < min(rows, columns))
+
+
+def upright(frame: Array, orientation: int) -> Array:
+    """Turn and mirror a frame as its EXIF or TIFF orientation, from 1 to 8, asks."""
+    frame = frame.T if orientation in SIDEWAYS else frame
+    rows, columns = (-1 if orientation in own else 1 for own in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(frame[::rows, ::columns])
+
+
+def as_viewers_show(run: Run, orientation: int, pixel_aspect: float | None) -> Run:
+    """Return a freshly read run with its file's orientation and its pixels' height over width."""
+    aspect = pixel_aspect if pixel_aspect and 1 / 8 <= pixel_aspect <= 8 else 1.0
+    if orientation not in range(2, 9):
+        return replace(run, pixel_aspect=aspect)
+    stored, step, calibration = run.frames, -1 if orientation in SIDEWAYS else 1, run.calibration
+    shape = run.frame_count, *run.frame_shape[::step]
+    return replace(
+        run,
+        frames=LazyFrames(shape, stored.dtype, lambda i: upright(stored[i], orientation)),
+        calibration=calibration
+        and calibration.model_copy(update={"spacing_mm": calibration.spacing_mm[::step]}),
+        pixel_aspect=aspect**step,
+        _facts=None,  # type: ignore[arg-type]
     )

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.frames import Box
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.version import __version__
 
@@ -29,6 +30,8 @@ class Provenance(BaseModel, frozen=True, allow_inf_nan=False):
     step: float = 1.0
     #: Only where they are uneven and the format has no place for them.
     times_ms: tuple[float, ...] | None = None
+    #: (top, left, bottom, right) of each box that is covered as burnt-in text.
+    covered_boxes: tuple[Box, ...] = ()
     #: False for a film whose rate is not the run's, which was unknown.
     is_timed: bool = True
 

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
 from napari_xa_layers.core.errors import InputError, explain
@@ -22,9 +23,20 @@ def parsing(subject: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
+        if _is_our_mistake(error):
+            raise
         if isinstance(error, PermissionError | FileNotFoundError):
             raise InputError(explain(error)) from None
         raise InputError(f"{subject} is damaged or cut off.") from None
+
+
+def _is_our_mistake(error: Exception) -> bool:
+    """Damage changes values. It cannot make a name unknown, or a call unfit for its function."""
+    if isinstance(error, TypeError):
+        return "keyword argument" in str(error) or "positional argument" in str(error)
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, ModuleType) or type(error.obj).__module__.startswith("av.")
+    return isinstance(error, NameError | ImportError) and not isinstance(error, UnboundLocalError)
 
 
 def read_head(path: Path) -> bytes:

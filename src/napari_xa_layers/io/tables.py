@@ -13,7 +13,6 @@ import charset_normalizer
 from napari_xa_layers.core.errors import InputError
 
 MAX_TABLE_BYTES = 10_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 
@@ -42,15 +41,24 @@ def read_table(path: Path, required_columns: Sequence[str]) -> list[TableRow]:
     """Return the rows under the first line that names all `required_columns`, less empty ones."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"The table is past the limit of {MAX_TABLE_BYTES // 10**6} MB.")
-    text = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
-    if text is None:
-        raise InputError("The table is not a text file; save it as CSV (UTF-8).")
-    lines = io.StringIO(str(text), newline=None).readlines()
+    lines = io.StringIO(_text_of(path.read_bytes()), newline=None).readlines()
     try:
         start, separator, columns = _find_header(lines, required_columns)
         return _rows(lines, start, separator, columns)
     except csv.Error as error:
         raise InputError(f"The table is not valid CSV: {error}.") from None
+
+
+def _text_of(data: bytes) -> str:
+    # A guess between encodings could take valid UTF-8, such as a true minus sign, for another.
+    is_utf_8 = data.decode(errors="replace").encode() == data and b"\0" not in data
+    encodings = ["utf_8"] if is_utf_8 else ["utf_16", "cp1252"]
+    text = charset_normalizer.from_bytes(
+        data, cp_isolation=encodings, threshold=1.0 if is_utf_8 else 0.2
+    ).best()
+    if text is None:
+        raise InputError("The table is not a text file; save it as CSV (UTF-8).")
+    return str(text)
 
 
 def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -64,9 +72,13 @@ def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str, l
     raise InputError(f"The table needs a header row with the columns {', '.join(required)}.")
 
 
+def column_name(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
 def _column_names(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for cell in cells]
+    return list(map(column_name, cells))
 
 
 def _rows(lines: list[str], start: int, separator: str, columns: list[str]) -> list[TableRow]:

@@ -69,7 +69,7 @@ def measure_contrast(
         zones[_picture(field_of_view, "The field of view", pixels.shape) == 0] = Zone.LEFT_OUT
     return Contrast(
         pixels,
-        Regions(zones),
+        Regions(zones, spacing_pair(spacing_mm)),
         None if frame is None else _picture(frame, "The frame", pixels.shape),
         None if layer_sum is None else _picture(layer_sum, "The sum of layers", pixels.shape),
     )

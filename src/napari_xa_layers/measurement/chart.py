@@ -33,14 +33,18 @@ class Curve:
     #: For a line with markers: which of them are drawn hollow.
     hollow: Array | None = None
     style: Literal["line", "marked", "dots", "star"] = "line"
+    #: How far each error bar reaches up and down; NaN draws none.
+    margins: Array | None = None
 
     @classmethod
     def through(
-        cls, label: str, points: Sequence[Sequence[float]], colour: str | None = None, **more: Any
+        cls, label: str, points: Sequence[Sequence[Any]], colour: str | None = None, **more: Any
     ) -> Self:
-        """A curve through (x, y) points in any order."""
-        x, y = np.reshape(sorted(map(tuple, points)), (-1, 2)).T
-        return cls(label, colour, x, y, **{"style": "marked", **more})
+        """A curve through (x, y) or (x, y, margin) points in any order."""
+        x, y, *margins = np.array(sorted(points, key=lambda point: point[0]), float).T
+        return cls(
+            label, colour, x, y, margins=next(iter(margins), None), **{"style": "marked", **more}
+        )
 
     @property
     def is_histogram(self) -> bool:
@@ -70,11 +74,21 @@ def draw_chart(axes: "Axes", chart: Chart) -> dict[str, Any]:
             continue
         (line,) = axes.plot(curve.x, curve.y, color=curve.colour, **_STYLES[curve.style])
         legend[curve.label] = line
+        if curve.margins is not None:
+            axes.errorbar(
+                curve.x,
+                curve.y,
+                curve.margins,
+                fmt="none",
+                color=line.get_color(),
+                capsize=2,
+                linewidth=0.8,
+            )
         if curve.hollow is not None:
             faces = ["white" if is_hollow else line.get_color() for is_hollow in curve.hollow]
             axes.scatter(curve.x, curve.y, c=faces, edgecolors=line.get_color(), zorder=3)
     for label, level in chart.levels.items():
-        colour = _RED if "floor" in label else _GREY
+        colour = _RED if label == "limit" else _GREY
         legend[label] = axes.axhline(level, linestyle="--", linewidth=1, color=colour)
     if chart.log_x:
         axes.set_xscale("log")

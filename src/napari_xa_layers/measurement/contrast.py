@@ -15,6 +15,9 @@ import numpy as np
 from napari_xa_layers.annotation.regions import Regions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.measurement import noise
+from napari_xa_layers.measurement.fidelity import Stretches
+from napari_xa_layers.measurement.noise import fine_detail
 
 # A deviation this small beside the grey levels is rounding, not noise.
 _ROUNDING = 1e-12
@@ -90,9 +93,9 @@ class _Sample:
         return sd if sd > _ROUNDING * abs(self.mean) else 0.0
 
     def noise(self, extra_variance: float = 0.0) -> float:
-        if not (noise := math.sqrt(self.sd**2 + extra_variance)):
+        if not (spread := math.sqrt(self.sd**2 + extra_variance)):
             raise UndefinedError(f"the {self._name} has zero deviation")
-        return noise
+        return spread
 
 
 class Contrast:
@@ -152,6 +155,36 @@ class Contrast:
         """|foreground mean − global background mean| / global background SD; no unit."""
         return self._cnr(self._global)
 
+    @measure("Noise CNR", is_ratio=True)
+    def noise_cnr(self) -> float:
+        """Local contrast over the noise alone; no unit. This one follows the dose."""
+        if not self._noise_sd > _ROUNDING * abs(self._local.mean):
+            raise UndefinedError("the local background has no noise")
+        return abs(self._local.mean - self._foreground.mean) / self._noise_sd
+
+    @measure("Lost", for_vessel_layer=True, is_ratio=True)
+    def stretches_lost(self) -> float:
+        """Share of the plain 5 mm stretches that keep under a third of what the best ones keep."""
+        return self._stretches.lost_share
+
+    @measure("Width kept", for_vessel_layer=True, is_ratio=True)
+    def width_kept(self) -> float:
+        """How well the vessels' widths agree with the frame's; 1 is exactly."""
+        return self._stretches.width_kept
+
+    @measure("Noise left", for_vessel_layer=True, is_ratio=True)
+    def noise_left(self) -> float:
+        """Share of the frame's noise in the layer, at the vessels' gain; a subtraction has 1."""
+        layer, frame = (
+            fine_detail(x, self._regions.local_background) for x in (self._image, self._original)
+        )
+        gain = MEASURES["retention"].compute(self)
+        if not (present := float(np.vdot(frame, frame))) or not gain:
+            raise UndefinedError(
+                "the layer has no contrast" if present else "the frame has no noise"
+            )
+        return float(np.vdot(layer, frame)) / present / gain
+
     @measure("Retention", for_vessel_layer=True, is_ratio=True)
     def retention(self) -> float:
         """Share of the frame's local contrast that the layer keeps; 1 is all of it."""
@@ -159,9 +192,9 @@ class Contrast:
             raise UndefinedError("the frame has no contrast")
         return (self._local.mean - self._foreground.mean) / present
 
-    @measure("JM distance")
+    @measure("Jeffries-Matusita distance")
     def jm_distance(self) -> float:
-        """Jeffries-Matusita distance of foreground and local background, from 0 to √2."""
+        """How well grey levels tell foreground from local background, from 0 to √2."""
         first, second = self._foreground.noise(), self._local.noise()
         variance = first**2 + second**2
         bhattacharyya = (self._foreground.mean - self._local.mean) ** 2 / (4 * variance)
@@ -185,6 +218,11 @@ class Contrast:
         if not level:
             raise UndefinedError("the frame is black")
         return missed / level
+
+    @measure("Noise SD")
+    def noise_sd(self) -> float:
+        """Standard deviation of the noise alone in the local background, in grey levels."""
+        return self._noise_sd
 
     @measure("Local contrast")
     def local_contrast(self) -> float:
@@ -243,6 +281,21 @@ class Contrast:
 
     def _cnr(self, background: _Sample, extra_variance: float = 0.0) -> float:
         return abs(self._foreground.mean - background.mean) / background.noise(extra_variance)
+
+    @cached_property
+    def _noise_sd(self) -> float:
+        _ = self._local.mean  # it says why, if the region is of no use
+        if (sd := noise.noise_sd(self._image, self._regions.local_background)) is None:
+            raise UndefinedError("the local background is too small to show its noise")
+        return sd
+
+    @cached_property
+    def _stretches(self) -> Stretches:
+        _ = self._frame_contrast, self._local.mean, self._foreground.mean
+        stretches = Stretches(self._image, self._original, self._regions)
+        if not stretches.count:
+            raise UndefinedError("no stretch of vessel is plain to see in the frame")
+        return stretches
 
     @cached_property
     def _foreground(self) -> _Sample:

@@ -8,6 +8,8 @@ from typing import Self
 
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
 
+WARM_UP = "the method was still warming up"
+
 
 @dataclass(frozen=True, eq=False)
 class FrameScore:
@@ -48,10 +50,14 @@ class Summary:
 def summarise(scores: Sequence[FrameScore]) -> Summary:
     """Average the frames. A figure that one of them lacks has no mean.
 
-    A mean over the other frames would flatter a method that erased that one.
+    A mean over the other frames would flatter a method that erased that one. Warm-up frames are
+    left out, unless there are no others.
     """
     left_out = Counter(score.skipped for score in scores if score.skipped)
     counted = [score for score in scores if not score.skipped]
+    if settled := [score for score in counted if not score.is_warm_up]:
+        left_out += Counter({WARM_UP: len(counted) - len(settled)})
+        counted = settled
     means, reasons, sds = {}, {}, dict[str, float]()
     for name in counted[0].figures if counted else ():
         values = [value for score in counted if (value := score.figures[name]) is not None]

@@ -42,6 +42,8 @@ class PhantomSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     stenosis: float = Field(default=0.6, ge=0, le=1)
     #: When the agent enters the tree; well below 0, the run opens on filled vessels.
     injection_at_s: float = 0.7
+    #: The agent's concentration, as a share of the usual one.
+    agent_share: float = Field(default=1.0, ge=0, le=4)
     #: Size of the heartbeat; 0 gives vessels that only breathing moves.
     heartbeat: float = Field(default=1.0, ge=0, le=2)
     breathing_mm: float = Field(default=12.0, ge=0, le=40)
@@ -158,7 +160,9 @@ class Phantom:
 
     def _concentration(self, artery: tree.Tube, index: int) -> Array:
         front_mm = (self._time_s(index) - self.settings.injection_at_s) * _FLOW_MM_PER_S
-        return np.asarray(np.clip((front_mm - artery.travel_mm) / 30, 0, 1))
+        return np.asarray(
+            self.settings.agent_share * np.clip((front_mm - artery.travel_mm) / 30, 0, 1)
+        )
 
     def _moved_px(self, tube: tree.Tube, index: int) -> Array:
         outward = tube.points_mm - anatomy.HEART_CENTRE * TYPICAL_FIELD_MM

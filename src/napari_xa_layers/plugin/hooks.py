@@ -1,10 +1,12 @@
 """What napari calls to open a file or the sample, and to save a layer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from napari_xa_layers import io
+from napari_xa_layers.io.read.runs import read_stack
 from napari_xa_layers.plugin.viewer.layers import (
     TAG_KEY,
     LayerData,
@@ -21,15 +23,19 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 
 
 def read_layers(path: str | Path | list[str]) -> list[LayerData]:
-    """One layer for each run."""
+    """One layer for each run. napari passes a list for Open Files as Stack."""
     paths = [path] if isinstance(path, str | Path) else path
-    return [read_layer_data(one) for one in paths]
+    if len(paths) == 1:
+        return [read_layer_data(paths[0])]
+    return [run_layer_data(run) for run in read_stack(paths)]
 
 
 def phantom_sample() -> list[LayerData]:
     from napari_xa_layers.phantom import make_phantom
 
-    return [run_layer_data(make_phantom().lazy_run())]
+    data, options, kind = run_layer_data(make_phantom().lazy_run())
+    options["metadata"][TAG_KEY] = replace(options["metadata"][TAG_KEY], is_sample=True)
+    return [(data, options, kind)]
 
 
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:

@@ -3,16 +3,32 @@
 from pathlib import Path
 
 import napari
+from qtpy.QtWidgets import QDockWidget
 
+from napari_xa_layers.plugin.habits import CineHabits
+from napari_xa_layers.plugin.separate.dock import SeparateDock
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
+
+
+def open_window() -> tuple[napari.Viewer, SeparateDock]:
+    """A napari window with the docks, in which the picture comes first."""
+    viewer = napari.Viewer(title="XA Layers", show=False)
+    for name in DOCK_NAMES:
+        show_dock(viewer, name)
+    viewer.show()
+    dock = show_dock(viewer, DOCK_NAMES[0])
+    window = dock.window()
+    for panel in window.findChildren(QDockWidget):
+        if getattr(panel, "name", "") in ("layer controls", "layer list"):
+            panel.hide()  # the Window menu brings them back
+    CineHabits(dock.session, window, dock.guarded(dock.viewing.playback.toggle))
+    window.showMaximized()
+    return viewer, dock
 
 
 def launch(path: Path | None, *, separate: bool = False) -> None:
     """Show a run, a CD or, for None, the phantom, until the window is closed."""
-    viewer = napari.Viewer(title="XA Layers")
-    for name in DOCK_NAMES:
-        show_dock(viewer, name)
-    dock = show_dock(viewer, DOCK_NAMES[0])
+    _viewer, dock = open_window()
     if path is None:
         dock.opener.open_phantom()
     else:

@@ -148,30 +148,35 @@ def _sparse_frames(stack: Array, settings: BatchRpcaSettings, progress: Progress
 METHODS: tuple[Method, ...] = (
     Method(
         "ms",
+        "Median mask",
         "Subtracts the median of the first 10 frames, as a mask.",
         MedianSubtraction,
         MedianSettings(),
     ),
     Method(
         "mc-ms",
+        "Median mask, less breathing",
         "Takes out the breathing layer, then subtracts the median of the first 10 frames.",
         MedianSubtraction,
         ClosedMedianSettings(),
     ),
     Method(
         "rpca",
+        "Robust PCA, whole run",
         "Robust PCA of the whole run at once, which is slow and holds every frame in memory.",
         BatchRpca,
         BatchRpcaSettings(),
     ),
     Method(
         "rpca-window",
+        "Robust PCA in blocks",
         "Robust PCA of each block of 4 frames gives the static layer of the next block.",
         BlockRpca,
         BlockRpcaSettings(),
     ),
     Method(
         "rpca-window-tuned",
+        "Robust PCA in blocks, tuned",
         "Like rpca-window, with the paper's tuned settings: 7 frames and a lower λ.",
         BlockRpca,
         BlockRpcaSettings(block_frames=7, sparsity=0.5),

@@ -83,6 +83,8 @@ class Method:
     """A row of the table of methods."""
 
     name: str
+    #: A few plain words, shown beside the name.
+    title: str
     #: One sentence for tooltips and help.
     summary: str
     algorithm: type[OnlineAlgorithm[Any, Any]] | type[OfflineAlgorithm[Any, Any]]

@@ -105,6 +105,7 @@ def _background_level(misfit: Image) -> np.float32:
 
 DSA = Method(
     name="dsa",
+    title="Mask subtraction",
     summary="Subtracts a mask from before the agent, shifted to fit; for legs, brains and aortas.",
     algorithm=Dsa,
     defaults=DsaSettings(),

@@ -102,10 +102,9 @@ class Separator:
     def for_run(cls, run: Run, method: str | Method = "default", **options: Any) -> Self:
         """Return a separator that knows all that the run does; `options` outrank the run."""
         known: dict[str, Any] = {
-            "spacing_mm": run.spacing_mm,
+            "spacing_mm": run.working_calibration.spacing_mm,
             "full_scale": run.full_scale,
             "frame_interval_ms": run.frame_interval_ms,
-            # A method that follows motion would drag burnt-in text out of where it is blanked.
             "field_of_view": run.usable_pixels,
             "intensity": run.intensity,
             **find_method(method).inputs_of(run),
@@ -151,7 +150,7 @@ class Separator:
         indices = checked_range(frame_range, run.frames)
         self._choose(run.frames)
         calibration = run.working_calibration
-        if self.spacing_mm not in (None, run.spacing_mm):
+        if self.spacing_mm not in (None, calibration.spacing_mm):
             calibration = Calibration.typed(spacing_pair(self.spacing_mm))
         return SeparationRecord(
             method=self.method,
@@ -325,8 +324,8 @@ def separate(
     elif not isinstance(run, Run):
         frames = run if hasattr(run, "shape") else _stacked(run)
         check_size(frames.shape)
-        nothing = np.zeros(frames.shape[1:], bool)
-        run = Run(frames, known_overlays=Overlays(nothing, nothing), bright_contrast_override=False)
+        blank = np.zeros((1, *frames.shape[1:]), np.uint8)  # as for `update`, every pixel counts
+        run = Run(frames, known_overlays=Overlays(blank), bright_contrast_override=False)
     if frames_per_s is not None:
         run = run.with_frame_rate(frames_per_s)
     separator = Separator.for_run(run, method, spacing_mm=spacing_mm, **options)

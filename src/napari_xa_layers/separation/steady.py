@@ -193,6 +193,7 @@ def _gain(pattern: Image, detail: Image, clear: Mask) -> Image:
 
 STEADY = Method(
     name="steady",
+    title="Beating heart",
     summary="Subtracts a background that cannot take up a vessel; for a beating heart.",
     algorithm=Steady,
     defaults=SteadySettings(),

@@ -14,14 +14,15 @@ from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.cohort.own_layers import OwnLayers, find_own_layers, identify
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
 from napari_xa_layers.study.report.outputs import StudyResult
-from napari_xa_layers.study.report.page import Report
+from napari_xa_layers.study.report.page import Report, Section
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
-from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.score import CNR_FIGURES, Score
 from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
     on_common_runs,
     paired_tests,
+    relative,
     with_original,
 )
 from napari_xa_layers.study.scoring.trials import MethodLike, Trial, distinct_trials, trial_for
@@ -53,7 +54,8 @@ def compare(
     layers
         Folders of saved layers, by the name of the method that made them.
     reference
-        Test the others against this one alone, which takes fewer patients than all pairs do.
+        Test the others against this one alone, which takes fewer patients than all pairs do,
+        and give their CNR relative to it.
     spacing_mm
         The pixel spacing of every run, in place of the files'.
     options
@@ -71,19 +73,70 @@ def compare(
     ) as evaluation:
         table = _scores(evaluation, trials, folders)
     cohort = evaluation.cohort
-    tests = [test for f in sections.SHOWN_FIGURES for test in paired_tests(table, pairs, f)]
-    summary = with_original(on_common_runs(table))
+    figures = (*sections.MAIN_FIGURES, "reconstruction_error")
+    summary = _by_condition(with_original(on_common_runs(table)))
+    conditions = sorted({run.condition for run in cohort.runs})
+    pairs = [(_label(a, c), _label(b, c)) for c in conditions for a, b in pairs]
+    pairs += [
+        (_label(m, a), _label(m, b))
+        for m in ("original", *table)
+        for a, b in combinations(conditions, 2)
+    ]
+    tested = _by_condition(with_original(table))
+    tests = [test for figure in figures for test in paired_tests(tested, pairs, figure)]
+    columns = {
+        _label(name, c): {"method": name} | ({"group": c} if c else {})
+        for name in ("original", *table)
+        for c in conditions
+    }
+    base = table[_reference_label([*table], reference)] if reference else {}
     tables = {
         "scores.csv": [
-            outputs.score_row(cohort_run, {"method": label}, scores[cohort_run], trials.get(label))
-            for cohort_run in cohort.runs
+            outputs.score_row(
+                run, columns[_label(label, run.condition)], scores[run], trials.get(label)
+            )
+            | {
+                f"relative_{f}": relative({run: scores[run]}, base, f).get(run)
+                for f in CNR_FIGURES
+                if base
+            }
+            for run in cohort.runs
             for label, scores in table.items()
         ],
-        "summary.csv": outputs.summary_rows(summary, {name: {"method": name} for name in summary}),
+        "summary.csv": outputs.summary_rows(summary, columns),
         "tests.csv": outputs.test_rows(tests, cohort),
     }
-    report = _report(cohort, table, tests, {label: trials.get(label) for label in table})
+    results = sections.results_section(table, split=_by_condition)
+    if reference:
+        ratios = sections.relative_table(
+            _by_condition(table), base, _reference_label([*table], reference)
+        )
+        results = Section(results.title, [*results.blocks, ratios])
+    shown_tests = [test for test in tests if test.figure in sections.MAIN_FIGURES]
+    report = _report(
+        cohort, table, results, shown_tests, {label: trials.get(label) for label in table}
+    )
     return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
+
+
+def _label(method: str, condition: str) -> str:
+    return f"{method}, {condition}" if condition else method
+
+
+def _by_condition(table: Mapping[str, Scores]) -> dict[str, Scores]:
+    """Give each group of the cohort table a row of its own."""
+    conditions = sorted({run.condition for scores in table.values() for run in scores}) or [""]
+    return {
+        _label(method, condition): {
+            run: s for run, s in scores.items() if run.condition == condition
+        }
+        for method, scores in table.items()
+        for condition in conditions
+    }
+
+
+def _reference_label(labels: list[str], reference: MethodLike) -> str:
+    return str(reference) if reference in labels else trial_for(reference).label
 
 
 def _checked_folders(
@@ -105,7 +158,7 @@ def _checked_folders(
 def _pairs(labels: list[str], reference: MethodLike | None) -> list[tuple[str, str]]:
     if reference is None:
         return list(combinations(labels, 2))
-    label = str(reference) if reference in labels else trial_for(reference).label
+    label = _reference_label(labels, reference)
     if label not in labels:
         raise InputError(f"The reference {label} is not among the methods to compare.")
     return [(other, label) for other in labels if other != label]
@@ -155,6 +208,7 @@ def _own_layers(name: str, folder: Path, cohort: Cohort) -> dict[CohortRun, OwnL
 def _report(
     cohort: Cohort,
     table: Mapping[str, Scores],
+    results: Section,
     tests: Sequence[PairedTest],
     trials: Mapping[str, Trial | None],
 ) -> Report:
@@ -167,7 +221,7 @@ def _report(
             *(sections.test_cautions(tests, cohort) if tests else []),
         ],
         [
-            sections.results_section(table),
+            results,
             sections.tests_section(tests, cohort),
             sections.examples_section(sections.vessel_galleries(table, cohort)),
             cohort_sections.runs_section(cohort, table),

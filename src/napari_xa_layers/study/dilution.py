@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
 from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.measurement.chart import Chart, Curve
+from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
@@ -24,13 +24,21 @@ from napari_xa_layers.study.scoring.statistics import (
     Scores,
     defined,
     on_common_runs,
+    over_patients,
     paired_tests,
 )
 from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
 
 DEFAULT_ALPHAS = (0.5,)
 DEFAULT_BETAS = (1.0, 2.0)
-_FIGURES = (*CNR_FIGURES, "retention")
+_FIGURES = (*CNR_FIGURES, "noise_cnr", "retention", "contrast_left")
+_SIMULATIONS = {
+    "dilution": "A share α is simulated by raising the vessels' transmission to the power of α, "
+    "which leaves the noise and the anatomy as they are.",
+    "paper": "A share α is simulated as in the paper: α · vessel + static + breathing, with the "
+    "layers of rpca. That also removes noise and leaves part of each vessel undiluted, so it "
+    "overstates the CNR at a low dose.",
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,7 @@ def low_contrast(
     *,
     alphas: Sequence[float] | None = None,
     betas: Sequence[float] = DEFAULT_BETAS,
+    simulation: Simulation = "dilution",
     spacing_mm: SpacingLike | None = None,
     options: StudyOptions | None = None,
 ) -> StudyResult:
@@ -93,6 +102,8 @@ def low_contrast(
         concentrations. The runs as acquired are always measured too.
     betas
         Weights of the enhanced view, frame + β · vessel.
+    simulation
+        "dilution" thins the whole vessel and keeps the noise; "paper" is the formula of Ma et al.
     spacing_mm
         The pixel spacing of every run, in place of the files'.
     options
@@ -106,7 +117,12 @@ def low_contrast(
         raise InputError("Each share of contrast agent α must lie above 0, up to 1.")
     if not all(0 < beta < math.inf for beta in betas):
         raise InputError("Each weight β must be a number above 0.")
-    trial = replace(trial_for(method), betas=tuple(sorted(set(map(float, betas)))))
+    trial = replace(
+        trial_for(method),
+        betas=tuple(sorted(set(map(float, betas)))),
+        probed=False,
+        simulation=simulation,
+    )
     with open_evaluation(folder, output, outputs.COMMON_FILES, options) as evaluation:
         doses = _scores(evaluation, trial, alphas)
     cohort = evaluation.cohort
@@ -170,15 +186,16 @@ def _scores(
 def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) -> Plot:
     x_label = "Concentration" if _is_dilution_series(cohort) else "Share of the contrast agent"
     charts = []
-    for figure in CNR_FIGURES:
+    for figure in (*CNR_FIGURES, "noise_cnr"):
         lines = defaultdict(list)
         for (dose, view), scores in table.items():
             if values := defined(scores, figure):
-                lines[view.label].append((dose.amount, fmean(values.values())))
+                spread = over_patients(values)
+                lines[view.label].append((dose.amount, spread.mean, spread.margin))
         ticks = {dose.amount: f"{dose.amount:.4g}" for dose, _ in table}
         drawn = [Curve.through(label, points) for label, points in lines.items()]
         charts.append(Chart(x_label, TITLES[figure], drawn, ticks=ticks))
-    return curves(charts, "Means over the runs at each dose.")
+    return curves(charts, "Means over the patients at each dose, with 95 % confidence intervals.")
 
 
 def _galleries(doses: Mapping[_Dose, Scores], views: Sequence[_View]) -> Iterator[Gallery]:
@@ -202,9 +219,8 @@ def _report(
     explanation = f"Each run is separated with {trial.label}, and enhanced as frame + β · vessel."
     if any(dose.alpha for dose in doses):
         explanation += (
-            " A share α is simulated as α · vessel + static + breathing, with the layers of rpca. "
-            "What rpca leaves of a vessel in the other two layers is not diluted, so the frames "
-            "keep more than α of their contrast. Retention is relative to the simulated frame."
+            f" {_SIMULATIONS[trial.simulation]} Contrast left is the share of the frames' local "
+            "contrast that really remains. Retention is relative to the simulated frame."
         )
     by_dose = {dose.label: scores for dose, scores in doses.items()}
     results: list[Block] = [

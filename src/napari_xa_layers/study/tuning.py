@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from napari_xa_layers.study.report.outputs import StudyResult
 from napari_xa_layers.study.report.tuning import TUNING_FILES, Tuned, describe_tuning
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
 from napari_xa_layers.study.scoring.trials import MethodLike, Trial, distinct_trials
-from napari_xa_layers.study.search.search import Outcome, Search, needed_figures
+from napari_xa_layers.study.search.search import NEEDED_FIGURES, Outcome, Search
 from napari_xa_layers.study.search.space import Stage, follows_the_paper, stages_for
 
 #: The fold that leaves nothing out, and gives the settings file.
@@ -57,10 +56,7 @@ def tune(
         Path(output).expanduser(),
         (options or StudyOptions()).with_spacing(spacing_mm),
     )
-    starts = [
-        replace(trial, probed=not follows_the_paper(trial.method, parameters))
-        for trial in distinct_trials(methods)
-    ]
+    starts = distinct_trials(methods)
     if not starts or len({start.name for start in starts}) < len(starts):
         raise InputError("Name one or more methods to tune, each of them once.")
     if min_retention is not None and not 0 <= min_retention <= 1:
@@ -93,8 +89,7 @@ def _score_starts(evaluation: Evaluation, starts: list[Trial], reference: Trial 
         cohort_run.run_id: score.note or "Its vessels have no contrast."
         for cohort_run in runs
         for start in starts
-        if not needed_figures(start)
-        <= (score := evaluation.score(cohort_run, start)).figures.keys()
+        if not (score := evaluation.score(cohort_run, start)).figures.keys() >= NEEDED_FIGURES
     }
     evaluation.cohort = evaluation.cohort.without(reasons)
 

@@ -1,51 +1,58 @@
 """The pixel spacing from something of known size in the picture."""
 
-import math
-
 import numpy as np
-from scipy import ndimage, optimize
+from pydantic import BaseModel, Field, NonNegativeInt
+from scipy import ndimage, signal
+from skimage.feature import match_template
 
 from napari_xa_layers.core.calibration import SPACING_RANGE_MM, Calibration
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.filters import blur
+from napari_xa_layers.core.frames import Array, Image, checked_frame
+from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.tracing import with_dark_agent
+from napari_xa_layers.vessels.walls import Walls, attenuation_of, fit_walls
 
 MM_PER_FRENCH = 1 / 3
 _SHORTEST_LINE_PX = 3.0
-_STEP_PX = 0.25
-#: The share of a catheter's diameter that its lumen takes, and the blur of a typical system.
-_LUMEN_SHARE = 0.78
-_BLUR_PX = (0.4, 1.0)
-_SLOPE_SCALE_PX = 0.8
-#: How far inside the catheter's edge a click may fall; a wider fit has found something else.
-_CLICK_ERROR_PX = 2.5
 #: Magnification explains up to this ratio between a calibration and the spacing expected.
 _LIKELY_RATIO = 1.8
-#: A fit must explain this share of the profile, and be this many times its spread along the tube.
-_LEAST_EXPLAINED = 0.8
-_LEAST_STEADINESS = 3.0
+#: Half the stretch of catheter that is fitted, and how far it is sought in the next frame.
+_HALF_LENGTH, _SEARCH = 22, 32
+_FRAMES_EACH_WAY = 8
+#: A catheter's radius varies by less than this share along the stretch, noise included.
+_UNEVEN_SHARE = 0.12
+_CLICK_ERROR = 2.5
 
 
-def calibrate_on_line(run: Run, ends: Array, length_mm: float) -> Calibration:
-    """Return the spacing at which the line between two (row, column) points has this length."""
-    return _calibration(run, ends, length_mm, f"line of {length_mm:g} mm")
+class Gauge(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """Something of known size that sets the spacing. It is saved, so the size can be corrected."""
+
+    frame: NonNegativeInt
+    #: The (row, column) ends of a line, or opposite edges of a catheter.
+    ends: tuple[tuple[float, float], tuple[float, float]]
+    is_catheter: bool
+    #: French for a catheter, and else millimetres.
+    size: float = Field(gt=0)
+
+    def calibration(self, run: Run) -> Calibration:
+        if self.is_catheter:
+            return _calibration(
+                run, np.array(self.ends), self.size * MM_PER_FRENCH, f"{self.size:g} F catheter"
+            )
+        return _calibration(run, np.array(self.ends), self.size, f"line of {self.size:g} mm")
 
 
-def calibrate_on_catheter(run: Run, edges: Array, french: float) -> Calibration:
-    """Return the spacing at which a catheter with these opposite edge points has this size."""
-    return _calibration(run, edges, french * MM_PER_FRENCH, f"{french:g} F catheter")
-
-
-def doubt_about(run: Run, calibration: Calibration) -> str | None:
+def doubt_about(
+    run: Run, calibration: Calibration, likely_ratio: float = _LIKELY_RATIO
+) -> str | None:
     """Say so if a new calibration is far from the run's own, or else from a typical one."""
     expected = run.working_calibration
     ratio = min(calibration.spacing_mm) / min(expected.spacing_mm)
-    if 1 / _LIKELY_RATIO < ratio < _LIKELY_RATIO:
+    if 1 / likely_ratio < ratio < likely_ratio:
         return None
-    return (
-        f"The spacing is now {calibration.describe()}, which is far from {expected.describe()}. "
-        "Check the two dots and the size, or press Undo."
-    )
+    return f"This gives {calibration.describe()}, which is far from {expected.describe()}."
 
 
 def _calibration(run: Run, ends: Array, length_mm: float, what: str) -> Calibration:
@@ -73,82 +80,90 @@ def _length_px(run: Run, ends: Array) -> float:
     return length_px
 
 
-def find_catheter_edges(run: Run, index: int, clicks: Array) -> Array:
+def find_catheter_edges(
+    run: Run, index: int, clicks: Array, progress: Progress = ignore_progress
+) -> Array:
     """Return two opposite points on the edges of the catheter that two clicks lie across.
 
     A catheter is 5 to 15 pixels wide, so a click that is one pixel out would be a tenth out.
-    Instead, the shadow of a blurred tube is fitted to the mean profile of a short stretch.
+    Instead its walls are fitted along a stretch, here and in the neighbouring frames, and the
+    points are the median width apart.
     """
-    aspect, span_px = _aspect(run), _length_px(run, clicks)
-    frame = np.asarray(run.frames[index], float) * (1 if run.bright_contrast else -1)
-    middle, (down, right) = clicks.mean(axis=0), (clicks[1] - clicks[0]) * aspect
-    # A typical catheter's width sets the scale; only the stretch looked at depends on it.
-    typical_px = max(4.0, max(run.frame_shape) / 64)
-    across = np.arange(-span_px / 2 - typical_px, span_px / 2 + typical_px, _STEP_PX)
-    along = np.linspace(-1, 1, 41)[:, None]
-
-    def slopes(angle: float, bend_px: float, half_length_px: float) -> Array:
-        """The slope across the catheter, (along, across); it shows edges and hides shading."""
-        sin, cos = math.sin(angle), math.cos(angle)
-        sideways, forwards = across + bend_px * along**2, along * half_length_px
-        rows = middle[0] + (sideways * sin + forwards * cos) / aspect[0]
-        columns = middle[1] + (sideways * cos - forwards * sin) / aspect[1]
-        return _slope(ndimage.map_coordinates(frame, [rows, columns], order=1, mode="nearest"))
-
-    def vagueness(course: Array, half_length_px: float) -> float:
-        return -float(np.var(slopes(course[0], course[1], half_length_px).mean(axis=0)))
-
-    angles = math.atan2(down, right) + np.radians(np.arange(-52, 53, 4))
-    start = min(np.outer(angles, [1, 0]), key=lambda c: vagueness(c, 1.5 * typical_px))
-    simplex = start + np.array([[0, 0], [0.05, 0], [0, 1]])
-    angle, bend_px = optimize.minimize(
-        vagueness, start, (3 * typical_px,), "Nelder-Mead", options={"initial_simplex": simplex}
-    ).x
-    centre, radius = _fit_tube(across, slopes(angle, bend_px, 3 * typical_px), span_px / 2)
-    normal = np.array([math.sin(angle), math.cos(angle)]) / aspect
-    return np.asarray(middle + np.outer([centre - radius, centre + radius], normal))
-
-
-def _slope(profiles: Array) -> Array:
-    slope = ndimage.gaussian_filter1d(profiles, _SLOPE_SCALE_PX / _STEP_PX, order=1, mode="nearest")
-    return np.asarray(slope - slope.mean(axis=-1, keepdims=True))
-
-
-def _fit_tube(across: Array, slopes: Array, half_span_px: float) -> tuple[float, float]:
-    """Return the centre and outer radius of the tube whose bright shadow has these slopes."""
-    target = np.median(slopes, axis=0)
-    target = target / (np.linalg.norm(target) or 1.0)
-
-    def best_shadow(shape: Array) -> Array:
-        centre, radius, blur = shape
-        whole, lumen = (_mean_chords(across - centre, r) for r in (radius, _LUMEN_SHARE * radius))
-        # The wall may outweigh the lumen; a lumen that outweighed it would hide the edge.
-        parts = _slope(ndimage.gaussian_filter1d([whole, whole - lumen], blur / _STEP_PX)).T
-        return np.asarray(parts @ optimize.nnls(parts, target)[0])
-
-    widest = half_span_px + _CLICK_ERROR_PX
-    starts = [
-        np.array([centre, radius, np.mean(_BLUR_PX)])
-        for centre in np.linspace(-half_span_px, half_span_px, 21)[1:-1]
-        for radius in np.geomspace(1.5, widest, 10)[1:-1]
-    ]
-    fit = optimize.least_squares(
-        lambda shape: best_shadow(shape) - target,
-        min(starts, key=lambda shape: np.square(best_shadow(shape) - target).sum()),
-        bounds=([-half_span_px, 1.5, _BLUR_PX[0]], [half_span_px, widest, _BLUR_PX[1]]),
-    )
-    strength = slopes @ best_shadow(fit.x)
-    is_steady = strength.mean() > _LEAST_STEADINESS * strength.std()
-    if not is_steady or 1 - 2 * fit.cost < _LEAST_EXPLAINED or fit.active_mask[:2].any():
+    step_px = max(1.0, max(run.frame_shape) / 512)
+    aspect, half_span = _aspect(run) / step_px, _length_px(run, clicks) / step_px / 2
+    image = _attenuation(run, index, step_px)
+    path = _along_catheter(image, clicks, aspect, half_span)
+    walls = fit_walls(image, path, aspect, half_span, hollow=True)
+    middle = len(walls.radii) // 2
+    off_centre = np.hypot(*((walls.centres[middle] - clicks.mean(axis=0)) * aspect))
+    if not _is_even(walls) or off_centre + np.median(walls.radii) > half_span + 2 * _CLICK_ERROR:
         raise InputError(
             "No catheter stands out between the two clicks; click to either side of a straight "
             "stretch that nothing overlaps."
         )
-    return float(fit.x[0]), float(fit.x[1])
+    radii = [float(np.median(walls.radii))]
+    for step in (1, -1):
+        before, path = image, walls.centres
+        for other in range(index + step, index + step * (_FRAMES_EACH_WAY + 1), step):
+            if not 0 <= other < run.frame_count:
+                break
+            progress(len(radii) / (2 * _FRAMES_EACH_WAY + 1))
+            now = _attenuation(run, other, step_px)
+            path, before = path + _shift(before, now, path[len(path) // 2], step_px), now
+            fit = fit_walls(now, path, aspect, half_span, hollow=True)
+            if _is_even(fit) and abs(np.median(fit.radii) / radii[0] - 1) < 0.3:
+                radii.append(float(np.median(fit.radii)))
+    sides = np.array([[-1], [1]]) * np.median(radii)
+    return np.asarray(walls.centres[middle] + sides * walls.normals[middle])
 
 
-def _mean_chords(offsets: Array, radius: float) -> Array:
-    """Return a disc's chords averaged over each step, which vary smoothly with the radius."""
-    edges = np.clip((offsets + np.array([[-0.5], [0.5]]) * _STEP_PX) / radius, -1, 1)
-    areas = radius**2 * (edges * np.sqrt(1 - edges**2) + np.arcsin(edges))
-    return np.asarray((areas[1] - areas[0]) / _STEP_PX)
+def _attenuation(run: Run, index: int, step_px: float) -> Image:
+    frame = checked_frame(run.frames[index], f"Frame {index}")
+    attenuation = attenuation_of(with_dark_agent(frame, run.bright_contrast, run.full_scale))
+    return blur(attenuation, 0.4 * step_px) if step_px > 1.2 else attenuation
+
+
+def _along_catheter(image: Image, clicks: Array, aspect: Array, half_span: float) -> Array:
+    """The straight line along which the edges between the clicks add up most."""
+    down, right = (clicks[1] - clicks[0]) * aspect
+    along, across = (
+        np.arange(-_HALF_LENGTH, _HALF_LENGTH + 1),
+        np.arange(-half_span - 2, half_span + 2.1),
+    )
+
+    def grid(angle: float) -> Array:
+        normal = np.array([np.sin(angle), np.cos(angle)])
+        steps = along[:, None, None] * normal[::-1] * [1, -1] + across[:, None] * normal
+        return np.asarray(clicks.mean(axis=0) + steps / aspect)
+
+    def profile(points: Array) -> Array:
+        return np.asarray(
+            ndimage.map_coordinates(image, points.T, order=1, mode="nearest").mean(axis=1)
+        )
+
+    grids = map(grid, np.arctan2(down, right) + np.radians(np.arange(-52, 53, 2)))
+    points = max(grids, key=lambda points: np.diff(profile(points)).var())
+    depth = signal.detrend(profile(points))
+    weight = np.maximum(depth - np.median(depth), 0) + 1e-9
+    return np.asarray(np.average(points, axis=1, weights=weight))
+
+
+def _is_even(walls: Walls) -> bool:
+    radius = np.median(walls.radii)
+    doubt = np.hypot(walls.radii.std(), np.median(walls.radius_sd))
+    return bool(radius > 1 and doubt < _UNEVEN_SHARE * radius)
+
+
+def _shift(before: Image, now: Image, centre: Array, step_px: float) -> Array:
+    """How far the catheter around a point has moved; the nearest of equally good places."""
+    half, search = round(_HALF_LENGTH * step_px), round(_SEARCH * step_px)
+
+    def cut(image: Image, reach: int) -> Array:
+        rows, columns = (np.arange(-reach, reach + 1) + round(at) for at in centre)
+        part = image.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+        return (blur(part, step_px) - blur(part, 5 * step_px)).astype(float)
+
+    match = match_template(cut(now, half + search), cut(before, half))
+    offsets = np.indices(match.shape) - search
+    best = np.argmax(match - 0.15 * (offsets**2).sum(axis=0) / search**2)
+    return np.asarray(offsets.reshape(2, -1)[:, best])

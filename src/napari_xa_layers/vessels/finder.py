@@ -1,25 +1,28 @@
 """The learned vessel finder. docs/vessel-finder.md is its model card."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
-from importlib.resources import files
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, is_blank
+from napari_xa_layers.core.network import run_network
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, network_input
 
 TOUCHING = np.ones((3, 3), bool)
 
 #: The network halves its input five times.
 _MULTIPLE_PX = 32
-#: Enlarging a small frame further would only blur it.
-_MOST_ZOOM = 1.3
-#: A piece of the mask is what lies above the first logit, if enough of it lies above the second.
-_WALL_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 1.5, 4.0, 40
+#: A frame under the working size is enlarged only up to this side, as more would merely blur it.
+_LEAST_SIDE_PX = 256
+#: A vessel is a piece above the first logit, if enough of it lies above the second.
+_PIECE_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 1.5, 4.0, 40
+#: The network draws vessels as widely as ARCADE does; the wall itself lies at this logit.
+_WALL_LOGIT = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +53,16 @@ class Detection:
 
     @cached_property
     def lumen_cells(self) -> Mask:
-        pieces, count = ndimage.label(self.vessel > _WALL_LOGIT, TOUCHING)
+        pieces, count = ndimage.label(self.vessel > _PIECE_LOGIT, TOUCHING)
         cores = np.bincount(pieces[self.vessel > _CORE_LOGIT], minlength=count + 1)
         return np.asarray((cores >= _LEAST_CORE_PX)[pieces])
 
     def lumen(self) -> Mask:
         """The vessels' mask on the frame's pixels, without the catheter."""
         kept = ndimage.maximum_filter(self.lumen_cells, 3)
-        return self.on_pixels(np.where(kept, self.vessel, np.minimum(self.vessel, 0))) > _WALL_LOGIT
+        logits = self.on_pixels(np.where(kept, self.vessel, np.minimum(self.vessel, 0)))
+        # The middle line keeps a thin branch or a tight stenosis in one piece.
+        return np.asarray((logits > _WALL_LOGIT) | skeletonize(logits > _PIECE_LOGIT))
 
     def anything_tubular(self) -> Mask:
         """Every pixel on or just beside a vessel, catheter or wire, faint ones too."""
@@ -70,15 +75,15 @@ def detect(
 ) -> Detection:
     """Run the network on a frame with dark vessels. Only the spacing's shape matters."""
     extent = np.multiply(image.shape, spacing_mm)
-    side = min(side_px, _MOST_ZOOM * max(image.shape))
+    side = min(side_px, max(_LEAST_SIDE_PX, *image.shape))
     rows, columns = np.maximum(np.rint(extent * side / extent.max()), 1).astype(int).tolist()
     if is_blank(image):
         nothing = np.full((rows, columns), -20, np.float32)
         return Detection(image.shape, 0 * nothing, nothing, nothing)
     detail = network_input(resized(image / np.abs(image).max(), (rows, columns)))
     padded = np.pad(detail, [(0, -rows % _MULTIPLE_PX), (0, -columns % _MULTIPLE_PX)], "symmetric")
-    (logits,) = _network().run(None, {"frame": padded[None, None]})
-    return Detection(image.shape, detail, *np.ascontiguousarray(logits[0, :, :rows, :columns]))
+    logits = run_network(__package__, "finder.onnx", padded)
+    return Detection(image.shape, detail, *np.ascontiguousarray(logits[:, :rows, :columns]))
 
 
 def find_vessels(frame: Array, *, bright_contrast: bool = False) -> Mask:
@@ -99,15 +104,3 @@ def find_vessels(frame: Array, *, bright_contrast: bool = False) -> Mask:
     """
     image = checked_frame(frame)
     return detect(-image if bright_contrast else image).lumen()
-
-
-@cache
-def _network() -> Any:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 3
-    weights = files(__package__).joinpath("finder.onnx").read_bytes()
-    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

@@ -1,7 +1,6 @@
 """Quantitative coronary analysis: diameters and percent stenosis along a trace."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -30,13 +29,14 @@ _LARGEST_DOUBT = 0.22
 _OCCLUDED_SHARE, _OCCLUDED_MM = 0.13, 3.0
 #: Sigma of the stretch of wall that follows a dragged point.
 _DRAG_MM = 1.0
+_SAME_POINT_PX = 3.0
 
 _Coordinate = Annotated[float, Field(ge=-MAX_SIDE_PX, le=2 * MAX_SIDE_PX)]
 Point = tuple[_Coordinate, _Coordinate]
 
 
 class LumenCorrections(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """What a user has dragged, as (row, column) pixels, so that it outlasts a change of the trace."""
+    """What a user has dragged, as (row, column) pixels, which outlast a change of the trace."""
 
     #: Points that a wall must pass through.
     walls: tuple[Point, ...] = ()
@@ -121,6 +121,32 @@ class Lumen:
     def index_near(self, point: Any) -> int:
         return int(np.hypot(*(self.path - point).T).argmin())
 
+    def span_of(self, ends: tuple[Point, Point]) -> tuple[int, int]:
+        first, last = sorted(map(self.index_near, ends))
+        return first, last
+
+    def with_wall_through(self, point: Array) -> LumenCorrections:
+        """The corrections with one more point on a wall, in place of any right beside it."""
+        kept = [old for old in self.corrections.walls if np.hypot(*(point - old)) > _SAME_POINT_PX]
+        return self.corrections.model_copy(update={"walls": (*kept, tuple(point.tolist()))})
+
+    def with_stretch(
+        self, kind: str, old: tuple[int, int], new: tuple[int, int]
+    ) -> LumenCorrections:
+        """The corrections with one of the "lesions" or "references" moved, or added."""
+        spans = [(ends, self.span_of(ends)) for ends in getattr(self.corrections, kind)]
+        kept = [ends for ends, (first, last) in spans if last < old[0] or old[1] < first]
+        moved = tuple(tuple(self.path[at].tolist()) for at in new)
+        return self.corrections.model_copy(update={kind: (*kept, moved)})
+
+    def with_reference_around(self, lesion: Lesion) -> LumenCorrections:
+        """The corrections with a reference stretch to each side of a lesion."""
+        last, length = len(self.path) - 1, max(len(self.path) // 8, 2)
+        starts = lesion.first - length - length // 3, lesion.last + length // 3
+        spans = np.clip([(start, start + length) for start in starts], 0, last)
+        ends = tuple(tuple(map(tuple, self.path[span].tolist())) for span in spans if np.ptp(span))
+        return self.corrections.model_copy(update={"references": ends})
+
     def __repr__(self) -> str:
         defined = (
             f"{np.isfinite(self.diameter).mean():.0%} of {self.along[-1]:.0f} {self.unit} defined"
@@ -135,7 +161,7 @@ class LumenFit:
     """The walls along one path. Fitting is the slow part; `lumen` adds corrections at once."""
 
     def __init__(self, tracer: Tracer, path: Any) -> None:
-        self._tracer, path = tracer, np.array(path, float)
+        self._spacing_mm, path = tracer.spacing_mm, np.array(path, float)
         self.step_mm = max(min(tracer.spacing_mm), min(_STEP_MM, 2.5 * min(tracer.spacing_mm)))
         aspect = np.divide(tracer.spacing_mm, self.step_mm)
         length_mm = self.step_mm * np.hypot(*(np.diff(path, axis=0) * aspect).T).sum()
@@ -151,6 +177,7 @@ class LumenFit:
             )
         rough = float(np.percentile(tracer.radii_px(path), 90) * aspect.mean())
         self._walls: Walls = fit_walls(attenuation, path, aspect, rough)
+        self._judged = self._judge(tracer)
 
     def lumen(
         self, calibration: Calibration | None, corrections: LumenCorrections | None = None
@@ -168,7 +195,7 @@ class LumenFit:
         narrowings = find_narrowings(
             steps, reference, self.step_mm, [*map(self._span, corrections.lesions)]
         )
-        unit = self.step_mm / (1 if calibration else min(self._tracer.spacing_mm))
+        unit = self.step_mm / (1 if calibration else min(self._spacing_mm))
         lesions = tuple(
             Lesion(
                 n.first,
@@ -194,13 +221,12 @@ class LumenFit:
             corrections=corrections,
         )
 
-    @cached_property
-    def _judged(self) -> tuple[Array, Array]:
+    def _judge(self, tracer: Tracer) -> tuple[Array, Array]:
         """Why each section cannot be measured, if so; and the radii, 0 in an occlusion."""
         walls, reach = self._walls, round(_DRAG_MM / self.step_mm)
         radii, usual = walls.radii.copy(), float(np.percentile(walls.radii, 75))
-        is_branch = ndimage.maximum_filter1d(self._covered_banks().any(axis=1), 2 * reach + 1)
-        is_off = self._tracer.doubtful(walls.centres)
+        is_branch = ndimage.maximum_filter1d(self._covered_banks(tracer).any(axis=1), 2 * reach + 1)
+        is_off = tracer.doubtful(walls.centres)
         reasons = np.full(len(radii), "", object)
         reasons[walls.radius_sd > _LARGEST_DOUBT * usual] = FAINT
         reasons[is_branch] = BRANCH
@@ -222,9 +248,9 @@ class LumenFit:
                 )
         return reasons, radii
 
-    def _covered_banks(self) -> Mask:
+    def _covered_banks(self, tracer: Tracer) -> Mask:
         """(n, 2): whether another vessel touches each wall. The mask decides nothing else."""
-        walls, found = self._walls, self._tracer.found
+        walls, found = self._walls, tracer.found
         usual = ndimage.median_filter(walls.radii, 41, mode="nearest")
         outwards = np.maximum(walls.radii, 0.8 * usual)[:, None, None] + np.arange(2.0, 5.0)
         points = (
@@ -237,7 +263,7 @@ class LumenFit:
 
     def _drag(self, sides: Array, reasons: Array, point: Array) -> None:
         walls, index = self._walls, self._index(point)
-        normal = walls.normals[index] * np.square(self._tracer.spacing_mm)
+        normal = walls.normals[index] * np.square(self._spacing_mm)
         across = (point - walls.centres[index]) @ normal / (walls.normals[index] @ normal)
         pull = np.exp(-0.5 * ((np.arange(len(reasons)) - index) * self.step_mm / _DRAG_MM) ** 2)
         side = sides[int(across > 0)]
@@ -245,7 +271,7 @@ class LumenFit:
         reasons[pull > 0.3] = ""
 
     def _index(self, point: Any) -> int:
-        return int(np.hypot(*((self._walls.centres - point) * self._tracer.spacing_mm).T).argmin())
+        return int(np.hypot(*((self._walls.centres - point) * self._spacing_mm).T).argmin())
 
     def _span(self, ends: tuple[Point, Point]) -> tuple[int, int]:
         first, last = sorted(map(self._index, ends))

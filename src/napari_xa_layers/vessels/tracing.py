@@ -25,8 +25,10 @@ from napari_xa_layers.vessels.paths import smoothed, straight_path, window_aroun
 # Lengths are in the network's cells, which are about 0.28 mm in a coronary run.
 #: A click this far from a vessel's middle moves onto it.
 _SNAP = 4.3
-#: How far a path may stray from the box of its ends, at least; and from a guide.
-_DETOUR, _CORRIDOR = 160, 9
+#: How far a path may stray from a guide.
+_CORRIDOR = 9
+#: A path costs little from this logit on. It goes a long way round before it crosses background.
+_CLEAR_LOGIT = 4.0
 #: A stretch is doubtful if no cell beside it reaches this logit for this long.
 _DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
 _THINNEST_RADIUS = 1.5
@@ -48,6 +50,8 @@ class Tracer:
         self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
         middle = blur(self._radius, 1.0) + 2 * blur(self.likelihood, 1.5)
         self._centredness = middle / (ndimage.maximum_filter(middle, 7) + np.float32(1e-6))
+        clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)
+        self._cost = (1 + 6 * (1 - self._centredness)) / (clarity**2 * (1 + self._radius))
 
     def trace(self, points: Array) -> Indices:
         """Return the pixels of the centreline through (n, 2) points."""
@@ -86,13 +90,10 @@ class Tracer:
         return np.asarray(cells[pull.argmax()]) if pull.any() else cell
 
     def _route(self, start: Indices, stop: Indices, guide: Indices | None = None) -> Indices:
-        ends = np.array([start, stop])
-        if guide is None:
-            window = window_around(ends, max(_DETOUR, 0.6 * np.hypot(*(stop - start))))
-        else:
-            window = window_around(np.vstack([guide, ends]), _CORRIDOR)
-        corner = np.array([side.start for side in window])
-        cost = (0.05 + self.likelihood[window]) ** -2 * (1 + 6 * (1 - self._centredness[window]))
+        window = window_around(np.array([start, stop]), max(self._cost.shape))
+        if guide is not None:
+            window = window_around(np.vstack([guide, start, stop]), _CORRIDOR)
+        corner, cost = np.array([side.start for side in window]), self._cost[window]
         if guide is not None:
             off_guide = np.ones(cost.shape, bool)
             off_guide[tuple((guide - corner).T)] = False

@@ -203,7 +203,7 @@ def _best_course(cost: Array, shifts: Array, radii: Array) -> tuple[Array, Array
     """The centre and radius of each section on the cheapest way through them all."""
     moves = [
         _change_cost(values, drift)
-        for values, drift in ((shifts, _CENTRE_DRIFT), (radii, np.mean(_RADIUS_DRIFTS)))
+        for values, drift in ((shifts, _CENTRE_DRIFT), (radii, sum(_RADIUS_DRIFTS) / 2))
     ]
     # The path is a hint too, which holds the fit to its own vessel beside a stronger one.
     cost = _INDEPENDENCE * cost + (shifts[:, None] / shifts[-1] ** 2 * 3) ** 2
@@ -305,10 +305,10 @@ def _cheapest_way(cost: Array, centre_moves: Array, radius_moves: Array) -> Arra
                     best[centre, radius] = min(best[centre, radius], moved)
         totals[section] += best
     course = np.empty((count, 2), np.int64)
-    centre, radius = divmod(np.argmin(totals[-1]), radii)
+    centre, radius = divmod(int(np.argmin(totals[-1])), radii)
     for section in range(count - 1, 0, -1):
         course[section, 0], course[section, 1] = centre, radius
-        centre = np.argmin(halfway[section, :, radius] + centre_moves[centre])
-        radius = np.argmin(totals[section - 1, centre] + radius_moves[radius])
+        centre = int(np.argmin(halfway[section, :, radius] + centre_moves[centre]))
+        radius = int(np.argmin(totals[section - 1, centre] + radius_moves[radius]))
     course[0, 0], course[0, 1] = centre, radius
     return course

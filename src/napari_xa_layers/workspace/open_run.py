@@ -5,6 +5,7 @@ from collections import deque
 from psygnal import Signal
 
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.changes import changed_frames, describe_change
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
@@ -12,6 +13,7 @@ from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.record import LastSeparation, MethodChoice
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.vessels.catheter import Gauge
 from napari_xa_layers.workspace.autosave import Autosave
 from napari_xa_layers.workspace.motion_guides import MotionGuides
 from napari_xa_layers.workspace.result import Result
@@ -45,10 +47,11 @@ class OpenRun:
         self.results: dict[str, Result] = {}
         self._autosave = Autosave(self.store, saved.annotations)
         self._unread_note = saved.note
-        self._told_problem: str | None = None
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
-        _ = run.cautions, run.overlays
+        _ = run.cautions, run.usable_pixels
+        #: What is on show; it is saved when the run is closed.
+        self.view = saved.annotations.last_view
         self.guides = MotionGuides()
         #: What `default` stood for when the run was opened.
         self.default_choice = Separator.for_run(self.run).choice
@@ -66,9 +69,9 @@ class OpenRun:
         """The settings of the last separation, also from an earlier day."""
         return self.annotations.last_separation
 
-    def calibrate(self, calibration: Calibration | None) -> None:
-        """Set the spacing; None goes back to that of the run's file."""
-        self.edit(self.annotations.but(calibration=calibration))
+    def calibrate(self, calibration: Calibration | None, gauge: Gauge | None = None) -> None:
+        """Set the spacing, and what it was measured on; None goes back to the run's file."""
+        self.edit(self.annotations.but(calibration=calibration, gauge=gauge))
 
     def set_frame_rate(self, frames_per_s: float) -> None:
         self.edit(self.annotations.but(frames_per_s=float(frames_per_s)))
@@ -103,6 +106,12 @@ class OpenRun:
     def can_redo(self) -> bool:
         return bool(self._undone)
 
+    def next_change(self, *, undo: bool) -> tuple[str, list[int]]:
+        """What Undo or Redo would change, in words, and in which frames."""
+        if not (history := self._done if undo else self._undone):
+            return "nothing", []
+        return describe_change(*history[-1]), changed_frames(*history[-1])
+
     def undo(self) -> None:
         self._reverse(self._done, self._undone)
 
@@ -129,14 +138,10 @@ class OpenRun:
             self.results_changed.emit()
 
     def check_saving(self) -> None:
-        """Take in what another window saved, and tell of any trouble. Call it now and then."""
+        """Take in what another window saved, and tell of it. Call it now and then."""
         if note := self._unread_note:
             self._unread_note = None
             self.saving_noticed.emit(note)
-        if (problem := self._autosave.problem) != self._told_problem:
-            self._told_problem = problem
-            if problem:
-                self.saving_noticed.emit(f"Your work is not being saved automatically. {problem}")
         if merged := self._autosave.with_work_of_others(self.annotations):
             self._adopt(self._with(merged), save=False)
             self.saving_noticed.emit(
@@ -147,11 +152,23 @@ class OpenRun:
     def wait_until_saved(self) -> None:
         self._autosave.wait()
 
-    def close(self) -> None:
-        """Finish saving, and let go of the results."""
-        if self._autosave.problem:
+    @property
+    def saving_problem(self) -> str | None:
+        """Why the user's edits are not on the disk, if they are not."""
+        return self._autosave.problem if self._done or self._undone else None
+
+    def save_now(self) -> None:
+        """Save the view too, try again what has failed, and wait."""
+        if self.view != self.annotations.last_view:
+            self.annotated = self._with(self.annotations.but(last_view=self.view))
+            self._autosave.submit(self.annotations)
+        elif self._autosave.problem:
             self._autosave.submit(self.annotations)
         self.wait_until_saved()
+
+    def close(self) -> None:
+        """Finish saving, and let go of the results."""
+        self.save_now()
         self.results.clear()
 
     def _reverse(

@@ -116,5 +116,5 @@ class Result:
         if self.frames_per_s:
             line += f", {self.frames_per_s:.0f} frames/s"
         if stale:
-            line += ". Stale: what it was made from has changed, so separate again."
+            line += ". Out of date: what it was made from has changed, so separate again."
         return line

@@ -1,39 +1,50 @@
 """Black borders and burnt-in text."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array, Frames, Mask, sample_frames
+from napari_xa_layers.core.frames import Array, Box, Frames, Mask, sample_frames
 
 _SAMPLED_FRAMES = 9
 #: Smaller frames have no room for a border or a legible word beside the anatomy.
 _SMALLEST_SIDE_PX = 32
 
 
-@dataclass(frozen=True, eq=False)
 class Overlays:
-    """Pixels that show no anatomy, each (Y, X). No pixel is in both."""
+    """What shows no anatomy. Each is found when it is first asked for."""
 
-    border: Mask
-    #: A box around each line of text.
-    text: Mask
+    def __init__(self, frames: Frames) -> None:
+        self._frames, self._has_room = frames, min(frames.shape[1:]) >= _SMALLEST_SIDE_PX
+
+    @cached_property
+    def border(self) -> Mask:
+        """The flat surround of the field, (Y, X), with any text on it."""
+        from napari_xa_layers.core.inspection.border import find_border
+
+        if not (sample := _distinct_frames(self._frames) if self._has_room else []):
+            return np.zeros(self._frames.shape[1:], bool)
+        levels, zero = _in_percent(np.stack(sample))
+        return find_border(levels, _middle(levels), zero)
+
+    @cached_property
+    def text_boxes(self) -> tuple[Box, ...]:
+        """This looks at every frame."""
+        from napari_xa_layers.core.inspection.lettering import find_lettering
+
+        return find_lettering(self._frames) if self._has_room else ()
+
+    @property
+    def text(self) -> Mask:
+        return mask_of_boxes(self.text_boxes, self._frames.shape[1:])
 
 
-def find_overlays(frames: Frames) -> Overlays:
-    """Find the border around the field and any lettering, from a few frames of the run."""
-    from napari_xa_layers.core.inspection.border import find_border
-    from napari_xa_layers.core.inspection.lettering import find_lettering
-
-    nothing = np.zeros(frames.shape[1:], bool)
-    sample = _distinct_frames(frames) if min(nothing.shape) >= _SMALLEST_SIDE_PX else []
-    if not sample:
-        return Overlays(nothing, nothing.copy())
-    levels, zero = _in_percent(np.stack(sample))
-    typical = _middle(levels)
-    border = find_border(levels, typical, zero)
-    text = find_lettering(levels, typical, border)
-    return Overlays(border & ~text, text)
+def mask_of_boxes(boxes: tuple[Box, ...], shape: tuple[int, ...], margin_px: int = 0) -> Mask:
+    mask = np.zeros(shape, bool)
+    for top, left, bottom, right in boxes:
+        rows = slice(max(0, top - margin_px), bottom + margin_px)
+        mask[rows, max(0, left - margin_px) : right + margin_px] = True
+    return mask
 
 
 def _distinct_frames(frames: Frames) -> list[Array]:

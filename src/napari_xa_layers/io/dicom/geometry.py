@@ -1,6 +1,7 @@
 """Pixel spacing, viewing angles and the field of view."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from napari_xa_layers.io.quantities import plausible_calibration
 
 #: No C-arm brings the patient this close to the source.
 _MAX_MAGNIFICATION = 4.0
+_SAME_VIEW_DEG = 5.0
 #: The attributes of each shape, for "Shutter" or "Collimator".
 SHAPE_ATTRIBUTES = {
     "RECTANGULAR": (
@@ -33,11 +35,13 @@ def _calibrations(tags: Tags) -> Iterator[Calibration | None]:
 
     imager, stated = tags.numbers("ImagerPixelSpacing"), tags.numbers("PixelSpacing")
     at_detector = plausible_calibration(imager, "detector", "ImagerPixelSpacing")
+    if at_detector and len(stated) == 2 and stated[0] > 0.999 * imager[0]:
+        stated = []  # no patient lies on the detector, or behind it
     if tags.text("PixelSpacingCalibrationType"):
         yield plausible_calibration(stated, "patient", "calibrated PixelSpacing")
     elif at_detector is None:
         yield plausible_calibration(stated, "unstated", "PixelSpacing")
-    elif len(stated) == 2 and not np.allclose(stated, imager, rtol=1e-3, atol=0):
+    else:
         yield plausible_calibration(stated, "patient", "PixelSpacing")
 
     to_detector = tags.number("DistanceSourceToDetector") or 0
@@ -47,7 +51,7 @@ def _calibrations(tags: Tags) -> Iterator[Calibration | None]:
         "the source distances": to_detector / to_patient if to_patient else None,
     }
     for source, factor in magnifications.items():
-        if factor and 1 <= factor <= _MAX_MAGNIFICATION:
+        if factor and 1 < factor <= _MAX_MAGNIFICATION:
             at_patient = [side / factor for side in imager]
             yield plausible_calibration(at_patient, "patient", f"ImagerPixelSpacing and {source}")
     yield at_detector
@@ -61,6 +65,18 @@ def read_angles(tags: Tags) -> tuple[float, float] | None:
     primary = tags.number("PositionerPrimaryAngle")
     secondary = tags.number("PositionerSecondaryAngle")
     return None if primary is None or secondary is None else (primary, secondary)
+
+
+def read_pixel_aspect(tags: Tags) -> float:
+    """A pixel's height over its width, for a file with no spacing."""
+    sides = tags.numbers("PixelAspectRatio")
+    return sides[0] / sides[1] if len(sides) == 2 and 0 < max(sides) <= 8 * min(sides) else 1.0
+
+
+def rotates(frame_tags: Sequence[Tags]) -> bool:
+    first, last = (read_angles(frame_tags[i]) or (0, 0) for i in (0, -1))
+    is_declared = frame_tags[0].text("PositionerMotion").upper() == "DYNAMIC"
+    return is_declared or math.dist(first, last) > _SAME_VIEW_DEG
 
 
 def read_shutter(tags: Tags, shape: tuple[int, int], row_to_column_size: float) -> Mask | None:

@@ -23,6 +23,7 @@ from napari_xa_layers.io.sources import SourceFile, parsing
 _INTENSITIES: dict[str, Intensity] = {"LIN": "linear", "LOG": "log"}
 _PLACEHOLDERS = {"", "0", "ANON", "ANONYMOUS", "ANONYMIZED", "ANONYMISED", "UNKNOWN", "NONE"}
 _SUBJECT = "The DICOM file"
+_VIEW_MOVES = "No frame can serve as a mask for the others, and the magnification may change."
 
 
 def read(path: Path) -> Run:
@@ -66,7 +67,10 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
     frame_tags = list(header.tags.for_frames())
     first, provenance = frame_tags[0], provenance_of(header.tags)
     calibration = restore_plane(geometry.read_calibration(first), provenance)
-    row_mm, column_mm = calibration.spacing_mm if calibration else (1, 1)
+    row_mm, column_mm = (
+        calibration.spacing_mm if calibration else (geometry.read_pixel_aspect(first), 1)
+    )
+    display_rate = header.tags.number("RecommendedDisplayFrameRate") or 0
     times_ms = read_times(header.tags, frame_tags, len(frames))
     full_scale: float | None = layout.full_scale
     if provenance and (provenance.offset, provenance.step) == (0, 1):
@@ -78,12 +82,14 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
         shutter=geometry.read_shutter(first, layout.shape, row_mm / column_mm),
         full_scale=full_scale,
         intensity=_intensity(first, layout),
-        angles_deg=geometry.read_angles(first),
+        pixel_aspect=row_mm / column_mm,
+        display_frames_per_s=display_rate if 1 <= display_rate <= 100 else None,
+        angles_deg=None if geometry.rotates(frame_tags) else geometry.read_angles(first),
         ecg=read_ecg(header, times_ms, len(frames)),
         mask_plan=read_mask_plan(header.tags, len(frames)),
         patient_key=_patient_key(header.tags),
         files=(header.source.path,),
-        notes=(*_notes(header.tags, len(frames), provenance), *spacing_notes(frame_tags)),
+        notes=(*_notes(header.tags, len(frames), provenance), *geometry_notes(frame_tags)),
     )
 
 
@@ -99,7 +105,11 @@ def biplane_side(tags: Tags) -> str | None:
     return next((kind[-1] for kind in tags.texts("ImageType") if kind[:-1] == "BIPLANE "), None)
 
 
-def spacing_notes(frame_tags: Sequence[Tags]) -> Iterator[str]:
+def geometry_notes(frame_tags: Sequence[Tags]) -> Iterator[str]:
+    if len(frame_tags) > 1 and geometry.rotates(frame_tags):
+        yield f"This is a rotational run, so it has no one angle. {_VIEW_MOVES}"
+    if len(frame_tags) > 1 and frame_tags[0].text("TableMotion").upper() == "DYNAMIC":
+        yield f"The table steps or pans during this run. {_VIEW_MOVES}"
     sample = frame_tags[:: max(1, len(frame_tags) // 16)]
     sides = [found.spacing_mm[0] for found in map(geometry.read_calibration, sample) if found]
     if sides and np.ptp(sides) > 0.01 * sides[0]:

@@ -1,8 +1,10 @@
 """The runs among the DICOM files of a folder, and series with a file for each frame."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +14,15 @@ from napari_xa_layers.core.frames import LazyFrames, check_size
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import sequences
-from napari_xa_layers.io.dicom import reader
+from napari_xa_layers.io.dicom import geometry, reader
 from napari_xa_layers.io.dicom.header import Header, Tags, read_header
-from napari_xa_layers.io.dicom.timing import series_times, time_ms
+from napari_xa_layers.io.dicom.timing import DAY_MS, series_times, time_ms
 from napari_xa_layers.io.sources import SourceFile, parsing
 
 #: What else a cardiology CD may hold.
 _OTHER_MODALITIES = {"CT", "MR", "US", "IVUS", "OCT", "IVOCT", "NM", "PT", "MG", "SEG", "RTDOSE"}
+#: From one frame of a run to the next.
+_LARGEST_TURN_DEG, _LONGEST_PAUSE_MS = 5.0, 20_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Series:
 def find_series(paths: Sequence[Path]) -> list[Series]:
     """Reports, indexes and other modalities are left out; a bad file hides no other."""
     found, damaged = [], []
-    singles: dict[tuple[str, str | None], list[Path]] = defaultdict(list)
+    singles: dict[tuple[str, str | None], list[tuple[Path, Tags]]] = defaultdict(list)
     for path in paths:
         try:
             header = read_header(SourceFile(path))
@@ -63,10 +67,29 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
         elif header.pixel_offset is None and not series_uid:
             damaged.append(path)
         else:
-            singles[series_uid, reader.biplane_side(tags)].append(path)
+            singles[series_uid, reader.biplane_side(tags)].append((path, tags))
     # Beside cines, a damaged file is more likely one of those than a frame.
     suspects = () if found else damaged
-    return found + [Series(members, damaged=suspects) for members in singles.values()]
+    runs = [members for series in singles.values() for members in _exposed_together(series)]
+    return found + [Series(members, damaged=suspects) for members in runs]
+
+
+def _exposed_together(series: list[tuple[Path, Tags]]) -> list[list[Path]]:
+    """Split a series of single frames wherever the C-arm jumps or a while passes."""
+    ordered = sorted(series, key=lambda member: np.nan_to_num(_number(member[1])))
+    starts = [0]
+    for before, after in pairwise(tags for _, tags in ordered):
+        apart_ms = abs(
+            time_ms(after.text("AcquisitionTime")) - time_ms(before.text("AcquisitionTime"))
+        )
+        angles = [found for found in map(geometry.read_angles, (before, after)) if found]
+        jumps = len(angles) == 2 and math.dist(*angles) > _LARGEST_TURN_DEG
+        starts.append(starts[-1] + (jumps or min(apart_ms, DAY_MS - apart_ms) > _LONGEST_PAUSE_MS))
+    run_of = {path: number for (path, _), number in zip(ordered, starts, strict=True)}
+    runs = defaultdict(list)
+    for path, _ in series:
+        runs[run_of[path]].append(path)
+    return list(runs.values())
 
 
 def _is_cine(header: Header) -> bool:
@@ -123,7 +146,8 @@ def _stack(headers: list[Header], notes: tuple[str, ...]) -> Run:
             frames=frames,
             mask_plan=MaskPlan(),
             _facts=None,  # type: ignore[arg-type]
+            angles_deg=None if geometry.rotates(frame_tags) else run.angles_deg,
             times_ms=series_times(frame_tags),
             files=tuple(header.source.path for header in headers),
-            notes=(*run.notes, *notes, *reader.spacing_notes(frame_tags)),
+            notes=(*run.notes, *notes, *reader.geometry_notes(frame_tags)),
         )

@@ -10,7 +10,7 @@ from napari_xa_layers.io.dicom.header import Tags
 from napari_xa_layers.io.quantities import Times, even_times, plausible_times
 
 _FRAME_TIME = "(0018,1063)"
-_DAY_MS = 86_400_000.0
+DAY_MS = 86_400_000.0
 _TIME = re.compile(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)")
 
 
@@ -37,7 +37,7 @@ def series_times(frame_tags: Sequence[Tags]) -> Times | None:
     """The times of single-frame files, which may run past midnight."""
     stamps = (
         [date_time_ms(tags.text("AcquisitionDateTime")) for tags in frame_tags],
-        np.unwrap([time_ms(tags.text("AcquisitionTime")) for tags in frame_tags], period=_DAY_MS),
+        np.unwrap([time_ms(tags.text("AcquisitionTime")) for tags in frame_tags], period=DAY_MS),
     )
     return _first_known(plausible_times(times, len(frame_tags)) for times in stamps)
 
@@ -60,4 +60,4 @@ def date_time_ms(text: str) -> float:
         days = (datetime.strptime(text[:8], "%Y%m%d") - datetime(2000, 1, 1)).days
     except ValueError:
         return np.nan
-    return days * _DAY_MS + time_ms(text[8:])
+    return days * DAY_MS + time_ms(text[8:])

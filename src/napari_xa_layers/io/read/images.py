@@ -2,10 +2,12 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 import PIL.ImageSequence
 
@@ -13,7 +15,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import codestreams
-from napari_xa_layers.io.arrays import grey_frames, to_grey
+from napari_xa_layers.io.arrays import as_viewers_show, grey_frames, to_grey
 from napari_xa_layers.io.quantities import plausible_times
 from napari_xa_layers.io.read import tiff
 from napari_xa_layers.io.sources import SourceFile, read_head
@@ -78,11 +80,27 @@ def read_sequence(paths: Sequence[Path]) -> Run:
             )
     frames = grey_frames((len(paths), *shape), dtype, lambda index: _decode(sources[index]))
     frames[0]  # a format that cannot be decoded is refused now
-    return Run(
+    run = Run(
         frames,
         full_scale=255.0 if dtype == np.uint8 else None,
         files=tuple(source.path for source in sources),
     )
+    return as_viewers_show(run, *_look(first))
+
+
+def _look(source: SourceFile) -> tuple[int, float | None]:
+    """The orientation, and a pixel's height over its width."""
+    with source.open() as file:
+        is_tiff = tiff.recognises(file.read(4))
+        file.seek(0)
+        if is_tiff:
+            return tiff.read_look(file)
+        with suppress(PIL.UnidentifiedImageError), PIL.Image.open(file) as image:  # 12-bit JPEG
+            stated = (image.info.get(name) for name in ("aspect", "jfif_density", "dpi"))
+            across, down = next(filter(None, stated), (1, 1))
+            orientation = image.getexif().get(PIL.ExifTags.Base.Orientation, 1)
+            return orientation, across / down if down else None
+    return 1, None
 
 
 def are_masks(paths: Sequence[Path]) -> bool:

@@ -11,7 +11,13 @@ from numpy.lib import format as npy
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io.arrays import grey_frames, run_from_array, split_axes
+from napari_xa_layers.io.arrays import (
+    FRAMES_LAST_NOTE,
+    grey_frames,
+    has_frames_last,
+    run_from_array,
+    split_axes,
+)
 from napari_xa_layers.io.sources import SourceFile, read_exactly
 
 #: Archives and Fortran-ordered arrays cannot be read one frame at a time.
@@ -36,11 +42,11 @@ def read(path: Path) -> Run:
         if _is_archive(file):
             return _in_memory(source, _only_stack(zipfile.ZipFile(file)))
         shape, is_fortran, dtype = _header(file)
-        start, (leading_count, run_shape) = file.tell(), split_axes(shape)
+        start, (leading_count, run_shape) = file.tell(), split_axes(_frames_first(shape))
         check_size(run_shape)
         if start + math.prod(shape) * dtype.itemsize != source.size:
             raise EOFError
-        if is_fortran:
+        if is_fortran or has_frames_last(shape):
             return _in_memory(source, file)
     frame_shape = shape[leading_count:]
     length = math.prod(frame_shape) * dtype.itemsize
@@ -71,7 +77,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 def _is_stack(file: IO[bytes]) -> bool:
     try:
-        return split_axes(_header(file)[0])[0] > 0
+        return split_axes(_frames_first(_header(file)[0]))[0] > 0
     except InputError:
         return False
 
@@ -94,13 +100,21 @@ def _only_stack(archive: zipfile.ZipFile) -> IO[bytes]:
 def _in_memory(source: SourceFile, file: IO[bytes]) -> Run:
     file.seek(0)
     shape, _, dtype = _header(file)
-    check_size(split_axes(shape)[1])
+    check_size(split_axes(_frames_first(shape))[1])
     if math.prod(shape) * dtype.itemsize > MAX_IN_MEMORY_BYTES:
         raise InputError(
-            "An archived or Fortran-ordered array is past the limit of 4 GB; save it as a "
-            "C-ordered .npy file."
+            "An array that must be read whole is past the limit of 4 GB; save it as a "
+            "C-ordered .npy file with the frames on the first axis."
         )
     file.seek(0)
-    return Run(
-        run_from_array(npy.read_array(file, allow_pickle=False)).frames, files=(source.path,)
-    )
+    array, notes = npy.read_array(file, allow_pickle=False), tuple[str, ...]()
+    if has_frames_last(shape):
+        array, notes = np.moveaxis(array.squeeze(), -1, 0).copy(), (FRAMES_LAST_NOTE,)
+    return Run(run_from_array(array).frames, files=(source.path,), notes=notes)
+
+
+def _frames_first(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if not has_frames_last(shape):
+        return shape
+    rows, columns, count = (length for length in shape if length > 1)
+    return count, rows, columns

@@ -1,6 +1,7 @@
 """Opening and finding runs, whatever holds them."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,9 +13,11 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, LazyFrames
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.io import dicom
 from napari_xa_layers.io.provenance import Provenance
-from napari_xa_layers.io.read import folders
-from napari_xa_layers.io.read.formats import input_format, read_file
+from napari_xa_layers.io.read import folders, images
+from napari_xa_layers.io.read.formats import DICOM, input_format, read_file
+from napari_xa_layers.io.sequences import natural_key
 
 PathLike = str | os.PathLike[str]
 
@@ -54,6 +57,17 @@ def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
         run, path = found.read(), found.path
     path = Path(os.path.abspath(path))  # noqa: PTH100
     return replace(run, path=path, name=_name(path), calibration=typed or run.calibration)
+
+
+def read_stack(paths: Sequence[PathLike]) -> list[Run]:
+    """Open chosen files: those with one frame each as one run, and else each as its own."""
+    files = sorted((Path(path).absolute() for path in paths), key=natural_key)
+    runs = list(map(read_run, files))
+    if len(runs) == 1 or any(run.frame_count > 1 for run in runs):
+        return runs
+    is_dicom = all(input_format(file) is DICOM for file in files)
+    run = dicom.Series(files).read() if is_dicom else images.read_sequence(files)
+    return [replace(run, name=files[0].parent.name)]
 
 
 def find_runs(folder: PathLike) -> list[Path]:

@@ -12,9 +12,15 @@ import tifffile
 
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, check_size
+from napari_xa_layers.core.frames import Array, check_size, sample_frames
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io.arrays import grey_frames, to_grey
+from napari_xa_layers.io.arrays import (
+    FRAMES_LAST_NOTE,
+    as_viewers_show,
+    grey_frames,
+    has_frames_last,
+    to_grey,
+)
 from napari_xa_layers.io.provenance import Provenance, restore_plane
 from napari_xa_layers.io.quantities import (
     Times,
@@ -64,6 +70,11 @@ def read(path: Path) -> Run:
     source = SourceFile(path, "The TIFF file")
     with source.open() as file, _parsed(file) as tiff:
         shape, dtype = _checked_layout(tiff.pages.first, source.size)
+        if tiff.is_shaped and has_frames_last(stored := tuple(tiff.shaped_metadata[0]["shape"])):
+            check_size(tuple(sorted(stored)[-3:]))
+            stack = np.moveaxis(tiff.asarray(maxworkers=1).squeeze(), -1, 0).copy()
+            return Run(stack, files=(source.path,), notes=(FRAMES_LAST_NOTE,))
+        look = _look(tiff.pages.first)
         count, read_frame = _index_frames(source, tiff)
         provenance = _provenance(tiff)
         calibration, times_ms = _ome_scales(tiff, count) if tiff.is_ome else _ij_scales(tiff, count)
@@ -71,16 +82,34 @@ def read(path: Path) -> Run:
     frames[0]  # a compression that cannot be decoded is refused now
     full_scale = 255.0 if dtype == np.uint8 else None
     if provenance:
-        full_scale = provenance.full_scale
+        # Fiji keeps our comment when it converts the values to another depth.
+        peak = sample_frames(frames, 3).max() if dtype == np.uint16 else 0
+        if dtype != np.uint8 and peak <= (provenance.full_scale or 0):
+            full_scale = provenance.full_scale
         if provenance.times_ms and len(provenance.times_ms) == count:
             times_ms = plausible_times(provenance.times_ms, count)
-    return Run(
+    run = Run(
         frames,
         calibration=restore_plane(calibration, provenance),
         times_ms=times_ms,
         full_scale=full_scale,
         files=(source.path,),
     )
+    return as_viewers_show(run, *look)
+
+
+def read_look(file: BinaryIO) -> tuple[int, float | None]:
+    with _parsed(file) as tiff:
+        return _look(tiff.pages.first)
+
+
+def _look(page: Any) -> tuple[int, float | None]:
+    """The orientation, and a pixel's height over its width."""
+    (across, x_units), (down, y_units) = (
+        page.tags.valueof(f"{axis}Resolution", (1, 1)) for axis in "XY"
+    )
+    aspect = across * y_units / (down * x_units) if down * x_units else None
+    return int(page.tags.valueof("Orientation", 1)), aspect
 
 
 def _parsed(file: BinaryIO) -> Any:
@@ -119,7 +148,8 @@ def _declared_count(tiff: Any) -> int:
         if math.prod(lengths) == 1:
             lengths = [int(described.get("images", 1))]
     elif tiff.is_shaped and _depth(page) == 1:
-        lengths = list(tiff.shaped_metadata[0]["shape"][: -len(page.shape)]) or [1]
+        lengths = [length for length in tiff.shaped_metadata[0]["shape"] if length > 1]
+        lengths = lengths[: len(lengths) - sum(length > 1 for length in page.shape)] or [1]
     else:
         return 0
     if sum(length > 1 for length in lengths) > 1:

@@ -4,14 +4,14 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io.arrays import grey_frames, to_grey
+from napari_xa_layers.io.arrays import as_viewers_show, grey_frames, to_grey
 from napari_xa_layers.io.provenance import Provenance
 from napari_xa_layers.io.quantities import plausible_times
 from napari_xa_layers.io.sources import SourceFile
@@ -19,6 +19,15 @@ from napari_xa_layers.io.sources import SourceFile
 #: Decoded frames kept around the last one asked for, since most depend on those before them.
 _CACHE_BYTES = 64 * 2**20
 _STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif", b"M4A ")
+_ORIENTATIONS = {
+    (-1, 0, 0, 1): 2,
+    (-1, 0, 0, -1): 3,
+    (1, 0, 0, -1): 4,
+    (0, 1, 1, 0): 5,
+    (0, 1, -1, 0): 6,
+    (0, -1, -1, 0): 7,
+    (0, -1, 1, 0): 8,
+}
 
 
 def load_pyav() -> Any:
@@ -31,6 +40,13 @@ def load_pyav() -> Any:
     return av
 
 
+def _opened(file: BinaryIO) -> Any:
+    """Before version 19, PyAV must be told to pass over a title that is not UTF-8."""
+    av = load_pyav()
+    is_old = int(av.__version__.split(".")[0]) < 19
+    return av.open(file, "r", **({"metadata_errors": "ignore"} if is_old else {}))
+
+
 def recognises(head: bytes) -> bool:
     is_avi = head.startswith(b"RIFF") and head[8:12] == b"AVI "
     return is_avi or (head[4:8] == b"ftyp" and head[8:12] not in _STILL_BRANDS)
@@ -38,8 +54,7 @@ def recognises(head: bytes) -> bool:
 
 def read_provenance(path: Path) -> Provenance | None:
     try:
-        av = load_pyav()
-        with SourceFile(path).open() as file, av.open(file, "r") as container:
+        with SourceFile(path).open() as file, _opened(file) as container:
             return Provenance.parse(container.metadata.get("comment"))
     except InputError:
         return None
@@ -49,12 +64,13 @@ def read(path: Path) -> Run:
     video = _Video(SourceFile(path, "The video"))
     provenance = read_provenance(path)
     times_ms = plausible_times(video.times_ms, video.shape[0])
-    return Run(
+    run = Run(
         grey_frames(video.shape, video.frame(0).dtype, video.frame),
         times_ms=None if provenance and not provenance.is_timed else times_ms,
         full_scale=255.0 if video.frame(0).dtype == np.uint8 else None,
         files=(video.source.path,),
     )
+    return as_viewers_show(run, video.orientation, video.pixel_aspect)
 
 
 class _Video:
@@ -62,15 +78,17 @@ class _Video:
 
     def __init__(self, source: SourceFile) -> None:
         self.source = source
-        self._av = load_pyav()
         self._lock = threading.Lock()
         self._cache: OrderedDict[int, Array] = OrderedDict()
-        with source.open() as file, self._av.open(file, "r", metadata_errors="ignore") as container:
+        with source.open() as file, _opened(file) as container:
             if not container.streams.video:
                 raise InputError("The file holds no video.")
             stream = container.streams.video[0]
             check_size((stream.frames or 1, stream.height, stream.width))
             self._index(container, stream)
+            self.pixel_aspect = 1 / float(stream.sample_aspect_ratio or 1)
+            self.orientation = 1
+            self._palette = _avi_palette(source) if self._is_avi else None
             self.shape = (len(self.times_ms), stream.height, stream.width)
         self._capacity = max(2, _CACHE_BYTES // (self.shape[1] * self.shape[2]))
 
@@ -104,7 +122,7 @@ class _Video:
     def frame(self, index: int) -> Array:
         with self._lock, self.source.open() as file:
             if index not in self._cache:
-                with self._av.open(file, "r", metadata_errors="ignore") as container:
+                with _opened(file) as container:
                     self._fill_cache(container, index)
             return self._cache[index].copy()
 
@@ -113,7 +131,8 @@ class _Video:
         last = wanted + (self._capacity // 2 if is_playing else 0)
         for index, frame in self._decode_towards(container, wanted):
             if index > wanted - self._capacity // 2:
-                self._cache[index] = _grey_levels(frame)
+                self._cache[index] = _grey_levels(frame, self._palette)
+                self.orientation = _orientation(frame)
                 self._cache.move_to_end(index)
             if len(self._cache) > self._capacity:
                 self._cache.popitem(last=False)
@@ -139,7 +158,29 @@ class _Video:
                 index += 1
 
 
-def _grey_levels(frame: Any) -> Array:
+def _orientation(frame: Any) -> int:
+    """The display matrix as an EXIF orientation."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return 1
+    a, b, _, c, d = np.rint(np.frombuffer(matrix, np.int32)[:5] / 2**16).astype(int).tolist()
+    return _ORIENTATIONS.get((a, b, c, d), 1)
+
+
+def _avi_palette(source: SourceFile) -> Array | None:
+    """The grey level of each index in an 8-bit AVI's header, which PyAV does not pass on."""
+    with source.open() as file:
+        head = file.read(2**14)
+    start = head.find(b"strf") + 8
+    table = head[start + 40 : start + int.from_bytes(head[start - 4 : start], "little")]
+    if head[start + 14 : start + 16] != b"\x08\x00" or len(table) < 8:
+        return None
+    blue_green_red = np.frombuffer(table.ljust(1024, b"\0")[:1024], np.uint8).reshape(1, 256, 4)
+    return np.asarray(to_grey(blue_green_red[..., 2::-1])[0])
+
+
+def _grey_levels(frame: Any, palette: Array | None) -> Array:
+    if frame.format.has_palette and palette is not None:
+        return np.asarray(palette[frame.to_ndarray()[0]])
     if frame.format.is_rgb or frame.format.has_palette:
         return to_grey(frame.to_ndarray(format="rgb24"))
     if frame.format.components[0].bits > 8:

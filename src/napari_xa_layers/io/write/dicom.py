@@ -3,6 +3,7 @@
 import math
 import struct
 from datetime import datetime
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,13 @@ def write(path: Path, export: Export, frames: Frames, progress: Progress) -> Non
     offset, step = _encoding(export, frames, lambda share: progress(share / 2))
     image = _derived_xa(export, source) if source else _secondary_capture(export, head)
     _describe_series(image, export, offset, step)
-    _describe_pixels(image, export, offset, step)
+    _describe_pixels(image, export)
     black, white = find_window(export, frames)
+    if source:  # in XA a rescale would lead back to the beam's intensity, so viewers skip it
+        black, white = black / step + offset, white / step + offset
+    else:
+        image.RescaleIntercept, image.RescaleSlope = decimal(0 - offset * step), decimal(step)
+        image.RescaleType = "US"
     # DICOM's linear window is at least one grey level wide.
     image.WindowCenter, image.WindowWidth = decimal((black + white) / 2), decimal(white - black)
     if white - black < 1:
@@ -89,9 +95,10 @@ def _derived_xa(export: Export, source: Tags) -> Dataset:
     inheritance.copy_identity(source, image)
     inheritance.copy_acquisition(source, image)
     inheritance.copy_lossiness(source, image)
+    inheritance.copy_frame_references(source, image, export.indices)
     angles = map(decimal, export.run.angles_deg) if export.run.angles_deg else (None, None)
     image.PositionerPrimaryAngle, image.PositionerSecondaryAngle = angles
-    if export.run.overlays.text.any() or source.text("BurnedInAnnotation") == "YES":
+    if export.run.covered_boxes or source.text("BurnedInAnnotation") == "YES":
         image.BurnedInAnnotation = "YES"
     if (source.number("Rows"), source.number("Columns")) != export.run.frame_shape:
         source = Tags()  # its geometry is that of another pixel grid
@@ -114,11 +121,12 @@ def _describe_xa_spacing(image: Dataset, calibration: Calibration | None, source
     image.PixelSpacing = spacing
     if calibration.plane == "patient":
         is_stated = calibration == geometry.read_calibration(source)
-        is_measured = not is_stated or source.text("PixelSpacingCalibrationType") == "FIDUCIAL"
+        is_fiducial = source.text("PixelSpacingCalibrationType") == "FIDUCIAL"
+        is_measured = is_fiducial if is_stated else not calibration.is_typed
         image.PixelSpacingCalibrationType = "FIDUCIAL" if is_measured else "GEOMETRY"
         image.PixelSpacingCalibrationDescription = calibration.source[:64]
         imager = source.numbers("ImagerPixelSpacing")
-        if len(imager) == 2 and min(imager) > 0:
+        if len(imager) == 2 and imager[0] > 1.001 * calibration.spacing_mm[0] and imager[1] > 0:
             image.ImagerPixelSpacing = list(map(decimal, imager))
         inheritance.copy_distances(source, image)
 
@@ -162,13 +170,17 @@ def _describe_series(image: Dataset, export: Export, offset: float, step: float)
     method = f"{export.record.method} " if export.record else ""
     role = "".join(letter for letter in export.role if letter.isprintable() and letter != "\\")
     provenance = export.provenance().model_copy(update={"offset": offset, "step": step})
+    if image.SOPClassUID == uid.XRayAngiographicImageStorage:  # it stays with its patient
+        provenance = provenance.model_copy(update={"covered_boxes": ()})
     image.SpecificCharacterSet = "ISO_IR 192"
     image.SOPInstanceUID, image.SeriesInstanceUID = uid.generate_uid(None), uid.generate_uid(None)
     image.SeriesNumber = _FIRST_SERIES_NUMBER + (ROLES.index(role) + 1 if role in ROLES else 0)
     image.InstanceNumber = 1
     image.SeriesDescription = f"XA Layers {method}{role}"[:64]
     image.ContentDate, image.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
-    image.Manufacturer = image.PatientOrientation = image.Laterality = None
+    image.Manufacturer = None
+    for keyword in ("PatientOrientation", "Laterality"):
+        image.setdefault(keyword, None)
     image.ManufacturerModelName, image.SoftwareVersions = "napari-xa-layers", __version__
     image.DerivationDescription = (
         f"The {method}{role[:64]} layer of frames {export.indices.start} to "
@@ -180,9 +192,11 @@ def _describe_series(image: Dataset, export: Export, offset: float, step: float)
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
 
 
-def _describe_pixels(image: Dataset, export: Export, offset: float, step: float) -> None:
+def _describe_pixels(image: Dataset, export: Export) -> None:
     image.Rows, image.Columns = export.run.frame_shape
     image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
     image.BitsAllocated, image.BitsStored, image.HighBit, image.PixelRepresentation = 16, 16, 15, 0
-    image.RescaleIntercept, image.RescaleSlope = decimal(0 - offset * step), decimal(step)
-    image.RescaleType = "US"
+    if export.calibration is None and export.run.pixel_aspect != 1:
+        image.PixelAspectRatio = list(
+            Fraction(export.run.pixel_aspect).limit_denominator(1000).as_integer_ratio()
+        )

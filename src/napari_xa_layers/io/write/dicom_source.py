@@ -18,7 +18,19 @@ _IDENTITY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
     *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
 )
-_OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "AcquisitionDate", "AcquisitionTime")
+_OPTIONAL = (
+    "IssuerOfPatientID",
+    "StudyDescription",
+    "AcquisitionDate",
+    "AcquisitionTime",
+    "ContrastBolusAgent",
+)
+#: Copied only in their legal form.
+_CODES = {
+    "Laterality": "[RL]",
+    "PatientOrientation": r"[APRLHF]{1,3}\\[APRLHF]{1,3}",
+    "PatientIdentityRemoved": "NO",
+}
 _VALID_UID = re.compile(r"[12](\.(0|[1-9][0-9]*))+")
 _LOSSY_METHODS = {
     uid.JPEGBaseline8Bit: "ISO_10918_1",
@@ -46,6 +58,9 @@ def copy_identity(source: Tags, image: Dataset) -> None:
         value = _mended(source, keyword)
         if value or keyword in _IDENTITY:
             setattr(image, keyword, value)
+    if source.text("PatientIdentityRemoved") == "YES":
+        image.PatientIdentityRemoved = "YES"
+        image.DeidentificationMethod = _mended(source, "DeidentificationMethod") or "as the source"
     image.StudyInstanceUID = legal_uid(source.text("StudyInstanceUID"))
 
 
@@ -73,6 +88,9 @@ def copy_acquisition(source: Tags, image: Dataset) -> None:
     voltage_kv = source.number("KVP")
     image.KVP = decimal(voltage_kv) if voltage_kv else None
     image.Exposure = None
+    for keyword, legal in _CODES.items():
+        if re.fullmatch(legal, text := "\\".join(source.texts(keyword))):
+            setattr(image, keyword, text.split("\\"))
     image.PositionerMotion = "STATIC" if source.text("PositionerMotion") == "STATIC" else None
     purpose, reference = Dataset(), Dataset()
     purpose.CodeValue, purpose.CodingSchemeDesignator = "121322", "DCM"
@@ -82,6 +100,17 @@ def copy_acquisition(source: Tags, image: Dataset) -> None:
     reference.PurposeOfReferenceCodeSequence = [purpose]
     if source.text("SOPClassUID") and source.text("SOPInstanceUID"):
         image.SourceImageSequence = [reference]
+
+
+def copy_frame_references(source: Tags, image: Dataset, indices: range) -> None:
+    """What is said of single frames, renumbered for those that are written."""
+    waves = [
+        int(n) - indices.start for n in source.numbers("RWavePointer") if int(n) - 1 in indices
+    ]
+    if waves:
+        image.RWavePointer = waves
+    if "SourceImageSequence" in image and len(indices) < (source.number("NumberOfFrames") or 1):
+        image.SourceImageSequence[0].ReferencedFrameNumber = [index + 1 for index in indices]
 
 
 def copy_lossiness(source: Tags, image: Dataset) -> None:

@@ -43,6 +43,11 @@ class Export:
         return len(self.indices), *self.run.frame_shape
 
     @property
+    def row_to_column_size(self) -> float:
+        known = self.calibration
+        return known.spacing_mm[0] / known.spacing_mm[1] if known else self.run.pixel_aspect
+
+    @property
     def times_ms(self) -> Times | None:
         if self.run.times_ms is None or len(self.indices) < 2:
             interval_ms = self.record.frame_interval_ms if self.record else None
@@ -65,6 +70,7 @@ class Export:
             record=self.record,
             calibration=self.calibration,
             first_frame=self.indices.start,
+            covered_boxes=self.run.covered_boxes,
             full_scale=self.record.full_scale if self.record else self.run.full_scale,
         )
 

@@ -1,16 +1,20 @@
-"""PNG and SVG figures of chosen frames and layers."""
+"""PNG and SVG pictures of chosen frames and layers."""
 
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from napari_xa_layers.core.calibration import PLANE_WORDS, Calibration
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file
+from napari_xa_layers.core.frames import Box
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io.write.export import Export
+from napari_xa_layers.io.write.framing import Drawing, PictureStyle, checked_crop
 from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
 from napari_xa_layers.io.write.privacy import text_blanker
 
@@ -20,8 +24,11 @@ if TYPE_CHECKING:
 
 MAX_TILES = 64
 _TILE_INCHES = 2.6
-_DOTS_PER_INCH = 200
-_CAPTION_INCHES = 0.4
+_WORDS: dict[str, Any] = {
+    "color": "w",
+    "size": 7,
+    "bbox": {"facecolor": "black", "edgecolor": "none", "alpha": 0.55, "pad": 1.5},
+}
 
 
 def write_figure(
@@ -30,6 +37,8 @@ def write_figure(
     panels: Sequence[Panel],
     frame_indices: Sequence[int],
     *,
+    crop: Box | None = None,
+    style: PictureStyle | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a row for each panel and a column for each frame; for one frame, a single row.
@@ -40,50 +49,92 @@ def write_figure(
     path = Path(path)
     kind = path.suffix.lower()
     if kind not in (".png", ".svg"):
-        raise InputError("A figure's name must end in .png or .svg.")
+        raise InputError("A picture's name must end in .png or .svg.")
     exports = panel_exports(run, panels, range(run.frame_count))
     if not 1 <= len(panels) * len(frame_indices) <= MAX_TILES:
         raise InputError(
-            f"A figure holds between 1 and {MAX_TILES} pictures, "
+            f"A picture holds between 1 and {MAX_TILES} tiles, "
             f"not {len(panels) * len(frame_indices)}."
         )
     if outside := [index for index in frame_indices if not 0 <= index < run.frame_count]:
         raise InputError(f"There is no frame {outside[0]}; use 0 to {run.frame_count - 1}.")
     metadata = {"Description": describe_panels(exports)}
     with atomic_file(path, overwrite=overwrite) as partial:
-        figure = _draw(exports, panels, frame_indices)
-        figure.savefig(partial, format=kind[1:], metadata=metadata, bbox_inches="tight")
+        figure = _draw(
+            exports, frame_indices, panels, checked_crop(crop, run), style or PictureStyle()
+        )
+        figure.savefig(partial, format=kind[1:], metadata=metadata)
 
 
-def _draw(exports: Sequence[Export], panels: Sequence[Panel], indices: Sequence[int]) -> "Figure":
+def _draw(
+    exports: Sequence[Export],
+    indices: Sequence[int],
+    panels: Sequence[Panel],
+    part: tuple[slice, slice],
+    style: PictureStyle,
+) -> "Figure":
     from matplotlib.figure import Figure  # pyplot works on the main thread only
 
     run, calibration = exports[0].run, exports[0].calibration
-    row_mm, column_mm = calibration.spacing_mm if calibration else (1, 1)
-    tallness = min(3, max(1 / 3, run.frame_shape[0] * row_mm / (run.frame_shape[1] * column_mm)))
+    (rows_px, columns_px), aspect = (
+        (side.stop - side.start for side in part),
+        exports[0].row_to_column_size,
+    )
     is_row = len(indices) == 1
     rows, columns = (1, len(panels)) if is_row else (len(panels), len(indices))
-    width = columns * _TILE_INCHES + (0.2 if is_row else 1.0)
-    height = rows * _TILE_INCHES * tallness + (0.7 if is_row else 0.3) + _CAPTION_INCHES
-    figure = Figure((width, height), dpi=_DOTS_PER_INCH, layout="compressed", facecolor="white")
+    width = style.width_mm / 25.4 if style.width_mm else columns * _TILE_INCHES
+    tile = (width - (0 if is_row else 0.2 + 0.5 * style.colour_bar)) / columns
+    height = rows * max(tile, 0.2) * min(3, rows_px * aspect / columns_px) + 0.25
+    height += 0.4 * (style.colour_bar and is_row) + 0.4 * style.footer
+    figure = Figure((width, height), dpi=style.dpi, layout="compressed", facecolor="white")
     grid = figure.subplots(rows, columns, squeeze=False).reshape(len(panels), len(indices))
     blank = text_blanker(run)
     for export, panel, tiles in zip(exports, panels, grid, strict=True):
         for index, axes in zip(indices, tiles, strict=True):
-            frame = blank(export.as_shown(panel.frames[index], index))
-            shown = axes.imshow(frame, "gray", clim=export.window, aspect=row_mm / column_mm)
+            # Cut first: an SVG file would hold what is merely out of view.
+            frame = blank(export.as_shown(panel.frames[index], index))[part]
+            shown = axes.imshow(
+                frame, "gray", clim=export.window, aspect=aspect, interpolation="bicubic"
+            )
             axes.set(xticks=[], yticks=[])
-        side = "bottom" if is_row else "right"
-        bar = figure.colorbar(shown, ax=list(tiles), location=side, shrink=0.85, pad=0.015)
-        bar.ax.tick_params(labelsize=7)
+            axes.autoscale(False)
+            for drawing in style.drawings.get(index, ()):
+                _draw_overlay(axes, drawing, part, aspect)
+        if style.colour_bar:
+            side = "bottom" if is_row else "right"
+            bar = figure.colorbar(shown, ax=list(tiles), location=side, shrink=0.85, pad=0.015)
+            bar.ax.tick_params(labelsize=7)
         set_label = tiles[0].set_title if is_row else tiles[0].set_ylabel
-        set_label(export.role, fontsize=10, parse_math=False)
+        set_label(export.role, fontsize=9, parse_math=False)
     for index, axes in () if is_row else zip(indices, grid[0], strict=True):
-        axes.set_title(_moment(run, index), fontsize=10)
-    if calibration:
-        _draw_scale_bar(grid[0, 0], calibration, run.frame_shape[1])
-    figure.supxlabel(_caption(exports, indices), fontsize=6, color="0.3", parse_math=False)
+        axes.set_title(_moment(run, index), fontsize=9)
+    if calibration and style.scale_bar:
+        _draw_scale_bar(grid[0, 0], calibration, columns_px)
+    if style.angles and run.angles_deg:
+        first = grid[0, 0]
+        first.text(0.03, 0.97, run.describe_angles(), va="top", transform=first.transAxes, **_WORDS)
+    if style.footer:
+        figure.supxlabel(
+            _caption(exports, indices), fontsize=6, color="0.3", parse_math=False, wrap=True
+        )
     return figure
+
+
+def _draw_overlay(axes: "Axes", drawing: Drawing, part: tuple[slice, slice], aspect: float) -> None:
+    from matplotlib.collections import LineCollection
+
+    corner = np.array([side.start for side in part])
+    if drawing.colours is not None:
+        axes.imshow(drawing.colours[part], aspect=aspect, interpolation="nearest")
+    if drawing.lines:
+        ends, colours = drawing.lines
+        axes.add_collection(
+            LineCollection(list((ends - corner)[..., ::-1]), colors=colours, linewidths=0.6)
+        )
+    for words, (row, column) in drawing.labels:
+        axes.text(
+            column - corner[1], row - corner[0], words, clip_on=True, parse_math=False, **_WORDS
+        )
 
 
 def _moment(run: Run, index: int) -> str:
@@ -96,7 +147,8 @@ def _caption(exports: Sequence[Export], indices: Sequence[int]) -> str:
     methods = dict.fromkeys(export.record.method for export in exports if export.record)
     moment = [_moment(run, indices[0])] if len(indices) == 1 else []
     made = " · ".join([run.run_id, *moment, *methods, f"napari-xa-layers {__version__}"])
-    return f"{made}\nPixel spacing {calibration.describe() if calibration else 'unknown'}"
+    spacing = f"Pixel spacing {calibration.describe() if calibration else 'unknown'}"
+    return "\n".join([made, spacing + ". Hatched: covered text" * bool(run.covered_boxes)])
 
 
 def _draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> None:
@@ -104,9 +156,8 @@ def _draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> Non
     decade = 10.0 ** math.floor(math.log10(width_mm / 4))
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= width_mm / 4 * 1.001)
     where = PLANE_WORDS[calibration.plane]
-    backing = {"facecolor": "black", "edgecolor": "none", "alpha": 0.55, "pad": 1.5}
     ends = 0.05, 0.05 + length_mm / width_mm
     placed: dict[str, Any] = {"transform": axes.transAxes}
     for colour, thickness in (("black", 4), ("white", 2.5)):
         axes.plot(ends, (0.05, 0.05), color=colour, lw=thickness, solid_capstyle="butt", **placed)
-    axes.text(0.055, 0.085, f"{length_mm:g} mm{where}", color="w", size=7, bbox=backing, **placed)
+    axes.text(0.055, 0.085, f"{length_mm:g} mm{where}", **_WORDS, **placed)

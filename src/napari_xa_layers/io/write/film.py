@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.frames import (
     Array,
+    Box,
     Frames,
     LazyFrames,
     checked_range,
@@ -19,9 +21,10 @@ from napari_xa_layers.core.frames import (
 )
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io.quantities import Times, are_even
+from napari_xa_layers.io.quantities import are_even
 from napari_xa_layers.io.read.video import load_pyav
 from napari_xa_layers.io.write.export import Export, find_window
+from napari_xa_layers.io.write.framing import checked_crop
 from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
 from napari_xa_layers.io.write.privacy import text_blanker
 
@@ -30,6 +33,7 @@ FALLBACK_FRAMES_PER_S = 15
 #: The largest picture that hardware decoders commonly play, (height, width).
 _LARGEST_PX = (2160, 4096)
 _PANELS_IN_A_ROW = 4
+_SLOWEST = 16
 _TICKS_PER_S = 90_000
 
 
@@ -39,55 +43,73 @@ def write_film(
     panels: Sequence[Panel],
     *,
     frame_range: range | None = None,
+    crop: Box | None = None,
+    slowed_by: float = 1.0,
     overwrite: bool = False,
     progress: Progress = ignore_progress,
 ) -> None:
     """Write labelled panels side by side as MP4, with burnt-in text blanked."""
     load_pyav()
+    if not 1 <= slowed_by <= _SLOWEST:
+        raise InputError(f"A film can be slowed by a factor of 1 to {_SLOWEST}, not {slowed_by:g}.")
     indices = checked_range(frame_range, run.frames)
     exports = panel_exports(run, panels, indices)
     with atomic_file(Path(path), overwrite=overwrite) as partial:
-        pictures = _side_by_side(exports, [panel.frames for panel in panels])
-        _encode(partial, pictures, exports[0], describe_panels(exports), progress)
+        pictures = _side_by_side(
+            exports, [panel.frames for panel in panels], checked_crop(crop, run), slowed_by
+        )
+        _encode(partial, pictures, exports[0], describe_panels(exports), progress, slowed_by)
 
 
 def write(path: Path, export: Export, frames: Frames, progress: Progress) -> None:
     """Write one layer, unlabelled."""
     shown = LazyFrames(frames.shape, "f4", lambda i: export.as_shown(frames[i], export.indices[i]))
     export = replace(export, window=find_window(export, shown))
-    pictures = _pictures(export, shown, _tile_size(export, 1, 1))
+    part = checked_crop(None, export.run)
+    pictures = _pictures(export, shown, part, _tile_size(export, part, 1, 1))
     provenance = export.provenance().model_copy(update={"is_timed": export.times_ms is not None})
     _encode(path, pictures, export, provenance.model_dump_json(), progress)
 
 
-def _tile_size(export: Export, rows: int, columns: int) -> tuple[int, int]:
+def _tile_size(
+    export: Export, part: tuple[slice, slice], rows: int, columns: int
+) -> tuple[int, int]:
     """(width, height) with square pixels, since players ignore any other shape."""
-    row_mm, column_mm = export.calibration.spacing_mm if export.calibration else (1, 1)
-    height, width = np.multiply(export.shape[1:], (row_mm, column_mm)) / min(row_mm, column_mm)
+    sizes, aspect = np.array([side.stop - side.start for side in part]), export.row_to_column_size
+    enlargement = min(np.divide(export.shape[1:], sizes))  # a part fills the whole frame's place
+    height, width = enlargement * sizes * (aspect, 1) / min(aspect, 1)
     shrink = min(1, _LARGEST_PX[0] / (rows * height), _LARGEST_PX[1] / (columns * width))
     return max(1, round(width * shrink)), max(1, round(height * shrink))
 
 
 def _pictures(
-    export: Export, frames: Iterable[Array], size: tuple[int, int]
+    export: Export, frames: Iterable[Array], part: tuple[slice, slice], size: tuple[int, int]
 ) -> Iterator[Image.Image]:
     blank = text_blanker(export.run)
     black, white = export.window or (0, 1)
     for frame in map(blank, frames):
-        grey = np.clip((frame - black) * (255 / (white - black)), 0, 255).round().astype(np.uint8)
+        grey = (
+            np.clip((frame[part] - black) * (255 / (white - black)), 0, 255)
+            .round()
+            .astype(np.uint8)
+        )
         yield Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC)
 
 
-def _side_by_side(exports: Sequence[Export], stacks: Sequence[Frames]) -> Iterator[Image.Image]:
+def _side_by_side(
+    exports: Sequence[Export], stacks: Sequence[Frames], part: tuple[slice, slice], slowed_by: float
+) -> Iterator[Image.Image]:
     rows = math.ceil(len(exports) / _PANELS_IN_A_ROW)
     columns = math.ceil(len(exports) / rows)
-    width, height = _tile_size(exports[0], rows, columns)
+    width, height = _tile_size(exports[0], part, rows, columns)
     strip = max(14, width // 16)
     sheet = Image.new("L", (columns * width, rows * (strip + height)))
     corners = [(i % columns * width, i // columns * (strip + height)) for i in range(len(exports))]
     labels = [export.role for export in exports]
     if exports[0].times_ms is None:
-        labels[0] += f" (shown at {FALLBACK_FRAMES_PER_S} frames/s; rate unknown)"
+        labels[0] += f" (shown at {_shown_rate(exports[0]) / slowed_by:.3g} frames/s; rate unknown)"
+    elif slowed_by != 1:
+        labels[0] += f" ({slowed_by:g} times slower)"
     for label, (left, top) in zip(labels, corners, strict=True):
         font_px = 0.65 * strip
         font_px *= min(1, 0.95 * width / (ImageFont.load_default(font_px).getlength(label) + 1))
@@ -97,6 +119,7 @@ def _side_by_side(exports: Sequence[Export], stacks: Sequence[Frames]) -> Iterat
         _pictures(
             export,
             map(export.as_shown, part_of_run(frames, export.indices), export.indices),
+            part,
             (width, height),
         )
         for export, frames in zip(exports, stacks, strict=True)
@@ -107,10 +130,16 @@ def _side_by_side(exports: Sequence[Export], stacks: Sequence[Frames]) -> Iterat
         yield sheet
 
 
-def _timeline(times_ms: Times | None, count: int) -> tuple[Fraction, Fraction, list[int]]:
+def _shown_rate(export: Export) -> float:
+    return export.run.display_frames_per_s or FALLBACK_FRAMES_PER_S
+
+
+def _timeline(export: Export, slowed_by: float) -> tuple[Fraction, Fraction, list[int]]:
     """The frame rate, the length of a tick in seconds, and each frame's tick."""
-    rate = Fraction(FALLBACK_FRAMES_PER_S)
+    times_ms, count = export.times_ms, len(export.indices)
+    rate = Fraction(_shown_rate(export) / slowed_by).limit_denominator(1001)
     if times_ms is not None:
+        times_ms = times_ms * slowed_by
         rate = Fraction(1000 / np.median(np.diff(times_ms))).limit_denominator(1001)
     if times_ms is None or are_even(times_ms):
         return rate, 1 / rate, list(range(count))
@@ -126,10 +155,15 @@ def _as_yuv420(picture: Image.Image) -> Array:
 
 
 def _encode(
-    path: Path, pictures: Iterable[Image.Image], export: Export, comment: str, progress: Progress
+    path: Path,
+    pictures: Iterable[Image.Image],
+    export: Export,
+    comment: str,
+    progress: Progress,
+    slowed_by: float = 1.0,
 ) -> None:
     av = load_pyav()
-    rate, tick_s, ticks = _timeline(export.times_ms, len(export.indices))
+    rate, tick_s, ticks = _timeline(export, slowed_by)
     with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
         container.metadata["comment"] = comment
         # Without B-frames, the frames are stored in the order in which they are shown.

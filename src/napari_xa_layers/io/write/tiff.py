@@ -78,6 +78,6 @@ def _scales(export: Export) -> dict[str, Any]:
             provenance = provenance.model_copy(update={"times_ms": tuple(times_ms.tolist())})
     metadata["Info"] = provenance.model_dump_json()
     if export.calibration is None:
-        return {"metadata": metadata}
+        return {"metadata": metadata, "resolution": (1, 1 / export.run.pixel_aspect)}
     row_mm, column_mm = export.calibration.spacing_mm
     return {"metadata": metadata | {"unit": "mm"}, "resolution": (1 / column_mm, 1 / row_mm)}

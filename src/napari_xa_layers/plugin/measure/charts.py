@@ -85,7 +85,7 @@ def curve_chart(annotated: AnnotatedRun, layer: ScoredLayer, progress: Progress)
 def _label(layer: ScoredLayer) -> str:
     source = layer.source
     beta = f", β = {source.settings['beta']:g}" if "beta" in source.settings else ""
-    return source.label + beta + " (stale)" * source.stale
+    return source.label + beta + " (out of date)" * source.stale
 
 
 def _caption(annotated: AnnotatedRun, vessel: str, frames: list[int]) -> str:

@@ -27,10 +27,10 @@ class Comparison:
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(0)
         for number, (name, method) in enumerate(METHODS.items()):
-            box = self.boxes[name] = QCheckBox(name)
+            box = self.boxes[name] = QCheckBox(f"{method.title} ({name})")
             box.setChecked(name in _FIRST_CHOICE)
             box.setToolTip(method.summary)
-            grid.addWidget(box, *divmod(number, 2))
+            grid.addWidget(box, number, 0)
         self.choices = folded("Methods to compare", "Choose what Compare methods runs.", page)
         self.button = button(
             _START,
@@ -68,15 +68,16 @@ class Comparison:
                 separator = Separator.for_run(open_run.run, method, **parameters)
                 # A comparison is not the user's choice of settings, nor of what to see.
                 choice, on_show = open_run.last_choice, self._image_on_show(open_run)
-                self._job = self._session.results.separate(open_run, separator, follow=False)
+                self._job = self._session.results.separate(
+                    open_run, separator, follow=False, vessel_only=True
+                )
                 open_run.remember_choice(choice)
                 if on_show is not None:
                     self._session.canvas.bring_to_view(on_show)
         self._show_progress()
 
     def _image_on_show(self, open_run: OpenRun) -> Layer | None:
-        visible = [layer for layer in self._session.images_of(open_run) if layer.visible]
-        return visible[-1] if visible and open_run is self._session.current else None
+        return self._session.canvas.image_on_show if open_run is self._session.current else None
 
     def _go_on(self, job: RunningSeparation) -> None:
         if job is self._job:

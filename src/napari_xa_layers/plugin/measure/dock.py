@@ -25,19 +25,23 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.figure_table import FigureTable, figure_row, row_notes
 from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
-from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, bring_to_view, scored_layers
 from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
 
 _TABLE_ROWS = 6
 #: The whole run is scored a little later, so that the frame in view comes first.
 _RUN_DELAY_MS = 250
+_WHICH_FIGURE = (
+    "How well does a vessel stand out? Local or global CNR. What does a lower dose cost? Noise "
+    "CNR. Is a method better? Only if Lost stays near 0 and Width kept near 1."
+)
 
 
 class MeasureDock(WorkDock):
+    shows_regions = True
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.run_chooser = RunChooser(self)
         self.vessel = shrinkable(QComboBox())
         self.vessel.setToolTip("Measure all traces together, or one named vessel.")
         self.listen(self.work.changed, self._list_vessels)
@@ -63,12 +67,13 @@ class MeasureDock(WorkDock):
         self.save_plot_button = button(
             "Save plot…", "Save the plot on show as PNG or SVG.", self.guarded(self.plots.save)
         )
-        self.body.addWidget(row("Run", self.run_chooser, self.vessel))
         self.tables.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        self.tables.setCornerWidget(self.vessel)
+        self.body.addWidget(row(self.export_button, self.copy_button, self.comparison.button))
         self.body.addWidget(self.tables)
+        self.body.addWidget(text_label(_WHICH_FIGURE))
         self.body.addWidget(self.plots.widget, 1)
-        self.body.addWidget(row(self.export_button, self.copy_button, self.save_plot_button))
-        self.body.addWidget(row(self.comparison.button, self.next_step_button("Trace vessels")))
+        self.body.addWidget(row(self.save_plot_button, self.next_step_button("Measure lumen")))
         self.body.addWidget(self.comparison.choices)
         self.run_refresher = Refresher(
             self,
@@ -182,5 +187,5 @@ class MeasureDock(WorkDock):
 
 def _what_is_missing(annotated: AnnotatedRun) -> str:
     if annotated.frames:
-        return "Traced frames need the pixel spacing; calibrate in Trace vessels."
-    return "Nothing is traced yet; go to Trace vessels and click two points on a vessel."
+        return "Masks and traces need the pixel spacing; calibrate in Trace vessels."
+    return "Nothing is marked yet; accept a mask or trace a vessel in Trace vessels."

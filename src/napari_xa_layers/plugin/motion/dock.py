@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QTimer
-
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.motion.guides import GuideList
@@ -14,11 +12,10 @@ from napari_xa_layers.plugin.motion.plot import MotionPlot
 from napari_xa_layers.plugin.motion.views import MotionViews
 from napari_xa_layers.plugin.viewer.results import RunningSeparation
 from napari_xa_layers.plugin.widgets.controls import ask_new_file, button, folded, row, text_label
-from napari_xa_layers.plugin.widgets.dock import Dock
-from napari_xa_layers.plugin.widgets.export_dialog import ExportDialog
+from napari_xa_layers.plugin.widgets.export_dialog import export_button
 from napari_xa_layers.plugin.widgets.form import settings_form
 from napari_xa_layers.plugin.widgets.queue import Queue
-from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 from napari_xa_layers.separation.dsa import DSA
 from napari_xa_layers.separation.motion.fields import Motion
 from napari_xa_layers.separation.motion.storage import save_motions
@@ -27,10 +24,8 @@ from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.result import Result
 
-_POLL_MS = 200
 
-
-class MotionDock(Dock):
+class MotionDock(WorkDock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._queue = Queue(self)
@@ -59,20 +54,16 @@ class MotionDock(Dock):
             "Save the motions exactly (.npz), or the plotted shifts in pixels and mm (.csv).",
             self.guarded(self._save_motions),
         )
-        self.export_button = button(
-            "Export…", "Save layers as TIFF, DICOM, a film or a figure.", self.guarded(self.export)
-        )
+        self.export_button = export_button(self)
         for widget in (
-            row("Run", RunChooser(self)),
-            self.guides.widget,
-            self.advanced,
-            row(self.subtract_button, self.cancel_button),
-            self.status,
-            self.views.widget,
-            self.plot.widget,
-            self.mask_button,
-            self.mask_form.widget,
+            row(self.subtract_button, self.cancel_button, self.mask_button),
             row(self.save_button, self.export_button, self.next_step_button("Trace vessels")),
+            self.views.widget,
+            self.status,
+            self.plot.widget,
+            self.guides.widget,
+            self.mask_form.widget,
+            self.advanced,
         ):
             self.body.addWidget(widget)
         self.body.addStretch()
@@ -83,10 +74,8 @@ class MotionDock(Dock):
         ):
             self.listen(signal, self._refresh)
         self.listen(self.session.results.job_ended, self._go_on)
-        # Qt sends no event to a dock whose tab is covered.
-        poll = QTimer(self)
-        poll.timeout.connect(self._make_way)
-        poll.start(_POLL_MS)
+        self.listen(self.work.view_changed, self._make_way)
+        self.follow_current_run()
         self._refresh()
 
     def subtract(self) -> None:
@@ -98,12 +87,8 @@ class MotionDock(Dock):
         current = self.session.require_current()
         self.session.results.separate(current, Separator.for_run(current.run, DSA), follow=False)
 
-    def export(self) -> ExportDialog:
-        dialog = ExportDialog(self)
-        dialog.show()
-        return dialog
-
     def on_close(self) -> None:
+        super().on_close()
         self._cancel()
         self._leave_canvas()
 

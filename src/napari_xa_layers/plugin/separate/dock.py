@@ -8,31 +8,29 @@ from qtpy.QtWidgets import QProgressBar
 
 from napari_xa_layers.core.frames import MAX_FRAMES
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.plugin.separate.ecg_strip import EcgStrip
 from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.opener import Opener
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
 from napari_xa_layers.plugin.viewer.results import RunningSeparation
 from napari_xa_layers.plugin.widgets.controls import button, folded, row, text_label
-from napari_xa_layers.plugin.widgets.dock import Dock
-from napari_xa_layers.plugin.widgets.export_dialog import ExportDialog
+from napari_xa_layers.plugin.widgets.export_dialog import export_button
+from napari_xa_layers.plugin.widgets.keys import Keys
 from napari_xa_layers.plugin.widgets.queue import Queue
-from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
 from napari_xa_layers.plugin.widgets.run_form import RunForm
+from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.open_run import OpenRun
 
 
-class SeparateDock(Dock):
+class SeparateDock(WorkDock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._shown_run: OpenRun | None = None
         self._started: set[RunningSeparation] = set()
         self.opener = Opener(self)
-        self.run_chooser = RunChooser(self)
         self.close_button = button(
             "Close",
             "Close this run with its layers. Traces are kept.",
@@ -67,22 +65,20 @@ class SeparateDock(Dock):
         self.bar.setToolTip("Share of the separation that is done.")
         self.status = text_label()
         self.viewing = Viewing(self)
-        self.export_button = button(
-            "Export…", "Save layers as TIFF, DICOM, a film or a figure.", self.guarded(self.export)
-        )
+        self.export_button = export_button(self)
+        canvas = self.session.canvas
+        actions = {"F": self.guarded(canvas.flip), "H": canvas.toggle_overlays}
+        self._keys = Keys(self, actions, lambda: True)
         self._lay_out()
         self.listen(self.session.current_changed, self._show_run)
         self.listen(self.session.layers_changed, self._show_progress)
         self.listen(self.session.results.progressed, self._show_progress)
         self.listen(self.session.results.job_ended, self._forget)
+        self.follow_current_run()
         self._show_run()
 
     def _lay_out(self) -> None:
-        run_row = row("Run", self.run_chooser)
-        run_row.layout().addWidget(self.close_button)
-        for widget in (self.opener.widget, run_row, self.facts.widget):
-            self.body.addWidget(widget)
-        self.ecg = EcgStrip(self)
+        self.run_chooser.widget.layout().addWidget(self.close_button)
         simulate = button(
             "Simulate",
             "Add a copy of this run with less contrast agent.",
@@ -91,19 +87,31 @@ class SeparateDock(Dock):
         self.advanced = folded(
             "Advanced settings",
             "The method's parameters, and a simulation of less contrast agent.",
+            row("Frames", self.first_frame, "to", self.last_frame),
             self.form.advanced,
+            row("Enhance β", self.viewing.beta),
             row("Less agent α", self.alpha, simulate),
         )
         for widget in (
+            self.opener.widget,
             self.form.widget,
-            self.choice_label,
-            row("Frames", self.first_frame, "to", self.last_frame),
-            self.advanced,
             row(self.separate_button, self.pause_button, self.cancel_button),
-            self.bar,
-            self.status,
             self.viewing.widget,
-            row(self.export_button, self.next_step_button("Trace vessels")),
+            row(
+                self.export_button,
+                self.next_step_button("Trace vessels"),
+                self.next_step_button("Measure lumen"),
+            ),
+            self.bar,
+            self.facts.summary,
+            self.choice_label,
+            self.status,
+            folded(
+                "Spacing and rate",
+                "Correct the spacing, the frame rate or the agent's polarity.",
+                self.facts.widget,
+            ),
+            self.advanced,
         ):
             self.body.addWidget(widget)
         self.body.addStretch()
@@ -121,12 +129,9 @@ class SeparateDock(Dock):
 
         self.session.when_open(self._choosing.queued(start))
 
-    def export(self) -> ExportDialog:
-        dialog = ExportDialog(self)
-        dialog.show()
-        return dialog
-
     def on_close(self) -> None:
+        super().on_close()
+        self._keys.release()
         for job in self._started:
             job.task.cancel()
         self._started.clear()
@@ -135,6 +140,7 @@ class SeparateDock(Dock):
         self._started.discard(job)
 
     def _close_run(self) -> None:
+        self.session.resume.note_view()
         self.session.remove_layers(
             self.session.layers_of(self.session.current) or [self.session.source]
         )

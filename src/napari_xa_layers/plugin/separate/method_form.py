@@ -109,4 +109,4 @@ class MethodForm:
 
 
 def _entry(name: str) -> str:
-    return name if METHODS[name].is_online else f"{name} (needs later frames)"
+    return f"{METHODS[name].title} ({name})"

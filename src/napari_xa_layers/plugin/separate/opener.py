@@ -1,5 +1,6 @@
 """Opening a file, or a CD with its list of runs."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -7,10 +8,13 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
+from napari_xa_layers.annotation.model import FrameAnnotation, area_of
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.io import find_runs
+from napari_xa_layers.io.read.stills import Still, read_stills
 from napari_xa_layers.plugin.hooks import phantom_sample
-from napari_xa_layers.plugin.viewer.layers import LayerData, read_layer_data, tag_of
+from napari_xa_layers.plugin.viewer.layers import TAG_KEY, LayerData, read_layer_data
 from napari_xa_layers.plugin.widgets.controls import ask_file, ask_folder, button, column, row
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.queue import Queue
@@ -23,6 +27,8 @@ class Opener:
     def __init__(self, dock: Dock) -> None:
         self._dock = dock
         self._paths: list[Path] = []
+        #: The masks beside the listed stills.
+        self._masks: dict[Path, Path | None] = {}
         self._opening, self._listing = Queue(dock), Queue(dock)
         self.runs = QListWidget()
         self.runs.setToolTip("The runs in the folder. Click one to open it.")
@@ -41,9 +47,14 @@ class Opener:
                 dock.guarded(self._ask_file),
             ),
             button(
-                "CD or folder…",
+                "CD/folder…",
                 "Open a folder of frames, or list the runs of a CD.",
                 dock.guarded(self._ask_folder),
+            ),
+            button(
+                "Stills…",
+                "List a folder of unrelated pictures with their masks, as public data sets come.",
+                dock.guarded(self._ask_stills),
             ),
             self.list_button,
         )
@@ -59,6 +70,15 @@ class Opener:
             self._dock.run_task(lambda _: find_runs(folder), partial(self._list, folder))
         else:
             self._open_run(path)
+
+    def open_stills(self, folder: Path) -> None:
+        def show(stills: list[Still]) -> None:
+            self._list(folder, [still.path for still in stills])
+            self._masks = {still.path: still.mask_path for still in stills}
+            count = sum(still.mask_path is not None for still in stills)
+            self._dock.say(f"The folder holds {len(stills)} stills, {count} with a mask.")
+
+        self._dock.run_task(lambda _: read_stills(folder), show)
 
     def open_phantom(self) -> None:
         self.add(phantom_sample()[0])
@@ -80,16 +100,44 @@ class Opener:
         if folder := ask_folder(self._dock, "Open a CD or a folder"):
             self.open(folder)
 
+    def _ask_stills(self) -> None:
+        if folder := ask_folder(self._dock, "Open a folder of stills"):
+            self.open_stills(folder)
+
     def _open_run(self, path: Path) -> None:
         self._opening.add_quietly(partial(self._read, path))
 
     def _read(self, path: Path) -> None:
-        for source in self._dock.session.sources():
-            if (tag := tag_of(source)) and tag.run.path == path.absolute():
+        def read(_progress: object) -> tuple[LayerData, str]:
+            layer_data = read_layer_data(path)
+            return layer_data, layer_data[1]["metadata"][TAG_KEY].run.fingerprint
+
+        self._opening.compute(read, lambda found: self._show_run(path, *found))
+
+    def _show_run(self, path: Path, layer_data: LayerData, fingerprint: str) -> None:
+        """A path may hold another patient's run by now, as every CD has the same names."""
+        session = self._dock.session
+        for earlier in session.open_runs:
+            if earlier.run.path == path.absolute() and earlier.run.fingerprint == fingerprint:
                 self._dock.say("")
-                self._dock.session.choose(source)
+                session.choose(session.source_of(earlier))
                 return
-        self._opening.compute(lambda _: read_layer_data(path), self.add)
+            # One still is open at a time, or browsing would pile them up.
+            if earlier.run.path == path.absolute() or earlier.run.path in self._masks:
+                session.remove_layers(session.layers_of(earlier))
+        self.add(layer_data)
+        if mask_path := self._masks.get(path):
+            session.when_open(partial(self._take_mask, Still(path, mask_path)))
+
+    def _take_mask(self, still: Still) -> None:
+        current = self._dock.session.require_current()
+
+        def adopt(mask: Mask) -> None:
+            if not current.annotations.frames:
+                frame = FrameAnnotation(mask=area_of(mask))
+                current.edit(current.annotations.with_frames({0: frame}))
+
+        self._dock.run_task(lambda _: still.mask, adopt)
 
     def _list(self, folder: Path, paths: list[Path]) -> None:
         if not paths:
@@ -97,9 +145,9 @@ class Opener:
         if len(paths) == 1:
             self._open_run(paths[0])
             return
-        self._paths = paths
+        self._paths, self._masks = paths, {}
         self.runs.clear()
-        self.runs.addItems([path.relative_to(folder).as_posix() for path in paths])
+        self.runs.addItems([Path(os.path.relpath(path, folder)).as_posix() for path in paths])
         self._dock.say(f"The folder holds {len(paths)} runs; click one to open it.")
         self.list_button.show()
         self._show_list(True)
@@ -120,7 +168,7 @@ class Opener:
             item.setIcon(QIcon(QPixmap.fromImage(image.copy())))
 
     def _open_listed(self) -> None:
-        self._show_list(False)
+        self._show_list(bool(self._masks))
         self._dock.say("Opening…")
         self._open_run(self._paths[self.runs.currentRow()])
 

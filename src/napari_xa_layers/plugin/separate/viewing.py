@@ -18,7 +18,9 @@ class Viewing:
     def __init__(self, dock: Dock) -> None:
         self._session = dock.session
         self.shown = shrinkable(QComboBox())
-        self.shown.setToolTip("The layer on show.")
+        self.shown.setToolTip(
+            "The layer on show. F flips between it and the frame; H hides overlays."
+        )
         self.shown.activated.connect(dock.guarded(self._show_chosen))
         self.side_by_side = button(
             "Side by side", "Show the run beside its layers.", dock.guarded(self._toggle_grid)
@@ -36,7 +38,6 @@ class Viewing:
         self.widget = column(
             row("Show", self.shown),
             row(self.playback.button, self.side_by_side),
-            row("Enhance β", self.beta),
         )
         dock.listen(self._session.layers_changed, self._refresh)
         dock.listen(self._session.current_changed, self._refresh)

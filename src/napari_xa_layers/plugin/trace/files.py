@@ -1,11 +1,11 @@
 """Saving and loading annotations, and exchanging masks with other programs."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from qtpy.QtCore import QDateTime
-from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations
@@ -15,6 +15,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
     button,
     folded,
+    menu_button,
     row,
 )
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
@@ -25,7 +26,7 @@ _FILE_FILTER = "Annotations (*.json)"
 class Files:
     """Its methods are steps: call them through `Steps`."""
 
-    def __init__(self, dock: WorkDock, steps: Steps) -> None:
+    def __init__(self, dock: WorkDock, steps: Steps, import_layer: Callable[[], object]) -> None:
         self._dock, self._session, self._steps = dock, dock.session, steps
         queued = steps.queued
         self.save_button = button(
@@ -36,20 +37,27 @@ class Files:
             "Replace the annotations with those of a file. Undo brings yours back.",
             queued(self._ask_and_load),
         )
-        self.import_button = button(
-            "Import masks…",
-            "Read a folder of PNG or TIFF masks or centrelines, each named by its frame.",
-            queued(self.import_masks),
+        self.import_button = menu_button(
+            "Import masks",
+            "Read masks or centrelines that were made elsewhere. Undo brings yours back.",
+            {
+                "From a folder…": queued(self.import_masks),
+                "From a file or stack…": queued(partial(self.import_masks, ask_file)),
+                "From a Labels layer": queued(import_layer),
+            },
         )
-        self.revisions_button = self._menu_button(
-            "Revisions", "Go back to an automatically saved state. Undo brings yours back."
+        self.revisions_button = menu_button(
+            "Revisions", "Go back to an automatically saved state. Undo brings yours back.", {}
         )
         self.revisions_button.menu().aboutToShow.connect(self._list_revisions)
-        self.export_button = self._menu_button(
-            "Export masks", "Write centrelines, paint and regions as one picture per frame."
+        self.export_button = menu_button(
+            "Export regions",
+            "Write centrelines, masks, paint and regions as one picture per frame.",
+            {
+                "As PNG…": queued(partial(self.export_masks, ".png")),
+                "As TIFF…": queued(partial(self.export_masks, ".tif")),
+            },
         )
-        self.export_button.menu().addAction("As PNG…", queued(partial(self.export_masks, ".png")))
-        self.export_button.menu().addAction("As TIFF…", queued(partial(self.export_masks, ".tif")))
         self.widget = folded(
             "Files",
             "Your work is saved automatically. Here you can pass it on, or go back.",
@@ -69,8 +77,8 @@ class Files:
     def load(self, path: Path) -> None:
         self._steps.edit(lambda now, _: Annotations.load(path, now.run), self._tell_what_came)
 
-    def import_masks(self) -> None:
-        if folder := ask_folder(self._dock, "Import a folder of masks"):
+    def import_masks(self, ask: Callable[..., Path | None] | None = None) -> None:
+        if folder := (ask or ask_folder)(self._dock, "Import masks"):
             self._steps.edit(
                 lambda now, _: with_masks_imported(now.annotations, folder, now.run),
                 self._tell_what_came,
@@ -79,18 +87,12 @@ class Files:
 
     def export_masks(self, suffix: Literal[".png", ".tif"]) -> None:
         annotated = self._session.require_current().annotated
-        if folder := ask_folder(self._dock, "Export the masks into a folder"):
+        if folder := ask_folder(self._dock, "Export the masks into a folder", to_save=True):
             self._steps.compute(
                 lambda progress: export_masks(annotated, folder, suffix, progress),
                 lambda count: self._dock.say(f"Wrote {count} masks."),
                 "Exporting…",
             )
-
-    def _menu_button(self, text: str, tooltip: str) -> QPushButton:
-        control = QPushButton(text)
-        control.setToolTip(tooltip)
-        control.setMenu(QMenu(control))
-        return control
 
     def _ask_and_load(self) -> None:
         if path := ask_file(self._dock, "Load annotations", _FILE_FILTER):
@@ -106,7 +108,7 @@ class Files:
             menu.addAction("Nothing is saved yet").setEnabled(False)
 
     def _tell_what_came(self) -> None:
-        frames = self._session.require_current().annotated.frames
+        frames = self._session.require_current().annotations.frames
         if frames and self._session.frame_index not in frames:
-            self._session.go_to_frame(frames[0])
+            self._session.go_to_frame(min(frames))
         self._dock.say(f"Annotated frames: {len(frames)}.")

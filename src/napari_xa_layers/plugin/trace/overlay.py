@@ -8,23 +8,29 @@ from napari.layers import Layer
 from scipy import ndimage
 
 from napari_xa_layers.annotation import AnnotatedRun
-from napari_xa_layers.annotation.model import Trace, centreline_of, mask_of
+from napari_xa_layers.annotation.model import Trace, mask_of
 from napari_xa_layers.annotation.regions import Zone, Zones
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS, OwnLayer, label_colours
+from napari_xa_layers.plugin.widgets.own_layer import (
+    REGION_COLOURS,
+    OwnLayer,
+    label_colours,
+    locked,
+)
 from napari_xa_layers.plugin.widgets.queue import Soon
 from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
 
-_REVIEWED, _UNREVIEWED, _SELECTED = range(max(Zone) + 1, max(Zone) + 4)
+MASK_COLOUR = "#3ddc84"
+_REVIEWED, _UNREVIEWED, _SELECTED, _MASK, _DOUBTFUL = range(max(Zone) + 1, max(Zone) + 6)
 #: Each label's name in the legend, its colour, and its opacity out of 255.
 _LOOKS = {
-    Zone.FOREGROUND: ("foreground", REGION_COLOURS["foreground"], 150),
-    Zone.LOCAL_BACKGROUND: ("local", REGION_COLOURS["local_background"], 85),
-    Zone.FAR_BACKGROUND: ("global background", REGION_COLOURS["global_background"], 28),
-    Zone.OTHER_VESSEL: ("other vessel", "#30a46c", 70),
-    Zone.LEFT_OUT: ("left out", "#e5484d", 75),
     _UNREVIEWED: ("unreviewed", "#ff2bd6", 255),
+    _MASK: ("mask", MASK_COLOUR, 255),
+    Zone.FOREGROUND: ("foreground", REGION_COLOURS["foreground"], 200),
+    Zone.LOCAL_BACKGROUND: ("local background", REGION_COLOURS["local_background"], 150),
+    Zone.LEFT_OUT: ("left out", "#8e4ec6", 200),
+    _DOUBTFUL: ("doubtful", "#ff3b30", 255),
     _REVIEWED: ("", "#ffe629", 255),
     _SELECTED: ("", "#ffffff", 255),
 }
@@ -65,10 +71,7 @@ class Overlay:
         self._dock, self._session, self._selected, self._marks = dock, dock.session, selected, marks
 
         def lock(layer: Layer) -> None:
-            # napari's own tools would change the picture and not the annotations.
-            layer.editable = False
-            layer.events.editable.connect(lambda _: setattr(layer, "editable", False))
-            on_added(layer)
+            on_added(locked(layer))
 
         colours = {
             int(label): f"{colour}{alpha:02x}" for label, (_, colour, alpha) in _LOOKS.items()
@@ -156,14 +159,27 @@ def _labels(annotated: AnnotatedRun, index: int, selected: Trace | None) -> Zone
     work, shape = annotated.annotations, annotated.run.frame_shape
     frame = work.frame(index)
     if annotated.has_regions(index):
-        labels = annotated.regions(index).zones.copy()
+        zones = annotated.regions(index).zones
     else:
-        left_out = mask_of(frame.left_out + work.left_out, shape) | ~annotated.run.usable_pixels
-        labels = left_out * np.uint8(Zone.LEFT_OUT)
-        labels[mask_of(frame.background, shape)] = Zone.LOCAL_BACKGROUND
-    width_px = -(-max(shape) // _SHARP_SIDE_PX)
-    for label in (_REVIEWED, _UNREVIEWED, _SELECTED):
-        if traces := [trace for trace in frame.traces if _label_of(trace, selected) == label]:
-            line = centreline_of(traces, shape)
-            labels[ndimage.maximum_filter(line, width_px) if width_px > 1 else line] = label
+        zones = np.zeros(shape, np.uint8)
+        zones[mask_of(frame.background, shape)] = Zone.LOCAL_BACKGROUND
+    labels, size_px = np.zeros(shape, np.uint8), 2 * -(-max(shape) // _SHARP_SIDE_PX) - 1
+    mask = mask_of(frame.mask, shape)
+    outlined = {
+        # Its outer edge alone: the inner one runs beside the vessel, and would hide the wall.
+        Zone.LOCAL_BACKGROUND: (zones > 0) & (zones <= Zone.LOCAL_BACKGROUND.value)
+        | mask_of(frame.accepted_mask, shape),
+        Zone.FOREGROUND: (zones == Zone.FOREGROUND) & ~mask,
+        Zone.LEFT_OUT: mask_of(frame.left_out + work.left_out, shape),
+        _MASK if frame.mask_reviewed else _UNREVIEWED: mask,
+    }
+    for label, area in outlined.items():
+        if area.any():  # drawn just outside, so that nothing inside is hidden
+            labels[ndimage.binary_dilation(area, iterations=(size_px + 1) // 2) & ~area] = label
+    for trace in sorted(frame.traces, key=lambda trace: trace == selected):
+        path = np.array(trace.path)
+        is_off = annotated.maker.finder.tracer(index).doubtful(path) & trace.snapped
+        for down, right in np.ndindex(size_px, size_px):
+            at = np.clip(path + np.array([down, right]) - size_px // 2, 0, np.subtract(shape, 1))
+            labels[tuple(at.T)] = np.where(is_off, _DOUBTFUL, _label_of(trace, selected))
     return labels

@@ -38,7 +38,7 @@ class Painting:
             self.tools[mode] = button(text, tooltip, dock.guarded(partial(self._toggle, mode)))
             self.tools[mode].setCheckable(True)
         self.widget = folded(
-            "Paint",
+            "Paint regions",
             "Paint regions instead of tracing, correct them, or mark areas to leave out.",
             row("Paint as", self.kind),
             row(*self.tools.values()),

@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QSpinBox
 
 from napari_xa_layers.annotation import editing
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.plugin.trace.pen import Pen
-from napari_xa_layers.plugin.widgets.controls import button, column, row
+from napari_xa_layers.plugin.tools.pen import Pen
+from napari_xa_layers.plugin.widgets.controls import button
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
@@ -24,7 +24,7 @@ class Proposals:
         self._filled: list[int] = []
         queued = steps.queued
         self.filled_button = button(
-            "Well-filled frame",
+            "Well filled",
             "Go to the best-filled frame; press again for the next best (W).",
             queued(self.go_to_filled),
         )
@@ -61,13 +61,8 @@ class Proposals:
         )
         self.reject_button = button(
             "Reject",
-            "Delete this frame's unreviewed traces, and go to the next such frame (R).",
+            "Delete this frame's unreviewed mask and traces, and go to the next such frame (R).",
             queued(self.reject),
-        )
-        self.widget = column(
-            row(self.filled_button, self.tree_button),
-            row(self.carry_button, self.reach),
-            row(self.previous_button, self.accept_button, self.reject_button, self.next_button),
         )
         dock.listen(dock.work.run_switched, self._forget_filled)
         dock.listen(dock.session.current_changed, self._forget_filled)
@@ -106,7 +101,7 @@ class Proposals:
         self._review(keep=False)
 
     def jump(self, direction: int) -> None:
-        if not (frames := self._session.require_current().annotated.frames):
+        if not (frames := list(self._session.require_current().annotations.frames)):
             raise InputError("No frame is annotated yet.")
         self._go_to_next_of(frames, direction)
 

@@ -2,12 +2,18 @@
 
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from napari.layers import Layer
 from psygnal import Signal
+from qtpy.QtCore import QTimer
 
-from napari_xa_layers.plugin.viewer.layers import layer_spacing_mm, tag_of
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Box
+from napari_xa_layers.core.views import SUBTRACTION
+from napari_xa_layers.plugin.viewer.layers import is_image_stack, layer_spacing_mm, tag_of
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 
@@ -24,6 +30,13 @@ class Canvas:
         runs.source_changing.connect(self.show_side_by_side)
         runs.source_settled.connect(self.show_current_run)
         runs.rescaled.connect(self.fit_to_run)
+        #: The zoom at which the run fills the canvas.
+        self.fitted_zoom = 0.0
+        self._flipped_from: weakref.ref[Layer] | None = None
+        self._resizing = QTimer(singleShot=True, interval=0)
+        self._resizing.timeout.connect(self._follow_resize)
+        runs.viewer.canvas.events.size.connect(self._on_resize)
+        runs.viewer.dims.events.range.connect(self._fit_slider)
 
     def show_current_run(self) -> None:
         """Runs lie on top of each other, so the others' layers are hidden until their turn."""
@@ -39,8 +52,91 @@ class Canvas:
                 layer.visible = True
             elif layer not in own and tag_of(layer):
                 self._hide_until_current(layer)
+        self._fit_slider()
         runs.go_to_frame(runs.frame_index)
         self.fit_to_run()
+
+    def _fit_slider(self, _event: object = None) -> None:
+        """napari's slider would also span longer runs that are hidden."""
+        runs, dims = self._runs, self._runs.viewer.dims
+        own = {runs.source, *runs.layers_of(runs.current)}
+        if (
+            runs.source is None
+            or dims.ndim != 3
+            or any(x.visible and x.ndim > 2 and x not in own for x in runs.viewer.layers)
+        ):
+            return
+        first, last = runs.source.extent.world[:, 0]
+        if tuple(dims.range[0][:2]) != (first, last):
+            dims.set_range(0, (first, last, dims.range[0].step))
+
+    @property
+    def image_on_show(self) -> Layer | None:
+        runs = self._runs
+        images = runs.images_of(runs.current) if runs.current else []
+        return next((layer for layer in reversed(images) if layer.visible), None)
+
+    @property
+    def overlays(self) -> list[Layer]:
+        """What the docks draw over the current run."""
+        return [x for x in self._runs.layers_of(self._runs.current) if not is_image_stack(x)]
+
+    def toggle_overlays(self) -> None:
+        shown = not any(layer.visible for layer in self.overlays)
+        for layer in self.overlays:
+            layer.visible = shown
+
+    def flip(self) -> None:
+        """Go from a layer to the frame, and from the frame back to it or to the vessel layer."""
+        self.show_side_by_side()
+        runs, shown = self._runs, self.image_on_show
+        if shown is not None and shown is not runs.source:
+            self._flipped_from = weakref.ref(shown)
+            self.bring_to_view(runs.source)
+            return
+        images = runs.images_of(runs.require_current())
+        views = [x for x in images if (tag := tag_of(x)) and tag.role == SUBTRACTION]
+        earlier = [x for x in images if self._flipped_from and x is self._flipped_from()]
+        if not (choices := views + earlier):
+            raise InputError("Separate the run first; it has no vessel layer yet.")
+        self.bring_to_view(choices[-1])
+
+    def part_on_show(self) -> Box | None:
+        """The part of the frame that the canvas shows, if the user has zoomed in."""
+        viewer, source = self._runs.viewer, self._runs.source
+        camera = viewer.scene.camera
+        if source is None or camera.zoom < 1.02 * self.fitted_zoom:
+            return None
+        half = np.divide(viewer.canvas.viewbox_size(viewer.layers), 2 * camera.zoom)
+        corners = camera.center[-2:] + half * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+        pixels = np.array([source.world_to_data((0, *corner))[-2:] for corner in corners]) + 0.5
+        (top, left), (bottom, right) = np.rint([pixels.min(0), pixels.max(0)]).astype(int).tolist()
+        return top, left, bottom, right
+
+    def look_at(self, centre_px: Sequence[float], zoom: float) -> None:
+        """Put a (row, column) in the middle; `zoom` is a multiple of the one that fits."""
+        if (source := self._runs.source) is not None:
+            camera = self._runs.viewer.scene.camera
+            camera.center = tuple(source.data_to_world((0, *centre_px))[-2:])
+            camera.zoom = zoom * self.fitted_zoom
+
+    def view(self) -> tuple[tuple[float, float], float]:
+        """The arguments of `look_at` that give the present view."""
+        camera, source = self._runs.viewer.scene.camera, self._runs.source
+        assert source is not None
+        row, column = map(float, source.world_to_data((0, *camera.center[-2:]))[-2:])
+        return (row, column), float(camera.zoom / (self.fitted_zoom or camera.zoom))
+
+    def _on_resize(self, _event: object) -> None:
+        self._resizing.start()
+
+    def _follow_resize(self) -> None:
+        """The same part of the run fills the new size."""
+        with suppress(ReferenceError):
+            if self._runs.viewer and self._runs.source is not None:
+                view = self.view()
+                self.fit_to_run()
+                self.look_at(*view)
 
     def _hide_until_current(self, layer: Layer) -> None:
         if layer.visible:
@@ -71,24 +167,34 @@ class Canvas:
             if layers:
                 self._before_grid[layer] = was_visible
             layer.visible = layer in layers if layers else was_visible
-            # Flush right, a long name loses its start rather than the role at its end.
-            layer.name_overlay.position, layer.name_overlay.font_size = "top_right", 9
             layer.name_overlay.visible = layer in layers
         grid.stride, grid.shape, grid.enabled = 1, (-1, -1), bool(layers)
+        for layer in layers:
+            # A tile shows the last name that was announced, and the run's would not fit in it.
+            name, tag = layer.name, tag_of(layer)
+            layer.name = "vessel" if tag and tag.role == SUBTRACTION else tag.title if tag else name
+            with layer.events.name.blocker():
+                layer.name = name
+        self._runs.layers_changed.emit()
         self.fit_to_run()
 
     def fit_to_run(self) -> None:
         viewer, source = self._runs.viewer, self._runs.source
         if source in list(viewer.layers):
             # napari would make a list equal to its own, which then gets a new layer's events.
-            viewer.fit_to_view(layers=[source] if len(viewer.layers) > 1 else None)
+            viewer.fit_to_view(layers=[source] if len(viewer.layers) > 1 else None, margin=0.01)
+            self.fitted_zoom = viewer.scene.camera.zoom
         self._show_scale_bar()
 
     def _show_scale_bar(self) -> None:
         # napari drops all units when layers disagree on them, and the bar would then mislead.
         viewer = self._runs.viewer
         in_mm = bool(viewer.layers) and all(layer_spacing_mm(layer) for layer in viewer.layers)
-        viewer.canvas.overlays.scale_bar.visible = in_mm
+        borrows = any(
+            x.visible and self._runs.owner_of(x) not in (None, self._runs.current)
+            for x in viewer.layers
+        )
+        viewer.canvas.overlays.scale_bar.visible = in_mm and not borrows
 
     def _claim_opengl(self) -> None:
         """Keep a layer's removal from crashing the next redraw.
@@ -112,5 +218,5 @@ class Canvas:
         elif event.type == "removed":
             self._waiting.discard(event.value)
             self._before_grid.pop(event.value, None)
-        if event.type in ("inserted", "removed", "units"):
+        if event.type in ("inserted", "removed", "units", "visible"):
             self._show_scale_bar()

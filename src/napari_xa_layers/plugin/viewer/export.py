@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from napari.layers import Labels, Layer, Vectors
+
 from napari_xa_layers import io
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames
@@ -62,6 +65,18 @@ def shared_frames(layers: Sequence[ExportedLayer]) -> range:
     if not shared:
         raise InputError("No frame is separated in every one of these layers.")
     return shared
+
+
+def drawing_of(layer: Layer) -> io.Drawing:
+    """One of the docks' flat overlays, for a picture. Handles are left out."""
+    if isinstance(layer, Labels):
+        return io.Drawing(
+            colours=layer.colormap.map(np.asarray(layer.data)) * [1, 1, 1, layer.opacity]
+        )
+    if isinstance(layer, Vectors):
+        return io.Drawing(lines=(np.cumsum(layer.data, axis=1), np.array(layer.edge_color)))
+    words = np.broadcast_to(layer.text.values, len(layer.data))
+    return io.Drawing(labels=[(str(w), at) for w, at in zip(words, layer.data, strict=True) if w])
 
 
 def write_one(path: Path, layer: ExportedLayer, progress: Progress = ignore_progress) -> None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LayerData = tuple[Any, dict[str, Any], str]
 
 TAG_KEY = "xa_layers"
+SMOOTH = "linear"
 _WINDOW_SAMPLE_FRAMES = 3
 
 
@@ -41,6 +42,8 @@ class LayerTag:
     is_copy: bool = False
     #: Whether a file's values lie around 0, as those of a vessel layer do and no scanner's.
     looks_subtracted: bool = False
+    #: Whether it is the phantom, which makes way for a real run.
+    is_sample: bool = False
 
     @property
     def title(self) -> str:
@@ -87,12 +90,20 @@ def is_unplaced(layer: "Layer") -> bool:
 def copy_geometry(source: "Layer", layer: "Layer") -> None:
     for name in ("scale", "translate", "units", "axis_labels"):
         setattr(layer, name, getattr(source, name)[-layer.ndim :])
+    # Of a run that is turned within its plane, a flat layer takes that plane's part.
+    ndim = layer.ndim
+    layer.rotate = source.rotate[-ndim:, -ndim:]
+    layer.shear = source.shear[-ndim * (ndim - 1) // 2 :]
+    layer.affine = source.affine.affine_matrix[-ndim - 1 :, -ndim - 1 :]
 
 
 def run_geometry(run: Run) -> dict[str, Any]:
     """Scale and units for a run's layers: millimetres only where they are known."""
     unit = "mm" if run.spacing_mm else "pixel"
-    return {"scale": (1.0, *(run.spacing_mm or (1.0, 1.0))), "units": ("pixel", unit, unit)}
+    return {
+        "scale": (1.0, *(run.spacing_mm or (run.pixel_aspect, 1.0))),
+        "units": ("pixel", unit, unit),
+    }
 
 
 def run_layer_data(run: Run, role: str = "original") -> LayerData:
@@ -106,6 +117,7 @@ def run_layer_data(run: Run, role: str = "original") -> LayerData:
         "contrast_limits": window,
         "rgb": False,
         "multiscale": False,
+        "interpolation2d": SMOOTH,
         "metadata": {
             TAG_KEY: LayerTag("original", run, looks_subtracted=looks_subtracted),
             "frames_per_s": run.frames_per_s,

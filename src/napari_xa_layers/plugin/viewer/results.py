@@ -21,7 +21,7 @@ from napari_xa_layers.workspace.result import Result
 from napari_xa_layers.workspace.separation_job import SeparationJob
 from napari_xa_layers.workspace.task import Task
 
-STALE_MARK = " (stale)"
+STALE_MARK = " (out of date)"
 _REFRESH_MS = 100
 _STACKING_ORDER = ("breathing", "static", "enhanced", SUBTRACTION, "vessel")
 
@@ -70,11 +70,12 @@ class ResultLayers:
         *,
         follow: bool = True,
         given: GivenMotions | None = None,
+        vessel_only: bool = False,
     ) -> RunningSeparation:
         """Start a separation; its layers replace those of an earlier one with the same method."""
         separation = SeparationJob(open_run.run, separator, frame_range)
         separation.result.given = given
-        layers = self._show(open_run, separation.result)
+        layers = self._show(open_run, separation.result, vessel_only)
         for layer in layers.values():
             layer.opacity = 0  # the run stays in sight until there is a frame to show
         task = self._runs.tasks.start(
@@ -92,7 +93,7 @@ class ResultLayers:
         self.progressed.emit()
         return job
 
-    def _show(self, open_run: OpenRun, result: Result) -> dict[str, Layer]:
+    def _show(self, open_run: OpenRun, result: Result, vessel_only: bool) -> dict[str, Layer]:
         """Add a result to its run, with a layer for each role and for each view."""
         method = result.record.method
         earlier = open_run.results.get(method)
@@ -105,7 +106,8 @@ class ResultLayers:
         stacks = {**result.stacks, "enhanced": self._enhanced(open_run, result)}
         stacks[SUBTRACTION] = evened_frames(stacks["vessel"], open_run.run, result.record)
         window = tuple(source.contrast_limits)
-        for role in _STACKING_ORDER:
+        roles = [r for r in _STACKING_ORDER if r == "vessel" or r in layers or not vessel_only]
+        for role in roles:
             if role in layers:
                 retag(layers[role], result=result)
                 layers[role].data = stacks[role]
@@ -120,13 +122,13 @@ class ResultLayers:
                     contrast_limits=window,
                     visible=role != "enhanced",
                 )
-            _set_window(layers[role], window)
+            set_window(layers[role], window)
             layers[role].opacity = 1
         self.set_beta(self.beta)
         self.mark_stale()
         if open_run is self._runs.current:
-            self._canvas.bring_to_view(layers[SUBTRACTION])
-        return {role: layers[role] for role in _STACKING_ORDER}
+            self._canvas.bring_to_view(self.view_of(layers["vessel"]))
+        return {role: layers[role] for role in roles}
 
     def view_of(self, layer: Layer) -> Layer:
         """The layer to look at in place of this one: for a vessel layer, its evened view."""
@@ -230,7 +232,7 @@ class ResultLayers:
         for role, window in job.separation.windows.items():
             layer = layers.get(role)
             if layer is not None and job.windows.get(layer) == tuple(layer.contrast_limits):
-                _set_window(layer, window)
+                set_window(layer, window)
                 job.windows[layer] = tuple(layer.contrast_limits)
         if not job.shown_count and (done or job.task.has_ended):
             for layer in layers.values():
@@ -249,7 +251,7 @@ class ResultLayers:
         runs.pixels_changed.emit()
 
 
-def _set_window(layer: Layer, window: tuple[float, ...]) -> None:
+def set_window(layer: Layer, window: tuple[float, ...]) -> None:
     low, high = window
     if (low, high) != tuple(layer.contrast_limits):
         layer.contrast_limits_range = (low - (high - low), high + (high - low))

@@ -15,6 +15,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import run_from_array
 from napari_xa_layers.plugin.viewer.layers import (
+    SMOOTH,
     TAG_KEY,
     LayerTag,
     copy_geometry,
@@ -31,6 +32,7 @@ from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.result import Result
 
 _SAVING_CHECK_MS = 300
+_PLACEMENT = ("translate", "rotate", "shear", "affine", "scale")
 
 
 class RunLayers:
@@ -54,6 +56,10 @@ class RunLayers:
     pixels_changed = Signal()
     #: A run is about to be closed.
     run_closing = Signal(OpenRun)
+    #: A run has finished opening.
+    run_opened = Signal(OpenRun)
+    #: A run was closed, and is saved if that could be done.
+    run_closed = Signal(OpenRun)
     #: Work that no dock started has failed.
     failed = Signal(Exception)
 
@@ -109,6 +115,10 @@ class RunLayers:
         stacks = filter(is_image_stack, self.viewer.layers)
         return [s for s in stacks if (tag := tag_of(s)) is None or tag.role == "original"]
 
+    @property
+    def open_runs(self) -> list[OpenRun]:
+        return list(self._open_runs.values())
+
     def source_of(self, open_run: OpenRun) -> Layer | None:
         return next((layer for layer, run in self._open_runs.items() if run is open_run), None)
 
@@ -141,6 +151,7 @@ class RunLayers:
                 partial(self._adopt, source),
                 partial(self._refuse, source),
             )
+        self._fit_scale()
         self.source_settled.emit()
         self.current_changed.emit()
 
@@ -168,8 +179,8 @@ class RunLayers:
         if source is None:
             raise InputError("The run has been closed.")
         if kind == "image":
-            options = {"rgb": False, "multiscale": False, **options}
-        if kind in ("points", "shapes"):
+            options = {"rgb": False, "multiscale": False, "interpolation2d": SMOOTH, **options}
+        if kind in ("points", "shapes", "vectors"):
             options = {"ndim": 3, **options}
         metadata = {TAG_KEY: LayerTag(role, open_run.run, result, extra_name)}
         layer = Layer.create(data, {"metadata": metadata, **options}, kind)
@@ -196,7 +207,14 @@ class RunLayers:
             open_run.close()
             return
         self._open_runs[source] = self._owners[source] = open_run
-        source.metadata = {**source.metadata, TAG_KEY: LayerTag("original", open_run.run)}
+        is_sample = bool((tag := tag_of(source)) and tag.is_sample)
+        source.metadata = {
+            **source.metadata,
+            TAG_KEY: LayerTag("original", open_run.run, is_sample=is_sample),
+        }
+        for sample, phantom in list(self._open_runs.items()) if open_run.run.files else ():
+            if (tag := tag_of(sample)) and tag.is_sample:
+                self.remove_layers(self.layers_of(phantom))
         open_run.run_changed.connect(self._follow_runs)
         open_run.saving_noticed.connect(self._pass_on_notice)
         self._saving_check.start()
@@ -205,6 +223,7 @@ class RunLayers:
             self.source_settled.emit()
             for action in waiting:
                 action()
+            self.run_opened.emit(open_run)
 
     def _refuse(self, source: Layer, error: Exception) -> None:
         self._opening.pop(source, None)
@@ -214,19 +233,31 @@ class RunLayers:
 
     def _follow_runs(self) -> None:
         """Bring every layer's scale and tag in line with its run's calibration."""
+        self._fit_scale()
         for source, open_run in self._open_runs.items():
-            run, index = open_run.run, self.frame_index
-            shown_mm = layer_spacing_mm(source)
-            rescaled = (shown_mm or run.spacing_mm) and not (
-                shown_mm and run.spacing_mm and np.allclose(shown_mm, run.spacing_mm)
-            )
-            if rescaled:
-                self._rescale(open_run, source)
-                self.go_to_frame(index)
             for layer in self.layers_of(open_run):
-                retag(layer, run=run)
-            source.metadata["frames_per_s"] = run.frames_per_s
+                retag(layer, run=open_run.run)
+            source.metadata["frames_per_s"] = open_run.run.frames_per_s
         self.current_changed.emit()
+
+    def _fit_scale(self) -> None:
+        """Give the current run its scale. Hidden runs borrow its units, or napari would warn."""
+        if (source := self.source) is None:
+            return
+        if current := self.current:
+            shown_mm, true_mm, index = (
+                layer_spacing_mm(source),
+                current.run.spacing_mm,
+                self.frame_index,
+            )
+            if (shown_mm or true_mm) and not (
+                shown_mm and true_mm and np.allclose(shown_mm, true_mm)
+            ):
+                self._rescale(current, source)
+                self.go_to_frame(index)
+        for layer, owner in self._owners.items():
+            if owner is not current and layer.units != source.units[-layer.ndim :]:
+                layer.units = source.units[-layer.ndim :]
 
     def _rescale(self, open_run: OpenRun, source: Layer) -> None:
         # The user's own layers that lay exactly over the run stay there.
@@ -269,6 +300,7 @@ class RunLayers:
         open_run.run_changed.disconnect(self._follow_runs)
         self._owners = {x: owner for x, owner in self._owners.items() if owner is not open_run}
         open_run.close()
+        self.run_closed.emit(open_run)
 
     def _close_all(self) -> None:
         self.tasks.close()
@@ -283,10 +315,15 @@ class RunLayers:
         self.layers_changed.emit()
 
     def _on_layer_event(self, event: Any) -> None:
+        if event.type == "data":
+            self._on_new_data(event.sources[0])
+        elif event.type in _PLACEMENT and (moved := self._open_runs.get(event.sources[0])):
+            for layer in set(self.layers_of(moved)) - {event.sources[0]}:
+                copy_geometry(event.sources[0], layer)
+
+    def _on_new_data(self, source: Layer) -> None:
         """A layer that a script gives new frames is another run, or no longer a method's result."""
-        if event.type != "data":
-            return
-        source, tag = event.sources[0], tag_of(event.sources[0])
+        tag = tag_of(source)
         if tag and tag.result and tag.result.stacks.get(tag.role, source.data) is not source.data:
             retag(source, role="edited", result=None)
         elif source in self._open_runs:
@@ -305,9 +342,6 @@ class RunLayers:
         self.failed.emit(InputError(sentence))
 
     def _announce_frame(self, event: Any) -> None:
-        shown = {layer for layer in self.viewer.layers if layer.visible}
-        if self.source is not None and shown <= set(self.layers_of(self.current)):
-            self.go_to_frame(self.frame_index)  # the slider also spans longer, hidden runs
         self.frame_changed.emit()
 
 

@@ -4,7 +4,9 @@ import weakref
 from typing import Any
 
 from napari_xa_layers.plugin.viewer.canvas import Canvas
+from napari_xa_layers.plugin.viewer.rescue import Rescue
 from napari_xa_layers.plugin.viewer.results import ResultLayers
+from napari_xa_layers.plugin.viewer.resume import Resume
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 _sessions: "weakref.WeakKeyDictionary[Any, Session]" = weakref.WeakKeyDictionary()
@@ -17,6 +19,8 @@ class Session(RunLayers):
         super().__init__(viewer)
         self.canvas = Canvas(self)
         self.results = ResultLayers(self, self.canvas)
+        self.resume = Resume(self, self.canvas, self.results)
+        self.rescue = Rescue(self)
         self.choose_any()
 
 

@@ -1,16 +1,17 @@
 """Small controls that look and behave alike in every dock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtCore import QSignalBlocker, QStandardPaths, Qt, Signal
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
     QHBoxLayout,
     QLabel,
+    QMenu,
     QMessageBox,
     QPushButton,
     QVBoxLayout,
@@ -21,8 +22,35 @@ from qtpy.QtWidgets import (
 def button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:
     control = QPushButton(text)
     control.setToolTip(tooltip)
+    control.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, the keys stay with the image
     control.clicked.connect(on_click)
     return control
+
+
+def main_button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:
+    """The button of a dock's main step."""
+    control = button(text, tooltip, on_click)
+    control.setStyleSheet("font-weight: bold")
+    return control
+
+
+def menu_button(
+    text: str, tooltip: str, actions: Mapping[str, Callable[..., object]]
+) -> QPushButton:
+    control = button(text, tooltip, lambda: None)
+    control.setMenu(QMenu(control))
+    for title, action in actions.items():
+        control.menu().addAction(title, action)
+    return control
+
+
+def hint_label() -> QLabel:
+    """Says what to do next. Its height is fixed, so that the buttons below stay where they are."""
+    label = text_label()
+    label.setStyleSheet("font-weight: bold")
+    label.setAlignment(Qt.AlignmentFlag.AlignTop)
+    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 6)
+    return label
 
 
 def text_label(text: str = "") -> QLabel:
@@ -116,33 +144,43 @@ def theme_colours(viewer: Any) -> tuple[str, str]:
     return theme.background.as_hex(), theme.text.as_hex()
 
 
-class _Places:
-    """File dialogs start where the last one ended."""
+class _Place:
+    """A dialog starts where the last of its kind ended."""
 
-    last = ""
+    def __init__(self) -> None:
+        self.last = ""
 
-    @classmethod
-    def remember(cls, chosen: str) -> Path | None:
+    @property
+    def start(self) -> str:
+        own = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)
+        return self.last or (own if Path(own).is_dir() else str(Path.home()))
+
+    def remember(self, chosen: str) -> Path | None:
         if not chosen:
             return None
-        cls.last = str(Path(chosen).parent)
+        self.last = str(Path(chosen).parent)
         return Path(chosen)
 
 
+# Kept apart, so that nothing is saved beside the patient's data by default.
+_OPENED, _SAVED = _Place(), _Place()
+
+
 def ask_file(parent: QWidget, title: str, file_filter: str = "All files (*)") -> Path | None:
-    return _Places.remember(
-        QFileDialog.getOpenFileName(parent, title, _Places.last, file_filter)[0]
+    return _OPENED.remember(
+        QFileDialog.getOpenFileName(parent, title, _OPENED.start, file_filter)[0]
     )
 
 
-def ask_folder(parent: QWidget, title: str) -> Path | None:
-    return _Places.remember(QFileDialog.getExistingDirectory(parent, title, _Places.last))
+def ask_folder(parent: QWidget, title: str, *, to_save: bool = False) -> Path | None:
+    place = _SAVED if to_save else _OPENED
+    return place.remember(QFileDialog.getExistingDirectory(parent, title, place.start))
 
 
 def ask_new_file(parent: QWidget, title: str, name: str, file_filter: str) -> Path | None:
     """Ask where to save. The user has agreed to replace a path that is returned and exists."""
-    start = str(Path(_Places.last, name))
-    path = _Places.remember(QFileDialog.getSaveFileName(parent, title, start, file_filter)[0])
+    start = str(Path(_SAVED.start, name))
+    path = _SAVED.remember(QFileDialog.getSaveFileName(parent, title, start, file_filter)[0])
     if path is None or (path.suffix and f"*{path.suffix.lower()}" in file_filter):
         return path
     path = path.with_name(path.name + Path(name).suffix)  # the dialog asked about another name
@@ -152,7 +190,10 @@ def ask_new_file(parent: QWidget, title: str, name: str, file_filter: str) -> Pa
 def may_replace(parent: QWidget, paths: Sequence[Path]) -> bool:
     """Ask before files are replaced; true if there are none."""
     names = [path.name for path in paths if path.exists()]
-    if not names:
-        return True
-    answer = QMessageBox.question(parent, "Replace files?", f"Replace {', '.join(names)}?")
-    return bool(answer == QMessageBox.StandardButton.Yes)
+    listed = ", ".join(names[:6]) + "…" * bool(names[6:])
+    return not names or confirm(parent, "Replace files?", f"Replace {listed}?")
+
+
+def confirm(parent: QWidget, title: str, question: str) -> bool:
+    yes, no = QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No
+    return bool(QMessageBox.question(parent, title, question, yes | no, no) == yes)

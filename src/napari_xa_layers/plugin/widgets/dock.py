@@ -13,10 +13,17 @@ from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.viewer.session import session_for
 from napari_xa_layers.plugin.viewer.tasks import TaskGroup
 from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
+from napari_xa_layers.plugin.widgets.wheel_guard import WheelGuard
 from napari_xa_layers.workspace.task import Task
 
 PLUGIN_NAME = "napari-xa-layers"
-DOCK_NAMES = ("Separate layers", "Trace vessels", "Measure contrast", "Motion layers")
+DOCK_NAMES = (
+    "Separate layers",
+    "Trace vessels",
+    "Measure contrast",
+    "Measure lumen",
+    "Motion layers",
+)
 WIDTH_PX = 350
 _PROGRESS_MS = 100
 
@@ -27,10 +34,15 @@ _COMPLAINT_STYLE = "background: #8c1d18; color: white; padding: 4px; border-radi
 def show_dock(viewer: Any, name: str) -> Any:
     """Open one of the docks, or bring it to the front, and return its widget."""
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN_NAME, name, tabify=True)
-    dock.setWindowTitle(name.split()[0])  # its tab has room for one word
+    dock.setWindowTitle(_short(name))
     dock.show()
     dock.raise_()
     return widget
+
+
+def _short(name: str) -> str:
+    """A tab or a button has room for one word."""
+    return name.removeprefix("Measure ").split()[0].title()
 
 
 class Dock(QWidget):
@@ -45,6 +57,7 @@ class Dock(QWidget):
         self.body = QVBoxLayout(page)
         self.body.setContentsMargins(4, 4, 4, 4)
         self.body.setSpacing(4)
+        WheelGuard(page)
         scroll = QScrollArea()
         scroll.setWidget(page)
         scroll.setWidgetResizable(True)
@@ -56,6 +69,11 @@ class Dock(QWidget):
         outer.setContentsMargins(0, 0, 0, 0)
         outer.addWidget(scroll, 1)
         outer.addWidget(self.message)
+        #: Stays for as long as the work is not being saved.
+        self.warning = text_label()
+        self.warning.setStyleSheet(_COMPLAINT_STYLE)
+        self.warning.hide()
+        outer.addWidget(self.warning)
         self.setMinimumWidth(WIDTH_PX)
         self.listen(self.session.failed, self.complain)
         # Closing the window destroys the widget without taking it out of its dock.
@@ -103,7 +121,7 @@ class Dock(QWidget):
         bar.setToolTip("Share of the work that is done.")
         cancel = button("Cancel", "Stop this work.", lambda: task.cancel())
         line = column(text_label(caption), row(bar, cancel))
-        self.layout().insertWidget(1, line)
+        self.layout().insertWidget(self.layout().indexOf(self.message), line)
 
         def remove_line() -> None:
             timer.stop()
@@ -140,7 +158,7 @@ class Dock(QWidget):
     def next_step_button(self, dock_name: str) -> QPushButton:
         """A button that leads on to another dock."""
         return button(
-            f"{dock_name} ›",
+            f"{_short(dock_name)} ›",
             f"Go on to the {dock_name} dock.",
             self.guarded(lambda: show_dock(self.viewer, dock_name)),
         )
@@ -155,6 +173,8 @@ class Dock(QWidget):
             _release(self._connections, self.tasks)
             for timer in self.findChildren(QTimer):
                 timer.stop()
+        if event.type() == QEvent.Type.Show:
+            self.window().installEventFilter(self.session.rescue)
         return bool(super().event(event))
 
     def _show_errors_of(self, action: Callable[..., object], *arguments: object) -> None:

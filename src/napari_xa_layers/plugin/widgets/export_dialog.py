@@ -1,73 +1,126 @@
-"""The dialog that saves layers as stacks, a film or a figure."""
+"""The dialog that saves layers as stacks, a film or a picture, and masks as pairs."""
 
-import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QDialog,
-    QLineEdit,
     QListWidget,
     QListWidgetItem,
+    QPushButton,
     QVBoxLayout,
 )
 
 from napari_xa_layers import io
+from napari_xa_layers.annotation.pairs import PairFormat, pair_paths, write_pairs
 from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.frames import Array, Box
 from napari_xa_layers.core.progress import Progress, part_of
 from napari_xa_layers.core.views import SUBTRACTION
-from napari_xa_layers.plugin.viewer.export import ExportedLayer, shared_frames, write_one
+from napari_xa_layers.io.write.privacy import describe_blanking
+from napari_xa_layers.plugin.viewer.export import (
+    ExportedLayer,
+    drawing_of,
+    shared_frames,
+    write_one,
+)
 from napari_xa_layers.plugin.viewer.layers import LayerTag, tag_of
 from napari_xa_layers.plugin.widgets.controls import (
     ask_folder,
     ask_new_file,
     button,
+    column,
     may_replace,
     row,
     text_label,
 )
+from napari_xa_layers.plugin.widgets.cover_editor import CoverEditor
 from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.export_options import FilmOptions, PictureOptions, check_box
 
 Work = Callable[[Progress], str]
 
-_FILM, _FIGURE = "mp4", "figure"
-_FIGURE_DESCRIPTION = "PNG or SVG of chosen frames, each layer in its present window."
+PICTURE, FILM, PAIRS, PAIR_STACK = "picture", "mp4", "pairs", "pair-stack"
 _KINDS = {
-    **{name: name.upper() for name in io.OUTPUT_FORMATS},
-    _FILM: "Film (MP4), side by side",
-    _FIGURE: "Figure (PNG or SVG)",
+    PICTURE: "Picture (PNG or SVG)",
+    FILM: "Film (MP4)",
+    "tiff": "Layers as TIFF",
+    "dicom": "Layers as DICOM",
+    PAIRS: "Frames and masks (PNG folders)",
+    PAIR_STACK: "Frames and masks (one TIFF)",
+}
+_DESCRIPTIONS = {
+    **{name: kind.description for name, kind in io.OUTPUT_FORMATS.items()},
+    PICTURE: "The ticked layers side by side, each in its present window.",
+    PAIRS: "The folders images and masks, for a training script, and a table of what is reviewed.",
+    PAIR_STACK: "A stack with a channel for the frames and one for the masks, and a table.",
 }
 
 
 class ExportDialog(QDialog):
-    def __init__(self, dock: Dock) -> None:
+    def __init__(self, dock: Dock, kind: str = PICTURE) -> None:
         super().__init__(dock)
-        self._dock = dock
-        self.setWindowTitle("Export")
+        self._dock, session = dock, dock.session
+        self._open_run, index = session.require_current(), session.frame_index
+        self.setWindowTitle(f"Export {self._open_run.run.run_id}")
         self.setModal(True)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.kind = QComboBox()
         self.kind.setToolTip("What to write.")
         for name, title in _KINDS.items():
             self.kind.addItem(title, name)
+        self.kind.setCurrentIndex(self.kind.findData(kind))
         self.note = text_label()
         self.layers = QListWidget()
         self.layers.setToolTip("Tick the layers to write.")
-        self.frames = QLineEdit(str(dock.session.frame_index))
-        self.frames.setToolTip("The figure's frames, counted from 0, such as 20, 35, 50.")
-        self._frames_row = row("Frames", self.frames)
+        self.picture, self.film = PictureOptions(index), FilmOptions(self._open_run.run.frame_count)
+        self._crop = session.canvas.part_on_show()
+        self._drawings = [
+            drawing_of(x) for x in session.canvas.overlays if x.visible and x.ndim == 2
+        ]
+        self.zoomed = check_box(
+            "Only the part on screen", "Keep the present zoom.", bool(self._crop)
+        )
+        self.zoomed.setEnabled(bool(self._crop))
+        work = self._open_run.annotations
+        self._accepted = [i for i in work.masked_frames if work.frame(i).accepted_mask]
+        others = len(work.masked_frames) - len(self._accepted)
+        self.unreviewed = check_box(
+            f"Beside {len(self._accepted)} accepted masks, also {others} unreviewed",
+            "The table says which masks were reviewed.",
+            not self._accepted,
+        )
+        self.cover = CoverEditor(dock)
         self.save_button = button("Save…", "Choose where to write.", self._save)
+        self.save_button.setEnabled(False)
+        choices = column(
+            row("Write", self.kind),
+            self.note,
+            self.layers,
+            self.zoomed,
+            self.picture.widget,
+            self.film.widget,
+            self.unreviewed,
+        )
+        choices.layout().addStretch()
         layout = QVBoxLayout(self)
-        buttons = row(button("Cancel", "Write nothing.", self.reject), self.save_button)
-        for widget in (row("Format", self.kind), self.note, self.layers, self._frames_row, buttons):
-            layout.addWidget(widget)
+        layout.addWidget(row(choices, self.cover.widget))
+        layout.addWidget(row(button("Cancel", "Write nothing.", self.reject), self.save_button))
         self.save_button.setDefault(True)
         self._offered = self._offer_layers()
         self.kind.currentIndexChanged.connect(self._describe)
         self._describe()
-        self.resize(380, 340)
+        self.resize(720, 470)
+        run = self._open_run.run
+        survey = dock.run_task(lambda _: CoverEditor.survey(run, index), self._show_cover)
+        self.finished.connect(lambda _: survey.cancel())
+
+    def _show_cover(self, found: tuple[tuple[Box, ...], Array]) -> None:
+        self.cover.show(*found)
+        self.save_button.setEnabled(True)
 
     def _offer_layers(self) -> list[ExportedLayer]:
         session = self._dock.session
@@ -90,31 +143,54 @@ class ExportDialog(QDialog):
 
     def _describe(self) -> None:
         kind = self.kind.currentData()
-        self._frames_row.setVisible(kind == _FIGURE)
-        self.note.setText(
-            _FIGURE_DESCRIPTION if kind == _FIGURE else io.OUTPUT_FORMATS[kind].description
-        )
+        self.picture.widget.setVisible(kind == PICTURE)
+        self.film.widget.setVisible(kind == FILM)
+        self.zoomed.setVisible(kind in (PICTURE, FILM))
+        self.unreviewed.setVisible(kind in (PAIRS, PAIR_STACK))
+        self.layers.setVisible(kind not in (PAIRS, PAIR_STACK))
+        self.note.setText(_DESCRIPTIONS[kind])
 
     def _save(self) -> None:
+        self.cover.store()
+        run, kind = self._open_run.run, self.kind.currentData()
         layers = [
-            layer
+            replace(layer, tag=replace(layer.tag, run=run))
             for index, layer in enumerate(self._offered)
             if self.layers.item(index).checkState() == Qt.CheckState.Checked
         ]
-        plan = {_FILM: self._plan_film, _FIGURE: self._plan_figure}
+        plan = {FILM: self._plan_film, PICTURE: self._plan_picture}.get(kind, self._plan_stacks)
         try:
-            work = plan.get(self.kind.currentData(), self._plan_stacks)(
-                layers, shared_frames(layers)
-            )
+            is_pairs = kind in (PAIRS, PAIR_STACK)
+            work = self._plan_pairs() if is_pairs else plan(layers, shared_frames(layers))
         except InputError as error:
             self.note.setText(explain(error))
             return
         if work:
-            self._dock.run_shown_task("Exporting…", work, self._dock.say)
+            covered = _DESCRIPTIONS[kind] if kind == "dicom" else describe_blanking(run)
+            self._dock.run_shown_task(
+                "Exporting…", lambda p: f"{work(p)} {covered}", self._dock.say
+            )
             self.accept()
 
+    def _plan_pairs(self) -> Work | None:
+        run, work = self._open_run.run, self._open_run.annotations
+        indices = work.masked_frames if self.unreviewed.isChecked() else self._accepted
+        if not indices:
+            raise InputError(
+                "No mask is accepted yet." if work.masked_frames else "No frame has a mask yet."
+            )
+        if (folder := ask_folder(self, "Folder for the pairs", to_save=True)) is None:
+            return None
+        format: PairFormat = "png" if self.kind.currentData() == PAIRS else "tiff"
+
+        def write(progress: Progress) -> str:
+            write_pairs(folder, run, work, indices, format, overwrite=True, progress=progress)
+            return f"Saved {len(indices)} frames with their masks."
+
+        return write if may_replace(self, pair_paths(folder, run, indices, format)) else None
+
     def _plan_stacks(self, layers: list[ExportedLayer], _frames: range) -> Work | None:
-        if (folder := ask_folder(self, "Folder for the layers")) is None:
+        if (folder := ask_folder(self, "Folder for the layers", to_save=True)) is None:
             return None
         suffix = io.OUTPUT_FORMATS[self.kind.currentData()].suffix
         paths: list[Path] = []
@@ -133,28 +209,61 @@ class ExportDialog(QDialog):
         return write if may_replace(self, paths) else None
 
     def _plan_film(self, layers: list[ExportedLayer], frames: range) -> Work | None:
-        run = layers[0].tag.run
+        run, frames = layers[0].tag.run, self.film.indices(frames)
+        crop, slowed_by = (
+            self._crop if self.zoomed.isChecked() else None,
+            self.film.speed.currentData(),
+        )
         if (path := ask_new_file(self, "Save film", f"{run.run_id}.mp4", "Film (*.mp4)")) is None:
             return None
 
         def write(progress: Progress) -> str:
             panels = [layer.panel for layer in layers]
-            io.write_film(path, run, panels, frame_range=frames, overwrite=True, progress=progress)
+            io.write_film(
+                path,
+                run,
+                panels,
+                frame_range=frames,
+                crop=crop,
+                slowed_by=slowed_by,
+                overwrite=True,
+                progress=progress,
+            )
             return f"Saved {path.name}."
 
         return write
 
-    def _plan_figure(self, layers: list[ExportedLayer], frames: range) -> Work | None:
-        run, words = layers[0].tag.run, re.findall(r"[^\s,;]+", self.frames.text())
-        indices = [int(word) for word in words if word.isdecimal() and int(word) in frames]
-        if not words or len(indices) < len(words):
-            raise InputError(f"List frames from {frames[0]} to {frames[-1]}, with commas between.")
-        file_filter = "Figure (*.png *.svg)"
-        if (path := ask_new_file(self, "Save figure", f"{run.run_id}.png", file_filter)) is None:
+    def _plan_picture(self, layers: list[ExportedLayer], frames: range) -> Work | None:
+        run, indices = layers[0].tag.run, self.picture.indices(frames)
+        crop, style = (
+            self._crop if self.zoomed.isChecked() else None,
+            self.picture.style(self._drawings),
+        )
+        file_filter = "Picture (*.png *.svg)"
+        if (path := ask_new_file(self, "Save picture", f"{run.run_id}.png", file_filter)) is None:
             return None
 
         def write(_progress: Progress) -> str:
-            io.write_figure(path, run, [layer.panel for layer in layers], indices, overwrite=True)
+            io.write_figure(
+                path,
+                run,
+                [layer.panel for layer in layers],
+                indices,
+                crop=crop,
+                style=style,
+                overwrite=True,
+            )
             return f"Saved {path.name}."
 
         return write
+
+
+def show_export(dock: Dock, kind: str = PICTURE) -> ExportDialog:
+    dialog = ExportDialog(dock, kind)
+    dialog.show()
+    return dialog
+
+
+def export_button(dock: Dock, kind: str = PICTURE) -> QPushButton:
+    tooltip = "Save a picture, a film, layers, or frames with their masks."
+    return button("Export…", tooltip, dock.guarded(lambda: show_export(dock, kind)))

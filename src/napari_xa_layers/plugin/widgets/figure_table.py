@@ -9,16 +9,17 @@ from qtpy.QtGui import QColor, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 from napari_xa_layers.measurement.contrast import MEASURES
+from napari_xa_layers.measurement.fidelity import erasing_words
 from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
 from napari_xa_layers.measurement.table import describe_figure, describe_mean
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 
 _ROW_PX = 21
-_NAMES_PX = 116
+_NAMES_PX = 104
 _PADDING_PX = 7
 _SWATCH_PX = (4, 12)
 _STYLE = "* { font-size: 11px } QHeaderView::section, QTableView::item { padding: 0 }"
-_COLUMNS_THAT_FIT = 2
+_COLUMNS_THAT_FIT = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def figure_row(layer: ScoredLayer, scores: Sequence[FrameScore], *, as_mean: boo
         notes += filter(None, [summary.reasons.get("local_cnr")])
     else:
         notes = [score.reasons["local_cnr"] for score in scores if "local_cnr" in score.reasons]
+    if words := erasing_words(summary.means):
+        notes.append(words)
     is_early = layer.kind in ("vessel", "enhanced") and any(
         layer.source.is_warm_up(score.frame) for score in scores
     )
@@ -79,7 +82,7 @@ def row_notes(rows: Sequence[FigureRow]) -> list[str]:
         sentences.append("* Warm-up: the method had seen few frames yet.")
     if any(row.layer.source.stale for row in rows):
         sentences.append(
-            "Stale layers were made before the run's settings changed; separate again."
+            "Some layers are out of date, as the run's settings changed; separate again."
         )
     return sentences
 
@@ -101,14 +104,18 @@ class FigureTable(QTableWidget):
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the arrow keys stay with the frames
+        self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().setMinimumSectionSize(_ROW_PX)
+        if len(figures) <= _COLUMNS_THAT_FIT:
+            self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         names = self.verticalHeader()
         names.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         names.setMinimumSectionSize(_ROW_PX)
         names.setDefaultSectionSize(_ROW_PX)
-        names.setFixedWidth(_NAMES_PX if len(figures) > _COLUMNS_THAT_FIT else _NAMES_PX * 3 // 2)
+        names.setFixedWidth(_NAMES_PX)
         names.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         for column, name in enumerate(self._figures):
-            heading = QTableWidgetItem(MEASURES[name].title)
+            heading = QTableWidgetItem("\n".join(MEASURES[name].title.rsplit(" ", 1)))
             heading.setToolTip(MEASURES[name].description)
             self.setHorizontalHeaderItem(column, heading)
         self.cellClicked.connect(self._choose)
@@ -134,10 +141,8 @@ class FigureTable(QTableWidget):
                 cell.setToolTip(tooltip)
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.setItem(number, column, cell)
-        if scrolls := len(self._figures) > _COLUMNS_THAT_FIT:
-            self._fit_columns()
-        else:
-            self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        scrolls = len(self._figures) > _COLUMNS_THAT_FIT
+        self._fit_columns()
         bars = self.horizontalHeader().sizeHint().height() + 2 * self.frameWidth()
         bars += scrolls * self.horizontalScrollBar().sizeHint().height()
         self.setFixedHeight(bars + _ROW_PX * min(max(len(rows), 1), self._most_rows))
@@ -148,5 +153,7 @@ class FigureTable(QTableWidget):
         for column in range(self.columnCount()):
             cells = [self.item(number, column) for number in range(self.rowCount())]
             texts = [cell.text() for cell in (self.horizontalHeaderItem(column), *cells)]
-            widest_px = max(map(self.fontMetrics().horizontalAdvance, texts))
+            widest_px = max(
+                map(self.fontMetrics().horizontalAdvance, "\n".join(texts).splitlines())
+            )
             self.setColumnWidth(column, widest_px + _PADDING_PX)

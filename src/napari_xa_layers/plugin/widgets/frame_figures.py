@@ -53,10 +53,16 @@ class FrameFigures:
         if annotated.has_regions(index, vessel):
             return partial(_score_frame, annotated, layers, index, vessel), self._show
         frame = current.annotations.frame(index)
-        if frame.traces and current.run.calibration is None:
+        if frame.mask and not frame.is_measurable:
+            reason = "accept the mask to measure"
+        elif frame.needs_spacing and current.run.calibration is None:
             reason = "regions in millimetres need the pixel spacing"
         else:
-            reason = "nothing is traced" if vessel == ALL_VESSELS else f"{vessel} is not traced"
+            reason = (
+                "nothing is masked or traced"
+                if vessel == ALL_VESSELS
+                else f"{vessel} is not traced"
+            )
         rows = [figure_row(layer, [], as_mean=False) for layer in layers]
         self._show((rows, f"Frame {index}: {reason}."))
         return None
@@ -81,5 +87,5 @@ def _score_frame(
     ]
     facts = annotated.describe(index, vessel)
     length_mm = facts["traced_length_mm"]
-    basis = "painted regions" if length_mm is None else f"{length_mm:.0f} mm traced"
+    basis = "painted regions" if length_mm is None else f"{length_mm:.0f} mm of vessel"
     return rows, f"Frame {index}: {basis}{'' if facts['reviewed'] else ', unreviewed'}."

@@ -17,6 +17,13 @@ REGION_COLOURS = {
 }
 
 
+def locked(layer: Layer) -> Layer:
+    """napari's own tools would change the picture and not the annotations."""
+    layer.editable = False
+    layer.events.editable.connect(lambda _: setattr(layer, "editable", False))
+    return layer
+
+
 def label_colours(colours: dict[int, str]) -> DirectLabelColormap:
     return DirectLabelColormap(color_dict=dict.fromkeys([None, 0], "transparent") | colours)
 

@@ -9,6 +9,7 @@ from napari.layers import Layer
 
 from napari_xa_layers.annotation.model import Annotations, Area, area_of, mask_of
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.plugin.widgets.keys import REDO, UNDO
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer, label_colours
 from napari_xa_layers.plugin.widgets.queue import Soon
 from napari_xa_layers.plugin.widgets.work_dock import WorkDock
@@ -46,6 +47,8 @@ class PaintLayer:
         kinds: tuple[PaintKind, ...],
         on_tool_change: Callable[[], object],
     ) -> None:
+        #: Called with each new layer, for the dock to bind its keys.
+        self.on_added: Callable[[Layer], object] = lambda layer: None
         self._on_tool_change = on_tool_change
         self._dock, self._session, self._kinds = dock, dock.session, kinds
         colours = {label: kind.colour for label, kind in enumerate(kinds, start=1)}
@@ -100,8 +103,9 @@ class PaintLayer:
         layer.bind_key("Escape", lambda _: self.stop(), overwrite=True)
         # napari's own history knows nothing of frames or traces.
         if current := self._session.current:
-            layer.bind_key("Control-Z", lambda _: current.undo(), overwrite=True)
-            layer.bind_key("Control-Shift-Z", lambda _: current.redo(), overwrite=True)
+            layer.bind_key(UNDO, lambda _: current.undo(), overwrite=True)
+            layer.bind_key(REDO, lambda _: current.redo(), overwrite=True)
+        self.on_added(layer)
 
     def _announce_tool(self, _event: object = None) -> None:
         self._on_tool_change()

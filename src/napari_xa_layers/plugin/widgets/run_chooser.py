@@ -1,8 +1,9 @@
 """The list from which any dock picks the current run."""
 
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox
 
-from napari_xa_layers.plugin.widgets.controls import set_entries, shrinkable
+from napari_xa_layers.plugin.widgets.controls import row, set_entries, shrinkable, text_label
 from napari_xa_layers.plugin.widgets.dock import Dock
 
 
@@ -13,6 +14,13 @@ class RunChooser(QComboBox):
         shrinkable(self)
         self.setToolTip("The run that all docks work on. Any stack of images can serve.")
         self.setPlaceholderText("No run is open")
+        self.run_id = text_label()
+        self.run_id.setToolTip("The neutral name under which this run appears in all exports.")
+        self.run_id.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.run_id.setWordWrap(False)
+        self.widget = row("Run", self)
+        self.widget.layout().setContentsMargins(4, 2, 4, 0)
+        self.widget.layout().addWidget(self.run_id)
         self.currentIndexChanged.connect(dock.guarded(self._choose))
         dock.listen(self._session.layers_changed, self._refresh)
         dock.listen(self._session.current_changed, self._refresh)
@@ -24,5 +32,6 @@ class RunChooser(QComboBox):
 
     def _refresh(self) -> None:
         sources, source = self._session.sources(), self._session.source
+        self.run_id.setText(self._session.current.run.run_id if self._session.current else "")
         chosen = sources.index(source) if source in sources else -1
         set_entries(self, [layer.name for layer in sources], chosen)

@@ -5,14 +5,18 @@ from qtpy.QtCore import QSignalBlocker
 
 from napari_xa_layers.core.calibration import Calibration, parse_spacing
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.plugin.widgets.controls import column, row, shrinkable, text_label
+from napari_xa_layers.plugin.widgets.controls import column, confirm, row, shrinkable, text_label
 from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.vessels.catheter import doubt_about
 
 _PLANES = [
     ("at patient", "patient"),
     ("at detector", "detector"),
     ("unstated", "unstated"),
 ]
+
+#: A typed spacing is asked about only where it looks like a slip of the decimal point.
+_TYPING_SLIP_RATIO = 6.0
 
 
 class RunForm:
@@ -42,7 +46,6 @@ class RunForm:
         self.plane.native.currentIndexChanged.connect(dock.guarded(self._choose_plane))
         self.polarity.native.currentIndexChanged.connect(dock.guarded(self._choose_polarity))
         self.widget = column(
-            self.summary,
             row("Spacing (mm)", self.spacing, self.plane),
             row("Frames per s", self.rate, self.polarity),
         )
@@ -72,7 +75,12 @@ class RunForm:
 
     def _type_spacing(self) -> None:
         if (current := self._session.current) and (text := self._typed(self.spacing)):
-            current.calibrate(Calibration.typed(parse_spacing(text)))
+            typed = Calibration.typed(parse_spacing(text))
+            doubt = doubt_about(current.run_as_read, typed, _TYPING_SLIP_RATIO)
+            if not doubt or confirm(
+                self.widget, "Use this spacing?", f"{doubt} Use it all the same?"
+            ):
+                current.calibrate(typed)
 
     def _type_rate(self) -> None:
         if (current := self._session.current) and (text := self._typed(self.rate)):

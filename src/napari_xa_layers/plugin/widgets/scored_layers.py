@@ -7,7 +7,7 @@ from itertools import count, cycle
 
 from napari.layers import Layer
 
-from napari_xa_layers.core.views import SUBTRACTION
+from napari_xa_layers.core.views import MASKED, SUBTRACTION
 from napari_xa_layers.measurement.table import LayerSource
 from napari_xa_layers.plugin.viewer.layers import tag_of
 from napari_xa_layers.plugin.viewer.session import Session
@@ -44,7 +44,7 @@ def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
     private_words.append(run.name.lower())
     for layer in session.images_of(open_run):
         tag, title = tag_of(layer), session.short_name(layer)
-        if tag and tag.role == SUBTRACTION:  # it is a way to look at the vessel layer
+        if tag and tag.role in (SUBTRACTION, MASKED):  # these are ways to look at the vessel layer
             continue
         if layer is shown:
             kind, source = "original", stack_source("original", open_run.run.frames)

@@ -10,8 +10,11 @@ from napari_xa_layers.annotation.annotated_run import AnnotatedRun
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.viewer.layers import is_image_stack
+from napari_xa_layers.plugin.widgets.controls import column
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.queue import Queue, Soon
+from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.timeline import Timeline
 from napari_xa_layers.workspace.open_run import OpenRun
 
 _POLL_MS = 150
@@ -32,6 +35,9 @@ class WorkEvents:
 
 
 class WorkDock(Dock):
+    #: Whether the regions are drawn while this dock is in view.
+    shows_regions = False
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.work = WorkEvents()
@@ -41,6 +47,9 @@ class WorkDock(Dock):
         self.listen(self.session.layers_changed, self._announce_images)
         self.listen(self.session.pixels_changed, self._announce_images)
         self.listen(self.viewer.layers.events, self._on_layer_event)
+        self.run_chooser, self.timeline = RunChooser(self), Timeline(self)
+        self.listen(self.work.changed, self.timeline.draw)
+        self.layout().insertWidget(0, column(self.run_chooser.widget, self.timeline.widget))
         # Qt sends no event to a dock whose tab is covered, so the view is polled too.
         poll = QTimer(self)
         poll.timeout.connect(self._poll)
@@ -49,10 +58,10 @@ class WorkDock(Dock):
     @property
     def regions_are_wanted(self) -> bool:
         """Whether the user is tracing or measuring, rather than working in another dock."""
-        if self.is_in_view:
+        if self.is_in_view and self.shows_regions:
             return True
         docks = self.viewer.window.dock_widgets.values()
-        return any(dock.is_in_view for dock in docks if isinstance(dock, WorkDock))
+        return any(d.is_in_view and d.shows_regions for d in docks if isinstance(d, WorkDock))
 
     def follow_current_run(self) -> None:
         if (current := self.session.current) is not self._followed:
@@ -83,6 +92,9 @@ class WorkDock(Dock):
             self._announce_images()
 
     def _poll(self) -> None:
+        problem = next(filter(None, (run.saving_problem for run in self.session.open_runs)), None)
+        self.warning.setText(f"Your work is not being saved. {problem}" if problem else "")
+        self.warning.setVisible(bool(problem))
         if self.viewer and (view := (self.is_in_view, self.regions_are_wanted)) != self._view:
             self._view = view
             self.work.view_changed.emit()

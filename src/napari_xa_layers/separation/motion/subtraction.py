@@ -255,6 +255,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
 
 MOTION_DSA = Method(
     name="motion-dsa",
+    title="Moving-mask subtraction",
     summary="Subtracts layers that follow breathing, table pans and the heart's shadow; "
     "needs the whole run.",
     algorithm=MotionDsa,

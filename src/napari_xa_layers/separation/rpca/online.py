@@ -160,14 +160,15 @@ def _method(prefix: str, rule: str, kind: type[OnlineRpcaSettings], **forgetting
         "cf": (ClosedFormRpca, "in closed form", 5, 2.1),
         "bcd": (BlockDescentRpca, "by block-coordinate descent", 14, 2.3),
     }[rule]
-    memory = {
-        "": "all earlier frames",
-        "ed-": "an exponentially fading history",
-        "sld-": "a history that fades ever more slowly",
-        "sw-": "the last few frames",
+    short, memory = {
+        "": ("all frames", "all earlier frames"),
+        "ed-": ("fading", "an exponentially fading history"),
+        "sld-": ("slowly fading", "a history that fades ever more slowly"),
+        "sw-": ("last frames", "the last few frames"),
     }[prefix]
     return Method(
         name=prefix + rule,
+        title=f"Online robust PCA, {short}",
         summary=f"Online robust PCA that learns the static layer from {memory}, {update}.",
         algorithm=algorithm,
         defaults=kind(rank=rank, lambda1=weight, lambda2=weight, **forgetting),

@@ -38,6 +38,8 @@ class CohortRun:
     #: A neutral label, or None where the patient is not known.
     patient: str | None = None
     concentration: float | None = None
+    #: For example "dose low", where the study is grouped by a column of the cohort table.
+    condition: str = ""
 
     @property
     def group(self) -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.io.tables import column_name
 from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect_run
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
 from napari_xa_layers.study.workers.jobs import Job
@@ -34,12 +35,16 @@ class CohortOptions:
         For a cohort whose millimetres hold in several planes: the one to study, or "pooled".
     paper_regions
         Use the paper's literal regions, whatever was chosen in the dock.
+    group_by
+        A further column of the table whose values each get their own figures. Without it, one
+        called dose or group serves.
     """
 
     table: Path | None = None
     overrides: Overrides = Overrides()  # noqa: RUF009
     planes: Planes | None = None
     paper_regions: bool = False
+    group_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Cohort:
     runs: tuple[CohortRun, ...]
     left_out: tuple[LeftOut, ...]
     unused_table_lines: tuple[int, ...]
+    #: Further columns of the table in which the runs differ, yet by which they are not grouped.
+    pooled_columns: tuple[str, ...] = ()
 
     @property
     def groups(self) -> dict[str, list[CohortRun]]:
@@ -90,6 +97,7 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
     """Read the annotations of every run, and settle which take part and whose they are."""
     table = read_cohort_table(options.table, paths) if options.table else CohortTable()
     facts = [table.facts.get(path, CohortRow()) for path in paths]
+    group_by, pooled = _grouping(facts, options.group_by)
     jobs = [
         Job(
             partial(
@@ -114,11 +122,28 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
             reason = "It is a second copy of a run, and each run counts once."
             left_out.append(LeftOut(found.run_id, found.path, reason))
         else:
-            runs[found.run_id] = replace(found, concentration=facts[index].concentration)
+            runs[found.run_id] = replace(
+                found,
+                concentration=facts[index].concentration,
+                condition=group_by
+                and f"{group_by} {facts[index].further.get(group_by) or 'not given'}",
+            )
             names[found.run_id] = facts[index].patient
     labelled = _with_patients([runs[run_id] for run_id in sorted(runs)], names)
-    cohort = Cohort(folder, tuple(labelled), _numbered(left_out), table.unused_lines)
+    cohort = Cohort(folder, tuple(labelled), _numbered(left_out), table.unused_lines, pooled)
     return cohort.without(_in_other_planes(labelled, options.planes))
+
+
+def _grouping(rows: list[CohortRow], wanted: str | None) -> tuple[str, tuple[str, ...]]:
+    """The column to group by, if any, and the others that would make groups."""
+    columns = list(dict.fromkeys(name for row in rows for name in row.further))
+    chosen = (
+        column_name(wanted) if wanted else next((n for n in ("dose", "group") if n in columns), "")
+    )
+    if wanted and chosen not in columns:
+        raise InputError(f"The cohort table has no further column {wanted!r:.40} to group by.")
+    levels = {name: len({row.further.get(name) for row in rows}) for name in columns}
+    return chosen, tuple(n for n in columns if n != chosen and 1 < levels[n] <= len(rows) / 2)
 
 
 def _numbered(left_out: list[LeftOut]) -> tuple[LeftOut, ...]:

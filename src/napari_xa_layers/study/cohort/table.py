@@ -26,6 +26,8 @@ class CohortRow:
     patient: str | None = field(default=None, repr=False)
     concentration: float | None = None
     overrides: Overrides = field(default_factory=Overrides)
+    #: The cells of any further columns. They may name the patient, so only `group_by` shows.
+    further: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,10 @@ class CohortTable:
 def read_cohort_table(table: Path, runs: Sequence[Path]) -> CohortTable:
     """Match each row to the one run whose path ends as its `run` cell does."""
     rows = read_table(table, ["run"])
-    if not any(column in row.cells for row in rows for column in _COLUMNS):
+    if not any(row.cells.keys() - {"run", ""} for row in rows):
         raise InputError(
-            "The cohort table needs rows with patient, concentration, spacing_mm or frames_per_s."
+            "The cohort table needs rows with patient, concentration, spacing_mm, frames_per_s "
+            "or a column to group by."
         )
     _refuse_mixed_units(rows)
     named = _runs_by_name(runs)
@@ -92,6 +95,11 @@ def _facts(row: TableRow) -> CohortRow:
         patient=next((name for name in patients if name not in _UNKNOWN), None),
         concentration=_number(row, "concentration"),
         overrides=_overrides(row),
+        further={
+            name: _plain(cell)
+            for name, cell in row.cells.items()
+            if name and name not in (*_COLUMNS, "run", "spacing_at")
+        },
     )
 
 

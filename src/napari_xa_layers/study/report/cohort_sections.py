@@ -66,6 +66,11 @@ def cohort_cautions(cohort: Cohort) -> list[str]:
             f"Proposed by the program and not yet reviewed: {counted(unreviewed, 'frame')}. They "
             "count like the others."
         )
+    if columns := cohort.pooled_columns:
+        cautions.append(
+            f"The runs differ in {', '.join(columns)} of the cohort table, and are pooled. "
+            f"--group-by {columns[0]} gives each group its own figures."
+        )
     if lines := cohort.unused_table_lines:
         listed = ", ".join(map(str, lines[:10])) + (
             f" and {len(lines) - 10} more" if lines[10:] else ""
@@ -123,7 +128,9 @@ def method_section(cohort: Cohort, trials: Mapping[str, Trial | None]) -> Sectio
         "CNR is |foreground mean − background mean| / background SD, with the local or the global "
         "background. Corrected CNR adds the mean square of frame − sum of layers in the vessel "
         "area to the background's variance. Reconstruction error is Σ|frame − sum of layers| / "
-        "Σ frame. Each is averaged over a run's annotated frames. Retention is the vessel layer's "
+        "Σ frame. Noise CNR divides the local contrast by the noise alone, read from "
+        "second differences in the local background. Each is averaged over a run's annotated "
+        "frames, without warm-up frames. Retention is the vessel layer's "
         "mean local contrast over the frame's. Shutters, black borders and burnt-in text never "
         "count."
     )

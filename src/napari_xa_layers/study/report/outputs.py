@@ -10,15 +10,15 @@ from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
-from napari_xa_layers.study.report.page import Report, Table
+from napari_xa_layers.study.report.page import Plot, Report, Table
 from napari_xa_layers.study.scoring.evaluation import Evaluation
-from napari_xa_layers.study.scoring.score import THIN_RETENTION, VESSEL_FIGURES, Score
+from napari_xa_layers.study.scoring.score import VESSEL_FIGURES, Score
 from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
     Spread,
     defined,
-    group_means,
+    over_patients,
 )
 from napari_xa_layers.study.scoring.trials import Trial, describe_parameters
 
@@ -30,6 +30,9 @@ CsvRow = dict[str, Any]
 _ABOUT_SCORE = (
     "original_local_cnr",
     "original_global_cnr",
+    "original_noise_cnr",
+    "original_noise_sd",
+    "contrast_left",
     "ms_per_frame",
     "frames",
     "frames_in_warm_up",
@@ -59,7 +62,6 @@ def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial 
         "patient": cohort_run.patient,
         **labels,
         **{figure: score[figure] for figure in (*VESSEL_FIGURES, *_ABOUT_SCORE)},
-        **({THIN_RETENTION: score[THIN_RETENTION]} if trial and trial.probed else {}),
         "parameters": trial and describe_parameters(trial.parameters),
         **cohort_run.columns,
         "version": __version__,
@@ -68,13 +70,14 @@ def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial 
 
 
 def summary_rows(table: Mapping[str, Scores], labels: Mapping[str, CsvRow]) -> list[CsvRow]:
-    """Each figure's mean and SD over runs, and over patient means."""
+    """Each figure's mean and SD over runs, and over patient means with their 95 % interval."""
     rows = []
     for label, scores in table.items():
-        for figure in (*VESSEL_FIGURES, THIN_RETENTION, "ms_per_frame"):
+        for figure in (*VESSEL_FIGURES, "contrast_left", "ms_per_frame"):
             if not (values := defined(scores, figure)) and figure != "local_cnr":
                 continue
-            runs, patients = Spread.of(values.values()), Spread.of(group_means(values))
+            runs, patients = Spread.of(values.values()), over_patients(values)
+            low, high = patients.interval
             if not all(cohort_run.patient for cohort_run in values):
                 patients = Spread.of([])
             rows.append(
@@ -82,6 +85,7 @@ def summary_rows(table: Mapping[str, Scores], labels: Mapping[str, CsvRow]) -> l
                 | {"figure": figure, "runs": runs.count, "mean": runs.mean, "sd": runs.sd}
                 | {"patients": patients.count or None}
                 | {"patient_mean": patients.mean, "patient_sd": patients.sd}
+                | {"ci95_low": low, "ci95_high": high}
             )
     return rows
 
@@ -100,6 +104,8 @@ def test_rows(tests: Sequence[PairedTest], cohort: Cohort) -> list[CsvRow]:
             "n_a_higher": test.first_higher_count,
             "mean_difference": test.mean_difference,
             "median_difference": test.median_difference,
+            "ci95_low": test.interval[0],
+            "ci95_high": test.interval[1],
             "p": test.p,
             "p_holm": test.p_holm,
             "note": test.note,
@@ -120,6 +126,10 @@ def write_study(
     """Write the report, the tables and any other text files: all of them, or none."""
     cohort = evaluation.cohort
     texts = {REPORT_NAME: report.html(), **(texts or {})}
+    plots = [
+        block for section in report.sections for block in section.blocks if isinstance(block, Plot)
+    ]
+    texts |= {f"plot-{number}.svg": plot.svg for number, plot in enumerate(plots, start=1)}
     tables = {**tables, "runs.csv": _run_rows(cohort), KEY_FILE_NAME: _key_rows(cohort)}
     paths = [output / name for name in (*texts, *tables)]
     with atomic_files(paths, overwrite=overwrite) as partials:
@@ -127,7 +137,7 @@ def write_study(
             if path.name in texts:
                 partial.write_text(texts[path.name], encoding="utf-8")
             else:
-                write_csv(partial, tables[path.name])
+                write_csv(partial, tables[path.name], overwrite=True)
     return StudyResult(
         report=output / REPORT_NAME,
         files=tuple(paths),

@@ -1,5 +1,6 @@
 """One self-contained HTML page, made of a few kinds of block."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,8 +27,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    svg_base64: str
+    svg: str
     caption: str
+
+    @property
+    def svg_base64(self) -> str:
+        return base64.b64encode(self.svg.encode()).decode()
 
 
 @dataclass(frozen=True)

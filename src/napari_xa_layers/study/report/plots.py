@@ -1,6 +1,5 @@
 """Box plots and curves, as SVG."""
 
-import base64
 import io
 import textwrap
 import warnings
@@ -100,4 +99,4 @@ def _figure(height_in: float) -> Iterator["Figure"]:
 def _svg(figure: "Figure") -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
-    return base64.b64encode(file.getvalue()).decode()
+    return file.getvalue().decode()

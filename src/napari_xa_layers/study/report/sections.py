@@ -1,8 +1,11 @@
 """The parts of a report that show scores. A table of scores maps a label to each run's score."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
+from napari_xa_layers.measurement.fidelity import erasing_words
+from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report.page import (
     Block,
@@ -14,7 +17,14 @@ from napari_xa_layers.study.report.page import (
     counted,
 )
 from napari_xa_layers.study.report.plots import box_plots
-from napari_xa_layers.study.scoring.score import CNR_FIGURES, TITLES, Score
+from napari_xa_layers.study.scoring.implants import GAP_FIGURES
+from napari_xa_layers.study.scoring.score import (
+    CNR_FIGURES,
+    FIDELITY_FIGURES,
+    TITLES,
+    VESSEL_FIGURES,
+    Score,
+)
 from napari_xa_layers.study.scoring.statistics import (
     SIGNIFICANCE,
     PairedTest,
@@ -23,10 +33,14 @@ from napari_xa_layers.study.scoring.statistics import (
     defined,
     groups_needed,
     on_common_runs,
+    over_patients,
+    relative,
     with_original,
 )
 
-SHOWN_FIGURES = (*CNR_FIGURES, "retention", "reconstruction_error")
+SHOWN_FIGURES = (*CNR_FIGURES, "noise_cnr", "retention", *FIDELITY_FIGURES)
+#: Those that are plotted and tested.
+MAIN_FIGURES = (*CNR_FIGURES, "noise_cnr", "retention", "stretches_lost")
 NOTHING = "–"
 _MOST_UNFOLDED_ROWS = 15
 
@@ -38,44 +52,75 @@ def number(figure: str, value: float | None, sign: str = "") -> str:
     return f"{value:{sign if value else ''}z.{digits}f}".replace("-", "−")
 
 
-def results_section(table: Mapping[str, Scores], figures: Sequence[str] = SHOWN_FIGURES) -> Section:
+def results_section(
+    table: Mapping[str, Scores],
+    figures: Sequence[str] = SHOWN_FIGURES,
+    split: Callable[[Mapping[str, Scores]], Mapping[str, Scores]] = dict,
+) -> Section:
     """Methods are set side by side on the same runs; what else they scored comes after."""
-    every, common = with_original(table), with_original(on_common_runs(table))
-    count, most = len(common["original"]), len(every["original"])
+    whole = with_original(on_common_runs(table))
+    count, most = len(whole["original"]), len(with_original(table)["original"])
+    every, common = split(with_original(table)), split(whole)
     if count == most:
-        return Section("Results", [summary_table(every, figures), spread_plot(every)])
+        return Section("Results", [*_summaries(every, figures), spread_plot(every)])
     apart = Text("Each method on all the runs that it scored. These rows are not comparable.")
     blocks: list[Block] = [apart, summary_table(every, figures)]
     if count:
         same = Text(f"On the {count} of {most} runs that the methods have in common.")
-        blocks = [same, summary_table(common, figures), spread_plot(common), *blocks]
+        blocks = [same, *_summaries(common, figures), spread_plot(common), *blocks]
     return Section("Results", blocks)
 
 
+def _summaries(table: Mapping[str, Scores], figures: Sequence[str]) -> list[Block]:
+    further = [*GAP_FIGURES, "noise_sd", "reconstruction_error", "ms_per_frame"]
+    caption = (
+        "Gaps are the share of an added vessel's stretches of which the layer gains under half: a "
+        "thin one of 0.5 mm, a pale one of 3 mm with a quarter of the agent, and the throats of "
+        "80 % stenoses. Saved layers cannot be tried so. Time is that of one processor core."
+    )
+    return [summary_table(table, figures), replace(summary_table(table, further), caption=caption)]
+
+
 def summary_table(table: Mapping[str, Scores], figures: Sequence[str]) -> Table:
-    """Mean ± SD over runs, with the time per frame."""
-    figures, rows = [*figures, "ms_per_frame"], []
+    rows = []
     for label, scores in table.items():
         count = len(defined(scores, "local_cnr"))
-        cells = [_spread(f, Spread.of(defined(scores, f).values()), count) for f in figures]
-        rows.append([label, str(count), *cells])
-    header = ["", "Runs", *(TITLES[figure] for figure in figures)]
+        rows.append([label, str(count), *(_spread(f, defined(scores, f), count) for f in figures)])
     caption = (
-        "Mean ± SD over runs. CNR alone rewards erasing vessels, so read it with retention: the "
-        "share of the frame's vessel contrast that the vessel layer keeps. Time is that of one "
-        "processor core."
+        "The mean over patients, with its 95 % confidence interval; a run whose patient is not "
+        "known counts as one. Local and global CNR compare a vessel with its background's "
+        "anatomy, and noise CNR with the noise alone, so only noise CNR follows the dose. Any CNR "
+        "rewards erasing, and a gain restores retention. Neither improves the last three: a plain "
+        "subtraction loses no stretch, keeps widths near 0.9 and leaves 1 of the noise."
     )
-    return Table(header, rows, caption)
+    return Table(["", "Runs", *(TITLES[figure] for figure in figures)], rows, caption)
 
 
-def _spread(figure: str, spread: Spread, run_count: int) -> str:
-    text = number(figure, spread.mean)
-    if spread.sd is not None:
-        text += f" ± {number(figure, spread.sd)}"
-    return text if spread.count in (0, run_count) else f"{text} (n = {spread.count})"
+def relative_table(table: Mapping[str, Scores], reference: Scores, name: str) -> Table:
+    figures = (*CNR_FIGURES, "noise_cnr")
+    rows = [
+        [
+            label,
+            *(_spread(f, values := relative(scores, reference, f), len(values)) for f in figures),
+        ]
+        for label, scores in table.items()
+    ]
+    caption = f"Each run's CNR as a multiple of that of {name}, as in Fig. 7 of Ma et al."
+    return Table([f"Relative to {name}", *(TITLES[figure] for figure in figures)], rows, caption)
 
 
-def spread_plot(table: Mapping[str, Scores], figures: Sequence[str] = SHOWN_FIGURES) -> Block:
+def _spread(figure: str, values: Mapping[CohortRun, float], run_count: int) -> str:
+    spread = over_patients(values)
+    text = number(figure, spread.mean) + _interval(figure, spread.interval)
+    return text if len(values) in (0, run_count) else f"{text}, n = {len(values)}"
+
+
+def _interval(figure: str, interval: tuple[float | None, float | None]) -> str:
+    low, high = (number(figure, end) for end in interval)
+    return "" if interval[0] is None else f"\n({low}\N{NBSP}to\N{NBSP}{high})"
+
+
+def spread_plot(table: Mapping[str, Scores], figures: Sequence[str] = MAIN_FIGURES) -> Block:
     panels = {
         TITLES[figure]: {
             label: [round(value, 6) for value in defined(scores, figure).values()]
@@ -106,7 +151,8 @@ def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
         "Each p is corrected by Holm's method for all pairs tested on that figure."
     )
     caption = (
-        f"Δ is the mean of A − B over the n {'patients' if is_known else 'observations'}. "
+        f"Δ is the mean of A − B over the n {'patients' if is_known else 'observations'}, with its "
+        "95 % confidence interval. "
         + (f"* marks p < {SIGNIFICANCE}. " if is_known else "")
         + f"{NOTHING} means no test: the figures are equal or missing, or n is 1. tests.csv also "
         "has the uncorrected p."
@@ -117,7 +163,9 @@ def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
 
 
 def _test_cells(test: PairedTest, marks_significance: bool) -> tuple[str, str]:
-    difference = number(test.figure, test.mean_difference, "+")
+    difference = number(test.figure, test.mean_difference, "+") + _interval(
+        test.figure, test.interval
+    )
     if test.p_holm is None:
         return difference, NOTHING
     digits = 4 if round(test.p_holm, 3) == SIGNIFICANCE else 3
@@ -188,7 +236,7 @@ def examples_section(galleries: Sequence[Gallery]) -> Section:
 
 
 def score_cautions(table: Mapping[str, Scores]) -> list[str]:
-    """Say where a method's figures are missing, early or upside down."""
+    """Say where a method's figures are missing, early, upside down or got by erasing."""
     cautions, early = [], []
     for label, scores in table.items():
         if missing := len(scores) - len(defined(scores, "local_cnr")):
@@ -201,11 +249,15 @@ def score_cautions(table: Mapping[str, Scores]) -> list[str]:
                 f"{label} has a negative retention on {counted(inverted, 'run')}: its vessels "
                 "have the opposite sign to the frame's."
             )
+        if words := erasing_words(
+            {f: Spread.of(defined(scores, f).values()).mean for f in VESSEL_FIGURES}
+        ):
+            cautions.append(f"{label}: {words}.")
         early += [m for m, count in defined(scores, "frames_in_warm_up").items() if count]
     if early:
         cautions.append(
             f"In {counted(len(set(early)), 'run')}, annotated frames lie among the first, where a "
-            "method is still learning the background. They count; see frames_in_warm_up in "
-            "scores.csv."
+            "method is still learning the background. Those are left out of its means, "
+            "unless the run has no others; see frames_in_warm_up in scores.csv."
         )
     return cautions

@@ -12,7 +12,7 @@ from napari_xa_layers.study.report.outputs import CsvRow
 from napari_xa_layers.study.report.page import Block, Report, Section, Table, Text, counted
 from napari_xa_layers.study.report.tuning_curves import stage_plots
 from napari_xa_layers.study.scoring.evaluation import Evaluation
-from napari_xa_layers.study.scoring.score import THIN_RETENTION, TITLES, VESSEL_FIGURES
+from napari_xa_layers.study.scoring.score import TITLES, VESSEL_FIGURES
 from napari_xa_layers.study.scoring.statistics import (
     Scores,
     defined,
@@ -26,7 +26,7 @@ from napari_xa_layers.study.search.search import Outcome
 TUNING_FILES = (*outputs.COMMON_FILES, "folds.csv", "search.csv")
 
 _CRITERION = "corrected_local_cnr"
-_FIGURES = ("local_cnr", "global_cnr", "retention", _CRITERION, "reconstruction_error")
+_FIGURES = ("local_cnr", "global_cnr", "noise_cnr", "retention", _CRITERION)
 _START, _LEFT_OUT, _FITTED = "untuned", "tuned, leave-one-out", "tuned on all runs"
 
 
@@ -67,7 +67,7 @@ def describe_tuning(
     unseen = {one.start.name: label[one.start.name, _LEFT_OUT] for one in tuned if one.folds}
     pairs = [(own, label[name, _START]) for name, own in unseen.items()]
     pairs += combinations(unseen.values(), 2)
-    tests = [test for f in _FIGURES[:-1] for test in paired_tests(table, pairs, f)]
+    tests = [test for f in _FIGURES for test in paired_tests(table, pairs, f)]
     columns: dict[str, CsvRow] = {label[e]: {"method": e[0], "settings": e[1]} for e in plans}
     columns["original"] = {"method": "original", "settings": None}
     tables = {
@@ -139,13 +139,19 @@ def _search_rows(evaluation: Evaluation) -> Iterator[CsvRow]:
             score = evaluation.score(cohort_run, trial)
             yield (
                 {"run": cohort_run.run_id, "patient": cohort_run.patient, "method": trial.name}
-                | {figure: score[figure] for figure in (*VESSEL_FIGURES, THIN_RETENTION)}
+                | {figure: score[figure] for figure in VESSEL_FIGURES}
                 | {"note": score.note, **parameters}
             )
 
 
 def _cautions(one: Tuned, table: Mapping[str, Scores]) -> Iterator[str]:
     name = one.start.name
+    for axis in (axis for stage in one.final.stages for axis in stage.axes_at_edge):
+        yield (
+            f"The best {axis.title} of {name} lies at the edge of the range that was searched, "
+            f"{axis.values[0]:g} to {axis.values[-1]:g}. It is no optimum: the figures keep "
+            "changing up to there."
+        )
     if not one.folds:
         yield (
             f"With one patient, nobody can be left out. The tuned figures of {name} come from the "
@@ -154,8 +160,8 @@ def _cautions(one: Tuned, table: Mapping[str, Scores]) -> Iterator[str]:
         return
     if short := sum(not outcome.holds_floors for outcome in one.folds.values()):
         yield (
-            f"In {short} of {counted(len(one.folds), 'fold')}, no setting of {name} held the floor "
-            "on retention, and the nearest was taken."
+            f"In {short} of {counted(len(one.folds), 'fold')}, no setting of {name} met the limits "
+            "on retention and erasing, and the nearest was taken."
         )
     before, after = (defined(table[f"{name}, {s}"], _CRITERION) for s in (_START, _LEFT_OUT))
     if after and fmean(after[cohort_run] - before[cohort_run] for cohort_run in after) <= 0:
@@ -172,9 +178,7 @@ def _results(table: Mapping[str, Scores], cohort: Cohort) -> Section:
         "who is then scored with the settings found. These are the figures to publish. Those "
         "tuned on all runs belong to the settings file, and are optimistic."
     )
-    probed = any(defined(scores, THIN_RETENTION) for scores in table.values())
-    figures = [*_FIGURES[:3], *[THIN_RETENTION] * probed, *_FIGURES[3:]]
-    results = sections.results_section(table, figures)
+    results = sections.results_section(table, [*sections.SHOWN_FIGURES, _CRITERION])
     if len(cohort.groups) < 2:
         return results
     return Section(results.title, [Text(explanation), *results.blocks])
@@ -202,13 +206,8 @@ def _search_section(one: Tuned, rpca_local_cnr: float | None, full_grid: bool) -
     floors = [f"{TITLES[figure].lower()} {floor:.3f}" for figure, floor in final.floors.items()]
     text = (
         f"{'Full grid' if full_grid else 'Coarse-to-fine'} search of {', then '.join(stages)}. "
-        f"The lowest means allowed: {', '.join(floors)}."
+        f"The worst means allowed: {', '.join(floors)}."
     )
-    if one.start.probed:
-        text += (
-            " Thin-vessel retention is the share that the vessel layer keeps of a faint, beating "
-            "vessel of 0.8 mm, which is added to each run for a second separation."
-        )
     blocks: list[Block] = [Text(text)]
     blocks += [
         p for stage in final.stages for p in stage_plots(stage, final.floors, rpca_local_cnr)

@@ -22,14 +22,15 @@ def stage_plots(outcome: StageOutcome, floors: Floors, rpca_local_cnr: float | N
         if rpca:
             criterion = replace(criterion, y_label="Local CNR relative to rpca", levels={"rpca": 1})
         guards = [
-            replace(_chart(outcome, position, figure), levels={"floor": floor})
+            replace(_chart(outcome, position, figure), levels={"limit": floor})
             for figure, floor in floors.items()
         ]
         caption = (
             f"Means of {stage.method} over all runs. The star is the highest in the first panel, "
-            "of the settings that lie below no floor."
+            "of the settings that pass no limit. Bars are 95 % confidence intervals over patients."
         )
-        plots.append(curves([criterion, *guards], caption))
+        plots.append(curves([criterion, *guards[:3]], caption))
+        plots += [curves(guards[3:], "The gaps in added vessels, likewise.")] if guards[3:] else []
     return plots
 
 
@@ -38,9 +39,10 @@ def _chart(outcome: StageOutcome, position: int, figure: str, unit: float = 1.0)
     axis, others = axes[position], [i for i in range(len(axes)) if i != position]
     in_even_steps = axis.names == ("decay",)  # its values crowd against 1
 
-    def at(point: Point) -> tuple[float, float]:
+    def at(point: Point) -> tuple[float, float, float | None]:
         x = point[position] if in_even_steps else axis.values[point[position]]
-        return x, outcome.tried[point].means[figure] / unit
+        margin = outcome.tried[point].margins.get(figure)
+        return x, outcome.tried[point].means[figure] / unit, margin and margin / unit
 
     lines, dots = defaultdict(list), []
     for point in sorted(outcome.tried):
@@ -55,6 +57,10 @@ def _chart(outcome: StageOutcome, position: int, figure: str, unit: float = 1.0)
     if not in_even_steps:
         ticks = {value: f"{value:g}" for value in axis.coarse} if len(axis.coarse) <= 15 else {}
     drawn = [Curve.through(label, points) for label, points in lines.items()]
-    drawn += [Curve.through("also tried", dots, "#98a2ad", style="dots")] if dots else []
-    drawn.append(Curve.through("chosen", [at(outcome.best)], "black", style="star"))
+    drawn += (
+        [Curve.through("also tried", [dot[:2] for dot in dots], "#98a2ad", style="dots")]
+        if dots
+        else []
+    )
+    drawn.append(Curve.through("chosen", [at(outcome.best)[:2]], "black", style="star"))
     return Chart(axis.title, TITLES[figure], drawn, ticks=ticks, log_x=log_x)

@@ -3,12 +3,26 @@
 from dataclasses import dataclass, field
 
 from napari_xa_layers.measurement import MEASURES
+from napari_xa_layers.study.scoring.implants import GAP_FIGURES
 
 CNR_FIGURES = ("local_cnr", "global_cnr")
-VESSEL_FIGURES = (*CNR_FIGURES, "retention", "reconstruction_error", "corrected_local_cnr")
-THIN_RETENTION = "thin_vessel_retention"
-TITLES = {name: measure.title for name, measure in MEASURES.items()}
-TITLES |= {THIN_RETENTION: "Thin-vessel retention", "ms_per_frame": "Time per frame (ms)"}
+#: What any image has, and what no gain or threshold improves in a vessel layer.
+IMAGE_FIGURES = (*CNR_FIGURES, "noise_cnr", "noise_sd", "local_contrast")
+FIDELITY_FIGURES = ("stretches_lost", "width_kept", "noise_left")
+VESSEL_FIGURES = (
+    *CNR_FIGURES,
+    *("noise_cnr", "noise_sd", "retention"),
+    *FIDELITY_FIGURES,
+    *GAP_FIGURES,
+    *("reconstruction_error", "corrected_local_cnr"),
+)
+TITLES = {name: measure.title for name, measure in MEASURES.items()} | {
+    "thin_gaps": "Thin gaps",
+    "pale_gaps": "Pale gaps",
+    "throat_gaps": "Throat gaps",
+    "contrast_left": "Contrast left",
+    "ms_per_frame": "Time per frame (ms)",
+}
 VESSEL_LAYER_ONLY = "Reconstruction error and corrected CNR need the static layer too."
 
 
@@ -32,8 +46,9 @@ class Score:
 
     def of_image(self, image: str) -> "Score":
         """The CNR of "original" or of an enhanced view, in place of the vessel layer's."""
-        found = {figure: self[f"{image}_{figure}"] for figure in CNR_FIGURES}
+        found = {figure: self[f"{image}_{figure}"] for figure in IMAGE_FIGURES}
         found["frames"] = self["frames"]
+        found["contrast_left"] = self["contrast_left"] if image == "original" else None
         figures = {name: value for name, value in found.items() if value is not None}
         return Score(figures, self.note, self.failed)
 

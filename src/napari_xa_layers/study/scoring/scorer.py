@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 
@@ -16,11 +15,11 @@ from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.own_layers import OwnLayers
+from napari_xa_layers.study.scoring.implants import Implants
 from napari_xa_layers.study.scoring.pictures import Camera, example_frame
-from napari_xa_layers.study.scoring.probe import Probe
 from napari_xa_layers.study.scoring.score import (
-    CNR_FIGURES,
-    THIN_RETENTION,
+    FIDELITY_FIGURES,
+    IMAGE_FIGURES,
     VESSEL_LAYER_ONLY,
     Score,
     enhanced_name,
@@ -30,7 +29,7 @@ from napari_xa_layers.study.scoring.trials import Trial
 
 Candidate = Trial | OwnLayers
 
-_OF_VESSEL_LAYER = (*CNR_FIGURES, "local_contrast", "frame_contrast")
+_OF_VESSEL_LAYER = (*IMAGE_FIGURES, *FIDELITY_FIGURES, "frame_contrast")
 _OF_ALL_LAYERS = ("reconstruction_error", "corrected_local_cnr")
 
 
@@ -64,42 +63,32 @@ class _Scorer:
         if isinstance(candidate, OwnLayers):
             layers = candidate.read(self._annotated.run, self._indices)
             has_sum = "static" in dict(candidate.paths)
-            return self._measure(layers, None, (), has_sum)
-        shared = self._with_share(candidate.alpha)
-        along_probe = 0.0
+            return self._measure(layers, None, has_sum)
+        shared, along = self._with_share(candidate), {}
 
         def sums() -> Iterator[tuple[int, Image, Image]]:
-            nonlocal along_probe
             for index, layers in shared.layers(candidate, self._indices):
-                along_probe += self._along_probe(index, layers.vessel) if candidate.probed else 0
+                if candidate.probed and index >= candidate.method.warm_up_frames:
+                    along[index] = self._implants.along(layers.vessel, index)
                 yield index, layers.vessel, layers.breathing + layers.static + layers.vessel
 
-        score = self._measure(sums(), candidate.alpha, candidate.betas, has_sum=True)
+        score = self._measure(sums(), candidate, has_sum=True)
         warm_up = sum(index < candidate.method.warm_up_frames for index in self._indices)
         score.figures.update(ms_per_frame=shared.ms_per_frame, frames_in_warm_up=warm_up)
-        if candidate.probed and (kept := self._probe_kept(candidate, along_probe)) is not None:
-            score.figures[THIN_RETENTION] = kept
+        if along:
+            for index, implanted in self._implanted.layers(candidate, list(along)):
+                grown = self._implants.along(implanted.vessel, index)
+                along[index] = {name: grown[name] - along[index][name] for name in grown}
+            score.figures.update(self._implants.gaps(along, gain=max(score["retention"] or 1, 1)))
         return score
 
     @cached_property
-    def _probe(self) -> Probe:
-        frames, regions = self._acquired.frames, self._annotated.regions
-        contrast = fmean(Contrast(frames[i], regions(i)).local_contrast or 0 for i in self._indices)
-        return Probe(self._annotated.run, contrast, first_frame=self._indices[0] // 2)
+    def _implants(self) -> Implants:
+        return Implants(self._annotated.run, self._acquired.frames, self._indices[0] // 2)
 
     @cached_property
-    def _probed(self) -> SharedRun:
-        return SharedRun(self._probe.added_to_run())
-
-    def _along_probe(self, index: int, image: Image) -> float:
-        return float(np.vdot(self._probe.shadow(index), image))
-
-    def _probe_kept(self, trial: Trial, without_probe: float) -> float | None:
-        """The share of the probe by which the vessel layer grows, fitted by least squares."""
-        added = sum(self._along_probe(i, self._probe.shadow(i)) for i in self._indices)
-        stream = self._probed.layers(trial, self._indices)
-        with_probe = sum(self._along_probe(index, layers.vessel) for index, layers in stream)
-        return (with_probe - without_probe) / added if added else None
+    def _implanted(self) -> SharedRun:
+        return SharedRun(self._implants.added_to_run())
 
     def _measurable_frames(self) -> tuple[list[int], list[str]]:
         """A frame with no CNR of its own is skipped for every method alike."""
@@ -114,44 +103,47 @@ class _Scorer:
             raise InputError(f"No annotated frame can be measured. {skipped[0]}")
         return indices, skipped
 
-    def _with_share(self, alpha: float | None) -> SharedRun:
-        if alpha is None:
+    def _with_share(self, trial: Trial | None) -> SharedRun:
+        if trial is None or trial.alpha is None:
             return self._acquired
-        if self._simulated is None or self._simulated[0] != alpha:
+        if self._simulated is None or self._simulated[0] != trial.alpha:
             self._simulated = None  # a simulated run is large, so the last one goes first
-            self._simulated = alpha, SharedRun(simulate_low_contrast(self._annotated.run, alpha))
+            run = simulate_low_contrast(
+                self._annotated.run, trial.alpha, simulation=trial.simulation
+            )
+            self._simulated = trial.alpha, SharedRun(run)
         return self._simulated[1]
 
-    def _original(self, alpha: float | None) -> Summary:
-        if alpha not in self._originals:
-            frames = self._with_share(alpha).frames
+    def _original(self, trial: Trial | None) -> Summary:
+        if (alpha := trial.alpha if trial else None) not in self._originals:
+            frames = self._with_share(trial).frames
             self._originals[alpha] = summarise([self._cnr(frames[i], i) for i in self._indices])
         return self._originals[alpha]
 
-    def _cnr(self, image: Image, index: int) -> FrameScore:
+    def _cnr(self, image: Image, index: int, is_warm_up: bool = False) -> FrameScore:
         return FrameScore.of(
-            Contrast(image, self._annotated.regions(index)), index, False, CNR_FIGURES
+            Contrast(image, self._annotated.regions(index)), index, is_warm_up, IMAGE_FIGURES
         )
 
     def _measure(
         self,
         layers: Iterator[tuple[int, Image, Image | None]],
-        alpha: float | None,
-        betas: Sequence[float],
+        trial: Trial | None,
         has_sum: bool,
     ) -> Score:
-        frames = self._with_share(alpha).frames
+        frames, betas = self._with_share(trial).frames, trial.betas if trial else ()
         names = _OF_VESSEL_LAYER + (_OF_ALL_LAYERS if has_sum else ())
         scores: dict[str, list[FrameScore]] = defaultdict(list)
         pictures = {}
         for index, vessel, total in layers:
             frame, regions = frames[index], self._annotated.regions(index)
+            is_early = trial is not None and index < trial.method.warm_up_frames
             scores[""].append(
-                FrameScore.of(Contrast(vessel, regions, frame, total), index, False, names)
+                FrameScore.of(Contrast(vessel, regions, frame, total), index, is_early, names)
             )
             enhanced = {enhanced_name(beta): frame + np.float32(beta) * vessel for beta in betas}
             for name, image in enhanced.items():
-                scores[f"{name}_"].append(self._cnr(image, index))
+                scores[f"{name}_"].append(self._cnr(image, index, is_early))
             if index == self._example:
                 camera = Camera(self._annotated.run, self._acquired.frames[index], regions)
                 pictures = {
@@ -159,9 +151,11 @@ class _Scorer:
                 }
                 pictures["vessel"] = camera.picture(vessel, is_vessel_layer=True)
         summaries = {prefix: summarise(own) for prefix, own in scores.items()}
-        summaries["original_"] = self._original(alpha)
+        summaries["original_"] = self._original(trial)
         figures = {p + name: mean for p, s in summaries.items() for name, mean in s.means.items()}
-        figures.update(frames=len(self._indices), example_frame=example_frame(self._indices))
+        figures.update(frames=len(summaries[""].frames), example_frame=example_frame(self._indices))
+        if trial and trial.alpha and (full := self._original(None).means.get("local_contrast")):
+            figures["contrast_left"] = figures["original_local_contrast"] / full
         reasons = {f"I{why[1:]}.": None for s in summaries.values() for why in s.reasons.values()}
         notes = [*self._skipped, *reasons]
         if "retention" not in figures and not reasons:

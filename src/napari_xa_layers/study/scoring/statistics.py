@@ -25,6 +25,21 @@ class Spread:
     mean: float | None
     sd: float | None
 
+    @property
+    def margin(self) -> float | None:
+        """Half the 95 % confidence interval of the mean, by Student's t."""
+        from scipy.special import stdtrit
+
+        return (
+            None if self.sd is None else stdtrit(self.count - 1, 0.975) * self.sd / self.count**0.5
+        )
+
+    @property
+    def interval(self) -> tuple[float | None, float | None]:
+        if self.mean is None or self.margin is None:
+            return None, None
+        return self.mean - self.margin, self.mean + self.margin
+
     @classmethod
     def of(cls, values: Iterable[float]) -> "Spread":
         listed = list(values)
@@ -37,12 +52,22 @@ def defined(scores: Scores, figure: str) -> dict[CohortRun, float]:
     return {m: score.figures[figure] for m, score in scores.items() if figure in score.figures}
 
 
-def group_means(values: Mapping[CohortRun, float]) -> list[float]:
+def group_means(values: Mapping[CohortRun, float]) -> dict[str, float]:
     """One value for each patient."""
     groups = defaultdict(list)
     for cohort_run, value in values.items():
         groups[cohort_run.group].append(value)
-    return [fmean(group) for group in groups.values()]
+    return {patient: fmean(group) for patient, group in groups.items()}
+
+
+def over_patients(values: Mapping[CohortRun, float]) -> Spread:
+    return Spread.of(group_means(values).values())
+
+
+def relative(scores: Scores, reference: Scores, figure: str) -> dict[CohortRun, float]:
+    """A figure as a multiple of the reference's on the same run."""
+    theirs = defined(reference, figure)
+    return {run: v / theirs[run] for run, v in defined(scores, figure).items() if theirs.get(run)}
 
 
 def on_common_runs(table: Mapping[str, Scores]) -> dict[str, Scores]:
@@ -75,6 +100,8 @@ class PairedTest:
     first_higher_count: int
     mean_difference: float | None = None
     median_difference: float | None = None
+    #: The 95 % confidence interval of the mean difference.
+    interval: tuple[float | None, float | None] = (None, None)
     p: float | None = None
     #: Holm's correction, over the pairs that were tested on this figure.
     p_holm: float | None = None
@@ -113,12 +140,21 @@ def _paired_test(table: Mapping[str, Scores], first: str, second: str, figure: s
         for cohort_run in ours
         if cohort_run in theirs
     }
-    differences = [0.0 if abs(mean) < _ROUNDING else mean for mean in group_means(by_run)]
+    by_patient = group_means(by_run)
+    if not by_run:  # two groups of runs, such as two doses, pair by patient alone
+        own, other = group_means(ours), group_means(theirs)
+        by_patient = {patient: own[patient] - other[patient] for patient in own if patient in other}
+    differences = [0.0 if abs(mean) < _ROUNDING else mean for mean in by_patient.values()]
     higher = sum(difference > 0 for difference in differences)
     test = PairedTest(figure, first, second, len(by_run), len(differences), higher)
     if not differences:
-        return replace(test, note="No run has this figure for both.")
-    test = replace(test, mean_difference=fmean(differences), median_difference=median(differences))
+        return replace(test, note="No patient has this figure for both.")
+    test = replace(
+        test,
+        mean_difference=fmean(differences),
+        median_difference=median(differences),
+        interval=Spread.of(differences).interval,
+    )
     if len(differences) < 2:
         return replace(test, note="A test needs at least two patients.")
     if not any(differences):

@@ -9,6 +9,7 @@ from typing import Any, Self
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.separation.contract import Method
+from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.separation.methods import find_method
 
 #: A name, "name:preset", "name:rank=8,closing=false", a settings file, or its content.
@@ -26,8 +27,9 @@ class Trial:
     alpha: float | None = None
     #: The enhanced views that are measured too.
     betas: tuple[float, ...] = ()
-    #: Whether the run is separated a second time, with a thin vessel added.
-    probed: bool = False
+    #: Whether the run is separated a second time, with faint vessels added.
+    probed: bool = True
+    simulation: Simulation = "dilution"
 
     @classmethod
     def of(cls, method: str, parameters: Mapping[str, Any] | None = None) -> Self:

@@ -6,21 +6,27 @@ patients can share their computing without steering each other.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import product
 from statistics import fmean
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
-from napari_xa_layers.study.scoring.score import THIN_RETENTION, Score
+from napari_xa_layers.study.scoring.implants import GAP_FIGURES
+from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.statistics import over_patients
 from napari_xa_layers.study.scoring.trials import Trial
-from napari_xa_layers.study.search.space import Stage
+from napari_xa_layers.study.search.space import Axis, Stage
 
 #: Without a floor from the user, tuning may cost this much of the start's retention.
 RETENTION_ALLOWANCE = 0.02
 
 ScoreOf = Callable[[CohortRun, Trial], Score]
-#: The lowest mean that may be chosen, by figure.
+#: The same for the figures that no gain improves.
+_FIDELITY_ALLOWANCE = 0.03
+#: These have a highest mean that may be chosen, and the others a lowest.
+LOWER_IS_BETTER = ("stretches_lost", *GAP_FIGURES)
+#: The worst mean that may be chosen, by figure.
 Floors = dict[str, float]
 #: An index into each axis of a stage.
 Point = tuple[int, ...]
@@ -32,10 +38,15 @@ class Tried:
 
     trial: Trial
     means: dict[str, float]
+    #: Half the 95 % confidence interval of each mean over the patients.
+    margins: dict[str, float | None] = field(default_factory=dict)
 
     def margin(self, floors: Floors) -> float:
-        """How far it lies above the nearest floor; negative if below any."""
-        return min(self.means[figure] - floor for figure, floor in floors.items())
+        """How far it lies within the nearest limit; negative if past any."""
+        return min(
+            (self.means[figure] - floor) * (-1 if figure in LOWER_IS_BETTER else 1)
+            for figure, floor in floors.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,12 @@ class StageOutcome:
     #: Without the points that failed or had no figure on some run.
     tried: dict[Point, Tried]
     best: Point
+
+    @property
+    def axes_at_edge(self) -> list[Axis]:
+        """The axes whose first or last value was chosen, so that a better one may lie beyond."""
+        pairs = zip(self.stage.axes, self.best, strict=True)
+        return [axis for axis, index in pairs if index in (0, len(axis.values) - 1)]
 
 
 @dataclass(frozen=True)
@@ -61,14 +78,14 @@ class Outcome:
         return self.best.margin(self.floors) >= 0
 
 
-def needed_figures(trial: Trial) -> set[str]:
-    """What a trial must have on every run to be chosen."""
-    return {"local_cnr", "corrected_local_cnr", "retention", *[THIN_RETENTION] * trial.probed}
+#: What a trial must have on every run to be chosen.
+NEEDED_FIGURES = {"local_cnr", "corrected_local_cnr", "retention"}
+_GUARDS = ("stretches_lost", "width_kept", *GAP_FIGURES)
 
 
 @dataclass(frozen=True)
 class Search:
-    """`start` has its `needed_figures` on every one of `runs`."""
+    """`start` has the `NEEDED_FIGURES` on every one of `runs`."""
 
     start: Trial
     stages: Sequence[Stage]
@@ -92,12 +109,14 @@ class Search:
         return Outcome(best, floors, tuple(outcomes))
 
     def _floors(self, start: Tried) -> Floors:
-        """A thin vessel may lose as much as the annotated ones may."""
+        """Stretches, widths and added vessels may lose as much as the retention may."""
         retention, floor = min(1.0, start.means["retention"]), self.min_retention
         floors = {"retention": retention - RETENTION_ALLOWANCE if floor is None else floor}
-        if self.start.probed:
-            allowance = max(RETENTION_ALLOWANCE, retention - floors["retention"])
-            floors[THIN_RETENTION] = min(1.0, start.means[THIN_RETENTION]) - allowance
+        allowance = max(_FIDELITY_ALLOWANCE, retention - floors["retention"])
+        for figure in filter(start.means.__contains__, _GUARDS):
+            floors[figure] = start.means[figure] + allowance * (
+                1 if figure in LOWER_IS_BETTER else -1
+            )
         return floors
 
     def _search_stage(
@@ -123,11 +142,19 @@ class Search:
         return tried
 
     def _with_means(self, trials: Iterable[Trial]) -> dict[Trial, Tried]:
-        found, needed = {}, needed_figures(self.start)
+        at_start = [self.score_of(run, self.start).figures for run in self.runs]
+        needed = NEEDED_FIGURES | {f for f in _GUARDS if all(f in score for score in at_start)}
+        found = {}
         for trial in trials:
             scores = [self.score_of(cohort_run, trial).figures for cohort_run in self.runs]
             if all(needed <= score.keys() for score in scores):
-                found[trial] = Tried(trial, {f: fmean(s[f] for s in scores) for f in needed})
+                values = {
+                    f: dict(zip(self.runs, (s[f] for s in scores), strict=True)) for f in needed
+                }
+                means = {figure: fmean(own.values()) for figure, own in values.items()}
+                found[trial] = Tried(
+                    trial, means, {f: over_patients(v).margin for f, v in values.items()}
+                )
         return found
 
     def _trial_at(self, point: Point, stage: Stage, parameters: dict[str, object]) -> Trial | None:
@@ -136,7 +163,7 @@ class Search:
         for axis, index in zip(stage.axes, point, strict=True):
             values |= dict.fromkeys(axis.names, axis.values[index])
         try:
-            return replace(Trial.of(stage.method, values), probed=self.start.probed)
+            return Trial.of(stage.method, values)
         except InputError:  # each value is within its limits, but the method refuses them together
             return None
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, Worker
+from distributed import Client, KilledWorker, Nanny, Scheduler, Security, SpecCluster, Worker
 from distributed.comm.addressing import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
@@ -132,7 +132,14 @@ def _connect(address: str) -> Any:
 def _local_cluster(count: int, dashboard: bool) -> Iterator[Any]:
     if dashboard and find_spec("bokeh") is None:
         raise InputError("The dashboard needs Bokeh: pip install bokeh.")
-    listening = {"host": LOOPBACK, "protocol": "tcp://", "dashboard_address": f"{LOOPBACK}:0"}
+    # Whoever can connect can run code as the study's owner, and loopback is open to every user.
+    security = Security.temporary()
+    listening = {
+        "host": LOOPBACK,
+        "protocol": "tls://",
+        "security": security,
+        "dashboard_address": f"{LOOPBACK}:0",
+    }
     scheduler = {
         "cls": Scheduler if dashboard else _SchedulerWithoutHttp,
         "options": {**listening, "port": 0, "dashboard": dashboard},
@@ -162,7 +169,7 @@ def _local_cluster(count: int, dashboard: bool) -> Iterator[Any]:
     with (
         restored_environment(),
         dask.config.set(configuration),
-        SpecCluster(dict.fromkeys(range(count), worker), scheduler) as cluster,
+        SpecCluster(dict.fromkeys(range(count), worker), scheduler, security=security) as cluster,
     ):
         try:
             yield cluster

@@ -7,9 +7,11 @@ import numpy as np
 from qtpy.QtWidgets import QCheckBox, QComboBox
 
 from napari_xa_layers.annotation import editing
-from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Trace
+from napari_xa_layers.annotation.mask_editing import with_lumen_added
+from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Annotations, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.widgets.controls import shrinkable
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.tracing import Tracer
@@ -79,7 +81,7 @@ class Pen:
     def move_point(
         self, index: int, trace: Trace, number: int, point: Array, *, straight: bool
     ) -> None:
-        if index != self.frame or trace != self.selected:
+        if index != self.frame or not self.selected or trace.id != self.selected.id:
             self.finish()
             self.frame = index
         move = partial(editing.with_point_moved, trace, number, point)
@@ -112,13 +114,7 @@ class Pen:
     def rename(self) -> None:
         name = editing.vessel_name(self.name.currentText())
         if (old := self.selected) and old.vessel != name:
-            self._adopt(self.frame, old, old.but(vessel=name))
-
-    def undo(self) -> None:
-        if self.start is not None:
-            self.finish()
-        else:
-            self._session.require_current().undo()
+            self.change(self.frame, old, old.but(vessel=name))
 
     def trace_near(self, index: int, point: Array, reach_px: float) -> Trace | None:
         near = [(np.hypot(*(t.path - point).T).min(), t) for t in self._traces(index)]
@@ -142,19 +138,29 @@ class Pen:
     def _replace(
         self, old: Trace | None, make: Callable[[Tracer | None], Trace], straight: bool
     ) -> None:
-        finder, index = self._session.require_current().annotated.maker.finder, self.frame
+        current, index = self._session.require_current(), self.frame
+        before, finder = current.annotations, current.annotated.maker.finder
         snaps = self.snap.isChecked() and not straight
-        self._steps.compute(
-            lambda _: make(finder.tracer(index) if snaps else None),
-            partial(self._adopt, index, old),
-        )
 
-    def _adopt(self, index: int, old: Trace | None, new: Trace) -> None:
-        current = self._session.require_current()
+        def trace(_progress: Progress) -> tuple[Trace, Annotations]:
+            new = make(finder.tracer(index) if snaps else None)
+            after = editing.with_trace_replaced(before, index, old, new)
+            if before.frame(index).mask:
+                after = with_lumen_added(after, index, new, finder.tracer(index))
+            return new, after
+
+        self._steps.compute(trace, lambda made: self._adopt(made[0], made[1], before))
+
+    def _adopt(self, new: Trace, after: Annotations, before: Annotations) -> None:
         self.start, self.selected = None, new
         self._states.append(new)
-        current.edit(editing.with_trace_replaced(current.annotations, index, old, new))
+        self._session.require_current().edit(after, before)
         self._on_change()
+
+    def change(self, index: int, old: Trace, new: Trace) -> None:
+        """Replace a trace by a changed copy, which stays selected."""
+        work, self.frame = self._session.require_current().annotations, index
+        self._adopt(new, editing.with_trace_replaced(work, index, old, new), work)
 
     def _follow_undo(self) -> None:
         traces = self._traces(self.frame)

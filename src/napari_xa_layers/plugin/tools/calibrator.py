@@ -1,37 +1,24 @@
 """Finding the pixel spacing on the catheter or on a line of known length."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton
 
-from napari_xa_layers.core.calibration import Calibration
-from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.plugin.widgets.controls import button, folded, row
+from napari_xa_layers.plugin.widgets.controls import button, confirm, folded, row
 from napari_xa_layers.plugin.widgets.run_form import RunForm
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 from napari_xa_layers.vessels.catheter import (
-    calibrate_on_catheter,
-    calibrate_on_line,
+    Gauge,
     doubt_about,
     find_catheter_edges,
 )
 
 _FRENCH_SIZES = (3, 4, 5, 6, 7, 8, 9, 10)
 _USUAL_FRENCH = 6
-
-
-@dataclass(frozen=True)
-class _Gauge:
-    """What was last measured; its size can still be corrected while it sets the spacing."""
-
-    frame: int
-    ends: Array
-    is_catheter: bool
-    calibration: Calibration
 
 
 class Calibrator:
@@ -43,7 +30,6 @@ class Calibrator:
             on_change,
         )
         self._first_click: tuple[int, Array] | None = None
-        self._gauge: _Gauge | None = None
         self.catheter_button = self._tool(
             "Calibrate on catheter",
             "Then click to each side of a straight stretch of catheter; its edges are found.",
@@ -65,7 +51,6 @@ class Calibrator:
         self.french.currentIndexChanged.connect(steps.queued(partial(self._resize, True)))
         self.length.valueChanged.connect(steps.queued(partial(self._resize, False)))
         self.facts = RunForm(dock)
-        self.facts.summary.hide()
         self.reset_button = button(
             "Forget this calibration",
             "Go back to the spacing that the run's file gives, if any.",
@@ -79,7 +64,7 @@ class Calibrator:
             self.facts.widget,
             self.reset_button,
         )
-        dock.listen(dock.work.run_switched, self._meet_run)
+        dock.listen(dock.work.run_switched, self.stop)
         dock.listen(dock.work.changed, self._show_spacing)
 
     @property
@@ -103,7 +88,7 @@ class Calibrator:
         if self._first_click:
             return [self._first_click[1]] if self._first_click[0] == index else []
         gauge = self._gauge_in_force()
-        return list(gauge.ends) if gauge and gauge.frame == index else []
+        return list(np.array(gauge.ends)) if gauge and gauge.frame == index else []
 
     def click(self, index: int, point: Array) -> None:
         if not self.is_waiting:
@@ -114,7 +99,7 @@ class Calibrator:
         elif self.catheter_button.isChecked():
             run, clicks = self._session.require_current().run, np.array([first[1], point])
             self._steps.compute(
-                lambda _: find_catheter_edges(run, index, clicks), partial(self._apply, index, True)
+                partial(find_catheter_edges, run, index, clicks), partial(self._apply, index, True)
             )
         else:
             self._apply(index, False, np.array([first[1], point]))
@@ -135,45 +120,45 @@ class Calibrator:
         for tool in (self.catheter_button, self.line_button):
             tool.setChecked(tool is chosen)
         if chosen:
+            self._session.canvas.show_side_by_side()
             self._session.viewer.layers.selection.active = self._session.source
         self._on_change()
 
     def _apply(self, index: int, is_catheter: bool, ends: Array) -> None:
         current = self._session.require_current()
-        if is_catheter:
-            french = _FRENCH_SIZES[self.french.currentIndex()]
-            calibration = calibrate_on_catheter(current.run, ends, french)
-        else:
-            calibration = calibrate_on_line(current.run, ends, self.length.value())
-        self._gauge = _Gauge(index, ends, is_catheter, calibration)
-        current.calibrate(calibration)
+        size = _FRENCH_SIZES[self.french.currentIndex()] if is_catheter else self.length.value()
+        gauge = Gauge(
+            frame=index, ends=np.asarray(ends).tolist(), is_catheter=is_catheter, size=size
+        )
+        calibration = gauge.calibration(current.run)
         self.stop()
-        if doubt := doubt_about(current.run_as_read, calibration):
-            raise InputError(doubt)
-        size = "French size" if is_catheter else "length"
-        self._dock.say(f"Spacing: {calibration.describe()}. Correct the {size} if it is wrong.")
+        if (doubt := doubt_about(current.run_as_read, calibration)) and not confirm(
+            self._dock, "Use this calibration?", f"{doubt} Use it all the same?"
+        ):
+            self._show_spacing()
+            self._dock.say("The calibration was not changed.")
+            return
+        current.calibrate(calibration, gauge)
+        what = "French size" if is_catheter else "length"
+        self._dock.say(f"Spacing: {calibration.describe()}. Correct the {what} if it is wrong.")
 
-    def _gauge_in_force(self) -> _Gauge | None:
-        current, gauge = self._session.current, self._gauge
-        return gauge if current and gauge and current.run.calibration == gauge.calibration else None
+    def _gauge_in_force(self) -> Gauge | None:
+        return self._session.current.annotations.gauge if self._session.current else None
 
     def _resize(self, is_catheter: bool) -> None:
         gauge = self._gauge_in_force()
         if gauge and gauge.is_catheter == is_catheter and not self.is_waiting:
-            self._apply(gauge.frame, is_catheter, gauge.ends)
+            self._apply(gauge.frame, is_catheter, np.array(gauge.ends))
 
     def _reset(self) -> None:
         self._session.require_current().calibrate(None)
 
-    def _meet_run(self) -> None:
-        self._gauge = None
-        self.stop()
-        current = self._session.current
-        if current and current.run.calibration is None:
-            self.widget.expand()
-        else:
-            self.widget.collapse()
-
     def _show_spacing(self) -> None:
         current = self._session.current
-        self.reset_button.setVisible(bool(current and current.annotations.calibration))
+        self.reset_button.setEnabled(bool(current and current.annotations.calibration))
+        if gauge := self._gauge_in_force():
+            with QSignalBlocker(self.french), QSignalBlocker(self.length):
+                if gauge.is_catheter:
+                    self.french.setCurrentText(f"{gauge.size:g} F")
+                else:
+                    self.length.setValue(gauge.size)

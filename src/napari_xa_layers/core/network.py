@@ -1,0 +1,27 @@
+"""Running the networks that ship in the package, each call on one core."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array
+
+
+def run_network(package: str, file_name: str, image: Array) -> Array:
+    """Return the (channels, rows, columns) logits for one float32 image."""
+    (logits,) = _session(package, file_name).run(None, {"frame": image[None, None]})
+    return np.asarray(logits[0])
+
+
+@cache
+def _session(package: str, file_name: str) -> Any:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    weights = files(package).joinpath(file_name).read_bytes()
+    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

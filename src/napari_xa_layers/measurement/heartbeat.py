@@ -1,0 +1,93 @@
+"""One lesion, followed through the neighbouring well-filled frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from napari_xa_layers.annotation import AnnotatedRun
+from napari_xa_layers.annotation.carry import moved_paths
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.lumen import Lesion, Lumen, LumenFit
+from napari_xa_layers.vessels.tracing import in_frame
+
+#: Half a heartbeat each way; without a frame rate, that many frames.
+_REACH_MS, _USUAL_REACH, _LONGEST_REACH = 500.0, 5, 15
+#: A frame is well filled while the agent keeps this share of its density.
+_FILLED_SHARE = 0.7
+#: The lesion is sought this far from where it is carried to.
+_NEAR_MM = 4.0
+#: It is another vessel if its reference differs by more than this factor.
+_SAME_VESSEL = 1.3
+
+
+@dataclass(frozen=True)
+class Beat:
+    """A lesion's figures by frame. The frame that it was measured in keeps its corrections."""
+
+    lesions: dict[int, Lesion]
+
+    def median_and_sd(self, figure: str) -> tuple[float, float]:
+        """The SD is NaN for a single frame."""
+        values = [getattr(lesion, figure) for lesion in self.lesions.values()]
+        return float(np.median(values)), float(np.std(values, ddof=1)) if values[1:] else np.nan
+
+
+def follow_lesion(
+    annotated: AnnotatedRun,
+    index: int,
+    lumen: Lumen,
+    lesion: Lesion,
+    progress: Progress = ignore_progress,
+) -> Beat:
+    """Carry the vessel from frame to frame, and measure it afresh in each."""
+    run, finder = annotated.run, annotated.maker.finder
+    interval_ms, spacing_mm = run.frame_interval_ms, np.array(finder.spacing_mm)
+    reach = min(round(_REACH_MS / interval_ms), _LONGEST_REACH) if interval_ms else _USUAL_REACH
+    lesions = {index: lesion}
+    for step in (1, -1):
+        guide = lumen.path
+        for done, other in enumerate(range(index + step, index + step * (reach + 1), step)):
+            if not 0 <= other < run.frame_count:
+                break
+            progress((done / reach + (step < 0)) / 2)
+            tracer = finder.tracer(other)
+            (guide,) = moved_paths([guide], finder.tracer(other - step), tracer)
+            try:
+                inside = guide[in_frame(guide, run.frame_shape)]
+                now = LumenFit(tracer, tracer.follow(inside) if len(inside) > 1 else inside).lumen(
+                    run.calibration
+                )
+            except InputError:  # it has left the frame
+                break
+            if now.density < _FILLED_SHARE * lumen.density:
+                break
+            guide = now.path[KDTree(now.path).query(guide)[1]]
+            is_near = np.hypot(*((now.path - guide[lesion.narrowest]) * spacing_mm).T) <= _NEAR_MM
+            if found := _narrowest(now, is_near, lesion):
+                lesions[other] = found
+    return Beat(dict(sorted(lesions.items())))
+
+
+def end_diastolic_frames(run: Run) -> list[int]:
+    """The frames at the ECG's R waves, where the arteries rest and are least foreshortened."""
+    return [i for i in (run.ecg.r_wave_frames if run.ecg else ()) if 0 <= i < run.frame_count]
+
+
+def _narrowest(lumen: Lumen, is_near: Mask, like: Lesion) -> Lesion | None:
+    """A frame in which much of the lesion is hidden says nothing about it."""
+    shares = np.where(is_near, lumen.diameter / lumen.reference, np.nan)
+    if np.isfinite(shares).sum() < 0.7 * is_near.sum() or not is_near.any():
+        return None
+    at = int(np.nanargmin(shares))
+    if abs(np.log(lumen.reference[at] / like.reference_diameter)) > np.log(_SAME_VESSEL):
+        return None
+    listed = next(
+        (x for x in lumen.lesions if x.first <= at <= x.last), Lesion(at, at, at, 0, 1, 0)
+    )
+    return Lesion(
+        listed.first, at, listed.last, lumen.diameter[at], lumen.reference[at], listed.length
+    )

@@ -1,0 +1,5 @@
+"""The dock `Measure lumen`."""
+
+from napari_xa_layers.plugin.lumen.dock import LumenDock
+
+__all__ = ["LumenDock"]
