@@ -103,7 +103,9 @@ def test_a_misplaced_parameter_is_not_passed_over(tmp_path):
 
 
 def test_less_agent_weakens_the_vessels_and_makes_another_run(phantom):
-    half, whole = (simulate_low_contrast(phantom.run, alpha) for alpha in (0.5, 1))
+    half, whole = (
+        simulate_low_contrast(phantom.run, alpha, simulation="paper") for alpha in (0.5, 1)
+    )
     vessel = xa.separate(phantom.run, method="rpca").vessel
     assert np.allclose(whole.frames - half.frames, vessel / 2, atol=1e-3)
     assert half.run_id != phantom.run.run_id

@@ -64,3 +64,20 @@ def trace_of(course, **fields):
 def distances_px(path, course):
     """How far each point of a path lies from a course."""
     return np.hypot(*(np.asarray(path)[:, None] - course).T).min(axis=0)
+
+
+def narrowed(*lesions, diameter_px=12.0, branch_at=None, noise=1.5, seed=0):
+    """A level, round vessel along row 80 of a (160, 256) frame; a lesion is (column, share)."""
+    rows, columns = (np.indices((640, 1024)) + 0.5) / 4 - 0.5
+    radius = np.full(rows.shape, diameter_px / 2)
+    for column, share in lesions:
+        radius *= 1 - share * np.exp(-(((columns - column) / 14) ** 4))
+    chord = 2 * np.sqrt(np.maximum(radius**2 - (rows - 80) ** 2, 0))
+    if branch_at:
+        across = (columns - branch_at - 0.5 * (rows - 80)) / 1.12
+        chord = np.maximum(chord, (rows > 80) * 2 * np.sqrt(np.maximum(20 - across**2, 0)))
+    chord = ndimage.gaussian_filter(chord, 3).reshape(160, 4, 256, 4).mean(axis=(1, 3))
+    frame = (140 + 0.1 * np.arange(256) + 0.1 * np.arange(160)[:, None]) * np.exp(-0.03 * chord)
+    return np.rint(frame + np.random.default_rng(seed).normal(0, noise, frame.shape)).astype(
+        np.uint8
+    )

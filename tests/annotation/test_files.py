@@ -77,12 +77,10 @@ def test_exported_masks_come_back_with_their_review_marks(tmp_path, suffix):
         export_masks(annotated, tmp_path, ".png")
 
 
-def test_wide_masks_become_foreground_and_thin_ones_traces(tmp_path):
+def test_wide_masks_become_the_lumen_and_thin_ones_traces(tmp_path):
     wide = ndimage.binary_dilation(LINE, iterations=3)
     Image.fromarray(wide).save(tmp_path / "4.png")
-    assert with_masks_imported(EMPTY, tmp_path, RUN).frame(4) == FrameAnnotation(
-        foreground=area_of(wide)
-    )
+    assert with_masks_imported(EMPTY, tmp_path, RUN).frame(4) == FrameAnnotation(mask=area_of(wide))
     Image.fromarray(LINE).save(tmp_path / "4.png")
     assert (line_of(with_masks_imported(EMPTY, tmp_path, RUN).frame(4)) == LINE).all()
 
@@ -117,13 +115,13 @@ def test_masks_are_read_as_programs_write_them(tmp_path, name, pixels):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({}, "no PNG or TIFF"),
+        ({}, "no picture of a mask"),
         ({"12.png": LINE}, "frames 0 to 11"),
         ({"4.png": LINE[1:]}, "160 × 160"),
-        ({"4.png": LINE, "004.png": LINE}, "more than one"),
-        ({"4.png": ~LINE}, "thin line on black"),
-        ({"4.png": None}, "not a whole"),
-        ({"4.tif": None}, "not a whole"),
+        ({"4.png": LINE, "004.png": LINE}, "both masks of frame 4"),
+        ({"4.png": ~LINE}, "on a black ground"),
+        ({"4.png": None}, "damaged"),
+        ({"4.tif": None}, "damaged"),
     ],
 )
 def test_bad_masks_are_named(tmp_path, files, cause):

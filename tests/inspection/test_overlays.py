@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_xa_layers import Run, find_runs, make_phantom, read_run, separate
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
-from napari_xa_layers.core.inspection.overlays import find_overlays
+from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.io import blank_text
 
 NAME = "DOE^JANE 1961"
@@ -47,14 +47,14 @@ def assert_hugs(found, truth, slack_px):
 
 
 def assert_nothing(frames):
-    overlays = find_overlays(frames)
+    overlays = Overlays(frames)
     assert (overlays.border.sum(), overlays.text.sum()) == (0, 0)
 
 
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("shape", OUTSIDE)
 def test_black_borders(storage, shape):
-    overlays = find_overlays(STORAGES[storage](np.where(OUTSIDE[shape], np.uint8(2), phantom())))
+    overlays = Overlays(STORAGES[storage](np.where(OUTSIDE[shape], np.uint8(2), phantom())))
     assert overlays.border[OUTSIDE[shape]].mean() > 0.99
     assert not overlays.border[~local_max(OUTSIDE[shape], 3)].any()
     assert not overlays.text.any()
@@ -63,47 +63,76 @@ def test_black_borders(storage, shape):
 @pytest.mark.parametrize("level", [16, 255])
 def test_borders_of_other_levels(level):
     frames = np.where(OUTSIDE["circle"], np.uint8(level), phantom())
-    assert_hugs(find_overlays(frames).border, OUTSIDE["circle"], 2)
+    assert_hugs(Overlays(frames).border, OUTSIDE["circle"], 2)
 
 
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize(("level", "size_px"), [(255, 10), (255, 26), (0, 14)])
 def test_text_over_anatomy(storage, level, size_px):
     frames, letters = burn_in(phantom(), NAME, (70, 30), level, size_px)
-    overlays = find_overlays(STORAGES[storage](frames))
+    overlays = Overlays(STORAGES[storage](frames))
     assert_hugs(overlays.text, letters, size_px + 6)
     assert not overlays.border.any()
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-def test_text_across_the_rim_and_a_lone_letter_on_the_border(storage):
+def test_text_across_the_rim_leaves_the_border_whole(storage):
     frames, name = burn_in(np.where(OUTSIDE["circle"], np.uint8(0), phantom()), NAME, (25, 4))
-    frames, letter = burn_in(frames, "R", (232, 6), level=150)
-    overlays = find_overlays(STORAGES[storage](frames))
-    assert_hugs(overlays.text, name | letter, 22)
-    assert (overlays.border | overlays.text)[OUTSIDE["circle"]].mean() > 0.99
-    assert not (overlays.border & overlays.text).any()
+    overlays = Overlays(STORAGES[storage](frames))
+    assert_hugs(overlays.text, name, 22)
+    assert overlays.border[OUTSIDE["circle"]].mean() > 0.99
 
 
 @pytest.mark.parametrize("counter", ["Frame {}", "{}/14"])
 def test_a_changing_counter(counter):
     frames, letters = burn_in(np.tile(phantom(), (2, 1, 1)), counter, (220, 150))
-    assert_hugs(find_overlays(as_jpeg(frames)).text, letters, 20)
+    assert_hugs(Overlays(as_jpeg(frames)).text, letters, 20)
 
 
 def test_text_in_a_noise_free_run():
     frames, letters = burn_in(phantom(photons=None), NAME)
-    assert_hugs(find_overlays(frames).text, letters, 20)
+    assert_hugs(Overlays(frames).text, letters, 20)
 
 
 def test_upright_text():
     frames, letters = burn_in(phantom(), NAME)
-    assert_hugs(find_overlays(frames.transpose(0, 2, 1)).text, letters.T, 20)
+    assert_hugs(Overlays(frames.transpose(0, 2, 1)).text, letters.T, 20)
 
 
-def test_a_lone_letter_is_found_by_its_stillness():
-    frames, letter = burn_in(phantom(), "R", (200, 40), size_px=24)
-    assert_hugs(find_overlays(frames).text, letter, 10)
+@pytest.mark.parametrize("shown_in", [0, 3, 6])
+def test_text_that_one_frame_alone_shows(shown_in):
+    frames, (marked, letters) = phantom().copy(), burn_in(phantom(), NAME)
+    frames[shown_in] = marked[shown_in]
+    assert_hugs(Overlays(frames).text, letters, 22)
+
+
+def test_text_with_a_shadow_in_a_large_frame():
+    large = np.kron(phantom()[:1], np.ones((1, 4, 4), np.uint8))
+    for size_px in (11, 60):
+        shadowed, _ = burn_in(large, NAME, (302, 202), 0, size_px)
+        frames, letters = burn_in(shadowed, NAME, (300, 200), 255, size_px)
+        assert_hugs(Overlays(as_jpeg(frames)).text, letters, 60)
+
+
+def test_text_changes_no_layer_and_no_region():
+    frames, letters = burn_in(phantom(), NAME, (90, 60))
+    run = Run(frames)
+    assert run.covered_boxes
+    assert run.usable_pixels[letters].all()
+    assert np.array_equal(separate(run).vessel, separate(frames).vessel)
+
+
+def test_a_covered_area_looks_covered_and_the_user_has_the_last_word():
+    frames, letters = burn_in(phantom(), NAME)
+    covered = blank_text(frames[3], Run(frames))
+    assert len(np.unique(covered[letters])) == 2
+    chosen = blank_text(frames[3], Run(frames, covered_boxes_override=((200, 100, 220, 150),)))
+    assert np.array_equal(chosen[:150], frames[3, :150])
+    assert len(np.unique(chosen[200:220, 100:150])) == 2
+
+
+def with_metal(is_metal):
+    return (phantom() * np.exp(-ndimage.gaussian_filter(0.9 * is_metal, 0.6))).astype(np.uint8)
 
 
 def with_patch(where, level):
@@ -116,6 +145,12 @@ def noisy(picture):
 
 LOOKALIKES = {
     "phantom": phantom,
+    "stent": lambda: with_metal(
+        (np.abs(ROWS - 90) < 7)
+        & (np.abs(COLUMNS - 120) < 45)
+        & (((ROWS + COLUMNS) % 8 == 0) | ((ROWS - COLUMNS) % 8 == 0))
+    ),
+    "sternal wires": lambda: with_metal(np.abs(np.hypot(ROWS % 36 - 18, COLUMNS - 60) - 10) < 1),
     "small": lambda: phantom(size_px=64),
     "noise-free": lambda: phantom(photons=None),
     "still": lambda: phantom(photons=None, heartbeat=0, breathing_mm=0, injection_at_s=-5),

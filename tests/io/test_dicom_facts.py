@@ -32,8 +32,11 @@ def run_with(tmp_path):
         (
             IMAGER | {"PixelSpacing": [0.3, 0.3], "PixelSpacingCalibrationType": "FIDUCIAL"},
             0.3,
-            "patient",
+            "detector",
         ),
+        (IMAGER | {"PixelSpacing": [0.33, 0.33]}, 0.3, "detector"),
+        (IMAGER | {"EstimatedRadiographicMagnificationFactor": 1}, 0.3, "detector"),
+        (IMAGER | DISTANCES | {"EstimatedRadiographicMagnificationFactor": 1}, 0.225, "patient"),
         ({"PixelSpacing": [0.25, 0.25]}, 0.25, "unstated"),
         (IMAGER | {"PixelSpacing": [0, 0]}, 0.3, "detector"),
         (IMAGER | {"EstimatedRadiographicMagnificationFactor": 0.7}, 0.3, "detector"),

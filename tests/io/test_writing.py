@@ -136,9 +136,10 @@ def test_derived_dicom_stays_with_its_patient(run, out):
     assert vessel.SourceImageSequence[0].ReferencedSOPInstanceUID == source.SOPInstanceUID
     assert len({image.SeriesInstanceUID for image in [source, *images]}) == 4
     assert vessel.ImageType[0] == "DERIVED"
-    assert vessel.pixel_array + vessel.RescaleIntercept == pytest.approx(
-        run.frames[:] / -4, abs=0.5
-    )
+    assert vessel.pixel_array - 32768.0 == pytest.approx(run.frames[:] / -4, abs=0.5)
+    assert "RescaleIntercept" not in vessel
+    in_window = np.abs(vessel.pixel_array - vessel.WindowCenter) <= vessel.WindowWidth / 2
+    assert in_window.mean() > 0.8
     assert np.array_equal(read_run(out / "vessel.dcm").frames, vessel.pixel_array)
 
 
@@ -236,7 +237,7 @@ def test_layers_of_real_files_are_valid(real_data, out):
 
 def test_a_film_has_the_true_rate_and_even_sides(run, out):
     av = pytest.importorskip("av")
-    run = replace(run, calibration=None)
+    run = replace(run, calibration=None, pixel_aspect=1)
     path = write_original(out / "a.mp4", run, window=(0, 2040))
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
@@ -359,7 +360,9 @@ def test_a_planted_name_reaches_nothing_that_is_shared(tmp_path, out):
         assert NAME.lower().encode() not in path.read_bytes().lower()
         if path.stem in (*ROLES, "capture"):
             patch = read_run(path).frames[:, rows, columns]
-            assert np.ptp(patch, axis=(1, 2)).max() <= 4 * (path.suffix == ".mp4")
+            # Hatching is the same all along a diagonal.
+            along = np.abs(patch[:, 1:, :-1].astype(float) - patch[:, :-1, 1:])
+            assert along.mean() <= 4 * (path.suffix == ".mp4")
     for name in ("figure.png", "film.mp4"):
         assert not shows_letters(read_run(out / name))
     assert np.array_equal(read_run(out / "vessel.tif").frames[:, 45:], clean[:, 45:] / -4)

@@ -30,7 +30,7 @@ def test_figures_match_a_calculation_by_hand():
     assert found.local_cnr == 20
     assert found.global_mean == 104
     assert found.global_cnr == pytest.approx(84 / math.sqrt((3 * 64 + 4 * 36) / 10))
-    assert found.reasons() == {}
+    assert set(found.reasons()) == {"noise_sd", "noise_cnr"}  # too few pixels to show noise
 
 
 def test_jeffries_matusita_distance_matches_a_calculation_by_hand():

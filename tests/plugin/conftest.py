@@ -1,7 +1,11 @@
 """A real viewer, and ways to wait for its background work."""
 
+from types import SimpleNamespace
+
 import pytest
+from mouse import Mouse
 from npe2 import PluginManager
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_xa_layers.phantom import make_phantom
 from napari_xa_layers.plugin.viewer.layers import run_layer_data
@@ -11,6 +15,39 @@ from napari_xa_layers.plugin.widgets.dock import show_dock
 
 # Long enough for a first compilation on a busy machine.
 WAIT_MS = 240_000
+
+
+@pytest.fixture(autouse=True)
+def questions(monkeypatch):
+    """The questions that were put to the user, who answers No unless a test sets `answer`."""
+    asked = SimpleNamespace(texts=[], answer=QMessageBox.StandardButton.No)
+
+    def ask(_parent, _title, text, *_buttons):
+        asked.texts.append(text)
+        return asked.answer
+
+    monkeypatch.setattr(QMessageBox, "question", ask)
+    monkeypatch.setattr(
+        QMessageBox, "warning", lambda *given: ask(*given) and QMessageBox.StandardButton.Discard
+    )
+    return asked
+
+
+@pytest.fixture
+def mouse(viewer):
+    return Mouse(viewer)
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    """Call it with the path that every file dialog is to return."""
+
+    def answer(path):
+        for name in ("getSaveFileName", "getOpenFileName"):
+            monkeypatch.setattr(QFileDialog, name, lambda *_: (str(path), ""))
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+
+    return answer
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 import napari_xa_layers as xa
 from napari_xa_layers.io import read_record
 from napari_xa_layers.plugin import hooks
+from napari_xa_layers.plugin.widgets.controls import ask_file, ask_new_file
+from napari_xa_layers.plugin.widgets.export_dialog import show_export
 
 
 @pytest.fixture
@@ -24,9 +26,9 @@ def dock(open_dock, show_run, small_phantom, settle, viewer):
 
 
 def export(dock, kind, settle):
-    dialog = dock.export()
-    dialog.kind.setCurrentIndex(dialog.kind.findData(kind))
-    dialog.frames.setText("5, 9")
+    dialog = show_export(dock, kind)
+    settle()
+    dialog.picture.frames.setText("5, 9")
     dialog.save_button.click()
     settle()
     return dialog
@@ -36,7 +38,7 @@ def test_the_dialog_writes_each_format_without_the_layers_names(
     dock, viewer, settle, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
-    for kind, name in (("tiff", ""), ("dicom", ""), ("mp4", "film"), ("figure", "figure.svg")):
+    for kind, name in (("tiff", ""), ("dicom", ""), ("mp4", "film"), ("picture", "figure.svg")):
         monkeypatch.setattr(
             QFileDialog, "getSaveFileName", lambda *_, n=name: (str(tmp_path / n), "")
         )
@@ -58,12 +60,13 @@ def test_the_dialog_writes_each_format_without_the_layers_names(
     assert vessel.read_text() == "mine"
 
 
-def test_frames_that_are_not_separated_cannot_be_drawn(dock):
-    dialog = dock.export()
+def test_frames_that_are_not_separated_cannot_be_drawn(dock, settle):
+    dialog = show_export(dock)
+    settle()
     dialog.kind.setCurrentIndex(dialog.kind.findData("dicom"))
     assert "patient" in dialog.note.text()
-    dialog.kind.setCurrentIndex(dialog.kind.findData("figure"))
-    dialog.frames.setText("12")
+    dialog.kind.setCurrentIndex(dialog.kind.findData("picture"))
+    dialog.picture.frames.setText("12")
     dialog.save_button.click()
     assert "from 2 to 9" in dialog.note.text()
     for index in range(dialog.layers.count()):
@@ -99,3 +102,32 @@ def test_the_sample_is_the_phantom_in_millimetres(viewer):
     assert layer.data.shape == (60, 512, 512)
     assert layer.scale[1] * 512 == pytest.approx(143)
     assert layer.metadata["frames_per_s"] == pytest.approx(15)
+
+
+def test_a_box_that_the_user_adds_is_covered_and_saved_with_the_run(
+    dock, session, settle, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    dialog = show_export(dock, "tiff")
+    assert not dialog.save_button.isEnabled()
+    settle()
+    dialog.cover.add((10, 20, 30, 90))
+    dialog.save_button.click()
+    settle()
+    assert "rows 10–29, columns 20–89" in dock.message.text()
+    assert (
+        len(np.unique(tifffile.imread(next(tmp_path.glob("*original.tif")))[3, 10:30, 20:90])) == 2
+    )
+    session.current.wait_until_saved()
+    assert session.current.store.load().annotations.covered_boxes == ((10, 20, 30, 90),)
+
+
+def test_a_save_dialog_does_not_start_beside_the_data(dock, tmp_path, monkeypatch):
+    starts = []
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "cd/IM1"), ""))
+    monkeypatch.setattr(
+        QFileDialog, "getSaveFileName", lambda *given: starts.append(given[2]) or ("", "")
+    )
+    ask_file(dock, "Open")
+    ask_new_file(dock, "Save", "a.png", "*.png")
+    assert str(tmp_path) not in starts[0]

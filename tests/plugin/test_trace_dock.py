@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mouse import NO_BUTTON, RIGHT, Mouse
+from mouse import NO_BUTTON, RIGHT
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
     QCheckBox,
     QComboBox,
-    QFileDialog,
+    QMessageBox,
     QPushButton,
     QScrollArea,
     QTableWidget,
@@ -23,6 +23,7 @@ import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import centreline_of
 from napari_xa_layers.annotation.regions import Zone
 from napari_xa_layers.cli import main
+from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES
 
 KEY = Qt.Key
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
@@ -32,11 +33,6 @@ FRAME = 6
 @pytest.fixture
 def dock(open_dock):
     return open_dock("Trace vessels")
-
-
-@pytest.fixture
-def mouse(viewer):
-    return Mouse(viewer)
 
 
 @pytest.fixture
@@ -54,20 +50,15 @@ def shown_cnr(dock):
     return dock.figures.table.item(0, 0).text()
 
 
-def choose(monkeypatch, path):
-    for name in ("getSaveFileName", "getOpenFileName"):
-        monkeypatch.setattr(QFileDialog, name, lambda *_: (str(path), ""))
-    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
-
-
 def test_from_opening_to_a_table_that_the_command_repeats(
-    viewer, dock, open_dock, mouse, session, settle, qtbot, tmp_path, monkeypatch
+    viewer, dock, open_dock, mouse, session, settle, qtbot, tmp_path, choose, questions
 ):
+    questions.answer = QMessageBox.StandardButton.Yes
     path = tmp_path / "Doe Jane.npy"
     np.save(path, beating_run().frames)
     viewer.open(path, plugin="napari-xa-layers")
     settle()
-    assert "no pixel spacing" in dock.hint.text()
+    assert "not known" in dock.spacing.text()
     dock.calibrator.length.setValue(30)
     dock.calibrator.line_button.click()
     mouse.click((10, 20))
@@ -89,7 +80,7 @@ def test_from_opening_to_a_table_that_the_command_repeats(
 
     session.results.separate(session.current, xa.Separator.for_run(session.current.run, "ms"))
     settle()
-    choose(monkeypatch, tmp_path / "dock.csv")
+    choose(tmp_path / "dock.csv")
     open_dock("Measure contrast").export_button.click()
     settle()
     session.current.wait_until_saved()
@@ -146,7 +137,7 @@ def test_work_comes_back_after_the_process_was_killed(
     settle()
     session.go_to_frame(FRAME)
     assert distances_px(traces(session.current)[0].path, upper(FRAME)).max() < 2.5
-    qtbot.waitUntil(lambda: "mm traced" in dock.figures.caption.text())
+    qtbot.waitUntil(lambda: "mm of vessel" in dock.figures.caption.text())
     assert float(shown_cnr(dock)) > 3
 
 
@@ -191,13 +182,13 @@ def test_the_overlay_and_figures_follow_the_region_settings(
     viewer, dock, current, mouse, qtbot, session
 ):
     def zone_at(point):
-        return viewer.layers["regions"].data[tuple(np.rint(point).astype(int))]
+        return current.annotated.regions(FRAME).zones[tuple(np.rint(point).astype(int))]
 
     mouse.click(upper(FRAME)[30])
     mouse.click(upper(FRAME)[570])
-    qtbot.waitUntil(
-        lambda: "regions" in viewer.layers and zone_at(lower(FRAME)[300]) == Zone.OTHER_VESSEL
-    )
+    qtbot.waitUntil(lambda: "regions" in viewer.layers and viewer.layers["regions"].data.any())
+    assert (viewer.layers["regions"].data > 0).mean() < 0.08  # outlines, and no tint
+    assert zone_at(lower(FRAME)[300]) == Zone.OTHER_VESSEL
     dock.region_form.switch.click()
     qtbot.waitUntil(lambda: zone_at(lower(FRAME)[300]) == Zone.FAR_BACKGROUND)
     dock.region_form.widths["local_background_mm"].setValue(15)
@@ -244,8 +235,9 @@ def test_painting_needs_no_spacing_and_a_stroke_is_one_step(
 
 
 def test_the_catheter_calibrates_and_makes_layers_stale(
-    dock, show_run, session, mouse, settle, qtbot
+    dock, show_run, session, mouse, settle, qtbot, questions
 ):
+    questions.answer = QMessageBox.StandardButton.Yes  # so small a frame has no typical spacing
     frames = np.stack(
         [picture(np.linspace((0, 80), (159, 84), 500), seed=s, radius_px=5) for s in range(3)]
     )
@@ -264,13 +256,11 @@ def test_the_catheter_calibrates_and_makes_layers_stale(
     dock.calibrator.french.setCurrentText("9 F")
     assert current.run.spacing_mm == pytest.approx((0.3, 0.3), rel=0.1)
     assert "9 F catheter" in dock.spacing.text()
-    qtbot.waitUntil(lambda: "Stale" in dock.figures.caption.text())
+    qtbot.waitUntil(lambda: "out of date" in dock.figures.caption.text())
     assert not current.annotations.frames
 
 
-def test_suggestions_and_files(
-    dock, current, session, mouse, settle, show_run, tmp_path, monkeypatch
-):
+def test_suggestions_and_files(dock, current, session, mouse, settle, show_run, tmp_path, choose):
     session.go_to_frame(0)
     mouse.key(KEY.Key_W)
     mouse.key(KEY.Key_T)
@@ -282,16 +272,16 @@ def test_suggestions_and_files(
         (tmp_path / "work.json", dock.files.save_button.click),
         (tmp_path, dock.files.export_button.menu().actions()[0].trigger),
     ):
-        choose(monkeypatch, path)
+        choose(path)
         act()
         settle()
     mouse.key(KEY.Key_R)
     session.go_to_frame(0)
     assert not current.annotations.frames
-    dock.files.import_button.click()
+    dock.files.import_button.menu().actions()[0].trigger()
     settle()
     assert current.annotations.unreviewed_frames == [index] == [session.frame_index]
-    choose(monkeypatch, tmp_path / "work.json")
+    choose(tmp_path / "work.json")
     dock.files.load_button.click()
     settle()
     assert current.annotations == work
@@ -343,7 +333,7 @@ def test_layers_runs_and_the_dock_may_go_at_any_moment(
     assert not viewer.keymap.keys() & dock._keys._earlier.keys()
 
 
-@pytest.mark.parametrize("name", ["Trace vessels", "Measure contrast"])
+@pytest.mark.parametrize("name", DOCK_NAMES)
 def test_the_dock_fits_and_explains_every_control(viewer, open_dock, show_run, qtbot, name):
     viewer.window.resize(1366, 768)
     dock = open_dock(name)

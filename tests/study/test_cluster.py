@@ -11,12 +11,13 @@ import dask
 import psutil
 import pytest
 from cohorts import options, write_cohort
-from distributed import Client
+from distributed import Client, Security
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.kernels import thread_count
 from napari_xa_layers.study import Watcher, Workers, compare
 from napari_xa_layers.study.workers import cluster
+from napari_xa_layers.study.workers.cluster import open_cluster
 from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
 
@@ -141,3 +142,13 @@ def test_an_unreachable_scheduler_gets_one_sentence(folder, table, output, monke
         with pytest.raises(xa.InputError, match="No dask scheduler answers at 'tcp://127"):
             compare(folder, output, ["ms"], options=options(workers=workers))
     assert capfd.readouterr().err == ""
+
+
+def test_a_client_without_the_studys_key_is_turned_away():
+    with open_cluster(Workers(1), 1, Watcher()) as cluster:
+        address = cluster._client.scheduler.address
+        assert address.startswith("tls://127.0.0.1")
+        with pytest.raises(OSError):
+            Client(address.replace("tls", "tcp"), timeout=1, set_as_default=False)
+        with pytest.raises(OSError):
+            Client(address, timeout=1, security=Security.temporary(), set_as_default=False)

@@ -53,7 +53,11 @@ def test_scores_follow_their_definitions(folder, table, output):
     row = summary["rpca", "local_cnr"]
     assert (row["mean"], row["sd"]) == pytest.approx((fmean(values), stdev(values)))
     assert (row["runs"], row["patients"]) == (4, 3)
-    assert {(test["runs"], test["n"]) for test in result.tables["tests.csv"]} == {(4, 3)}
+    assert {
+        (test["runs"], test["n"])
+        for test in result.tables["tests.csv"]
+        if test["figure"] == "local_cnr"
+    } == {(4, 3)}
     assert any("With 3 patients, no test can reach" in caution for caution in result.cautions)
 
 
@@ -80,7 +84,7 @@ def test_each_method_is_named_once_with_what_differs(folder, output):
     assert rows[2]["parameters"] == "median_frames=4"
     assert (rows[2]["spacing_plane"], rows[2]["regions"]) == ("unstated", "paper")
     assert rows[2]["version"] == xa.__version__
-    assert [test["b"] for test in read_csv(output / "tests.csv")] == ["ms"] * 8
+    assert {test["b"] for test in read_csv(output / "tests.csv")} == {"ms"}
 
 
 def test_bad_runs_are_listed_and_no_name_leaves_the_key_file(folder, table, output, drawn):
@@ -234,9 +238,8 @@ def test_example_frames_show_no_burnt_in_text(folder, output):
     encoded = re.findall(r'image/png;base64,([^"]+)', result.report.read_text(encoding="utf-8"))
     assert len(encoded) == 2
     for picture in encoded:
-        assert (
-            np.ptp(np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))[8:22, 10:110]) == 0
-        )
+        patch = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))[8:22, 10:110]
+        assert np.array_equal(patch[1:, :-1], patch[:-1, 1:])  # hatching alone
 
 
 @pytest.mark.parametrize(
@@ -265,3 +268,22 @@ def test_nothing_is_replaced_unasked(folder, table, output):
     with pytest.raises(xa.InputError, match=r"scores\.csv already exists"):
         compare(folder, output, ["ms"], options=replace(options(), overwrite=False))
     assert [path.read_text() for path in output.iterdir()] == ["mine"]
+
+
+def test_a_further_column_groups_the_results_and_means_have_intervals(
+    folder, output, tmp_path, drawn
+):
+    lines = ["run;patient;Dose"]
+    for number in range(4):
+        write_run(folder / f"r{number}", number + 1)
+        lines.append(f"r{number};p{number};{'low' if number % 2 else 'full'}")
+    (table := tmp_path / "cohort.csv").write_text("\n".join(lines))
+    result = compare(folder, output, ["steady", "ms"], options=options(table))
+    rows = [
+        r
+        for r in result.tables["summary.csv"]
+        if (r["method"], r["figure"]) == ("steady", "local_cnr")
+    ]
+    assert sorted(row["runs"] for row in rows) == [2, 2]
+    assert all(row["ci_low"] < row["mean"] < row["ci_high"] for row in rows)
+    assert list(output.glob("plot-*.svg"))

@@ -10,7 +10,7 @@ from napari_xa_layers.study import low_contrast
 
 def test_the_simulation_follows_the_paper(folder, output, drawn):
     write_run(folder / "one", 1)
-    result = low_contrast(folder, output, "sw-cf", betas=[2], options=options())
+    result = low_contrast(folder, output, "sw-cf", betas=[2], simulation="paper", options=options())
     rows = {(row["alpha"], row["layer"]): row for row in result.tables["scores.csv"]}
     assert len(rows) == len(result.tables["scores.csv"]) == 6
 

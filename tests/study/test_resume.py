@@ -128,4 +128,4 @@ def test_no_run_outlives_its_job(folder, table, output, monkeypatch):
 
     monkeypatch.setattr(separating.SharedRun, "__init__", watched)
     compare(folder, output, ["sw-cf"], options=options())
-    assert most_alive == [2] * 4 and not alive
+    assert most_alive == [2, 4] * 4 and not alive

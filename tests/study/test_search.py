@@ -1,5 +1,5 @@
 import math
-from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +8,8 @@ from napari_xa_layers.study.scoring.score import Score
 from napari_xa_layers.study.scoring.trials import Trial
 from napari_xa_layers.study.search.search import Search
 from napari_xa_layers.study.search.space import stages_for
+
+RUNS = [SimpleNamespace(group="patient")]
 
 
 def landscape(peak_rank, peak_lambda):
@@ -30,7 +32,7 @@ def landscape(peak_rank, peak_lambda):
 
 def searched(score_of, method="sw-cf", **options):
     start = Trial.of(method)
-    return finish(Search(start, stages_for(start), ["run"], score_of, **options).steps())
+    return finish(Search(start, stages_for(start), RUNS, score_of, **options).steps())
 
 
 def finish(steps):
@@ -64,16 +66,22 @@ def test_the_floor_stops_the_erasing(floor, weight):
     assert outcome.best.means["retention"] >= outcome.floors["retention"]
 
 
-@pytest.mark.parametrize(("floor", "weight"), [(None, 2.1), (0.88, 2.1), (0.5, 5.94)])
-def test_a_thin_vessel_may_lose_no_more_than_the_annotated_ones(floor, weight):
+@pytest.mark.parametrize("figure", ["thin_gaps", "throat_gaps", "stretches_lost"])
+def test_tuning_may_not_buy_cnr_with_gaps(figure):
     def score_of(cohort_run, trial):
         erased = trial.parameters["lambda2"] / 10
         cnr = dict.fromkeys(("local_cnr", "corrected_local_cnr"), 5 + erased)
-        return Score({**cnr, "retention": 0.9, "thin_vessel_retention": 1 - erased})
+        return Score({**cnr, "retention": 0.9, figure: erased})
 
-    start = replace(Trial.of("cf"), probed=True)
-    steps = Search(start, stages_for(start, ["lambda2"]), ["run"], score_of, floor).steps()
-    assert finish(steps)[0].chosen.parameters["lambda2"] == weight
+    start = Trial.of("cf")
+    steps = Search(start, stages_for(start, ["lambda2"]), RUNS, score_of).steps()
+    assert finish(steps)[0].chosen.parameters["lambda2"] == 2.1
+
+
+def test_an_optimum_at_the_edge_of_its_range_is_known():
+    at_edge, inside = (searched(landscape(rank, 2.0), min_retention=0)[0] for rank in (20, 9))
+    assert [axis.names for axis in at_edge.stages[0].axes_at_edge] == [("rank",)]
+    assert not inside.stages[0].axes_at_edge
 
 
 def test_a_setting_without_a_figure_is_never_chosen():

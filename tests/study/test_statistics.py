@@ -47,7 +47,7 @@ def test_p_is_the_share_of_sign_patterns_that_are_as_extreme(differences):
     [
         ({"A": [1e-9], "B": [2e-9], "C": [1e-8]}, "equal"),
         ({"A": [1.0, 2.0]}, "two patients"),
-        ({"A": [None], "B": [None]}, "No run"),
+        ({"A": [None], "B": [None]}, "No patient"),
     ],
 )
 def test_what_cannot_be_tested_says_why(differences, reason):

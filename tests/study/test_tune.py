@@ -30,7 +30,11 @@ def test_a_fold_is_the_tuning_that_never_saw_its_patient(
     monkeypatch.setattr(scoring._Scorer, "score", counting)
     result = tune(folder, output, ["sw-cf"], options=options(table))
     assert computed.total() - len(computed) <= 3  # the example frames of the chosen settings
-    assert result.report.read_text(encoding="utf-8").count("image/svg+xml") == 4
+    assert (
+        result.report.read_text(encoding="utf-8").count("image/svg+xml")
+        == len(list(output.glob("plot-*.svg")))
+        >= 4
+    )
     assert len(result.tables["search.csv"]) == len(computed)
     folds = {row["left_out"]: row for row in result.tables["folds.csv"]}
     assert list(folds) == ["nothing", "patient-01", "patient-02", "patient-03"]

@@ -131,7 +131,8 @@ def test_failing_to_save_is_told_and_made_up_for(user_data_folder):
     obstacle.touch()
     window = OpenRun(RUN)
     add(window, LAD)
-    assert "not being saved" in notices_of(window)[0]
+    window.wait_until_saved()
+    assert "could not be" in window.saving_problem
     obstacle.unlink()
     window.close()
     assert OpenRun(RUN).annotations.frame(5).traces == (LAD,)

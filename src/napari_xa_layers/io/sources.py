@@ -35,7 +35,7 @@ def _is_our_mistake(error: Exception) -> bool:
     if isinstance(error, TypeError):
         return "keyword argument" in str(error) or "positional argument" in str(error)
     if isinstance(error, AttributeError):
-        return isinstance(error.obj, ModuleType) or type(error.obj).__module__.startswith("av.")
+        return isinstance(error.obj, ModuleType)
     return isinstance(error, NameError | ImportError) and not isinstance(error, UnboundLocalError)
 
 

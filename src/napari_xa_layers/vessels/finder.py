@@ -21,8 +21,6 @@ _MULTIPLE_PX = 32
 _LEAST_SIDE_PX = 256
 #: A vessel is a piece above the first logit, if enough of it lies above the second.
 _PIECE_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 1.5, 4.0, 40
-#: The network draws vessels as widely as ARCADE does; the wall itself lies at this logit.
-_WALL_LOGIT = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +59,11 @@ class Detection:
         """The vessels' mask on the frame's pixels, without the catheter."""
         kept = ndimage.maximum_filter(self.lumen_cells, 3)
         logits = self.on_pixels(np.where(kept, self.vessel, np.minimum(self.vessel, 0)))
-        # The middle line keeps a thin branch or a tight stenosis in one piece.
-        return np.asarray((logits > _WALL_LOGIT) | skeletonize(logits > _PIECE_LOGIT))
+        # The network draws as widely as ARCADE does, so the rim goes unless it is sure. The
+        # middle line keeps a thin branch or a tight stenosis in one piece.
+        wide, rim_px = logits > _PIECE_LOGIT, max(1, round(1 / self.cells_per_px.mean()))
+        inner = ndimage.binary_erosion(wide, iterations=rim_px, border_value=1)
+        return np.asarray(inner | (logits > _CORE_LOGIT) | skeletonize(wide))
 
     def anything_tubular(self) -> Mask:
         """Every pixel on or just beside a vessel, catheter or wire, faint ones too."""

@@ -44,12 +44,18 @@ class Tracer:
     def __init__(self, image: Image, spacing_mm: tuple[float, float]) -> None:
         self.image, self.spacing_mm = image, spacing_mm
         self.found: Detection = detect(image, spacing_mm)
-        self._logits = np.maximum(self.found.vessel, self.found.device - 2)
+        # A tube that may be a vessel or a catheter is certainly one of the two.
+        either = special.expit(self.found.vessel) + special.expit(self.found.device)
+        self._logits = np.maximum(self.found.vessel, special.logit(either.clip(1e-6, 0.7)))
         #: From 0 to 1. The soft logits still tell a faint vessel from none.
         self.likelihood: Image = special.expit(self._logits / 2)
         self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
         middle = blur(self._radius, 1.0) + 2 * blur(self.likelihood, 1.5)
         self._centredness = middle / (ndimage.maximum_filter(middle, 7) + np.float32(1e-6))
+        # Where vessels run side by side the mask has one middle, but the frame still shows two.
+        depth = blur(-self.found.detail, 1.5)
+        above = depth - (ground := ndimage.minimum_filter(depth, 11))
+        self._centredness *= above / (ndimage.maximum_filter(depth, 7) - ground + np.float32(1e-6))
         clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)
         self._cost = (1 + 6 * (1 - self._centredness)) / (clarity**2 * (1 + self._radius))
 

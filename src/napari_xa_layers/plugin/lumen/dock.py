@@ -183,7 +183,7 @@ class LumenDock(WorkDock):
             if self.measured is measured and self.lesion == lesion:
                 self.beat = beat
                 self._show_figures()
-                self.say(f"The lesion was measured in frames {', '.join(map(str, beat.lesions))}.")
+                self.say(f"Followed from frame {min(beat.lesions)} to {max(beat.lesions)}.")
 
         work = partial(follow_lesion, annotated, measured.index, measured.lumen, lesion)
         self.steps.compute(work, show, "Following the lesion…")
@@ -318,7 +318,7 @@ class LumenDock(WorkDock):
                 f"{measured.lumen.along[x.narrowest]:.0f} {measured.lumen.unit}"
                 for x in (measured.lumen.lesions if measured else ())
                 if measured
-            ] or ["No lesion"]
+            ] or ["Nothing is measured"]
             entries = [
                 f"{entry} ({n} of {len(entries)})" if entries[1:] else entry
                 for n, entry in enumerate(entries, 1)

@@ -47,7 +47,7 @@ class OtherMasks:
             self.result,
         )
         dock.listen(dock.session.layers_changed, self._list)
-        dock.listen(dock.work.changed, self.result.clear)
+        dock.listen(dock.work.changed, lambda: self.result.setText(""))
         self._list()
 
     def import_layer(self) -> None:

@@ -11,6 +11,7 @@ from napari_xa_layers.annotation import AnnotatedRun
 from napari_xa_layers.annotation.model import Trace, mask_of
 from napari_xa_layers.annotation.regions import Zone, Zones
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.widgets.own_layer import (
     REGION_COLOURS,
@@ -165,11 +166,11 @@ def _labels(annotated: AnnotatedRun, index: int, selected: Trace | None) -> Zone
         zones[mask_of(frame.background, shape)] = Zone.LOCAL_BACKGROUND
     labels, size_px = np.zeros(shape, np.uint8), 2 * -(-max(shape) // _SHARP_SIDE_PX) - 1
     mask = mask_of(frame.mask, shape)
+    near = (zones > 0) & (zones <= Zone.LOCAL_BACKGROUND.value) | mask & frame.mask_reviewed
     outlined = {
         # Its outer edge alone: the inner one runs beside the vessel, and would hide the wall.
-        Zone.LOCAL_BACKGROUND: (zones > 0) & (zones <= Zone.LOCAL_BACKGROUND.value)
-        | mask_of(frame.accepted_mask, shape),
-        Zone.FOREGROUND: (zones == Zone.FOREGROUND) & ~mask,
+        Zone.LOCAL_BACKGROUND: local_min(local_max(near, 3 * size_px), 3 * size_px),
+        Zone.FOREGROUND: (zones == Zone.FOREGROUND) & (not frame.accepted_mask),
         Zone.LEFT_OUT: mask_of(frame.left_out + work.left_out, shape),
         _MASK if frame.mask_reviewed else _UNREVIEWED: mask,
     }

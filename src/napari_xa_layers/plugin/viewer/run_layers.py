@@ -32,7 +32,7 @@ from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.result import Result
 
 _SAVING_CHECK_MS = 300
-_PLACEMENT = ("translate", "rotate", "shear", "affine", "scale")
+_PLACEMENT = ("translate", "rotate", "shear", "affine", "scale", "units")
 
 
 class RunLayers:

@@ -49,7 +49,7 @@ def hint_label() -> QLabel:
     label = text_label()
     label.setStyleSheet("font-weight: bold")
     label.setAlignment(Qt.AlignmentFlag.AlignTop)
-    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 6)
+    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 10)
     return label
 
 

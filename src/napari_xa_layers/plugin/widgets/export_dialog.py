@@ -76,6 +76,7 @@ class ExportDialog(QDialog):
         self.note = text_label()
         self.layers = QListWidget()
         self.layers.setToolTip("Tick the layers to write.")
+        self.layers.setStyleSheet("QListWidget::indicator { border: 1px solid grey }")
         self.picture, self.film = PictureOptions(index), FilmOptions(self._open_run.run.frame_count)
         self._crop = session.canvas.part_on_show()
         self._drawings = [

@@ -15,7 +15,7 @@ from napari_xa_layers.measurement.table import describe_figure, describe_mean
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 
 _ROW_PX = 21
-_NAMES_PX = 104
+_NAMES_PX = 116
 _PADDING_PX = 7
 _SWATCH_PX = (4, 12)
 _STYLE = "* { font-size: 11px } QHeaderView::section, QTableView::item { padding: 0 }"
@@ -104,10 +104,9 @@ class FigureTable(QTableWidget):
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the arrow keys stay with the frames
-        self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setMinimumSectionSize(_ROW_PX)
         if len(figures) <= _COLUMNS_THAT_FIT:
-            self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+            self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         names = self.verticalHeader()
         names.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         names.setMinimumSectionSize(_ROW_PX)
@@ -142,7 +141,8 @@ class FigureTable(QTableWidget):
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.setItem(number, column, cell)
         scrolls = len(self._figures) > _COLUMNS_THAT_FIT
-        self._fit_columns()
+        if scrolls:
+            self._fit_columns()
         bars = self.horizontalHeader().sizeHint().height() + 2 * self.frameWidth()
         bars += scrolls * self.horizontalScrollBar().sizeHint().height()
         self.setFixedHeight(bars + _ROW_PX * min(max(len(rows), 1), self._most_rows))

@@ -4,8 +4,7 @@ from scipy import ndimage
 
 from napari_xa_layers import Calibration, InputError, Run
 from napari_xa_layers.vessels.catheter import (
-    calibrate_on_catheter,
-    calibrate_on_line,
+    Gauge,
     doubt_about,
     find_catheter_edges,
 )
@@ -33,7 +32,7 @@ def catheter_run(width_px, angle_deg, *, lumen=1.0, bright=False):
 def test_rough_clicks_across_a_catheter_give_its_spacing(width_px, angle_deg, options):
     run = catheter_run(width_px, angle_deg, **options)
     edges = find_catheter_edges(run, 0, np.array([[62.0, 52], [65, 73]]))
-    calibration = calibrate_on_catheter(run, edges, 6)
+    calibration = Gauge(frame=0, ends=edges.tolist(), is_catheter=True, size=6).calibration(run)
     assert calibration.spacing_mm == pytest.approx((2 / width_px,) * 2, rel=0.04)
     assert calibration.plane == "patient"
     assert "6 F catheter" in calibration.source
@@ -44,6 +43,10 @@ def test_clicks_beside_the_catheter_are_refused(frame):
     run = Run(frame[None], bright_contrast_override=False)
     with pytest.raises(InputError, match="No catheter"):
         find_catheter_edges(run, 0, np.array([[300.0, 300], [300, 320]]))
+
+
+def calibrate_on_line(run, ends, length_mm):
+    return Gauge(frame=0, ends=ends.tolist(), is_catheter=False, size=length_mm).calibration(run)
 
 
 def test_a_line_keeps_the_shape_of_the_pixels():

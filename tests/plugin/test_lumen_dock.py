@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from cohorts import read_csv
+from mouse import RIGHT
+from qtpy.QtCore import Qt
+from tubes import narrowed
+
+import napari_xa_layers as xa
+from napari_xa_layers.core.run import Ecg
+
+
+@pytest.fixture
+def dock(open_dock, show_run, session, mouse, settle):
+    dock = open_dock("Measure lumen")
+    frames = np.stack([narrowed((128, 0.5), seed=seed) for seed in range(5)])
+    ecg = Ecg(np.arange(5.0), np.arange(5.0), (1, 4))
+    show_run(xa.Run(frames, xa.Calibration.typed(0.25), bright_contrast_override=False, ecg=ecg))
+    session.go_to_frame(2)
+    mouse.click((80, 25))
+    mouse.click((80, 230))
+    settle()
+    settle()
+    return dock
+
+
+def shown(dock, row, column=1):
+    return float(dock.figures.cells[row][column].text().split()[0])
+
+
+def test_two_clicks_give_the_figures_the_heartbeat_a_page_and_a_table(
+    dock, settle, choose, tmp_path
+):
+    assert shown(dock, 1) == pytest.approx(50, abs=5)
+    assert (shown(dock, 2), shown(dock, 3)) == pytest.approx((1.5, 3), abs=0.15)
+    assert "unstated plane" in dock.notes.text()
+    dock.beat_button.click()
+    settle()
+    assert (shown(dock, 0, 2), shown(dock, 1, 2)) == (5, pytest.approx(50, abs=5))
+    for action, name in zip(
+        dock.export_button.menu().actions(), ("page.pdf", "all.csv"), strict=False
+    ):
+        choose(tmp_path / name)
+        action.trigger()
+        settle()
+    assert (tmp_path / "page.pdf").read_bytes().startswith(b"%PDF")
+    (row,) = read_csv(tmp_path / "all.csv")
+    assert float(row["stenosis_percent"]) == pytest.approx(shown(dock, 1), abs=0.5)
+
+
+def test_corrections_are_marked_and_undone(dock, mouse, settle):
+    before = shown(dock, 2)
+    mouse.drag([(83, 128), (90, 128), (81, 128)])
+    settle()
+    assert shown(dock, 2) == pytest.approx(1, abs=0.15)
+    assert "Corrected" in dock.notes.text()
+    dock.plot.stretches[-1].setRegion((15, 35))
+    settle()
+    assert shown(dock, 4) == pytest.approx(20, abs=0.3)
+    for _ in range(2):
+        mouse.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    settle()
+    assert (shown(dock, 2), dock.message.text()) == (
+        before,
+        "Undid the lumen's corrections of frame 2.",
+    )
+
+
+def test_the_calliper_and_the_end_diastolic_frames(dock, viewer, session, mouse, qtbot):
+    dock.calliper.button.click()
+    mouse.click((20, 20))
+    mouse.click((50, 60))
+    (calliper,) = session.current.annotations.frame(2).callipers
+    assert calliper.length(session.current.run) == pytest.approx(12.5, abs=0.2)
+    qtbot.waitUntil(lambda: "lengths" in viewer.layers)
+    mouse.click((50, 60), RIGHT)
+    assert not session.current.annotations.frame(2).callipers
+    dock.diastole_button.click()
+    assert session.frame_index == 4
+    qtbot.waitUntil(lambda: "lumen" not in viewer.layers)
