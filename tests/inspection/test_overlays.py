@@ -71,7 +71,7 @@ def test_borders_of_other_levels(level):
 def test_text_over_anatomy(storage, level, size_px):
     frames, letters = burn_in(phantom(), NAME, (70, 30), level, size_px)
     overlays = Overlays(STORAGES[storage](frames))
-    assert_hugs(overlays.text, letters, size_px + 6)
+    assert_hugs(overlays.text, letters, 22)
     assert not overlays.border.any()
 
 

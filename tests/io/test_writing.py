@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -357,7 +358,8 @@ def test_a_planted_name_reaches_nothing_that_is_shared(tmp_path, out):
         io.write_figure(out / f"figure.{suffix}", run, panels, [3])
     rows, columns = (slice(axis.min(), axis.max() + 1) for axis in np.nonzero(letters))
     for path in out.iterdir():
-        assert NAME.lower().encode() not in path.read_bytes().lower()
+        words = re.sub(rb'base64,[^"]*', b"", path.read_bytes())
+        assert NAME.lower().encode() not in words.lower()
         if path.stem in (*ROLES, "capture"):
             patch = read_run(path).frames[:, rows, columns]
             # Hatching is the same all along a diagonal.

@@ -37,7 +37,8 @@ def test_a_quarter_of_the_dose_halves_the_noise_cnr():
 @pytest.mark.parametrize("sd", [2, 8])
 def test_known_noise_is_found_in_one_frame(sd, smoothing_px, tolerance):
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(512, 512)), smoothing_px)
-    frame = phantom(photons=None).run.frames[FRAME] + sd * noise / noise.std()
+    anatomy = ndimage.gaussian_filter(phantom(photons=None).run.frames[FRAME].astype(float), 1)
+    frame = np.rint(anatomy + sd * noise / noise.std())
     assert measured(frame).noise_sd == pytest.approx(sd, rel=tolerance)
 
 
@@ -55,6 +56,7 @@ def test_a_method_that_erases_is_not_better():
         layer < np.median(layer[phantom().centrelines[FRAME]])
     )
     strip = 1.25 * layer * (ndimage.distance_transform_edt(~is_large) * phantom().spacing_mm <= 1)
+    strip += 0.05 * layer
     honest, erasing = measured(layer, frame=frame), measured(strip, frame=frame)
     assert erasing.global_cnr > honest.global_cnr
     assert "raised by erasing" in erasing_words(erasing.figures())

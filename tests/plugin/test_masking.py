@@ -37,10 +37,11 @@ def test_a_proposal_is_corrected_accepted_measured_and_exported(
     assert session.current.annotations.unreviewed_frames == [FRAME]
     course = lower(FRAME)
     assert is_masked(dock, course[300])
-    mouse.key(KEY.Key_X)
+    mouse.key(KEY.Key_D)
     mouse.click(course[300])
     settle()
-    assert not is_masked(dock, course[300]) and is_masked(dock, upper(FRAME)[300])
+    assert not is_masked(dock, course[300])
+    assert is_masked(dock, upper(FRAME)[300])
     mouse.key(KEY.Key_V)
     for position in (150, 450):
         mouse.click(course[position])

@@ -163,7 +163,7 @@ def test_with_nothing_to_measure_it_says_what_to_do(dock, show_run):
     assert "Open a run" in dock.message.text()
     current = show_run(beating_run(calibrated=False))
     dock.export_button.click()
-    assert "Nothing is traced" in dock.message.text()
+    assert "Nothing is marked" in dock.message.text()
     current.edit(
         current.annotations.with_frames({4: FrameAnnotation(traces=(trace_of(upper(4)),))})
     )

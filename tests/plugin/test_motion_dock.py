@@ -16,6 +16,7 @@ import napari_xa_layers as xa
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.plugin.motion import dock as dock_module
 from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.widgets.export_dialog import show_export
 from napari_xa_layers.plugin.widgets.scored_layers import scored_layers
 
 SHIFTS = breathing_shifts(10)
@@ -73,7 +74,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     monkeypatch.setattr(
         "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_: tmp_path
     )
-    dialog = dock.export()
+    dialog = show_export(dock)
     for index in range(dialog.layers.count()):
         dialog.layers.item(index).setCheckState(Qt.CheckState.Checked)
     dialog.save_button.click()
@@ -86,7 +87,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
 
     open_run.calibrate(Calibration.typed(0.4))
     np.testing.assert_allclose(dock.plot.curves[0].yData, 0.4 * SHIFTS[:, 0], atol=0.3)
-    assert "Stale" in dock.status.text()
+    assert "Out of date" in dock.status.text()
 
 
 def test_landmarks_are_clicked_tracked_corrected_and_used(
@@ -202,14 +203,13 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
 
     dock.guides.new_button.click()
     dock.subtract_button.click()
-    result = first.results["motion-dsa"]
+    result = weakref.ref(first.results["motion-dsa"])
     viewer.window.remove_dock_widget(dock.parent())
     settle()
-    assert first.results["motion-dsa"] is result and "landmarks" not in roles(viewer.layers)
+    assert first.results["motion-dsa"] is result() and "landmarks" not in roles(viewer.layers)
     reopened = open_dock("Motion layers")
     assert reopened.plot.curves and reopened.guides.chosen.count() == 1
 
-    result = weakref.ref(result)
     viewer.layers.clear()
     settle()
     gc.collect()

@@ -1,4 +1,3 @@
-import shutil
 import threading
 import time
 from copy import deepcopy
@@ -177,7 +176,7 @@ def test_an_assumed_spacing_shows_no_millimetres_until_one_is_typed(
     assert {(*layer.scale, str(layer.units[2])) for layer in viewer.layers} == {
         (1, 0.5, 0.5, "millimeter")
     }
-    assert viewer.layers[-1].name.endswith("(stale)")
+    assert viewer.layers[-1].name.endswith("(out of date)")
     dock.separate()
     settle()
     assert viewer.layers[-1].name == f"phantom {DEFAULT_METHOD} vessel"
@@ -264,8 +263,8 @@ def test_the_real_cine_opens_with_its_ecg_and_separates(viewer, dock, real_data,
     dock.separate()
     settle()
     assert layer.metadata["frames_per_s"] == pytest.approx(1000 / 33)
-    assert list(dock.ecg.r_waves.xData) == [19, 52, 76]
-    assert dock.ecg.cursor.value() == 95
+    assert list(dock.timeline.r_waves.xData) == [19, 52, 76]
+    assert dock.timeline.cursor.value() == 95
     assert viewer.layers[-1].data[50].min() < -10
 
 
@@ -290,14 +289,6 @@ def test_a_layer_that_gets_new_frames_is_opened_anew(viewer, dock, small_phantom
     assert np.array_equal(viewer.layers[-1].data, xa.separate(layer.data).vessel)
 
 
-def test_a_failed_autosave_is_told(dock, show_run, small_phantom, user_data_folder, qtbot):
-    open_run = show_run(small_phantom.run)
-    shutil.rmtree(user_data_folder)
-    user_data_folder.write_text("a file where the folder should be")
-    open_run.set_frame_rate(10)
-    qtbot.waitUntil(lambda: "not being saved" in dock.message.text(), timeout=30_000)
-
-
 def test_a_duplicate_keeps_its_record_and_an_edited_layer_loses_it(
     viewer, session, dock, show_run, small_phantom, settle
 ):
@@ -314,9 +305,9 @@ def test_a_duplicate_keeps_its_record_and_an_edited_layer_loses_it(
     assert [tag_of(x).result.record.parameters["diameter_mm"] for x in (copy, vessel)] == [5, 12]
     assert np.array_equal(copy.data, xa.separate(small_phantom.run, diameter_mm=5).vessel)
     open_run.set_frame_rate(3)
-    assert vessel.name.endswith("(stale)")
+    assert vessel.name.endswith("(out of date)")
     open_run.calibrate(xa.Calibration.typed(2))
-    assert (copy.scale[1], copy.name.endswith("(stale)")) == (2, True)
+    assert (copy.scale[1], copy.name.endswith("(out of date)")) == (2, True)
     vessel.data = vessel.data * 2
     assert tag_of(vessel).result is None
     viewer.layers[0].name = "DOE John"

@@ -285,5 +285,5 @@ def test_a_further_column_groups_the_results_and_means_have_intervals(
         if (r["method"], r["figure"]) == ("steady", "local_cnr")
     ]
     assert sorted(row["runs"] for row in rows) == [2, 2]
-    assert all(row["ci_low"] < row["mean"] < row["ci_high"] for row in rows)
+    assert all(row["ci95_low"] < row["mean"] < row["ci95_high"] for row in rows)
     assert list(output.glob("plot-*.svg"))

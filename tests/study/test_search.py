@@ -1,5 +1,5 @@
 import math
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -9,7 +9,7 @@ from napari_xa_layers.study.scoring.trials import Trial
 from napari_xa_layers.study.search.search import Search
 from napari_xa_layers.study.search.space import stages_for
 
-RUNS = [SimpleNamespace(group="patient")]
+RUNS = [Mock(group="patient")]
 
 
 def landscape(peak_rank, peak_lambda):

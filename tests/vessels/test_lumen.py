@@ -83,7 +83,7 @@ def test_dragging_a_wall_the_ends_and_the_reference():
         lumen.with_wall_through(np.array([81.0, 128]))
     ).minimal_diameter_mm == pytest.approx(1, abs=0.1)
     longer = lumen.with_stretch("lesions", (lesion.first, lesion.last), (70, 130))
-    assert corrected(longer).lesion_length_mm == pytest.approx(15, abs=0.3)
+    assert corrected(longer).lesion_length_mm == pytest.approx(lumen.along[60])
     inside = (lesion.narrowest - 4, lesion.narrowest + 4)
     assert corrected(lumen.with_stretch("references", inside, inside)).stenosis_percent < 10
     assert corrected(lumen.with_reference_around(lesion)).stenosis_percent == pytest.approx(
@@ -116,5 +116,6 @@ def test_the_command_reports_the_lesion_and_its_correction(tmp_path):
         ["measure", str(run.path), "--spacing-mm", "0.25", "-o", str(tmp_path / "a.csv")]
     )
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines()))
+    rows = [row for row in rows if row["layer"] == "original"]
     assert [row["lumen_corrected"] for row in rows] == ["false", "true"]
     assert [float(row["stenosis_percent"]) for row in rows] == pytest.approx([50, 67], abs=5)

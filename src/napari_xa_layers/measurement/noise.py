@@ -8,6 +8,7 @@ from napari_xa_layers.core.frames import Array, Indices
 
 _MOST_PIXELS = 12_000
 _WEIGHTS = np.outer([1, -2, 1], [1, -2, 1]).ravel()
+_ROUNDING_VARIANCE = 36 / 12
 #: Widths of the smoothing that a scanner may have given the noise, in pixels.
 _SMOOTHINGS = np.linspace(0.05, 2.4, 48)
 
@@ -39,9 +40,15 @@ def noise_sd(image: Array, pixels: Indices) -> float | None:
         return None
     if not near:
         return 0.0
-    smoothing = float(
-        np.interp(far / near, _gain(2, _SMOOTHINGS) / _gain(1, _SMOOTHINGS), _SMOOTHINGS)
+    # Rounding to whole grey levels adds noise that no scanner has smoothed.
+    read = image.ravel()[pixels[:_MOST_PIXELS]]
+    rounding = (
+        _ROUNDING_VARIANCE
+        * np.array_equal(read, np.rint(read))
+        * (near**2 > 1.2 * _ROUNDING_VARIANCE)
     )
+    growth = math.sqrt(max(far**2 - rounding, 0) / (near**2 - rounding))
+    smoothing = float(np.interp(growth, _gain(2, _SMOOTHINGS) / _gain(1, _SMOOTHINGS), _SMOOTHINGS))
     lag = max(2, math.ceil(2.5 * smoothing))
     spread = far if lag == 2 else _spread(fine_detail(image, pixels, lag))
     return None if spread is None else spread / float(_gain(lag, np.array(smoothing)))

@@ -12,7 +12,7 @@ from napari_xa_layers.core.frames import Array, Image, checked_frame
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.tracing import with_dark_agent
-from napari_xa_layers.vessels.walls import Walls, attenuation_of, fit_walls
+from napari_xa_layers.vessels.walls import Walls, attenuation_of, fit_walls, pooled_radius
 
 MM_PER_FRENCH = 1 / 3
 _SHORTEST_LINE_PX = 3.0
@@ -87,7 +87,7 @@ def find_catheter_edges(
 
     A catheter is 5 to 15 pixels wide, so a click that is one pixel out would be a tenth out.
     Instead its walls are fitted along a stretch, here and in the neighbouring frames, and the
-    points are the median width apart.
+    points are its width apart.
     """
     step_px = max(1.0, max(run.frame_shape) / 512)
     aspect, half_span = _aspect(run) / step_px, _length_px(run, clicks) / step_px / 2
@@ -101,19 +101,19 @@ def find_catheter_edges(
             "No catheter stands out between the two clicks; click to either side of a straight "
             "stretch that nothing overlaps."
         )
-    radii = [float(np.median(walls.radii))]
+    stretches = [(image, walls)]
     for step in (1, -1):
         before, path = image, walls.centres
         for other in range(index + step, index + step * (_FRAMES_EACH_WAY + 1), step):
             if not 0 <= other < run.frame_count:
                 break
-            progress(len(radii) / (2 * _FRAMES_EACH_WAY + 1))
+            progress(len(stretches) / (2 * _FRAMES_EACH_WAY + 1))
             now = _attenuation(run, other, step_px)
             path, before = path + _shift(before, now, path[len(path) // 2], step_px), now
             fit = fit_walls(now, path, aspect, half_span, hollow=True)
-            if _is_even(fit) and abs(np.median(fit.radii) / radii[0] - 1) < 0.3:
-                radii.append(float(np.median(fit.radii)))
-    sides = np.array([[-1], [1]]) * np.median(radii)
+            if _is_even(fit) and abs(np.median(fit.radii) / np.median(walls.radii) - 1) < 0.3:
+                stretches.append((now, fit))
+    sides = np.array([[-1], [1]]) * pooled_radius(stretches, aspect)
     return np.asarray(walls.centres[middle] + sides * walls.normals[middle])
 
 

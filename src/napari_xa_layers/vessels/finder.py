@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.filters import resized
@@ -17,10 +17,12 @@ TOUCHING = np.ones((3, 3), bool)
 
 #: The network halves its input five times.
 _MULTIPLE_PX = 32
-#: A frame under the working size is enlarged only up to this side, as more would merely blur it.
-_LEAST_SIDE_PX = 256
+#: Enlarging a small frame further would only blur it.
+_MOST_ZOOM = 1.35
 #: A vessel is a piece above the first logit, if enough of it lies above the second.
 _PIECE_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 1.5, 4.0, 40
+#: A smooth artery can look like a catheter. It is taken for one only below this vessel logit.
+_CATHETER_LOGIT = -3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +52,21 @@ class Detection:
         return resized(cells, (self.frame_shape[0], self.frame_shape[1]))
 
     @cached_property
+    def _lumen_logits(self) -> Image:
+        is_tube = special.expit(self.vessel) + special.expit(self.device) > 0.7
+        in_doubt = is_tube & (self.device > -1.5) & (self.vessel > _CATHETER_LOGIT)
+        return np.where(in_doubt, np.maximum(self.vessel, _PIECE_LOGIT + 0.5), self.vessel)
+
+    @cached_property
     def lumen_cells(self) -> Mask:
-        pieces, count = ndimage.label(self.vessel > _PIECE_LOGIT, TOUCHING)
+        pieces, count = ndimage.label(self._lumen_logits > _PIECE_LOGIT, TOUCHING)
         cores = np.bincount(pieces[self.vessel > _CORE_LOGIT], minlength=count + 1)
         return np.asarray((cores >= _LEAST_CORE_PX)[pieces])
 
     def lumen(self) -> Mask:
         """The vessels' mask on the frame's pixels, without the catheter."""
         kept = ndimage.maximum_filter(self.lumen_cells, 3)
-        logits = self.on_pixels(np.where(kept, self.vessel, np.minimum(self.vessel, 0)))
+        logits = self.on_pixels(np.where(kept, self._lumen_logits, np.minimum(self.vessel, 0)))
         # The network draws as widely as ARCADE does, so the rim goes unless it is sure. The
         # middle line keeps a thin branch or a tight stenosis in one piece.
         wide, rim_px = logits > _PIECE_LOGIT, max(1, round(1 / self.cells_per_px.mean()))
@@ -76,7 +84,7 @@ def detect(
 ) -> Detection:
     """Run the network on a frame with dark vessels. Only the spacing's shape matters."""
     extent = np.multiply(image.shape, spacing_mm)
-    side = min(side_px, max(_LEAST_SIDE_PX, *image.shape))
+    side = min(side_px, _MOST_ZOOM * max(image.shape))
     rows, columns = np.maximum(np.rint(extent * side / extent.max()), 1).astype(int).tolist()
     if is_blank(image):
         nothing = np.full((rows, columns), -20, np.float32)

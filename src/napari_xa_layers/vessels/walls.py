@@ -6,6 +6,7 @@ centre and radius. The comparison is weighted by the anatomy and the noise besid
 the side of the frame's pixels, or of the shorter side where they are oblong.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -140,6 +141,24 @@ def fit_walls(
     mean, sd = _posterior(evidence[every, across], radii)
     beyond = _beyond_walls(sections, shift, mean, density, look[0])
     return Walls(centres, sections.normals, mean, sd, density, beyond)
+
+
+def pooled_radius(stretches: Sequence[tuple[Image, Walls]], aspect: Array) -> float:
+    """Return the outer radius of one catheter, from the mean of its sections in several frames.
+
+    A dense wall and a sharp picture look much alike, and only the mean can tell them apart.
+    """
+    rough = float(np.median([np.median(walls.radii) for _, walls in stretches]))
+    reach = max(rough, _LEAST_ROUGH_RADIUS) + _BANK + 1.5
+    frames = [_Sections(image, walls.centres, aspect, reach, 4.0) for image, walls in stretches]
+    weighting, radii = frames[0].weighting(rough), np.linspace(0.65, 1.45, 120) * rough
+    profile = weighting @ np.mean([each.values.mean(axis=0) for each in frames], axis=0)
+    best = []
+    for look in product(np.geomspace(0.3, 2.4, 12), _SHARPENINGS, np.linspace(0, 1, 6)):
+        shadows = _shadows(frames[0].offsets, np.zeros(1), radii, *look)[0] @ weighting.T
+        explained = np.maximum(shadows @ profile, 0) ** 2 / (shadows**2).sum(axis=1)
+        best.append((explained.max(), radii[explained.argmax()]))
+    return float(max(best)[1])
 
 
 def _shadows(

@@ -106,9 +106,9 @@ def biplane_side(tags: Tags) -> str | None:
 
 
 def geometry_notes(frame_tags: Sequence[Tags]) -> Iterator[str]:
-    if len(frame_tags) > 1 and geometry.rotates(frame_tags):
+    if geometry.rotates(frame_tags):
         yield f"This is a rotational run, so it has no one angle. {_VIEW_MOVES}"
-    if len(frame_tags) > 1 and frame_tags[0].text("TableMotion").upper() == "DYNAMIC":
+    if frame_tags[0].text("TableMotion").upper() == "DYNAMIC":
         yield f"The table steps or pans during this run. {_VIEW_MOVES}"
     sample = frame_tags[:: max(1, len(frame_tags) // 16)]
     sides = [found.spacing_mm[0] for found in map(geometry.read_calibration, sample) if found]

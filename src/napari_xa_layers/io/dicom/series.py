@@ -149,5 +149,5 @@ def _stack(headers: list[Header], notes: tuple[str, ...]) -> Run:
             angles_deg=None if geometry.rotates(frame_tags) else run.angles_deg,
             times_ms=series_times(frame_tags),
             files=tuple(header.source.path for header in headers),
-            notes=(*run.notes, *notes, *reader.geometry_notes(frame_tags)),
+            notes=tuple(dict.fromkeys([*run.notes, *notes, *reader.geometry_notes(frame_tags)])),
         )

@@ -22,7 +22,7 @@ TRACE, REMOVE = "trace", "remove"
 #: By napari's name for the tool, where it is one of napari's: the title, the key and the hint.
 TOOLS = {
     TRACE: ("Trace", "V", "Click two points on a vessel to trace it, or to add it to the mask."),
-    REMOVE: ("Remove", "X", "Click a piece or a branch of the mask to remove it."),
+    REMOVE: ("Remove", "D", "Click a piece or a branch of the mask to remove it."),
     "paint": ("Brush", "B", "Paint to add to the mask; [ and ] change the size."),
     "erase": ("Eraser", "E", "Rub out part of the mask; [ and ] change the size."),
 }
