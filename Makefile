@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pictures
+.PHONY: demo test test-newest lint pictures
 
 demo: .venv/has-gui,video
 	@[ -z "$$DISPLAY$$WAYLAND_DISPLAY" ] || sh scripts/system-packages.sh window
@@ -10,6 +10,12 @@ demo: .venv/has-gui,video
 test: .venv/has-gui,video,test
 	@sh scripts/system-packages.sh test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The newest Python with the newest libraries. Real runs are left to `make test`.
+test-newest:
+	[ -x .venv-newest/bin/python ] || micromamba create -y -q -p ./.venv-newest -c conda-forge python=3.14 pip
+	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable ".[gui,video,test]"
+	XA_LAYERS_TEST_DATA= .venv-newest/bin/python -m pytest -n 2 --dist loadfile
 
 lint: .venv/has-gui,video,lint
 	@sh scripts/system-packages.sh window

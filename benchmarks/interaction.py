@@ -49,7 +49,7 @@ def accuracy(folder, spacing_mm):
     rng = np.random.default_rng(2)
     on_line, on_stretch, carried, unmoved, tree_recall, tree_precision = ([] for _ in range(6))
     for path in xa.find_runs(folder):
-        annotated = find_annotations(xa.read_run(path), spacing_mm=spacing_mm)
+        annotated = find_annotations(xa.read_run(path, spacing_mm))
         run, work, finder = annotated.run, annotated.annotations, annotated.maker.finder
         lines = {i: centreline_of(work.frame(i).traces, run.frame_shape) for i in annotated.frames}
         for index, line in lines.items():
@@ -110,11 +110,9 @@ class Window:
         self.viewer.add_image(data, **options)
         self.show_dock = lambda name: show_dock(self.viewer, name)
         self.measure, self.trace = map(self.show_dock, ("Measure contrast", "Trace vessels"))
-        self.evaluation = self.trace.evaluation
+        self.session = self.trace.session
         self.rest()
-        self.evaluation.results.separate(
-            self.evaluation.current, xa.Separator.for_run(self.phantom.run)
-        )
+        self.session.results.separate(self.session.current, xa.Separator.for_run(self.phantom.run))
         self.rest()
 
     def wait_for(self, is_done):
@@ -127,11 +125,11 @@ class Window:
 
     def rest(self):
         """Let all background work end, as it would while a user looks."""
-        from napari_xa_layers.workspace.task import running_count
+        from napari_xa_layers.plugin.viewer.tasks import is_idle
 
         for _ in range(2):
             until = time.perf_counter() + 0.35
-            self.wait_for(lambda until=until: time.perf_counter() > until and not running_count())
+            self.wait_for(lambda until=until: time.perf_counter() > until and is_idle())
 
     def answer(self, action, table):
         """Time an action until the table shows other figures."""
@@ -151,12 +149,12 @@ def latency(draws_canvas):
 
     window = Window()
     window.viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(draws_canvas)
-    evaluation, phantom = window.evaluation, window.phantom
+    session, phantom = window.session, window.phantom
     first, later, reference, slider, beta, brush = ([] for _ in range(6))
     for index in TIMED_FRAMES:
         ends = phantom.artery_px("LAD", index)[[60, 350, 640]]
         reference.append(timed(lambda i=index, e=ends: plain_trace(phantom.run.frames[i], e[:2])))
-        evaluation.go_to_frame(index)
+        session.go_to_frame(index)
         window.click(index, ends[0])
         for times, point in ((first, ends[1]), (later, ends[2])):
             table = window.trace.figures.table
@@ -167,8 +165,8 @@ def latency(draws_canvas):
     window.rest()
     for index in TIMED_FRAMES:
         for times, action in (
-            (slider, lambda i=index: evaluation.go_to_frame(i)),
-            (beta, lambda i=index: evaluation.results.set_beta(i / 10)),
+            (slider, lambda i=index: session.go_to_frame(i)),
+            (beta, lambda i=index: session.results.set_beta(i / 10)),
             (brush, lambda: paint.paint((400, 100), 1)),
         ):
             times.append(window.answer(action, window.measure.frame.table))

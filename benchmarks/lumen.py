@@ -57,13 +57,22 @@ def against_masks(folder):
     )
 
 
+def main_stretch(finder, index):
+    """Up to 50 mm from the middle of the main artery, traced from two clicks."""
+    path = widest_branch(ndimage.binary_opening(finder.lumen_mask(index), iterations=3), 100)
+    if path is None:
+        return None
+    spare = max(10, (len(path) - 160) // 2)
+    return finder.tracer(index).trace(path[[spare, -spare]])
+
+
 def from_frame_to_frame(runs):
     spreads = []
     for run in runs:
         annotated = AnnotatedRun(RegionMaker(run), Annotations.empty(run))
         index = annotated.maker.finder.well_filled_frames(1)[0]
-        if (path := widest_branch(annotated.maker.finder.lumen_mask(index))) is not None:
-            lumen = annotated.lumen(index, trace_along(path[5:-5], reviewed=True))
+        if (path := main_stretch(annotated.maker.finder, index)) is not None:
+            lumen = annotated.lumen(index, trace_along(path, reviewed=True))
             beat = lumen.lesions and follow_lesion(annotated, index, lumen, lumen.lesions[0])
             if beat and len(beat.lesions) >= 3:
                 spreads.append(beat.median_and_sd("stenosis_percent")[1])
@@ -108,7 +117,7 @@ def main():
     paths = [path for name in ("runs", "other-runs") for path in xa.find_runs(data / name)]
     runs = [xa.read_run(path, SPACING_MM) for path in paths]
     from_frame_to_frame(runs)
-    on_catheters(runs)
+    on_catheters(runs[::2])
 
 
 if __name__ == "__main__":

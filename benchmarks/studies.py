@@ -25,6 +25,13 @@ import napari_xa_layers as xa
 METHODS = ["default", "sw-cf", "mc-ms", "ms"]
 LEAST_SPEED_UP, MOST_SECONDS, MOST_MEMORY_GROWTH = 1.6, 120, 1.15
 
+GUARDS = {
+    "stretches_lost": "Lost",
+    "width_kept": "Width",
+    "thin_gaps": "Thin",
+    "pale_gaps": "Pale",
+    "throat_gaps": "Throat",
+}
 #: Local CNR, global CNR and reconstruction error in Ma et al. (2017).
 PAPER = {
     "original": (0.991, 0.507, None),
@@ -73,7 +80,7 @@ def study(scratch: Path, *arguments: object) -> tuple[float, float, list[dict[st
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak_bytes = max(peak_bytes, sum(cohort_run.memory_info().rss for cohort_run in family))
+            peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
         time.sleep(0.25)
     seconds = time.perf_counter() - start
     if process.returncode:
@@ -131,31 +138,43 @@ def beside_paper(rows: dict[str, dict[str, str]], published: tuple[float | None,
 
 
 def print_tables(runs: Path, options: list[str], scratch: Path) -> None:
-    summary = study(scratch, "compare", runs, "--methods", *xa.METHODS, *options)[2]
+    methods = [name for name in xa.METHODS if name != "dsa"]  # a heart does not stand still
+    summary = study(scratch, "compare", runs, "--methods", *methods, *options)[2]
     cnr_titles = ["Local CNR", "paper", "Global CNR", "paper"]
-    print_header("Method", *cnr_titles, "Error", "paper", "Retention", "ms per frame")
-    for method in dict.fromkeys([*PAPER, *xa.METHODS]):
+    print_header("Method", *cnr_titles, "Error", "paper", "Retention", *GUARDS.values(), "ms")
+    for method in dict.fromkeys([*PAPER, *methods]):
         rows = {row["figure"]: row for row in summary if row["method"] == method}
         print_row(
             f"`{method}`" if method in xa.METHODS else method,
             *beside_paper(rows, PAPER.get(method, (None,) * 3)),
             cell(rows.get("retention"), 2),
+            *(cell(rows.get(figure), 2) for figure in GUARDS),
             cell(rows.get("ms_per_frame"), 0),
         )
     halved = {
-        method: study(scratch, "low-contrast", runs, "--method", method, "--beta", 1, *options)[2]
-        for method in ("sw-cf", "default")
+        method: study(
+            scratch,
+            "low-contrast",
+            runs,
+            "--method",
+            method,
+            "--simulation",
+            how,
+            "--beta",
+            1,
+            *options,
+        )[2]
+        for method, how in (("sw-cf", "paper"), ("default", "dilution"))
     }
     print_header("Half the contrast agent", *cnr_titles, "Retention")
     for method, summary in halved.items():
         for layer, published in PAPER_AT_HALF_CONTRAST.items():
-            if layer != "original" or method == "sw-cf":
-                rows = {r["figure"]: r for r in summary if r["alpha"] and r["layer"] == layer}
-                print_row(
-                    layer if layer == "original" else f"`{summary[0]['method']}` {layer}",
-                    *beside_paper(rows, published if method == "sw-cf" else (None, None)),
-                    cell(rows.get("retention"), 2),
-                )
+            rows = {r["figure"]: r for r in summary if r["alpha"] and r["layer"] == layer}
+            print_row(
+                f"`{summary[0]['method']}` {layer}",
+                *beside_paper(rows, published if method == "sw-cf" else (None, None)),
+                cell(rows.get("retention"), 2),
+            )
 
 
 def main() -> int:

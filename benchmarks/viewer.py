@@ -69,7 +69,7 @@ def cycles(dock):
     for cycle in range(1, 56):
         show(dock, replace(run, frames=run.frames.copy()))
         dock.separate()
-        spin(lambda: all(r.done[5] for r in dock.evaluation.current.results.values()))
+        spin(lambda: all(r.done[5] for r in dock.session.current.results.values()))
         dock.cancel_button.click()
         dock.close_button.click()
         spin(is_idle)

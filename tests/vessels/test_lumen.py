@@ -60,6 +60,12 @@ def test_a_branch_makes_no_lesion_and_no_false_reference():
     assert lumen.reference_diameter_mm == pytest.approx(3, abs=0.1)
 
 
+def test_a_trace_that_ends_in_a_thinner_vessel_finds_no_lesion_and_says_so():
+    lumen = xa.measure_lumen(narrowed((215, 0.6), (235, 0.3)), [(80, 25), (80, 220)], SPACING_MM)
+    assert lumen.stenosis_percent < 20
+    assert lumen.ends_narrow
+
+
 def test_an_occlusion_is_reported_as_one():
     lumen = xa.measure_lumen(narrowed((128, 1.0), (134, 1.0)), ENDS, SPACING_MM)
     assert (lumen.is_occluded, lumen.stenosis_percent) == (True, 100)

@@ -91,6 +91,8 @@ def describe_gaps(lumen: Lumen) -> str:
     parts = [
         f"{count / len(lumen.reasons):.0%} undefined, as {why}" for why, count in counts.items()
     ]
+    if lumen.ends_narrow:
+        parts.append("a narrow end counts as no lesion; trace beyond it, or set the reference")
     return "; ".join(parts + ["too little is defined for a reference"] * (not lumen.lesions))
 
 

@@ -10,7 +10,11 @@ from scipy import ndimage
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import MAX_SIDE_PX, Array, Mask
-from napari_xa_layers.vessels.stenosis import find_narrowings, reference_diameters
+from napari_xa_layers.vessels.stenosis import (
+    enclosing_diameters,
+    find_narrowings,
+    reference_diameters,
+)
 from napari_xa_layers.vessels.tracing import Tracer, checked_points, tracer_for
 from napari_xa_layers.vessels.walls import Walls, attenuation_of, fit_walls
 
@@ -29,6 +33,7 @@ _LARGEST_DOUBT = 0.22
 _OCCLUDED_SHARE, _OCCLUDED_MM = 0.13, 3.0
 #: Sigma of the stretch of wall that follows a dragged point.
 _DRAG_MM = 1.0
+_OPEN_END_SHARE = 0.75
 _SAME_POINT_PX = 3.0
 
 _Coordinate = Annotated[float, Field(ge=-MAX_SIDE_PX, le=2 * MAX_SIDE_PX)]
@@ -89,6 +94,8 @@ class Lumen:
     density: float
     calibration: Calibration | None
     corrections: LumenCorrections = field(default_factory=LumenCorrections)
+    #: Whether the trace starts or ends in a narrow part, which then cannot count as a lesion.
+    ends_narrow: bool = False
 
     @property
     def unit(self) -> str:
@@ -192,6 +199,9 @@ class LumenFit:
         for first, last in map(self._span, corrections.references):
             healthy[first : last + 1] = True
         reference = reference_diameters(steps, self.step_mm, healthy if healthy.any() else None)
+        limit = np.inf if healthy.any() else enclosing_diameters(steps, self.step_mm)
+        ends_narrow = bool((np.isfinite(steps) & (limit < _OPEN_END_SHARE * reference)).any())
+        reference = np.minimum(reference, limit)
         narrowings = find_narrowings(
             steps, reference, self.step_mm, [*map(self._span, corrections.lesions)]
         )
@@ -219,6 +229,7 @@ class LumenFit:
             density=float(np.median(walls.density)) / unit,
             calibration=calibration,
             corrections=corrections,
+            ends_narrow=ends_narrow,
         )
 
     def _judge(self, tracer: Tracer) -> tuple[Array, Array]:
@@ -226,6 +237,7 @@ class LumenFit:
         walls, reach = self._walls, round(_DRAG_MM / self.step_mm)
         radii, usual = walls.radii.copy(), float(np.percentile(walls.radii, 75))
         is_branch = ndimage.maximum_filter1d(self._covered_banks(tracer).any(axis=1), 2 * reach + 1)
+        is_branch = ~ndimage.binary_opening(~is_branch, np.ones(reach))  # no slivers in between
         is_off = tracer.doubtful(walls.centres)
         reasons = np.full(len(radii), "", object)
         reasons[walls.radius_sd > _LARGEST_DOUBT * usual] = FAINT
@@ -252,7 +264,7 @@ class LumenFit:
         """(n, 2): whether another vessel touches each wall. The mask decides nothing else."""
         walls, found = self._walls, tracer.found
         usual = ndimage.median_filter(walls.radii, 41, mode="nearest")
-        outwards = np.maximum(walls.radii, 0.8 * usual)[:, None, None] + np.arange(2.0, 5.0)
+        outwards = np.maximum(walls.radii, 1.1 * usual)[:, None, None] + np.arange(2.0, 5.0)
         points = (
             walls.centres[:, None, None]
             + (outwards * [[-1], [1]])[..., None] * walls.normals[:, None, None]

@@ -54,6 +54,17 @@ def reference_diameters(diameters: Array, step_mm: float, healthy: Mask | None =
     return reference
 
 
+def enclosing_diameters(diameters: Array, step_mm: float) -> Array:
+    """Return for each section how wide the vessel gets on both sides of it; infinite if closed.
+
+    A vessel that only tapers, or a trace that ends in a twig, has no wider lumen beyond.
+    """
+    lasting = ndimage.median_filter(np.nan_to_num(diameters), 2 * round(_MARGIN_MM / step_mm) + 1)
+    before, after = np.maximum.accumulate(lasting), np.maximum.accumulate(lasting[::-1])[::-1]
+    wider = np.fmax(np.minimum(before, after), diameters)
+    return np.where(wider > 0, wider / _HEALTHY[0], np.inf)
+
+
 def find_narrowings(
     diameters: Array, reference: Array, step_mm: float, ends: Sequence[tuple[int, int]] = ()
 ) -> list[Narrowing]:
