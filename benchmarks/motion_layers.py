@@ -103,7 +103,7 @@ def compare_with_median(folder: Path, spacing_mm: float | None) -> bool:
     print_header("Run", "Global CNR, median", "`motion-dsa`", "Retention, median", "`motion-dsa`")
     rows = []
     for path in xa.find_runs(folder):
-        annotated = find_annotations(xa.read_run(path), spacing_mm=spacing_mm)
+        annotated = find_annotations(xa.read_run(path, spacing_mm))
         frames = np.asarray(annotated.run.frames)
         cnr, retention = [], []
         ours = xa.separate(annotated.run, method="motion-dsa").vessel

@@ -24,7 +24,7 @@ SIZES_PX = (512, 1024)
 FRAME_COUNT, SETTLING_FRAMES, SLOW_PEER_FRAMES = 45, 10, 12
 ROUNDS = 5
 MOG2 = "OpenCV MOG2"
-MOST_TIMES_MOG2 = {"`sw-cf`": 1.25, "`default`": 4.0}
+MOST_TIMES_MOG2 = {"`sw-cf`": {512: 1.25, 1024: 1.25}, "`default`": {512: 2.0, 1024: 1.0}}
 TWO_CORES, LEAST_GAIN_FROM_TWO_CORES = "`sw-cf`, two cores", 1.4
 
 
@@ -96,8 +96,8 @@ def report(results: dict[int, dict[str, float]]) -> bool:
         print_row(name, *(cell for pair in pairs for cell in pair))
     targets = [
         (f"{name} at {size}²: at most {most:g} × MOG2", ratio := ms[name] / ms[MOG2], ratio <= most)
-        for name, most in MOST_TIMES_MOG2.items()
-        for size, ms in results.items()
+        for name, limits in MOST_TIMES_MOG2.items()
+        for (size, most), ms in zip(limits.items(), results.values(), strict=True)
     ]
     gain = results[1024]["`sw-cf`"] / results[1024][TWO_CORES]
     least = LEAST_GAIN_FROM_TWO_CORES
