@@ -1,6 +1,8 @@
 """Fixtures for every test."""
 
+import ctypes
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,18 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+IS_WINE = os.name == "nt" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+collect_ignore = ["plugin"] if IS_WINE else []
+
+
+def pytest_addoption(pluginmanager):
+    """Qt does not load under Wine, and every process there needs another clock."""
+    if IS_WINE:
+        pluginmanager.set_blocked("pytest-qt")
+        folder = Path(__file__).with_name("wine")
+        runpy.run_path(str(folder / "sitecustomize.py"))
+        os.environ["PYTHONPATH"] = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
 
 
 @pytest.fixture(autouse=True)

@@ -374,4 +374,4 @@ def shows_letters(picture):
     """Whether the upper left of the frame has white in it: the anatomy there is darker."""
     frame = picture.frames[0]
     rows, columns = frame.shape
-    return (frame[rows // 8 : rows // 4, columns // 8 : columns // 2] > 245).any()
+    return (frame[rows // 7 : rows // 4, columns // 8 : columns // 2] > 245).any()

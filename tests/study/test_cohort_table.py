@@ -45,7 +45,7 @@ def test_a_table_from_a_german_spreadsheet(read):
         ("run,patient\nrun1,A", "Line 2 .* fits 2 runs"),
         ("run,patient\ncine,A\ncine.dcm,B", "Line 3 .* contradicts"),
         ("run,patient\nother,A", "names no run"),
-        ("run,who\ncine,A", "needs rows with patient"),
+        ("run\ncine", "needs rows with patient"),
         ("run,concentration\ncine,half", "Line 2: concentration must be a number"),
         ("run,concentration\ncine,-1", "negative"),
         ("run,concentration\ncine,50%\nRossi/run1,0.25", "Line 3 .* per cent"),

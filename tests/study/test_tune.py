@@ -1,6 +1,5 @@
 import shutil
 from collections import Counter
-from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -68,14 +67,14 @@ def test_other_methods_are_searched_along_their_own_parameters(folder, table, ou
 
 
 @pytest.mark.parametrize("is_bright", [False, True])
-def test_the_probe_is_whole_under_a_plain_mask_and_gone_past_a_threshold(folder, is_bright):
+def test_added_vessels_are_whole_under_a_plain_mask_and_gone_past_a_threshold(folder, is_bright):
     frames = phantom(1).run.frames
     path = write_run(folder, 1, 255 - frames if is_bright else frames)
     cohort_run = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides, False)
     trials = [Trial.of("ms", {"median_frames": 3}), Trial.of("cf", {"lambda2": 20})]
-    whole, erased = scoring.score_run(cohort_run, [replace(t, probed=True) for t in trials], False)
-    assert whole["thin_vessel_retention"] == pytest.approx(1, abs=1e-3)
-    assert erased["thin_vessel_retention"] < 0.1
+    whole, erased = scoring.score_run(cohort_run, trials, False)
+    for figure in ("thin_gaps", "pale_gaps", "throat_gaps"):
+        assert whole[figure] < 0.1 and erased[figure] > 0.9
 
 
 def test_one_patient_gets_settings_but_no_claim(folder, output):

@@ -40,7 +40,7 @@ def test_fine_and_oblong_pixels_work(zoom):
     frame = np.kron(picture(wave()), np.ones(zoom))[:-1, :-1]
     path = xa.trace_vessel(frame, ENDS * zoom, np.divide(SPACING_MM, zoom))
     assert is_chain(path)
-    assert distances_px(path / zoom, wave()).max() < 2.5
+    assert distances_px((path + 0.5) / zoom - 0.5, wave()).max() < 2.5
 
 
 def test_a_middle_point_chooses_the_branch():

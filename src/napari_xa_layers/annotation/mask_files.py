@@ -22,6 +22,7 @@ from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.read.mask_pixels import MASK_SUFFIXES, classes_of, read_classes
+from napari_xa_layers.io.read.tiff import check_whole
 from napari_xa_layers.io.sources import parsing
 from napari_xa_layers.io.tables import read_table
 from napari_xa_layers.vessels.masks import is_filled, mask_centreline
@@ -87,7 +88,7 @@ def read_masks(path: Path, run: Run) -> Iterator[StoredMask]:
     for index, file in frames.items():
         reviewed, names = UNREVIEWED not in file.stem.lower(), {}
         if row := listed.get(file.stem):
-            reviewed = row["reviewed"].lower() != "false"
+            reviewed = row["reviewed"].lower() in ("true", "yes", "1")
             if (labelled := path.parent / "labels" / file.name).is_file():
                 file, names = labelled, _names(row["labels"])
         classes = read_classes(file, f"The mask of frame {index}", run.frame_shape)
@@ -131,6 +132,7 @@ def _read_stack(path: Path, run: Run) -> Iterator[StoredMask]:
     rows = None
     if path.suffix.lower() in (".tif", ".tiff"):
         with parsing("The file of masks"), tifffile.TiffFile(path) as file:
+            check_whole(file)
             info = str((file.imagej_metadata or {}).get("Info", ""))
             rows = json.loads(info)["pairs"] if info.startswith('{"pairs"') else None
             if rows and rows[0]["run"] != run.run_id:

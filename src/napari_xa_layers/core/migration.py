@@ -13,11 +13,12 @@ def migrated(values: Any, steps: Sequence[Callable[[Stored], Stored]]) -> Any:
     if not isinstance(values, dict) or "format_version" not in values:
         return values
     version, newest = values["format_version"], len(steps) + 1
-    if type(version) is not int or not 1 <= version <= newest:
+    known = [str(number) for number in range(1, newest + 1)]
+    if (text := str(version).removesuffix(".0")) not in known:
         raise InputError(
             f"The file is of format version {version!r:.20}, but this release reads versions up "
             f"to {newest}; update XA Layers to read it."
         )
-    for step in steps[version - 1 :]:
+    for step in steps[known.index(text) :]:
         values = step(values)
     return values | {"format_version": newest}

@@ -65,5 +65,5 @@ def _spread(values: Array) -> float | None:
     """The root mean square, without the outliers that a wire or a wall makes."""
     if len(values) < 20 or not np.isfinite(values).all():
         return None
-    limit = 3.5 * 1.48 * np.median(np.abs(values))
+    limit = 3.5 * np.percentile(np.abs(values), 80) / 1.28  # a clipped layer is 0 in over half
     return float(np.sqrt(np.mean(np.square(values[np.abs(values) <= limit]))))

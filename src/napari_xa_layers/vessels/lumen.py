@@ -270,8 +270,10 @@ class LumenFit:
             + (outwards * [[-1], [1]])[..., None] * walls.normals[:, None, None]
         )
         cells = found.to_cells(points)
-        logits = np.maximum(found.vessel, found.device)[cells[..., 0], cells[..., 1]]
-        return np.asarray((logits.min(axis=2) > _BRANCH_LOGIT) & (walls.beyond > _BRANCH_DEPTH))
+        logits = np.maximum(found.vessel - _BRANCH_LOGIT, found.device)[
+            cells[..., 0], cells[..., 1]
+        ]
+        return np.asarray((logits.min(axis=2) > 0) & (walls.beyond > _BRANCH_DEPTH))
 
     def _drag(self, sides: Array, reasons: Array, point: Array) -> None:
         walls, index = self._walls, self._index(point)

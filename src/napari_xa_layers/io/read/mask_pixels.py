@@ -8,6 +8,7 @@ from PIL import Image
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
+from napari_xa_layers.io.read.tiff import check_whole
 from napari_xa_layers.io.sources import parsing
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".gif", ".bmp", ".jpg", ".jpeg")
@@ -22,6 +23,7 @@ def read_classes(path: Path, subject: str, frame_shape: tuple[int, ...]) -> Arra
     with parsing(subject):
         if path.suffix.lower() in (".tif", ".tiff"):
             with tifffile.TiffFile(path) as file:
+                check_whole(file)
                 shape = tuple(side for side in file.series[0].shape if side != 1)
                 if shape not in (frame_shape, (*frame_shape, 3), (*frame_shape, 4)):
                     raise refusal

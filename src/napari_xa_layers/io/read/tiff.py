@@ -61,6 +61,12 @@ def page_layout(file: BinaryIO) -> tuple[tuple[int, ...], np.dtype[Any]]:
         return _checked_layout(tiff.pages.first, tiff.filehandle.size)
 
 
+def check_whole(tiff: Any) -> None:
+    """Raise for a file that is cut off, which tifffile would pad with zeros."""
+    for page in _frame_pages(tiff):
+        _checked_layout(page, tiff.filehandle.size)
+
+
 def decode_single_page(file: BinaryIO) -> Array:
     with _parsed(file) as tiff:
         return _grey_levels(tiff.pages.first)
@@ -171,7 +177,7 @@ def _index_frames(source: SourceFile, tiff: Any) -> tuple[int, Callable[[int], A
     layouts = {_checked_layout(page, source.size) for page in pages}
     if len(layouts) > 1:
         raise InputError("The pages of the TIFF file differ in size or bit depth.")
-    if len({(page.compression, page.predictor, _photometric(page)) for page in pages}) > 1:
+    if len({(p.compression, p.predictor, p.samplesperpixel, _photometric(p)) for p in pages}) > 1:
         raise InputError(
             "The pages of the TIFF file are stored in different ways; it may be damaged."
         )

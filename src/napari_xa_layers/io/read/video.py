@@ -84,12 +84,14 @@ class _Video:
             if not container.streams.video:
                 raise InputError("The file holds no video.")
             stream = container.streams.video[0]
-            check_size((stream.frames or 1, stream.height, stream.width))
+            if (codec := stream.codec_context) is None:
+                raise EOFError
+            check_size((stream.frames or 1, codec.height, codec.width))
             self._index(container, stream)
             self.pixel_aspect = 1 / float(stream.sample_aspect_ratio or 1)
             self.orientation = 1
             self._palette = _avi_palette(source) if self._is_avi else None
-            self.shape = (len(self.times_ms), stream.height, stream.width)
+            self.shape = (len(self.times_ms), codec.height, codec.width)
         self._capacity = max(2, _CACHE_BYTES // (self.shape[1] * self.shape[2]))
 
     def _index(self, container: Any, stream: Any) -> None:

@@ -173,7 +173,7 @@ def _encode(
         for position, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(_as_yuv420(picture), format="yuv420p")
             if position == 0:
-                stream.width, stream.height = frame.width, frame.height
+                stream.codec_context.width, stream.codec_context.height = frame.width, frame.height
             frame.pts, frame.time_base = ticks[position], tick_s
             container.mux(stream.encode(frame))
             progress((position + 1) / len(ticks))

@@ -127,6 +127,10 @@ class FigureTable(QTableWidget):
     def show_rows(self, rows: list[FigureRow]) -> None:
         self.rows = rows
         self.setRowCount(len(rows))
+        # A deviation goes under its mean, so that what shows erasing stays in sight.
+        has_sd = any("±" in text for row in rows for text, _ in row.cells.values())
+        row_px = _ROW_PX + has_sd * self.fontMetrics().height() * 3 // 4
+        self.verticalHeader().setDefaultSectionSize(row_px)
         for number, row in enumerate(rows):
             name = QTableWidgetItem(row.layer.title + " *" * row.has_warm_up)
             name.setToolTip(f"<p>{escape(row.layer.title)}</p>")
@@ -136,7 +140,7 @@ class FigureTable(QTableWidget):
             self.setVerticalHeaderItem(number, name)
             for column, figure in enumerate(self._figures):
                 text, tooltip = row.cells[figure]
-                cell = QTableWidgetItem(text.replace(" ", ""))
+                cell = QTableWidgetItem(text.replace(" ± ", "\n±").replace(" ", ""))
                 cell.setToolTip(tooltip)
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.setItem(number, column, cell)
@@ -145,7 +149,9 @@ class FigureTable(QTableWidget):
             self._fit_columns()
         bars = self.horizontalHeader().sizeHint().height() + 2 * self.frameWidth()
         bars += scrolls * self.horizontalScrollBar().sizeHint().height()
-        self.setFixedHeight(bars + _ROW_PX * min(max(len(rows), 1), self._most_rows))
+        self.setFixedHeight(
+            bars + min(row_px * max(len(rows), 1), (_ROW_PX + 5 * has_sd) * self._most_rows)
+        )
 
     def _fit_columns(self) -> None:
         """Qt's own fit is too loose for retention to stand in sight beside both CNRs."""
