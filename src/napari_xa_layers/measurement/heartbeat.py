@@ -12,6 +12,7 @@ from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.lumen import Lesion, Lumen, LumenFit
+from napari_xa_layers.vessels.stenosis import lesion_extent
 from napari_xa_layers.vessels.tracing import in_frame
 
 #: Half a heartbeat each way; without a frame rate, that many frames.
@@ -85,9 +86,6 @@ def _narrowest(lumen: Lumen, is_near: Mask, like: Lesion) -> Lesion | None:
     at = int(np.nanargmin(shares))
     if abs(np.log(lumen.reference[at] / like.reference_diameter)) > np.log(_SAME_VESSEL):
         return None
-    listed = next(
-        (x for x in lumen.lesions if x.first <= at <= x.last), Lesion(at, at, at, 0, 1, 0)
-    )
-    return Lesion(
-        listed.first, at, listed.last, lumen.diameter[at], lumen.reference[at], listed.length
-    )
+    first, last = lesion_extent(lumen.diameter / lumen.reference, at)
+    length = float(lumen.along[last] - lumen.along[first])
+    return Lesion(first, at, last, lumen.diameter[at], lumen.reference[at], length)

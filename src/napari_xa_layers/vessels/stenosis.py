@@ -75,12 +75,7 @@ def find_narrowings(
     narrow = np.where(inner if inner.any() else known, share, np.inf)
     if not known.any():
         return []
-    # A lesion goes on through a stretch that cannot be measured, if it is narrow on both sides.
-    bridged = np.interp(np.arange(len(share)), np.flatnonzero(known), share[known], np.inf, np.inf)
-    spans = [
-        (s.start, s.stop - 1)
-        for (s,) in ndimage.find_objects(ndimage.label(bridged < _LESION_EDGE)[0])
-    ]
+    spans = _narrow_spans(share)
     spans = [span for span in spans if not any(a <= span[1] and span[0] <= b for a, b in ends)]
     found = [_narrowing(narrow, *span) for span in spans]
     listed = [n for n in found if narrow[n.narrowest] <= 1 - _LISTED_PERCENT / 100]
@@ -90,6 +85,19 @@ def find_narrowings(
     return sorted((n for n in listed if known[n.narrowest]), key=lambda n: share[n.narrowest]) or [
         mild
     ]
+
+
+def lesion_extent(share: Array, at: int) -> tuple[int, int]:
+    """The ends of the narrow stretch around a section, given diameter over reference."""
+    return next((span for span in _narrow_spans(share) if span[0] <= at <= span[1]), (at, at))
+
+
+def _narrow_spans(share: Array) -> list[tuple[int, int]]:
+    """A lesion goes on through a stretch that cannot be measured, if both sides are narrow."""
+    known = np.isfinite(share)
+    bridged = np.interp(np.arange(len(share)), np.flatnonzero(known), share[known], np.inf, np.inf)
+    pieces = ndimage.find_objects(ndimage.label(bridged < _LESION_EDGE)[0])
+    return [(piece.start, piece.stop - 1) for (piece,) in pieces]
 
 
 def _narrowing(share: Array, first: int, last: int) -> Narrowing:

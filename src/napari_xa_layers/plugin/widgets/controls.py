@@ -7,6 +7,7 @@ from typing import Any
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSignalBlocker, QStandardPaths, Qt, Signal
 from qtpy.QtWidgets import (
+    QApplication,
     QComboBox,
     QFileDialog,
     QHBoxLayout,
@@ -23,8 +24,15 @@ def button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushBut
     control = QPushButton(text)
     control.setToolTip(tooltip)
     control.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, the keys stay with the image
+    control.pressed.connect(_finish_typing)
     control.clicked.connect(on_click)
     return control
+
+
+def _finish_typing() -> None:
+    """What is being typed in a field counts before the button acts."""
+    if (field := QApplication.focusWidget()) and not isinstance(field, QPushButton):
+        field.clearFocus()
 
 
 def main_button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:

@@ -76,7 +76,7 @@ class ExportDialog(QDialog):
         self.note = text_label()
         self.layers = QListWidget()
         self.layers.setToolTip("Tick the layers to write.")
-        self.layers.setStyleSheet("QListWidget::indicator { border: 1px solid grey }")
+        self.layers.setStyleSheet("QListWidget::indicator:unchecked { border: 1px solid grey }")
         self.picture, self.film = PictureOptions(index), FilmOptions(self._open_run.run.frame_count)
         self._crop = session.canvas.part_on_show()
         self._drawings = [
@@ -90,10 +90,11 @@ class ExportDialog(QDialog):
         self._accepted = [i for i in work.masked_frames if work.frame(i).accepted_mask]
         others = len(work.masked_frames) - len(self._accepted)
         self.unreviewed = check_box(
-            f"Beside {len(self._accepted)} accepted masks, also {others} unreviewed",
+            f"Unreviewed masks too ({others}; {len(self._accepted)} are accepted)",
             "The table says which masks were reviewed.",
             not self._accepted,
         )
+        self.unreviewed.setEnabled(others > 0)
         self.cover = CoverEditor(dock)
         self.save_button = button("Save…", "Choose where to write.", self._save)
         self.save_button.setEnabled(False)

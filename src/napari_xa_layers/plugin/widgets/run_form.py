@@ -43,6 +43,7 @@ class RunForm:
         for field, commit in ((self.spacing, self._type_spacing), (self.rate, self._type_rate)):
             field.native.setPlaceholderText("unknown")
             field.native.editingFinished.connect(dock.guarded(commit))
+            field.native.returnPressed.connect(field.native.clearFocus)  # or shortcuts get typed
         self.plane.native.currentIndexChanged.connect(dock.guarded(self._choose_plane))
         self.polarity.native.currentIndexChanged.connect(dock.guarded(self._choose_polarity))
         self.widget = column(
