@@ -16,7 +16,7 @@ collect_ignore = ["plugin"] if IS_WINE else []
 
 
 def pytest_addoption(pluginmanager):
-    """Qt does not load under Wine, and every process there needs another clock."""
+    """Qt does not load under Wine, and every process there needs some help."""
     if IS_WINE:
         pluginmanager.set_blocked("pytest-qt")
         folder = Path(__file__).with_name("wine")

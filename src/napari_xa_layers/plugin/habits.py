@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtGui import QKeySequence, QShortcut, QWheelEvent
 from qtpy.QtWidgets import QWidget
 
 from napari_xa_layers.plugin.viewer.results import set_window
@@ -39,8 +39,8 @@ class CineHabits(QObject):
             index = self._session.frame_index + frames
             self._session.go_to_frame(min(max(index, 0), current.run.frame_count - 1))
 
-    def eventFilter(self, _canvas: QObject, event: QEvent) -> bool:
-        if event.type() != QEvent.Type.Wheel:
+    def eventFilter(self, _canvas: QObject | None, event: QEvent | None) -> bool:
+        if not isinstance(event, QWheelEvent):
             return False
         turn = event.angleDelta().y()
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:

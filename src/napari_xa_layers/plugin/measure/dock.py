@@ -14,6 +14,7 @@ from napari_xa_layers.measurement.table import frame_rows, mean_row, score_layer
 from napari_xa_layers.plugin.measure.charts import RunScores, score_run
 from napari_xa_layers.plugin.measure.comparison import Comparison
 from napari_xa_layers.plugin.measure.plots import Plots
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
     button,
@@ -137,7 +138,7 @@ class MeasureDock(WorkDock):
         self.plots.region.own.remove()
 
     def _put_on_clipboard(self, text: str) -> None:
-        QApplication.clipboard().setText(text)
+        present(QApplication.clipboard()).setText(text)
         self.say("Copied the table.")
 
     def _measurable(self, vessel: str) -> tuple[AnnotatedRun, list[ScoredLayer]]:

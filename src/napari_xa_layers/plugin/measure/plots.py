@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import numpy as np
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget, QVBoxLayout
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.measurement.chart import save_chart
@@ -73,7 +74,7 @@ class Plots:
         self.tabs.addTab(self.histograms.widget, "Histograms")
         self.tabs.addTab(column(row(self.draw_button, clear), self.curve.widget), "Time curve")
         self.widget = column(self.tabs, row(self.figure, self.layer))
-        self.widget.layout().setStretch(0, 1)
+        cast(QVBoxLayout, self.widget.layout()).setStretch(0, 1)
         self._views = (self.over_frames, self.histograms, self.curve)
         session = self._session
         changes = (

@@ -12,6 +12,7 @@ from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.opener import Opener
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.viewer.results import RunningSeparation
 from napari_xa_layers.plugin.widgets.controls import button, folded, row, text_label
 from napari_xa_layers.plugin.widgets.export_dialog import export_button
@@ -78,7 +79,7 @@ class SeparateDock(WorkDock):
         self._show_run()
 
     def _lay_out(self) -> None:
-        self.run_chooser.widget.layout().addWidget(self.close_button)
+        present(self.run_chooser.widget.layout()).addWidget(self.close_button)
         simulate = button(
             "Simulate",
             "Add a copy of this run with less contrast agent.",

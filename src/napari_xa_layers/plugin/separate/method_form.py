@@ -7,6 +7,7 @@ from magicgui.widgets import ComboBox, Container
 
 from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_file,
     ask_new_file,
@@ -91,7 +92,7 @@ class MethodForm:
     def _show(self, parameters: Mapping[str, Any]) -> None:
         earlier = self.parameters.native
         self.parameters = settings_form(find_method(self.method.value).settings(parameters))
-        self._holder.layout().replaceWidget(earlier, self.parameters.native)
+        present(self._holder.layout()).replaceWidget(earlier, self.parameters.native)
         earlier.hide()
         earlier.deleteLater()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QListWidget
 
 from napari_xa_layers.annotation.model import FrameAnnotation, area_of
 from napari_xa_layers.core.errors import InputError
@@ -15,6 +15,7 @@ from napari_xa_layers.io import find_runs
 from napari_xa_layers.io.read.stills import Still, read_stills
 from napari_xa_layers.plugin.hooks import phantom_sample
 from napari_xa_layers.plugin.viewer.layers import TAG_KEY, LayerData, read_layer_data
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import ask_file, ask_folder, button, column, row
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.queue import Queue
@@ -159,7 +160,7 @@ class Opener:
         self._listing.compute(lambda _: list_run(path), partial(self._describe, index))
 
     def _describe(self, index: int, listed: ListedRun) -> None:
-        item: QListWidgetItem = self.runs.item(index)
+        item = present(self.runs.item(index))
         item.setText(f"{item.text()}\n{listed.summary}")
         if (pixels := listed.thumbnail) is not None:
             height, width = pixels.shape

@@ -9,6 +9,7 @@ from qtpy.QtCore import QDateTime
 
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_file,
     ask_folder,
@@ -49,7 +50,7 @@ class Files:
         self.revisions_button = menu_button(
             "Revisions", "Go back to an automatically saved state. Undo brings yours back.", {}
         )
-        self.revisions_button.menu().aboutToShow.connect(self._list_revisions)
+        present(self.revisions_button.menu()).aboutToShow.connect(self._list_revisions)
         self.export_button = menu_button(
             "Export regions",
             "Write centrelines, masks, paint and regions as one picture per frame.",
@@ -99,13 +100,13 @@ class Files:
             self.load(path)
 
     def _list_revisions(self) -> None:
-        menu, current = self.revisions_button.menu(), self._session.current
+        menu, current = present(self.revisions_button.menu()), self._session.current
         menu.clear()
         for path, saved_at in current.store.dated_revisions() if current else ():
             when = QDateTime.fromSecsSinceEpoch(int(saved_at)).toString("yyyy-MM-dd hh:mm:ss")
             menu.addAction(when, self._steps.queued(partial(self.load, path)))
         if menu.isEmpty():
-            menu.addAction("Nothing is saved yet").setEnabled(False)
+            present(menu.addAction("Nothing is saved yet")).setEnabled(False)
 
     def _tell_what_came(self) -> None:
         frames = self._session.require_current().annotations.frames

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 from psygnal import Signal
-from qtpy.QtCore import QTimer
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Box
 from napari_xa_layers.core.views import SUBTRACTION
 from napari_xa_layers.plugin.viewer.layers import is_image_stack, layer_spacing_mm, tag_of
+from napari_xa_layers.plugin.viewer.qt import one_shot_timer
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 
@@ -33,8 +33,7 @@ class Canvas:
         #: The zoom at which the run fills the canvas.
         self.fitted_zoom = 0.0
         self._flipped_from: weakref.ref[Layer] | None = None
-        self._resizing = QTimer(singleShot=True, interval=0)
-        self._resizing.timeout.connect(self._follow_resize)
+        self._resizing = one_shot_timer(0, self._follow_resize)
         runs.viewer.canvas.events.size.connect(self._on_resize)
         runs.viewer.dims.events.range.connect(self._fit_slider)
 

@@ -22,8 +22,8 @@ class Rescue(QObject):
         self._settled: weakref.WeakSet[OpenRun] = weakref.WeakSet()
         runs.run_closed.connect(self._on_closed)
 
-    def eventFilter(self, _window: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Close and (runs := self._runs()):
+    def eventFilter(self, _window: QObject | None, event: QEvent | None) -> bool:
+        if event and event.type() == QEvent.Type.Close and (runs := self._runs()):
             for open_run in runs.open_runs:
                 open_run.save_now()
                 if not self._may_go(open_run, _Button.Cancel):

@@ -6,13 +6,13 @@ from functools import partial
 
 from napari.layers import Layer
 from psygnal import Signal
-from qtpy.QtCore import QTimer
 
 from napari_xa_layers.core.frames import Frames, sample_frames
 from napari_xa_layers.core.views import SUBTRACTION, enhanced_frames, evened_frames
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.plugin.viewer.canvas import Canvas
 from napari_xa_layers.plugin.viewer.layers import retag, tag_of
+from napari_xa_layers.plugin.viewer.qt import one_shot_timer
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.motion_guides import GivenMotions
@@ -54,10 +54,8 @@ class ResultLayers:
         self._canvas = canvas
         self.jobs: list[RunningSeparation] = []
         self.beta = 1.0
-        self._timer = QTimer()
-        self._timer.setSingleShot(True)  # restarted after each redraw, so slow ones cannot pile up
-        self._timer.setInterval(_REFRESH_MS)
-        self._timer.timeout.connect(self._refresh_all)
+        # It is restarted after each redraw, so slow ones cannot pile up.
+        self._timer = one_shot_timer(_REFRESH_MS, self._refresh_all)
         runs.run_closing.connect(self.cancel)
         runs.layer_lost.connect(self._forget)
         runs.current_changed.connect(self.mark_stale)

@@ -3,12 +3,11 @@
 import weakref
 from contextlib import suppress
 
-from qtpy.QtCore import QTimer
-
 from napari_xa_layers.annotation.model import LastView
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.plugin.viewer.canvas import Canvas
 from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.viewer.qt import one_shot_timer
 from napari_xa_layers.plugin.viewer.results import ResultLayers, set_window
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 from napari_xa_layers.separation.separator import Separator
@@ -22,8 +21,7 @@ class Resume:
     def __init__(self, runs: RunLayers, canvas: Canvas, results: ResultLayers) -> None:
         self._runs: RunLayers = weakref.proxy(runs)
         self._canvas, self._results = canvas, results
-        self._settling = QTimer(singleShot=True, interval=_SETTLED_MS)
-        self._settling.timeout.connect(self.note_view)
+        self._settling = one_shot_timer(_SETTLED_MS, self.note_view)
         for signal in (
             runs.frame_changed,
             runs.viewer.scene.camera.events,

@@ -27,6 +27,7 @@ from napari_xa_layers.plugin.viewer.layers import (
     run_geometry,
     tag_of,
 )
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.viewer.tasks import TaskGroup
 from napari_xa_layers.workspace.open_run import OpenRun
 from napari_xa_layers.workspace.result import Result
@@ -81,7 +82,7 @@ class RunLayers:
         self._saving_check = QTimer()
         self._saving_check.setInterval(_SAVING_CHECK_MS)
         self._saving_check.timeout.connect(self._check_saving)
-        QApplication.instance().aboutToQuit.connect(self._close_all)
+        present(QApplication.instance()).aboutToQuit.connect(self._close_all)
 
     @property
     def viewer(self) -> Any:

@@ -19,6 +19,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_xa_layers.plugin.viewer.qt import present
+
 
 def button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:
     control = QPushButton(text)
@@ -48,7 +50,7 @@ def menu_button(
     control = button(text, tooltip, lambda: None)
     control.setMenu(QMenu(control))
     for title, action in actions.items():
-        control.menu().addAction(title, action)
+        present(control.menu()).addAction(title, action)
     return control
 
 

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QFrame, QProgressBar, QPushButton, QScrollArea, QVBox
 
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.viewer.session import session_for
 from napari_xa_layers.plugin.viewer.tasks import TaskGroup
 from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
@@ -65,7 +66,7 @@ class Dock(QWidget):
         scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.message = text_label()
         self.message.hide()
-        outer = QVBoxLayout(self)
+        outer = self.outer = QVBoxLayout(self)
         outer.setContentsMargins(0, 0, 0, 0)
         outer.addWidget(scroll, 1)
         outer.addWidget(self.message)
@@ -86,7 +87,7 @@ class Dock(QWidget):
     @property
     def is_in_view(self) -> bool:
         """False while the dock is hidden, or another tab covers it."""
-        window = self.window()
+        window = present(self.window())
         return not (window.isVisible() and self.visibleRegion().isEmpty())
 
     def sizeHint(self) -> QSize:
@@ -121,7 +122,7 @@ class Dock(QWidget):
         bar.setToolTip("Share of the work that is done.")
         cancel = button("Cancel", "Stop this work.", lambda: task.cancel())
         line = column(text_label(caption), row(bar, cancel))
-        self.layout().insertWidget(self.layout().indexOf(self.message), line)
+        self.outer.insertWidget(self.outer.indexOf(self.message), line)
 
         def remove_line() -> None:
             timer.stop()
@@ -166,7 +167,8 @@ class Dock(QWidget):
     def on_close(self) -> None:
         """Called once when the user closes the dock: unbind keys and mouse callbacks here."""
 
-    def event(self, event: QEvent) -> bool:
+    def event(self, event: QEvent | None) -> bool:
+        event = present(event)
         # napari sends no close event; a closed dock's widget merely loses its parent.
         if event.type() == QEvent.Type.ParentChange and not self.parent() and self._connections:
             self.on_close()
@@ -174,7 +176,7 @@ class Dock(QWidget):
             for timer in self.findChildren(QTimer):
                 timer.stop()
         if event.type() == QEvent.Type.Show:
-            self.window().installEventFilter(self.session.rescue)
+            present(self.window()).installEventFilter(self.session.rescue)
         return bool(super().event(event))
 
     def _show_errors_of(self, action: Callable[..., object], *arguments: object) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -28,6 +29,7 @@ from napari_xa_layers.plugin.viewer.export import (
     write_one,
 )
 from napari_xa_layers.plugin.viewer.layers import LayerTag, tag_of
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_folder,
     ask_new_file,
@@ -107,7 +109,7 @@ class ExportDialog(QDialog):
             self.film.widget,
             self.unreviewed,
         )
-        choices.layout().addStretch()
+        cast(QVBoxLayout, choices.layout()).addStretch()
         layout = QVBoxLayout(self)
         layout.addWidget(row(choices, self.cover.widget))
         layout.addWidget(row(button("Cancel", "Write nothing.", self.reject), self.save_button))
@@ -158,7 +160,7 @@ class ExportDialog(QDialog):
         layers = [
             replace(layer, tag=replace(layer.tag, run=run))
             for index, layer in enumerate(self._offered)
-            if self.layers.item(index).checkState() == Qt.CheckState.Checked
+            if present(self.layers.item(index)).checkState() == Qt.CheckState.Checked
         ]
         plan = {FILM: self._plan_film, PICTURE: self._plan_picture}.get(kind, self._plan_stacks)
         try:

@@ -12,6 +12,7 @@ from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.fidelity import erasing_words
 from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
 from napari_xa_layers.measurement.table import describe_figure, describe_mean
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 
 _ROW_PX = 21
@@ -104,10 +105,10 @@ class FigureTable(QTableWidget):
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the arrow keys stay with the frames
-        self.horizontalHeader().setMinimumSectionSize(_ROW_PX)
+        present(self.horizontalHeader()).setMinimumSectionSize(_ROW_PX)
         if len(figures) <= _COLUMNS_THAT_FIT:
-            self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        names = self.verticalHeader()
+            present(self.horizontalHeader()).setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        names = present(self.verticalHeader())
         names.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         names.setMinimumSectionSize(_ROW_PX)
         names.setDefaultSectionSize(_ROW_PX)
@@ -130,7 +131,7 @@ class FigureTable(QTableWidget):
         # A deviation goes under its mean, so that what shows erasing stays in sight.
         has_sd = any("±" in text for row in rows for text, _ in row.cells.values())
         row_px = _ROW_PX + has_sd * self.fontMetrics().height() * 3 // 4
-        self.verticalHeader().setDefaultSectionSize(row_px)
+        present(self.verticalHeader()).setDefaultSectionSize(row_px)
         for number, row in enumerate(rows):
             name = QTableWidgetItem(row.layer.title + " *" * row.has_warm_up)
             name.setToolTip(f"<p>{escape(row.layer.title)}</p>")
@@ -147,8 +148,8 @@ class FigureTable(QTableWidget):
         scrolls = len(self._figures) > _COLUMNS_THAT_FIT
         if scrolls:
             self._fit_columns()
-        bars = self.horizontalHeader().sizeHint().height() + 2 * self.frameWidth()
-        bars += scrolls * self.horizontalScrollBar().sizeHint().height()
+        bars = present(self.horizontalHeader()).sizeHint().height() + 2 * self.frameWidth()
+        bars += scrolls * present(self.horizontalScrollBar()).sizeHint().height()
         self.setFixedHeight(
             bars + min(row_px * max(len(rows), 1), (_ROW_PX + 5 * has_sd) * self._most_rows)
         )
@@ -158,7 +159,7 @@ class FigureTable(QTableWidget):
         self.ensurePolished()
         for column in range(self.columnCount()):
             cells = [self.item(number, column) for number in range(self.rowCount())]
-            texts = [cell.text() for cell in (self.horizontalHeaderItem(column), *cells)]
+            texts = [present(cell).text() for cell in (self.horizontalHeaderItem(column), *cells)]
             widest_px = max(
                 map(self.fontMetrics().horizontalAdvance, "\n".join(texts).splitlines())
             )

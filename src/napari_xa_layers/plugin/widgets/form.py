@@ -7,6 +7,8 @@ from magicgui.widgets import CheckBox, ComboBox, Container, FloatSpinBox, SpinBo
 from pydantic import BaseModel
 from qtpy.QtWidgets import QAbstractSpinBox
 
+from napari_xa_layers.plugin.viewer.qt import present
+
 _LARGEST = 2**31 - 1
 _FEWEST_DECIMALS = 3
 
@@ -15,7 +17,7 @@ def settings_form(settings: BaseModel) -> Container[Widget]:
     """One row for each field, showing its value; `form.asdict()` gives the values back."""
     form: Container[Widget] = Container()
     form.margins = (0, 0, 0, 0)
-    form.native.layout().setSpacing(2)
+    present(form.native.layout()).setSpacing(2)
     for name, spec in settings.model_json_schema()["properties"].items():
         control = _control(spec, getattr(settings, name))
         control.name, control.label = name, spec.get("title", name)

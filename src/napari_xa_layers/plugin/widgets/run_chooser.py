@@ -3,6 +3,7 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox
 
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import row, set_entries, shrinkable, text_label
 from napari_xa_layers.plugin.widgets.dock import Dock
 
@@ -19,8 +20,8 @@ class RunChooser(QComboBox):
         self.run_id.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.run_id.setWordWrap(False)
         self.widget = row("Run", self)
-        self.widget.layout().setContentsMargins(4, 2, 4, 0)
-        self.widget.layout().addWidget(self.run_id)
+        present(self.widget.layout()).setContentsMargins(4, 2, 4, 0)
+        present(self.widget.layout()).addWidget(self.run_id)
         self.currentIndexChanged.connect(dock.guarded(self._choose))
         dock.listen(self._session.layers_changed, self._refresh)
         dock.listen(self._session.current_changed, self._refresh)

@@ -3,13 +3,16 @@
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSlider, QTabBar, QWidget
 
+from napari_xa_layers.plugin.viewer.qt import present
+
 
 class WheelGuard(QObject):
     def __init__(self, page: QWidget) -> None:
         super().__init__(page)
         page.installEventFilter(self)
 
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        watched, event = present(watched), present(event)
         if watched is not self.parent():
             if is_wheel := event.type() == QEvent.Type.Wheel:
                 event.ignore()  # so that it goes on to what scrolls

@@ -49,7 +49,7 @@ class WorkDock(Dock):
         self.listen(self.viewer.layers.events, self._on_layer_event)
         self.run_chooser, self.timeline = RunChooser(self), Timeline(self)
         self.listen(self.work.changed, self.timeline.draw)
-        self.layout().insertWidget(0, column(self.run_chooser.widget, self.timeline.widget))
+        self.outer.insertWidget(0, column(self.run_chooser.widget, self.timeline.widget))
         # Qt sends no event to a dock whose tab is covered, so the view is polled too.
         poll = QTimer(self)
         poll.timeout.connect(self._poll)
