@@ -63,6 +63,9 @@ def scheduler(start, tmp_path):
 
 
 def test_the_local_cluster_keeps_to_loopback_and_to_one_core_a_worker(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)):
+        if not listening([psutil.Process()]):
+            pytest.skip("this system, such as Wine, does not tell who listens")
     monkeypatch.setenv("XA_LAYERS_THREADS", "2")
     me, environment = psutil.Process(), dict(os.environ)
     others, before = set(me.children(recursive=True)), listening([me])

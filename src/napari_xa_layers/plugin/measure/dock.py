@@ -57,7 +57,7 @@ class MeasureDock(WorkDock):
         self.comparison = Comparison(self, lambda: self.tables.setCurrentIndex(1))
         self.export_button = button(
             "Export CSV…",
-            "Save every figure of every annotated frame, with the settings and spacing behind it.",
+            "Save every value of every annotated frame, with the settings and spacing behind it.",
             self.guarded(self.export),
         )
         self.copy_button = button(
@@ -97,7 +97,7 @@ class MeasureDock(WorkDock):
         if len(annotated.frames_with_regions()) < len(annotated.frames):
             raise InputError(_what_is_missing(annotated))
         name = f"{annotated.run.run_id}-contrast.csv"
-        if (path := ask_new_file(self, "Export the figures", name, "Tables (*.csv)")) is None:
+        if (path := ask_new_file(self, "Export the table", name, "Tables (*.csv)")) is None:
             return
 
         def write(progress: Progress) -> None:
@@ -115,7 +115,7 @@ class MeasureDock(WorkDock):
         annotated, layers = self._measurable(vessel)
         of_run = self.tables.currentIndex() == 1
         if not of_run and not annotated.has_regions(index, vessel):
-            raise InputError("This frame has no figures to copy.")
+            raise InputError("This frame has no values to copy.")
 
         def text(progress: Progress) -> str:
             if of_run:

@@ -41,7 +41,7 @@ class Plots:
         self._scores: RunScores | None = None
         self.figure = shrinkable(QComboBox())
         self.figure.addItems([measure.title for measure in MEASURES.values()])
-        self.figure.setToolTip("The figure to plot over the frames.")
+        self.figure.setToolTip("The value to plot over the frames.")
         self.layer = shrinkable(QComboBox())
         self.layer.setToolTip(
             "The layer for the histograms and the curve; it is plotted over the frames too."
@@ -149,7 +149,7 @@ class Plots:
             return None
         figure, chosen = list(MEASURES)[self.figure.currentIndex()], self.layer.currentText()
         layers = [x for x in scores.by_layer if x.kind in _COMPARED_KINDS or x.title == chosen]
-        show = partial(self.over_frames.show, placeholder="No layer has this figure.")
+        show = partial(self.over_frames.show, placeholder="No layer has this value.")
         return lambda _: frames_chart(scores, figure, layers), show
 
     def _plan_histograms(self) -> Plan | None:
