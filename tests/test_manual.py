@@ -53,6 +53,7 @@ def test_the_citation_names_this_version():
 
 
 def test_the_packaged_manifest_is_valid():
+    pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
     from npe2 import PluginManifest
 
     manifest = PluginManifest.from_file(Path(str(files(xa) / "napari.yaml")))

@@ -72,9 +72,10 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     assert "motion-dsa vessel" in titles and "dsa vessel" in titles
 
     monkeypatch.setattr(
-        "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_: tmp_path
+        "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_, **__: tmp_path
     )
-    dialog = show_export(dock)
+    dialog = show_export(dock, "tiff")
+    settle()
     for index in range(dialog.layers.count()):
         dialog.layers.item(index).setCheckState(Qt.CheckState.Checked)
     dialog.save_button.click()

@@ -183,3 +183,11 @@ def test_the_run_fills_a_window_that_is_resized(viewer, session, show_run, qtbot
     qtbot.waitUntil(
         lambda: 160 * viewer.scene.camera.zoom == pytest.approx(min(viewer.canvas.size), rel=0.03)
     )
+
+
+def test_comparing_methods_adds_one_layer_for_each(open_dock, open_file, session, settle, qtbot):
+    current, comparison = open_file(), open_dock("Measure contrast").comparison
+    comparison.button.click()
+    qtbot.waitUntil(lambda: len(current.results) == 4, timeout=120_000)
+    settle()
+    assert [layer.name.split()[-1] for layer in session.images_of(current)[1:]] == ["vessel"] * 4

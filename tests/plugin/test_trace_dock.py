@@ -344,6 +344,4 @@ def test_the_dock_fits_and_explains_every_control(viewer, open_dock, show_run, q
     assert scroll.widget().minimumSizeHint().width() <= scroll.viewport().width()
     kinds = (QPushButton, QCheckBox, QComboBox, QAbstractSpinBox, QTableWidget)
     controls = [control for kind in kinds for control in dock.findChildren(kind)]
-    assert [
-        control for control in controls if not (control.toolTip() or control.parent().toolTip())
-    ] == []
+    assert [control for control in controls if not control.toolTip()] == []

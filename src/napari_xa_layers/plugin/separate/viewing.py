@@ -2,7 +2,7 @@
 
 from magicgui.widgets import FloatSlider
 from napari.layers import Layer
-from qtpy.QtWidgets import QComboBox
+from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import ROLES
@@ -33,6 +33,8 @@ class Viewing:
             step=0.1,
             tooltip="β, without unit: the enhanced view is the frame + β × the vessel layer.",
         )
+        for part in self.beta.native.findChildren(QWidget):
+            part.setToolTip(self.beta.tooltip)
         self.beta.changed.connect(self._enhance)
         self.playback = Playback(dock)
         self.widget = column(
