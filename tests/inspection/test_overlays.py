@@ -9,6 +9,7 @@ from scipy import ndimage
 from napari_xa_layers import Run, find_runs, make_phantom, read_run, separate
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.inspection.overlays import Overlays
+from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.io import blank_text
 
 NAME = "DOE^JANE 1961"
@@ -129,6 +130,14 @@ def test_a_covered_area_looks_covered_and_the_user_has_the_last_word():
     chosen = blank_text(frames[3], Run(frames, covered_boxes_override=((200, 100, 220, 150),)))
     assert np.array_equal(chosen[:150], frames[3, :150])
     assert len(np.unique(chosen[200:220, 100:150])) == 2
+
+
+def test_text_that_a_given_shift_moves_is_covered_too():
+    frames, letters = burn_in(phantom(), NAME, (90, 60))
+    run = Run(frames, mask_plan=MaskPlan(mask_frames=(0,), shifts_px={3: (25, 0)}))
+    static = separate(run).static[3]
+    assert static[np.roll(letters, 25, 0)].max() > 240
+    assert len(np.unique(blank_text(static, run)[np.roll(letters, 25, 0)])) == 2
 
 
 def with_metal(is_metal):

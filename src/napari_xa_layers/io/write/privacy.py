@@ -1,5 +1,6 @@
 """Taking burnt-in text out of whatever is made to be shared."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -26,6 +27,8 @@ def text_blanker(run: Run) -> Callable[[Array], Array]:
     if not run.covered_boxes:
         return np.asarray
     margin_px = max(2, round(_MARGIN * max(run.frame_shape)))
+    # A mask that is shifted as the user or the file asks takes its text along.
+    margin_px += math.ceil(np.abs([0, *np.ravel([*run.mask_plan.shifts_px.values()])]).max())
     covered = mask_of_boxes(run.covered_boxes, run.frame_shape, margin_px)
     rows, columns = np.nonzero(covered)
     is_stripe = (rows + columns) % _HATCH_PX < 2

@@ -174,7 +174,7 @@ class MotionDock(WorkDock):
         count = len(_motions_of(current))
         line = f"One still and {count or 'no'} moving layer{'s' * (count > 1)} subtracted."
         if current.is_stale(result):
-            return f"{line} Out of date: the run's settings or your motions have changed, so subtract again."
+            return f"{line} Out of date: the settings or your motions have changed; subtract again."
         return line
 
 
