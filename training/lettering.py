@@ -16,8 +16,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
-from train import export
-from unet import Muon
+from train import export, steppers_for
 
 from napari_xa_layers.core.inspection.lettering_input import CELL_PX, lettering_input
 
@@ -186,15 +185,7 @@ def main():
     rng, net, losses = np.random.default_rng(arguments.seed), network(), []
     files = sorted((arguments.arcade / "images").iterdir())
     frames = [cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) for file in files]
-    kernels = [w for w in net[:-2].parameters() if w.ndim == 4]
-    others = [w for w in net.parameters() if all(w is not kernel for kernel in kernels)]
-    optimisers = Muon(kernels, 0.012, 0.03), torch.optim.Adam(others, 0.004)
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / 50, 1, 1.5 * (1 - step / arguments.steps))
-        )
-        for optimiser in optimisers
-    ]
+    steppers = steppers_for(net, net[-2], arguments.steps)
     for step in range(1, arguments.steps + 1):
         crops = zip(*(sample(rng, frames) for _ in range(BATCH)), strict=True)
         images, cells = (torch.from_numpy(np.stack(part))[:, None] for part in crops)
@@ -203,7 +194,7 @@ def main():
         loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), cells)
         net.zero_grad()
         loss.backward()
-        for stepper in (*optimisers, *schedules):
+        for stepper in steppers:
             stepper.step()
         losses.append(loss.item())
         if step % 1000 == 0 or step == arguments.steps:

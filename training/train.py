@@ -57,11 +57,9 @@ def export(network, path):
     network.train()
 
 
-def train(examples, step_count, seed, output):
-    rng = np.random.default_rng(seed)
-    torch.manual_seed(seed)
-    network = UNet().to(memory_format=torch.channels_last)
-    kernels = [w for w in network.parameters() if w.ndim == 4 and w is not network.head.weight]
+def steppers_for(network, head, step_count):
+    """The optimisers and their schedules, in the order in which they step."""
+    kernels = [w for w in network.parameters() if w.ndim == 4 and w is not head.weight]
     others = [w for w in network.parameters() if all(w is not kernel for kernel in kernels)]
     optimisers = Muon(kernels, 0.012, 0.03), torch.optim.Adam(others, 0.004)
     schedules = [
@@ -70,6 +68,14 @@ def train(examples, step_count, seed, output):
         )
         for optimiser in optimisers
     ]
+    return [*optimisers, *schedules]
+
+
+def train(examples, step_count, seed, output):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    network = UNet().to(memory_format=torch.channels_last)
+    steppers = steppers_for(network, network.head, step_count)
     started, losses = time.monotonic(), []
     for step in range(step_count):
         if step in [int(share * step_count) for share in RELABEL_AT]:
@@ -82,7 +88,7 @@ def train(examples, step_count, seed, output):
         loss = loss_of(logits.float(), *map(torch.from_numpy, targets_and_weights(classes)))
         network.zero_grad()
         loss.backward()
-        for stepper in (*optimisers, *schedules):
+        for stepper in steppers:
             stepper.step()
         losses.append(loss.item())
         if (step + 1) % 500 == 0 or step + 1 == step_count:

@@ -175,11 +175,6 @@ class Run:
         return Calibration.assumed((rows, columns), self.pixel_aspect)
 
     @property
-    def row_to_column_size(self) -> float:
-        """A pixel's height over its width."""
-        return self.spacing_mm[0] / self.spacing_mm[1] if self.spacing_mm else self.pixel_aspect
-
-    @property
     def frame_interval_ms(self) -> float | None:
         """The median time from one frame to the next."""
         if self.times_ms is None or len(self.times_ms) < 2:

@@ -111,6 +111,18 @@ def describe_lesion(lumen: Lumen, lesion: Lesion, beat: Beat | None) -> list[tup
     return lines
 
 
+def list_lesions(lumen: Lumen | None) -> list[str]:
+    """A line for each lesion, such as "58 % at 12 mm (1 of 2)"."""
+    if lumen is None or not lumen.lesions:
+        return ["Nothing is measured"]
+    lines, count = [], len(lumen.lesions)
+    for number, lesion in enumerate(lumen.lesions, start=1):
+        grade = "Occlusion" if lesion.is_occlusion else f"{lesion.stenosis_percent:.0f} %"
+        rank = f" ({number} of {count})" if count > 1 else ""
+        lines.append(f"{grade} at {lumen.along[lesion.narrowest]:.0f} {lumen.unit}{rank}")
+    return lines
+
+
 def describe_unit(lumen: Lumen) -> str:
     if lumen.calibration is None:
         return "Lengths are in pixels; calibrate the run for millimetres."

@@ -52,9 +52,13 @@ class Detection:
         return resized(cells, (self.frame_shape[0], self.frame_shape[1]))
 
     @cached_property
+    def either(self) -> Image:
+        """How likely a cell shows a tube, whether that is a vessel or a catheter."""
+        return np.asarray(special.expit(self.vessel) + special.expit(self.device))
+
+    @cached_property
     def _lumen_logits(self) -> Image:
-        is_tube = special.expit(self.vessel) + special.expit(self.device) > 0.7
-        in_doubt = is_tube & (self.device > -1.5) & (self.vessel > _CATHETER_LOGIT)
+        in_doubt = (self.either > 0.7) & (self.device > -1.5) & (self.vessel > _CATHETER_LOGIT)
         return np.where(in_doubt, np.maximum(self.vessel, _PIECE_LOGIT + 0.5), self.vessel)
 
     @cached_property

@@ -45,8 +45,9 @@ class Tracer:
         self.image, self.spacing_mm = image, spacing_mm
         self.found: Detection = detect(image, spacing_mm)
         # A tube that may be a vessel or a catheter is certainly one of the two.
-        either = special.expit(self.found.vessel) + special.expit(self.found.device)
-        self._logits = np.maximum(self.found.vessel, special.logit(either.clip(1e-6, 0.7)))
+        self._logits = np.maximum(
+            self.found.vessel, special.logit(self.found.either.clip(1e-6, 0.7))
+        )
         #: From 0 to 1. The soft logits still tell a faint vessel from none.
         self.likelihood: Image = special.expit(self._logits / 2)
         self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)

@@ -73,10 +73,6 @@ class Task:
             _running.discard(self)
 
 
-def running_count() -> int:
-    return len(_running)
-
-
 @atexit.register
 def cancel_all() -> None:
     """Stop every task, and give each a moment to remove its unfinished files."""

@@ -16,7 +16,12 @@ from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.heartbeat import Beat, end_diastolic_frames, follow_lesion
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.measurement.lumen_table import describe_gaps, describe_unit, lesion_rows
+from napari_xa_layers.measurement.lumen_table import (
+    describe_gaps,
+    describe_unit,
+    lesion_rows,
+    list_lesions,
+)
 from napari_xa_layers.plugin.lumen.calliper import CalliperTool
 from napari_xa_layers.plugin.lumen.drawing import Drawing, cross, lumen_lines, ticks
 from napari_xa_layers.plugin.lumen.figures import LesionFigures
@@ -313,16 +318,7 @@ class LumenDock(WorkDock):
         if measured is not self.measured or not self.lesions.count():
             is_same = measured and self.measured and measured.trace.id == self.measured.trace.id
             self.measured, self.beat, self._cursor = measured, None, None
-            entries = [
-                f"{'Occlusion' if x.is_occlusion else f'{x.stenosis_percent:.0f} %'} at "
-                f"{measured.lumen.along[x.narrowest]:.0f} {measured.lumen.unit}"
-                for x in (measured.lumen.lesions if measured else ())
-                if measured
-            ] or ["Nothing is measured"]
-            entries = [
-                f"{entry} ({n} of {len(entries)})" if entries[1:] else entry
-                for n, entry in enumerate(entries, 1)
-            ]
+            entries = list_lesions(measured.lumen if measured else None)
             set_entries(
                 self.lesions,
                 entries,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QObject, QTimer
 
 T = TypeVar("T")
 
@@ -14,8 +14,10 @@ def present(part: T | None) -> T:
     return part
 
 
-def one_shot_timer(delay_ms: int, callback: Callable[[], object]) -> QTimer:
-    timer = QTimer()
+def one_shot_timer(
+    delay_ms: int, callback: Callable[[], object], parent: QObject | None = None
+) -> QTimer:
+    timer = QTimer(parent)
     timer.setSingleShot(True)
     timer.setInterval(delay_ms)
     timer.timeout.connect(callback)

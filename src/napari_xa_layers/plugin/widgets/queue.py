@@ -4,9 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import QTimer
-
 from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.plugin.viewer.qt import one_shot_timer
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.workspace.task import Task
 
@@ -15,10 +14,7 @@ class Soon:
     """Calls back once, a moment after the first of any number of requests."""
 
     def __init__(self, dock: Dock, callback: Callable[[], object], delay_ms: int = 0) -> None:
-        self._timer = QTimer(dock)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(delay_ms)
-        self._timer.timeout.connect(callback)
+        self._timer = one_shot_timer(delay_ms, callback, dock)
 
     @property
     def is_pending(self) -> bool:
