@@ -77,3 +77,16 @@ def test_the_calliper_and_the_end_diastolic_frames(dock, viewer, session, mouse,
     dock.diastole_button.click()
     assert session.frame_index == 4
     qtbot.waitUntil(lambda: "lumen" not in viewer.layers)
+
+
+def test_the_same_trace_in_another_run_is_measured_afresh(dock, show_run, session, settle):
+    first, traced = session.source, session.current.annotations.frames
+    frames = np.stack([narrowed((128, 0.75), seed=seed) for seed in range(5)])
+    other = show_run(xa.Run(frames, xa.Calibration.typed(0.25), bright_contrast_override=False))
+    session.go_to_frame(2)
+    other.edit(other.annotations.with_frames(traced))
+    settle()
+    assert shown(dock, 1) == pytest.approx(75, abs=5)
+    session.choose(first)
+    settle()
+    assert shown(dock, 1) == pytest.approx(50, abs=5)

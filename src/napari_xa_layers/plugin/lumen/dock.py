@@ -12,6 +12,7 @@ from napari_xa_layers.annotation.model import Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.heartbeat import Beat, end_diastolic_frames, follow_lesion
@@ -54,6 +55,8 @@ _DRAW_MS = 30
 
 @dataclass(frozen=True, eq=False)
 class Measured:
+    #: The run as it was; a new spacing or polarity makes another.
+    run: Run
     index: int
     trace: Trace
     lumen: Lumen
@@ -291,23 +294,20 @@ class LumenDock(WorkDock):
         current, index = self.session.current, self.session.frame_index
         traces = current.annotations.frame(index).traces if current and self.is_in_view else ()
         trace = self.pen.selected if self.pen.selected in traces else next(iter(traces[::-1]), None)
-        earlier = self.measured
         if current is None or trace is None:
             self._show(None)
             return None
-        if earlier and (earlier.index, earlier.trace, earlier.lumen.calibration) == (
-            index,
-            trace,
-            current.run.calibration,
-        ):
-            self._show_state()
+        earlier = self.measured
+        if earlier and (earlier.run is not current.run or earlier.index != index):
+            earlier = None
+        self._show(earlier)
+        if earlier and earlier.trace == trace:
             return None
-        self._show(earlier if earlier and earlier.index == index else None)
         annotated = current.annotated
 
         def measure(_progress: Progress) -> Measured | InputError:
             try:
-                return Measured(index, trace, annotated.lumen(index, trace))
+                return Measured(annotated.run, index, trace, annotated.lumen(index, trace))
             except InputError as error:
                 return error
 
