@@ -82,10 +82,12 @@ def test_the_french_size_is_corrected_after_reopening(dock, open_dock, open_file
 
 
 @pytest.mark.parametrize("name", DOCK_NAMES)
-def test_buttons_stay_where_they_are_as_messages_grow(open_dock, open_file, qtbot, name):
+def test_buttons_stay_where_they_are_as_messages_grow(open_dock, open_file, qtbot, settle, name):
     open_file()
     dock = open_dock(name)
-    qtbot.wait(200)
+    qtbot.wait(400)  # the dock notices that it is in view, and then fills its table
+    settle()
+    qtbot.wait(50)
     buttons = [b for b in dock.findChildren(QPushButton) if b.isVisible()]
     rows = [b.mapTo(dock, QPoint()).y() for b in buttons]
     dock.say("A long message. " * 8)
