@@ -19,6 +19,8 @@ def run_network(package: str, file_name: str, image: Array) -> Array:
 def _session(package: str, file_name: str) -> Any:
     import onnxruntime
 
+    # The package's __init__ turns telemetry off. This is for builds that trace through Windows,
+    # and for a program that loaded onnxruntime before this package.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
