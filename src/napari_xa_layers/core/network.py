@@ -11,8 +11,13 @@ from napari_xa_layers.core.frames import Array
 
 def run_network(package: str, file_name: str, image: Array) -> Array:
     """Return the (channels, rows, columns) logits for one float32 image."""
-    (logits,) = _session(package, file_name).run(None, {"frame": image[None, None]})
-    return np.asarray(logits[0])
+    return np.asarray(run_network_on_batch(package, file_name, image[None, None])[0])
+
+
+def run_network_on_batch(package: str, file_name: str, batch: Array) -> Array:
+    """Return the output of a network with one input and one output."""
+    session = _session(package, file_name)
+    return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
 
 
 @cache
