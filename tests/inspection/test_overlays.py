@@ -6,10 +6,9 @@ import pytest
 from built_files import burn_in
 from scipy import ndimage
 
-from napari_xa_layers import Run, find_runs, make_phantom, read_run, separate
+from napari_xa_layers import Run, find_runs, make_phantom, read_run
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.inspection.overlays import Overlays
-from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.io import blank_text
 
 NAME = "DOE^JANE 1961"
@@ -115,14 +114,6 @@ def test_text_with_a_shadow_in_a_large_frame():
         assert_hugs(Overlays(as_jpeg(frames)).text, letters, 60)
 
 
-def test_text_changes_no_layer_and_no_region():
-    frames, letters = burn_in(phantom(), NAME, (90, 60))
-    run = Run(frames)
-    assert run.covered_boxes
-    assert run.usable_pixels[letters].all()
-    assert np.array_equal(separate(run).vessel, separate(frames).vessel)
-
-
 def test_a_covered_area_looks_covered_and_the_user_has_the_last_word():
     frames, letters = burn_in(phantom(), NAME)
     covered = blank_text(frames[3], Run(frames))
@@ -130,14 +121,6 @@ def test_a_covered_area_looks_covered_and_the_user_has_the_last_word():
     chosen = blank_text(frames[3], Run(frames, covered_boxes_override=((200, 100, 220, 150),)))
     assert np.array_equal(chosen[:150], frames[3, :150])
     assert len(np.unique(chosen[200:220, 100:150])) == 2
-
-
-def test_text_that_a_given_shift_moves_is_covered_too():
-    frames, letters = burn_in(phantom(), NAME, (90, 60))
-    run = Run(frames, mask_plan=MaskPlan(mask_frames=(0,), shifts_px={3: (25, 0)}))
-    static = separate(run).static[3]
-    assert static[np.roll(letters, 25, 0)].max() > 240
-    assert len(np.unique(blank_text(static, run)[np.roll(letters, 25, 0)])) == 2
 
 
 def with_metal(is_metal):
@@ -198,19 +181,6 @@ def test_real_borders(real_data, pattern):
     assert not run.overlays.text.any()
     assert run.overlays.border[local_max(brightest, 4) <= 2].mean() > 0.995
     assert not run.overlays.border[local_min(brightest, 2) > 20].any()
-
-
-@pytest.mark.parametrize("method", ["default", "mc-ms"])
-def test_no_layer_tells_what_the_text_said(method):
-    """Two names leave the same layers, although the table pans under them."""
-    clean = phantom(pan_mm_per_s=(8.0, 0.0), frame_count=10, frames_per_s=5)
-    blanked = []
-    for name in ("DOE JANE", "DOE JEAN"):
-        run = Run(burn_in(clean, name, (60, 30), size_px=12)[0])
-        layers = separate(run, method=method)
-        stacks = (layers.breathing, layers.static, layers.vessel)
-        blanked.append([blank_text(stack, run)[:, 20:120, 60:95] for stack in stacks])
-    assert np.quantile(np.abs(np.subtract(*blanked)), 0.999) < 12
 
 
 def test_neighbourhoods_agree_with_scipy():

@@ -122,6 +122,28 @@ def test_a_box_that_the_user_adds_is_covered_and_saved_with_the_run(
     assert session.current.store.load().annotations.covered_boxes == ((10, 20, 30, 90),)
 
 
+def test_new_boxes_make_the_layers_anew_before_they_are_written(
+    dock, session, settle, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    dock.separate()
+    settle()
+    dialog = show_export(dock, "tiff")
+    settle()
+    dialog.cover.add((10, 20, 30, 90))
+    dialog.save_button.click()
+    settle()
+    (result,) = session.current.results.values()
+    assert result.done_range == result.record.frames
+    assert read_record(next(tmp_path.glob("*vessel.tif"))).covered_boxes == ((10, 20, 30, 90),)
+    shown = session.results.layers(session.current, result)["subtraction"]
+    assert len(np.unique(shown.data[-1][10:30, 20:90])) == 2
+    session.current.undo()
+    settle()
+    (result,) = session.current.results.values()
+    assert result.record.covered_boxes == ()
+
+
 def test_a_save_dialog_does_not_start_beside_the_data(dock, tmp_path, monkeypatch):
     starts = []
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "cd/IM1"), ""))

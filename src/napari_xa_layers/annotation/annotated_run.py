@@ -146,7 +146,10 @@ class AnnotatedRun:
     def digest(self) -> str:
         """Changes with anything that changes a region or its review mark."""
         marks = self.annotations.model_dump_json(include={"frames", "left_out", "region_settings"})
-        state = f"{self.run.fingerprint} {self.run.spacing_mm} {self.run.bright_contrast} {marks}"
+        run = self.run
+        state = (
+            f"{run.fingerprint} {run.spacing_mm} {run.bright_contrast} {run.covered_boxes} {marks}"
+        )
         return hashlib.sha256(state.encode()).hexdigest()
 
     def is_reviewed(self, index: int) -> bool:
@@ -184,6 +187,7 @@ class AnnotatedRun:
             "regions": rule if has_bands else "painted",
             "masked": bool(frame.accepted_mask),
             "painted": frame.is_painted or bool(self.annotations.left_out),
+            "covered_pixels": int(self.run.covered_pixels.sum()),
             "traced_length_mm": self.maker.length_mm(traces, mask) if has_bands else None,
             **(widths if has_bands else dict.fromkeys(widths)),
             "spacing_row_mm": calibration and calibration.spacing_mm[0],

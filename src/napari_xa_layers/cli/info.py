@@ -4,6 +4,7 @@ from pathlib import Path
 
 from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.io import read_run
+from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.separation.separator import Separator
 
 
@@ -31,6 +32,8 @@ def info(run: Path, /) -> None:
         "Usable": f"{opened.usable_pixels.mean():.0%} of the pixels "
         "(without shutters, black borders and burnt-in text)",
     }
+    if opened.covered_boxes:
+        facts["Text"] = describe_blanking(opened)
     if opened.frame_count > 1 and (choice := Separator.for_run(opened).choice):
         facts["Method"] = choice.describe()
     if opened.angles_deg:

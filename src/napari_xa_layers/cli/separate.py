@@ -79,5 +79,6 @@ def separate_to_folder(
         print("The contrast agent is taken to be bright; --contrast dark overrules that.")
     for note in (*run.notes, *run.cautions):
         print(without_names(note, run.path) if run.path else note)
-    is_dicom = format.lower() == "dicom"
-    print(OUTPUT_FORMATS["dicom"].description if is_dicom else describe_blanking(run))
+    print(describe_blanking(run))
+    if format.lower() == "dicom":
+        print(OUTPUT_FORMATS["dicom"].description)

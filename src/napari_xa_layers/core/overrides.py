@@ -17,7 +17,7 @@ class Overrides(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     frames_per_s: float | None = None
     bright_contrast: bool | None = None
     mask_plan: MaskPlan | None = None
-    #: (top, left, bottom, right) of each box that shared files cover.
+    #: (top, left, bottom, right) of each box around burnt-in text.
     covered_boxes: (
         tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt], ...] | None
     ) = None

@@ -8,6 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, model_validator
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.files import read_json
+from napari_xa_layers.core.frames import Box
 from napari_xa_layers.core.migration import Stored, migrated
 from napari_xa_layers.core.version import __version__
 
@@ -86,6 +87,8 @@ class SeparationRecord(MethodChoice, frozen=True):
     first_frame: int
     frame_count: int
     warm_up_frames: int
+    #: The text that was taken out of the frames. None in old records, whose layers may hold text.
+    covered_boxes: tuple[Box, ...] | None = None
     #: The share of the agent that a simulation left in the run.
     simulated_alpha: float | None = None
     version: str = __version__

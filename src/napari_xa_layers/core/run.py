@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.cover import Cover
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Box, Frames, Mask, check_size
 from napari_xa_layers.core.inspection.kinship import UNRELATED, are_unrelated
@@ -38,6 +39,7 @@ class _PixelFacts:
     def __init__(self, run: "Run", field_of_view: Mask) -> None:
         self.frames, self.files, self.field_of_view = run.frames, run.files, field_of_view
         self.known_overlays = run.known_overlays
+        self._latest_cover: tuple[tuple[Box, ...], Cover] | None = None
         earlier = run._facts
         #: Whether the frames are no longer those of the files, which then cannot identify them.
         self.is_edited: bool = bool(
@@ -64,8 +66,13 @@ class _PixelFacts:
         return self.known_overlays or Overlays(self.frames)
 
     @cached_property
-    def usable_pixels(self) -> Mask:
+    def exposed_pixels(self) -> Mask:
         return self.field_of_view & ~self.overlays.border
+
+    def cover(self, boxes: tuple[Box, ...]) -> Cover:
+        if (latest := self._latest_cover) is None or latest[0] != boxes:
+            latest = self._latest_cover = boxes, Cover(boxes, self.exposed_pixels)
+        return latest[1]
 
     @cached_property
     def are_unrelated(self) -> bool:
@@ -73,15 +80,15 @@ class _PixelFacts:
 
     @cached_property
     def bright_contrast(self) -> bool:
-        return contrast_is_bright(self.frames, self.usable_pixels)
+        return contrast_is_bright(self.frames, self.exposed_pixels)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """One cine run. Change it with `dataclasses.replace`.
 
-    `fingerprint`, `run_id`, `overlays`, `usable_pixels` and `bright_contrast` read pixels on
-    first use, so ask for them off the GUI thread.
+    `fingerprint`, `run_id`, `overlays`, `bright_contrast`, `usable_pixels` and all that tells of
+    covered text read pixels on first use, so ask for them off the GUI thread.
     """
 
     #: Stored values, (T, Y, X).
@@ -98,8 +105,10 @@ class Run:
     bright_contrast_override: bool | None = None
     #: Borders and text taken over from the run that these frames were computed from.
     known_overlays: Overlays | None = None
-    #: The user's word on what shared files cover; None leaves it to the text that is found.
+    #: The user's word on where the burnt-in text is; None leaves it to the text that is found.
     covered_boxes_override: tuple[Box, ...] | None = None
+    #: Where a file that we wrote holds a hatch instead of pixels.
+    hatched_boxes: tuple[Box, ...] = ()
     #: A pixel's height over its width, which counts where there is no calibration.
     pixel_aspect: float = 1.0
     #: The rate at which the file asks to be played, which counts where there are no times.
@@ -169,7 +178,7 @@ class Run:
         rows, columns = self.frame_shape
         if rows != columns:  # a video's black bars are no part of the field
             rows, columns = (
-                max(int(self.usable_pixels.any(axis=axis).sum()), min(rows, columns))
+                max(int(self._facts.exposed_pixels.any(axis=axis).sum()), min(rows, columns))
                 for axis in (1, 0)
             )
         return Calibration.assumed((rows, columns), self.pixel_aspect)
@@ -197,14 +206,28 @@ class Run:
 
     @property
     def usable_pixels(self) -> Mask:
-        """The field of view without black borders."""
-        return self._facts.usable_pixels
+        """The pixels that are measured: the field of view without borders and covered text."""
+        return self.cover.usable_pixels
 
     @property
     def covered_boxes(self) -> tuple[Box, ...]:
-        """What is blanked in all that is made to be shared. It changes no layer and no figure."""
+        """The boxes around burnt-in text: the user's, or else those that are found."""
         chosen = self.covered_boxes_override
-        return self.overlays.text_boxes if chosen is None else chosen
+        return self.hatched_boxes + self.overlays.text_boxes if chosen is None else chosen
+
+    @property
+    def cover(self) -> Cover:
+        return self._facts.cover(self.covered_boxes)
+
+    @property
+    def covered_pixels(self) -> Mask:
+        """`covered_boxes` with their margin, (Y, X). Exports hatch it, and nothing measures it."""
+        return self.cover.pixels
+
+    @property
+    def frames_without_text(self) -> Frames:
+        """The frames with `covered_pixels` filled in from around; `frames` if none is covered."""
+        return self.cover.without_text(self.frames)
 
     @property
     def bright_contrast(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_xa_layers.core.cover import hatched
 from napari_xa_layers.core.filters import blur
 from napari_xa_layers.core.frames import Array, Frames, Image, LazyFrames, Mask
 from napari_xa_layers.core.record import SeparationRecord
@@ -16,8 +17,9 @@ MASKED = "masked vessel (display only)"
 _DARKEST_SHARE = 0.35
 
 
-def enhanced_frames(frames: Frames, vessel: Frames, beta: float) -> LazyFrames:
-    """Return frame + β · vessel."""
+def enhanced_frames(run: Run, vessel: Frames, beta: float) -> LazyFrames:
+    """Return frame + β · vessel, of the frames without their text."""
+    frames = run.frames_without_text
 
     def enhance(index: int) -> Image:
         return np.asarray(frames[index] + beta * np.asarray(vessel[index]), np.float32)
@@ -31,7 +33,7 @@ def evened(vessel: Array, run: Run, record: SeparationRecord, index: int) -> Ima
     The agent takes a share of the light, so in grey levels a vessel is darker over lung than over
     spine. Values that are logarithms already need no evening.
     """
-    background = np.asarray(run.frames[index], np.float32) - vessel
+    background = np.asarray(run.frames_without_text[index], np.float32) - vessel
     if record.bright_contrast:
         background = np.float32(record.full_scale or 1) - background
     sample = background[::4, ::4][run.usable_pixels[::4, ::4]]
@@ -47,6 +49,13 @@ def evened(vessel: Array, run: Run, record: SeparationRecord, index: int) -> Ima
 def evened_frames(vessel: Frames, run: Run, record: SeparationRecord) -> LazyFrames:
     """`evened` for a vessel layer of the run's full shape."""
     return LazyFrames(vessel.shape, np.float32, lambda i: evened(vessel[i], run, record, i))
+
+
+def hatched_frames(frames: Frames, run: Run) -> Frames:
+    """Return a view with stripes where the run's text was taken out."""
+    if not (covered := run.covered_pixels).any():
+        return frames
+    return LazyFrames(frames.shape, frames.dtype, lambda index: hatched(frames[index], covered))
 
 
 def masked_frames(vessel: Frames, mask_of_frame: Callable[[int], Mask]) -> LazyFrames:

@@ -2,10 +2,11 @@
 
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from napari_xa_layers.core.calibration import Calibration
-from napari_xa_layers.core.frames import Box
+from napari_xa_layers.core.frames import Box, Frames
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.version import __version__
 
@@ -44,6 +45,18 @@ class Provenance(BaseModel, frozen=True, allow_inf_nan=False):
             return cls.model_validate_json(comment)
         except ValidationError:
             return None
+
+
+def hatched_boxes(provenance: Provenance | None, frames: Frames) -> tuple[Box, ...]:
+    """The boxes that a file of ours still hatches; another program may have cropped it since."""
+    if not (provenance and provenance.covered_boxes):
+        return ()
+    frame = np.asarray(frames[0])
+    return tuple(
+        (top, left, bottom, right)
+        for top, left, bottom, right in provenance.covered_boxes
+        if 0 < len(np.unique(frame[top:bottom, left:right])) <= 2
+    )
 
 
 def restore_plane(found: Calibration | None, provenance: Provenance | None) -> Calibration | None:

@@ -56,7 +56,7 @@ def simulate_low_contrast(
         run,
         frames=frames,
         full_scale=white,
-        # The text must stay known to the exports that blank it, yet it is no longer constant.
+        # The text is gone from these frames, but its place must stay covered.
         known_overlays=run.overlays,
         bright_contrast_override=run.bright_contrast,
         name=f"{run.name} α {alpha:g}",
@@ -75,8 +75,9 @@ def _as_published(run: Run, alpha: float, progress: Progress) -> Iterator[Image]
 def _diluted(run: Run, alpha: float, white: float, progress: Progress) -> Iterator[Image]:
     """The agent lets a share T of the light through, and diluted it lets T to the power of α."""
     bright, spacing_mm = run.bright_contrast, run.working_calibration.spacing_mm
+    frames = run.frames_without_text
     for index, layers in enumerate(Separator.for_run(run).stream(run.frames, progress=progress)):
-        frame = with_dark_agent(np.asarray(run.frames[index], np.float32), bright, white)
+        frame = with_dark_agent(np.asarray(frames[index], np.float32), bright, white)
         vessel = -layers.vessel if bright else layers.vessel
         depth, found = -blur(vessel, _SMOOTHING_PX), detect(frame, spacing_mm)
         is_agent = found.on_pixels(ndimage.maximum_filter(found.vessel > -1, 5)) > 0.5
@@ -99,7 +100,7 @@ def _contrast_left(run: Run, simulated: Image, white: float) -> float | None:
     for index in spread_indices(run.frame_count, 6):
         pair = [
             with_dark_agent(np.asarray(f[index], np.float32), run.bright_contrast, white)
-            for f in (run.frames, simulated)
+            for f in (run.frames_without_text, simulated)
         ]
         lumen: Mask = detect(pair[0], spacing_mm).lumen()
         beside = ndimage.maximum_filter(lumen, 21) & ~ndimage.maximum_filter(lumen, 9)

@@ -95,6 +95,9 @@ class Separator:
         self._is_open = is_default(method) and preset is None
         self._parameters = parameters
         self._use(find_method(method), preset)
+        #: The run whose text is taken out: that of `for_run`, or else the one seen last.
+        self._run: Run | None = None
+        self._is_for_run = False
         self._latest: Algorithm[Any, Any] | None = None
         self._updates: _FrameByFrame | None = None
 
@@ -113,11 +116,15 @@ class Separator:
         if "bright_contrast" not in known:
             known["bright_contrast"] = run.bright_contrast
         separator = cls(method=method, **known)
+        separator._run, separator._is_for_run = run, True
         separator._choose(run.frames, run)
         return separator
 
     def update(self, frame: Array) -> Layers:
-        """Return the layers of the next frame, each (Y, X). A refused frame changes nothing."""
+        """Return the layers of the next frame, each (Y, X). A refused frame changes nothing.
+
+        The frame is taken as it is, so give it one of `run.frames_without_text`.
+        """
         if self.choice and not self.is_online:  # the one that keeps as much, frame by frame
             self.choice = DefaultChoice(STEADY, ALL_VESSELS_PRESET, self.choice.reason)
             self._use(STEADY, ALL_VESSELS_PRESET)
@@ -139,7 +146,8 @@ class Separator:
     ) -> Iterator[Layers]:
         """Yield the layers of each frame in turn, holding no more than the method needs.
 
-        Each call starts afresh. `progress` takes the share done, and cancels by raising.
+        Burnt-in text is taken out of the frames first. Each call starts afresh. `progress` takes
+        the share done, and cancels by raising.
         """
         indices = checked_range(frame_range, frames)
         self._choose(frames)
@@ -148,7 +156,9 @@ class Separator:
     def record(self, run: Run, frame_range: range | None = None) -> SeparationRecord:
         """Describe the layers that this separator makes of `run`."""
         indices = checked_range(frame_range, run.frames)
+        self._run = self._run if self._is_for_run else run
         self._choose(run.frames)
+        frames = self._without_text(run.frames)
         calibration = run.working_calibration
         if self.spacing_mm not in (None, calibration.spacing_mm):
             calibration = Calibration.typed(spacing_pair(self.spacing_mm))
@@ -159,11 +169,12 @@ class Separator:
             run_id=run.run_id,
             calibration=calibration,
             frame_interval_ms=self.frame_interval_ms,
-            full_scale=self.full_scale or _first_full_scale(run.frames, indices),
+            full_scale=self.full_scale or _first_full_scale(frames, indices),
             bright_contrast=self.bright_contrast,
             first_frame=indices.start,
             frame_count=len(indices),
             warm_up_frames=self._method.warm_up_frames,
+            covered_boxes=self._run_of(run.frames).covered_boxes,
             simulated_alpha=run.simulated_alpha,
         )
 
@@ -194,14 +205,28 @@ class Separator:
         """Settle what "default" stands for. Parameters of `steady` rule out another method."""
         if self._is_open:
             has_mask = run is not None and bool(run.mask_plan.mask_frames)
-            choice = choose_default(*self._prepared(frames, range(frames.shape[0])), has_mask)
+            prepared = self._prepared(self._without_text(frames), range(frames.shape[0]))
+            choice = choose_default(*prepared, has_mask)
             if self._parameters and choice.method is not STEADY:
                 choice = DefaultChoice(STEADY, ALL_VESSELS_PRESET, choice.reason)
             self.choice, self._is_open = choice, False
             self._use(choice.method, choice.preset, run)
 
+    def _run_of(self, frames: Frames) -> Run:
+        if self._run is None or not (self._is_for_run or frames is self._run.frames):
+            self._run = _bare_run(frames)
+        return self._run
+
+    def _without_text(self, frames: Frames) -> Frames:
+        run = self._run_of(frames)
+        if frames.shape[1:] != run.frame_shape:
+            raise InputError(
+                f"The frames have shape {frames.shape[1:]}, but the run has {run.frame_shape}."
+            )
+        return run.cover.without_text(frames)
+
     def _stream(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
-        furthest = 0.0
+        frames, furthest = self._without_text(frames), 0.0
 
         def report(share_done: float) -> None:
             nonlocal furthest
@@ -318,14 +343,13 @@ def separate(
     -------
     Layers
         `breathing`, `static` and `vessel`, each (T, Y, X) float32 in the run's grey levels.
+        They add up to the frames without their burnt-in text; see `record.covered_boxes`.
     """
     if isinstance(run, str | os.PathLike):
         run = read_run(run)
     elif not isinstance(run, Run):
         frames = run if hasattr(run, "shape") else _stacked(run)
-        check_size(frames.shape)
-        blank = np.zeros((1, *frames.shape[1:]), np.uint8)  # as for `update`, every pixel counts
-        run = Run(frames, known_overlays=Overlays(blank), bright_contrast_override=False)
+        run = _bare_run(frames)
     if frames_per_s is not None:
         run = run.with_frame_rate(frames_per_s)
     separator = Separator.for_run(run, method, spacing_mm=spacing_mm, **options)
@@ -342,6 +366,13 @@ def separate(
             for role, stack in stacks.items():
                 stack[index] = getattr(layers, role)
     return Layers(**stacks, record=record, extra=separator.extra, findings=separator.findings)
+
+
+def _bare_run(frames: Frames) -> Run:
+    """As for `update`, the agent is dark and no border is looked for."""
+    check_size(frames.shape)
+    overlays = Overlays(frames, may_have_border=False)
+    return Run(frames, known_overlays=overlays, bright_contrast_override=False)
 
 
 def _mapped(frames: Frames, change: Callable[[Image], Image]) -> LazyFrames:

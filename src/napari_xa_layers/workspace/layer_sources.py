@@ -22,7 +22,7 @@ def result_source(
     """The breathing, static, vessel or enhanced layer of a separation."""
     is_enhanced, is_vessel = role == "enhanced", role == "vessel"
     stacks = result.stacks
-    stack = enhanced_frames(run.frames, stacks["vessel"], beta) if is_enhanced else stacks[role]
+    stack = enhanced_frames(run, stacks["vessel"], beta) if is_enhanced else stacks[role]
 
     def read(index: int) -> Array | None:
         return np.asarray(stack[index]) if result.done[index] else None

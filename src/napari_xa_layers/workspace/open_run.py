@@ -49,6 +49,7 @@ class OpenRun:
         self._unread_note = saved.note
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
+        # Of the run as it was read, since Undo can go back to the text that is found.
         _ = run.cautions, run.usable_pixels
         #: What is on show; it is saved when the run is closed.
         self.view = saved.annotations.last_view

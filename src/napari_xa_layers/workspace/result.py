@@ -72,6 +72,8 @@ class Result:
         #: The method's further layers and what it found, once every frame is done.
         self.extra: Mapping[str, Frames] = {}
         self.findings: Mapping[str, Any] = {}
+        #: What the method was given of this run, to give it the same again.
+        self.inputs: Mapping[str, Any] = {}
         #: The user's own motions, if the method was given them.
         self.given: GivenMotions | None = None
         #: How fast the frames were separated, where the method takes them one at a time.
@@ -103,6 +105,7 @@ class Result:
             record.calibration.spacing_mm != run.working_calibration.spacing_mm
             or record.frame_interval_ms != run.frame_interval_ms
             or record.bright_contrast != run.bright_contrast
+            or record.covered_boxes != run.covered_boxes
             or bool(inputs and record.inputs != method.inputs(**inputs).describe())
             or (self.given is not None and given is not None and self.given != given)
         )

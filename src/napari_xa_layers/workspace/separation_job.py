@@ -1,4 +1,4 @@
-"""SeparationJob a result frame by frame, with the windows and the speed that the viewer shows."""
+"""Filling a result frame by frame, with the windows and the speed that the viewer shows."""
 
 import statistics
 import time
@@ -26,6 +26,7 @@ class SeparationJob:
     def __init__(self, run: Run, separator: Separator, frame_range: range | None = None) -> None:
         self._run, self._separator = run, separator
         self.result = Result(separator.record(run, frame_range), run.frames.shape)
+        self.result.inputs = dict(separator.inputs)
         self.windows: dict[str, Window] = {}
 
     def work(self, progress: Progress) -> None:

@@ -14,22 +14,23 @@ _SMALLEST_SIDE_PX = 32
 class Overlays:
     """What shows no anatomy. Each is found when it is first asked for."""
 
-    def __init__(self, frames: Frames) -> None:
+    def __init__(self, frames: Frames, *, may_have_border: bool = True) -> None:
         self._frames, self._has_room = frames, min(frames.shape[1:]) >= _SMALLEST_SIDE_PX
+        self._may_have_border = may_have_border and self._has_room
 
     @cached_property
     def border(self) -> Mask:
         """The flat surround of the field, (Y, X), with any text on it."""
         from napari_xa_layers.core.inspection.border import find_border
 
-        if not (sample := _distinct_frames(self._frames) if self._has_room else []):
+        if not (sample := _distinct_frames(self._frames) if self._may_have_border else []):
             return np.zeros(self._frames.shape[1:], bool)
         levels, zero = _in_percent(np.stack(sample))
         return find_border(levels, _middle(levels), zero)
 
     @cached_property
     def text_boxes(self) -> tuple[Box, ...]:
-        """This looks at every frame."""
+        """This reads every frame."""
         from napari_xa_layers.core.inspection.lettering import find_lettering
 
         return find_lettering(self._frames) if self._has_room else ()

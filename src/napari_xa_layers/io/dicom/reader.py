@@ -17,7 +17,7 @@ from napari_xa_layers.io.dicom.header import Header, Tags, read_header
 from napari_xa_layers.io.dicom.mask import read_mask_plan
 from napari_xa_layers.io.dicom.pixels import Layout, open_frames, read_layout
 from napari_xa_layers.io.dicom.timing import read_times
-from napari_xa_layers.io.provenance import Provenance, restore_plane
+from napari_xa_layers.io.provenance import Provenance, hatched_boxes, restore_plane
 from napari_xa_layers.io.sources import SourceFile, parsing
 
 _INTENSITIES: dict[str, Intensity] = {"LIN": "linear", "LOG": "log"}
@@ -81,6 +81,7 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
         times_ms=times_ms,
         shutter=geometry.read_shutter(first, layout.shape, row_mm / column_mm),
         full_scale=full_scale,
+        hatched_boxes=hatched_boxes(provenance, frames),
         intensity=_intensity(first, layout),
         pixel_aspect=row_mm / column_mm,
         display_frames_per_s=display_rate if 1 <= display_rate <= 100 else None,

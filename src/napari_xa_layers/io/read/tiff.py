@@ -21,7 +21,7 @@ from napari_xa_layers.io.arrays import (
     has_frames_last,
     to_grey,
 )
-from napari_xa_layers.io.provenance import Provenance, restore_plane
+from napari_xa_layers.io.provenance import Provenance, hatched_boxes, restore_plane
 from napari_xa_layers.io.quantities import (
     Times,
     even_times,
@@ -99,6 +99,7 @@ def read(path: Path) -> Run:
         calibration=restore_plane(calibration, provenance),
         times_ms=times_ms,
         full_scale=full_scale,
+        hatched_boxes=hatched_boxes(provenance, frames),
         files=(source.path,),
     )
     return as_viewers_show(run, *look)

@@ -26,7 +26,7 @@ from napari_xa_layers.io.sources import SourceFile, read_head
 from napari_xa_layers.io.write import dicom_source as inheritance
 from napari_xa_layers.io.write.dicom_source import decimal
 from napari_xa_layers.io.write.export import Export, each_frame, find_window
-from napari_xa_layers.io.write.privacy import text_blanker
+from napari_xa_layers.io.write.privacy import blank_text, may_show_text
 
 #: Added to a layer's values, since XA has no negative ones.
 OFFSET = 32768
@@ -34,6 +34,8 @@ _LARGEST_STORED = 65535
 _MAX_PIXEL_BYTES = 2**32 - 2
 #: A value with an explicit VR of DS holds 64 kB.
 _MAX_VECTOR_BYTES = 2**16 - 2
+#: Of a value with the VR LT. A mask and a shift for each of many frames can take more.
+_MAX_COMMENT_LENGTH = 10240
 _FIRST_SERIES_NUMBER = 900
 
 
@@ -44,15 +46,16 @@ def check(export: Export) -> None:
 
 def write(path: Path, export: Export, frames: Frames, progress: Progress) -> None:
     head = read_head(export.run.files[0]) if export.run.files else b""
-    source = None
-    if recognises(head):
-        source = next(read_header(SourceFile(export.run.files[0])).tags.for_frames())
+    sources = _sources(export) if recognises(head) else []
     offset, step = _encoding(export, frames, lambda share: progress(share / 2))
-    image = _derived_xa(export, source) if source else _secondary_capture(export, head)
-    _describe_series(image, export, offset, step)
+    # A capture names no patient, so its pixels must not either. A derived XA image does, and
+    # hatches only what was filled in.
+    is_hatched = not sources or export.record is not None or bool(export.run.simulated_alpha)
+    image = _derived_xa(export, sources) if sources else _secondary_capture(export, frames, head)
+    _describe_series(image, export, offset, step, is_hatched)
     _describe_pixels(image, export)
     black, white = find_window(export, frames)
-    if source:  # in XA a rescale would lead back to the beam's intensity, so viewers skip it
+    if sources:  # in XA a rescale would lead back to the beam's intensity, so viewers skip it
         black, white = black / step + offset, white / step + offset
     else:
         image.RescaleIntercept, image.RescaleSlope = decimal(0 - offset * step), decimal(step)
@@ -61,14 +64,21 @@ def write(path: Path, export: Export, frames: Frames, progress: Progress) -> Non
     image.WindowCenter, image.WindowWidth = decimal((black + white) / 2), decimal(white - black)
     if white - black < 1:
         image.VOILUTFunction = "LINEAR_EXACT"
-    # A capture names no patient, so its pixels must not either.
-    blank = np.asarray if source else text_blanker(export.run)
     with path.open("wb") as file:
         image.save_as(file, enforce_file_format=True)
         file.write(struct.pack("<HH2sxxI", 0x7FE0, 0x0010, b"OW", 2 * math.prod(export.shape)))
         for frame in each_frame(frames, lambda share: progress((1 + share) / 2)):
-            stored = np.rint(blank(frame).astype(np.float64) / step + offset)
+            shown = blank_text(frame, export.run) if is_hatched else frame
+            stored = np.rint(shown.astype(np.float64) / step + offset)
             file.write(np.clip(stored, 0, _LARGEST_STORED).astype("<u2").tobytes())
+
+
+def _sources(export: Export) -> list[Tags]:
+    """The headers of the files that the written frames came from."""
+    files, indices = export.run.files, export.indices
+    if len(files) == export.run.frame_count:
+        files = files[indices.start : indices.stop]
+    return [next(read_header(SourceFile(file)).tags.for_frames()) for file in files]
 
 
 def _encoding(export: Export, frames: Frames, progress: Progress) -> tuple[float, float]:
@@ -87,18 +97,21 @@ def _encoding(export: Export, frames: Frames, progress: Progress) -> tuple[float
         step *= 2
 
 
-def _derived_xa(export: Export, source: Tags) -> Dataset:
-    image = Dataset()
+def _derived_xa(export: Export, sources: list[Tags]) -> Dataset:
+    image, source, run = Dataset(), sources[0], export.run
     image.SOPClassUID, image.Modality = uid.XRayAngiographicImageStorage, "XA"
     image.ImageType = ["DERIVED", "SECONDARY", "SINGLE PLANE"]
     image.PixelIntensityRelationship = "DISP"
     inheritance.copy_identity(source, image)
     inheritance.copy_acquisition(source, image)
-    inheritance.copy_lossiness(source, image)
-    inheritance.copy_frame_references(source, image, export.indices)
+    inheritance.copy_lossiness(sources, image)
+    inheritance.cite(sources, image)
+    if len(run.files) == 1:
+        inheritance.copy_frame_references(source, image, export.indices)
     angles = map(decimal, export.run.angles_deg) if export.run.angles_deg else (None, None)
     image.PositionerPrimaryAngle, image.PositionerSecondaryAngle = angles
-    if export.run.covered_boxes or source.text("BurnedInAnnotation") == "YES":
+    is_declared = any(tags.text("BurnedInAnnotation") == "YES" for tags in sources)
+    if is_declared or run.covered_boxes or run.overlays.text_boxes:
         image.BurnedInAnnotation = "YES"
     if (source.number("Rows"), source.number("Columns")) != export.run.frame_shape:
         source = Tags()  # its geometry is that of another pixel grid
@@ -131,12 +144,14 @@ def _describe_xa_spacing(image: Dataset, calibration: Calibration | None, source
         inheritance.copy_distances(source, image)
 
 
-def _secondary_capture(export: Export, source_head: bytes) -> Dataset:
+def _secondary_capture(export: Export, frames: Frames, source_head: bytes) -> Dataset:
     image = Dataset()
     image.SOPClassUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
     image.Modality, image.ConversionType = "XA", "WSD"
     image.ImageType = ["DERIVED", "SECONDARY"]
-    image.BurnedInAnnotation, image.PresentationLUTShape = "NO", "IDENTITY"
+    # Anonymisers trust NO, and pass such pixels on unseen.
+    image.BurnedInAnnotation = "YES" if may_show_text(export, frames) else "NO"
+    image.PresentationLUTShape = "IDENTITY"
     inheritance.copy_identity(Tags(), image)
     image.PatientID = export.run.run_id
     image.StudyInstanceUID = inheritance.legal_uid(export.run.fingerprint)  # one for all layers
@@ -165,13 +180,18 @@ def _describe_times(image: Dataset, times_ms: Times | None) -> None:
         image.FrameIncrementPointer, image.FrameTimeVector = Tag("FrameTimeVector"), increments
 
 
-def _describe_series(image: Dataset, export: Export, offset: float, step: float) -> None:
+def _describe_series(
+    image: Dataset, export: Export, offset: float, step: float, is_hatched: bool
+) -> None:
     now = datetime.now()
     method = f"{export.record.method} " if export.record else ""
     role = "".join(letter for letter in export.role if letter.isprintable() and letter != "\\")
     provenance = export.provenance().model_copy(update={"offset": offset, "step": step})
-    if image.SOPClassUID == uid.XRayAngiographicImageStorage:  # it stays with its patient
+    if not is_hatched:
         provenance = provenance.model_copy(update={"covered_boxes": ()})
+    if provenance.record and len(provenance.model_dump_json()) > _MAX_COMMENT_LENGTH:
+        shorter = provenance.record.model_copy(update={"inputs": {"too_long_to_store": True}})
+        provenance = provenance.model_copy(update={"record": shorter})
     image.SpecificCharacterSet = "ISO_IR 192"
     image.SOPInstanceUID, image.SeriesInstanceUID = uid.generate_uid(None), uid.generate_uid(None)
     image.SeriesNumber = _FIRST_SERIES_NUMBER + (ROLES.index(role) + 1 if role in ROLES else 0)

@@ -1,6 +1,7 @@
 """What a derived image takes over from its source, mended where the source breaks the rules."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -83,7 +84,7 @@ def _mended(source: Tags, keyword: str) -> str:
 
 
 def copy_acquisition(source: Tags, image: Dataset) -> None:
-    """The X-ray settings that an XA image must have, and the link to its source."""
+    """The X-ray settings that an XA image must have."""
     image.RadiationSetting = "SC" if source.text("RadiationSetting") == "SC" else "GR"
     voltage_kv = source.number("KVP")
     image.KVP = decimal(voltage_kv) if voltage_kv else None
@@ -92,14 +93,22 @@ def copy_acquisition(source: Tags, image: Dataset) -> None:
         if re.fullmatch(legal, text := "\\".join(source.texts(keyword))):
             setattr(image, keyword, text.split("\\"))
     image.PositionerMotion = "STATIC" if source.text("PositionerMotion") == "STATIC" else None
-    purpose, reference = Dataset(), Dataset()
-    purpose.CodeValue, purpose.CodingSchemeDesignator = "121322", "DCM"
-    purpose.CodeMeaning = "Source image for image processing operation"
-    reference.ReferencedSOPClassUID = legal_uid(source.text("SOPClassUID"))
-    reference.ReferencedSOPInstanceUID = legal_uid(source.text("SOPInstanceUID"))
-    reference.PurposeOfReferenceCodeSequence = [purpose]
-    if source.text("SOPClassUID") and source.text("SOPInstanceUID"):
-        image.SourceImageSequence = [reference]
+
+
+def cite(sources: Sequence[Tags], image: Dataset) -> None:
+    """List each source that has the UIDs to be found by (PS3.3 C.12.4)."""
+    references = []
+    for source in sources:
+        purpose, reference = Dataset(), Dataset()
+        purpose.CodeValue, purpose.CodingSchemeDesignator = "121322", "DCM"
+        purpose.CodeMeaning = "Source image for image processing operation"
+        reference.ReferencedSOPClassUID = legal_uid(source.text("SOPClassUID"))
+        reference.ReferencedSOPInstanceUID = legal_uid(source.text("SOPInstanceUID"))
+        reference.PurposeOfReferenceCodeSequence = [purpose]
+        if source.text("SOPClassUID") and source.text("SOPInstanceUID"):
+            references.append(reference)
+    if references:
+        image.SourceImageSequence = references
 
 
 def copy_frame_references(source: Tags, image: Dataset, indices: range) -> None:
@@ -113,9 +122,11 @@ def copy_frame_references(source: Tags, image: Dataset, indices: range) -> None:
         image.SourceImageSequence[0].ReferencedFrameNumber = [index + 1 for index in indices]
 
 
-def copy_lossiness(source: Tags, image: Dataset) -> None:
-    flags = (source.text("LossyImageCompression"), source.text(_RETIRED_LOSSY_FLAG))
-    method = _LOSSY_METHODS.get(uid.UID(source.text("TransferSyntaxUID")))
+def copy_lossiness(sources: Sequence[Tags], image: Dataset) -> None:
+    names = ("LossyImageCompression", _RETIRED_LOSSY_FLAG)
+    flags = [source.text(name) for source in sources for name in names]
+    syntaxes = (uid.UID(source.text("TransferSyntaxUID")) for source in sources)
+    method = next(filter(None, map(_LOSSY_METHODS.get, syntaxes)), None)
     image.LossyImageCompression = "01" if method or "01" in flags else "00"
     if method:
         image.LossyImageCompressionMethod = method

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.cover import covered_pixels
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Frames, Image, checked_frame
 from napari_xa_layers.core.progress import Progress
@@ -37,6 +38,17 @@ class Export:
     dtype: np.dtype[np.generic]
     #: None leaves it to the frames.
     window: Window | None = None
+
+    def __post_init__(self) -> None:
+        """A method may move text that it was given to where no box covers it."""
+        taken_out = self.record.covered_boxes if self.record else None
+        if taken_out is not None and not np.array_equal(
+            covered_pixels(taken_out, self.run.frame_shape), self.run.covered_pixels
+        ):
+            raise InputError(
+                "The boxes around burnt-in text have changed since this layer was made; "
+                "separate again."
+            )
 
     @property
     def shape(self) -> tuple[int, int, int]:

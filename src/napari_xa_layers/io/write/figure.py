@@ -16,7 +16,7 @@ from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io.write.export import Export
 from napari_xa_layers.io.write.framing import Drawing, PictureStyle, checked_crop
 from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
-from napari_xa_layers.io.write.privacy import text_blanker
+from napari_xa_layers.io.write.privacy import blank_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,11 +88,10 @@ def _draw(
     height += 0.4 * (style.colour_bar and is_row) + 0.4 * style.footer
     figure = Figure((width, height), dpi=style.dpi, layout="compressed", facecolor="white")
     grid = figure.subplots(rows, columns, squeeze=False).reshape(len(panels), len(indices))
-    blank = text_blanker(run)
     for export, panel, tiles in zip(exports, panels, grid, strict=True):
         for index, axes in zip(indices, tiles, strict=True):
             # Cut first: an SVG file would hold what is merely out of view.
-            frame = blank(export.as_shown(panel.frames[index], index))[part]
+            frame = blank_text(export.as_shown(panel.frames[index], index), run)[part]
             shown = axes.imshow(
                 frame, "gray", clim=export.window, aspect=aspect, interpolation="bicubic"
             )

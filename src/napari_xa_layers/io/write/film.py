@@ -26,7 +26,7 @@ from napari_xa_layers.io.read.video import load_pyav
 from napari_xa_layers.io.write.export import Export, find_window
 from napari_xa_layers.io.write.framing import checked_crop
 from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
-from napari_xa_layers.io.write.privacy import text_blanker
+from napari_xa_layers.io.write.privacy import blank_text
 
 #: For runs that do not say how fast they were taken.
 FALLBACK_FRAMES_PER_S = 15
@@ -85,9 +85,8 @@ def _tile_size(
 def _pictures(
     export: Export, frames: Iterable[Array], part: tuple[slice, slice], size: tuple[int, int]
 ) -> Iterator[Image.Image]:
-    blank = text_blanker(export.run)
     black, white = export.window or (0, 1)
-    for frame in map(blank, frames):
+    for frame in (blank_text(frame, export.run) for frame in frames):
         grey = (
             np.clip((frame[part] - black) * (255 / (white - black)), 0, 255)
             .round()

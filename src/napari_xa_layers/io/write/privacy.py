@@ -1,17 +1,10 @@
-"""Taking burnt-in text out of whatever is made to be shared."""
+"""Hatching burnt-in text over in whatever is made to be shared."""
 
-import math
-from collections.abc import Callable
-
-import numpy as np
-
-from napari_xa_layers.core.frames import Array
-from napari_xa_layers.core.inspection.overlays import mask_of_boxes
+from napari_xa_layers.core.cover import covers, hatched
+from napari_xa_layers.core.frames import Array, Frames
+from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.run import Run
-
-#: Share of the frame's longer side by which separation may spread a letter's outline.
-_MARGIN = 0.012
-_HATCH_PX = 8
+from napari_xa_layers.io.write.export import Export
 
 
 def blank_text(image: Array, run: Run) -> Array:
@@ -19,29 +12,17 @@ def blank_text(image: Array, run: Run) -> Array:
 
     The image itself is returned where the run has no text; it is never changed.
     """
-    return text_blanker(run)(image)
+    return hatched(image, run.covered_pixels)
 
 
-def text_blanker(run: Run) -> Callable[[Array], Array]:
-    """`blank_text` for many frames. Hatching cannot be taken for anatomy, or for an occlusion."""
-    if not run.covered_boxes:
-        return np.asarray
-    margin_px = max(2, round(_MARGIN * max(run.frame_shape)))
-    # A mask that is shifted as the user or the file asks takes its text along.
-    margin_px += math.ceil(np.abs([0, *np.ravel([*run.mask_plan.shifts_px.values()])]).max())
-    covered = mask_of_boxes(run.covered_boxes, run.frame_shape, margin_px)
-    rows, columns = np.nonzero(covered)
-    is_stripe = (rows + columns) % _HATCH_PX < 2
-
-    def blank(image: Array) -> Array:
-        blanked = np.array(image, order="C")
-        for frame in blanked.reshape(-1, *covered.shape):
-            rest = frame[::3, ::3][~covered[::3, ::3]]
-            levels = np.percentile(rest, [1, 50], method="lower") if rest.size else (0, 0)
-            frame[covered] = np.where(is_stripe, *levels)
-        return blanked
-
-    return blank
+def may_show_text(export: Export, frames: Frames) -> bool:
+    """Whether any text that is found is left uncovered, as when the user has removed its box."""
+    run = export.run
+    found = run.overlays.text_boxes
+    is_own_layer = export.record is not None and export.record.covered_boxes is not None
+    if not is_own_layer:  # another program may have moved the text, or added some
+        found += Overlays(frames).text_boxes
+    return not covers(run.covered_boxes, found, run.frame_shape)
 
 
 def describe_blanking(run: Run) -> str:

@@ -14,7 +14,7 @@ from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.windows import Window
 from napari_xa_layers.io.quantities import are_even
 from napari_xa_layers.io.write.export import Export, WindowFinder, each_frame
-from napari_xa_layers.io.write.privacy import text_blanker
+from napari_xa_layers.io.write.privacy import blank_text
 
 #: Offsets have 32 bits. Past this, only the first frame is described, as ImageJ itself does.
 FULLY_INDEXED_BYTES = 2**32 - 2**25
@@ -44,12 +44,12 @@ def stream(path: Path, export: Export) -> Iterator[Callable[[Array], None]]:
     )
     assert place is not None
     offset = place[0]
-    blank, finder, positions = text_blanker(export.run), WindowFinder(export), count()
+    finder, positions = WindowFinder(export), count()
     with path.open("r+b") as file:
         file.seek(offset)
 
         def add(frame: Array) -> None:
-            frame = blank(frame)
+            frame = blank_text(frame, export.run)
             finder.see(next(positions), frame)
             file.write(np.ascontiguousarray(frame, dtype).data)
 

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from psygnal import Signal
 
 from napari_xa_layers.core.frames import Frames, sample_frames
-from napari_xa_layers.core.views import SUBTRACTION, enhanced_frames, evened_frames
+from napari_xa_layers.core.views import SUBTRACTION, enhanced_frames, evened_frames, hatched_frames
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.plugin.viewer.canvas import Canvas
 from napari_xa_layers.plugin.viewer.layers import retag, tag_of
@@ -59,6 +59,7 @@ class ResultLayers:
         runs.run_closing.connect(self.cancel)
         runs.layer_lost.connect(self._forget)
         runs.current_changed.connect(self.mark_stale)
+        runs.current_changed.connect(self._follow_boxes)
 
     def separate(
         self,
@@ -91,6 +92,23 @@ class ResultLayers:
         self.progressed.emit()
         return job
 
+    def _follow_boxes(self) -> None:
+        """Separate again what was made with other boxes, as it may hold text that is now marked."""
+        if (open_run := self._runs.current) is None:
+            return
+        run = open_run.run
+        for result in list(open_run.results.values()):
+            record = result.record
+            if record.covered_boxes != run.covered_boxes:
+                self.separate(
+                    open_run,
+                    Separator.for_run(run, record.method, **record.parameters, **result.inputs),
+                    record.frames,
+                    follow=False,
+                    given=result.given,
+                    vessel_only=True,
+                )
+
     def _show(self, open_run: OpenRun, result: Result, vessel_only: bool) -> dict[str, Layer]:
         """Add a result to its run, with a layer for each role and for each view."""
         method = result.record.method
@@ -102,7 +120,8 @@ class ResultLayers:
         source = self._runs.source_of(open_run)
         assert source is not None
         stacks = {**result.stacks, "enhanced": self._enhanced(open_run, result)}
-        stacks[SUBTRACTION] = evened_frames(stacks["vessel"], open_run.run, result.record)
+        evened = evened_frames(stacks["vessel"], open_run.run, result.record)
+        stacks[SUBTRACTION] = hatched_frames(evened, open_run.run)
         window = tuple(source.contrast_limits)
         roles = [r for r in _STACKING_ORDER if r == "vessel" or r in layers or not vessel_only]
         for role in roles:
@@ -182,7 +201,8 @@ class ResultLayers:
                 layer.name = layer.name.replace(STALE_MARK, "") + mark
 
     def _enhanced(self, open_run: OpenRun, result: Result) -> Frames:
-        return enhanced_frames(open_run.run.frames, result.stacks["vessel"], self.beta)
+        run = open_run.run
+        return hatched_frames(enhanced_frames(run, result.stacks["vessel"], self.beta), run)
 
     def _end(self, separation: SeparationJob) -> None:
         job = next(job for job in self.jobs if job.separation is separation)

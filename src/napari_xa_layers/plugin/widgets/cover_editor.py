@@ -1,4 +1,6 @@
-"""A picture of the run with the boxes that exports cover, which the user can change."""
+"""A picture of the run with the boxes around burnt-in text, which the user can change."""
+
+from typing import cast
 
 import numpy as np
 import pyqtgraph as pg
@@ -71,15 +73,18 @@ class CoverEditor:
         self._view.addItem(rectangle)
         self._describe()
 
-    def store(self) -> None:
-        """Save the user's changes with the run."""
+    def store(self) -> bool:
+        """Save the user's changes with the run, and return whether there were any."""
         boxes = tuple(
             tuple(max(0, round(side)) for side in (*r.pos(), *(r.pos() + r.size())))
             for r in self.rectangles
         )
         boxes = tuple((top, left, bottom, right) for left, top, right, bottom in boxes)
-        if self._found is not None and set(boxes) != set(self._found):
-            self._open_run.edit(self._open_run.annotations.but(covered_boxes=boxes))
+        if self._found is None or set(boxes) == set(self._found):
+            return False
+        self._found = cast(tuple[Box, ...], boxes)
+        self._open_run.edit(self._open_run.annotations.but(covered_boxes=boxes))
+        return True
 
     def _add_in_middle(self) -> None:
         rows, columns = self._open_run.run.frame_shape
@@ -99,5 +104,7 @@ class CoverEditor:
 
     def _describe(self) -> None:
         self.remove_button.setEnabled(bool(self.rectangles))
-        found = "The red boxes are hatched over." if self.rectangles else "Nothing is covered."
+        found = "Nothing is covered."
+        if self.rectangles:
+            found = "The red boxes are hatched over, and nothing is measured in them."
         self.caption.setText(f"{found} If you can read a name or a date, add a box.")

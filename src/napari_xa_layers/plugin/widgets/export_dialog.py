@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+from napari.layers import Layer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QComboBox,
@@ -100,6 +101,10 @@ class ExportDialog(QDialog):
         self.cover = CoverEditor(dock)
         self.save_button = button("Save…", "Choose where to write.", self._save)
         self.save_button.setEnabled(False)
+        self.keep_button = button(
+            "Keep boxes", "Save the boxes with the run, and write nothing.", self._keep_boxes
+        )
+        self._is_waiting = False
         choices = column(
             row("Write", self.kind),
             self.note,
@@ -112,38 +117,44 @@ class ExportDialog(QDialog):
         cast(QVBoxLayout, choices.layout()).addStretch()
         layout = QVBoxLayout(self)
         layout.addWidget(row(choices, self.cover.widget))
-        layout.addWidget(row(button("Cancel", "Write nothing.", self.reject), self.save_button))
+        cancel_button = button("Cancel", "Write nothing.", self.reject)
+        layout.addWidget(row(cancel_button, self.keep_button, self.save_button))
         self.save_button.setDefault(True)
-        self._offered = self._offer_layers()
+        self._images = self._offer_layers()
         self.kind.currentIndexChanged.connect(self._describe)
         self._describe()
         self.resize(720, 470)
         run = self._open_run.run
         survey = dock.run_task(lambda _: CoverEditor.survey(run, index), self._show_cover)
         self.finished.connect(lambda _: survey.cancel())
+        session.results.job_ended.connect(self._save_when_separated)
+        self.finished.connect(
+            lambda _: session.results.job_ended.disconnect(self._save_when_separated)
+        )
 
     def _show_cover(self, found: tuple[tuple[Box, ...], Array]) -> None:
         self.cover.show(*found)
         self.save_button.setEnabled(True)
 
-    def _offer_layers(self) -> list[ExportedLayer]:
+    def _offer_layers(self) -> list[Layer]:
         session = self._dock.session
         current = session.require_current()
         # A vessel layer and its evened view make the same file, so only one of them is offered.
         images = [x for x in session.images_of(current) if session.results.view_of(x) is x]
         on_show = [layer for layer in images if layer.visible][-1:]
-        offered = []
         for layer in images:
-            tag = tag_of(layer)
-            if tag is None or session.owner_of(layer) is None:
-                tag = LayerTag("other layer", current.run)
-            offered.append(ExportedLayer(tag, layer.data, tuple(layer.contrast_limits)))
             item = QListWidgetItem(
                 session.short_name(layer).replace(SUBTRACTION, "vessel"), self.layers
             )
             ticked = layer in on_show or layer is session.source
             item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
-        return offered
+        return images
+
+    def _exported(self, layer: Layer) -> ExportedLayer:
+        session, run, tag = self._dock.session, self._open_run.run, tag_of(layer)
+        if tag is None or session.owner_of(layer) is None:
+            tag = LayerTag("other layer", run)
+        return ExportedLayer(replace(tag, run=run), layer.data, tuple(layer.contrast_limits))
 
     def _describe(self) -> None:
         kind = self.kind.currentData()
@@ -154,12 +165,30 @@ class ExportDialog(QDialog):
         self.layers.setVisible(kind not in (PAIRS, PAIR_STACK))
         self.note.setText(_DESCRIPTIONS[kind])
 
-    def _save(self) -> None:
+    def _keep_boxes(self) -> None:
         self.cover.store()
+        self.accept()
+
+    def _save(self) -> None:
+        if self.cover.store() and self._dock.session.results.jobs_of(self._open_run):
+            self._is_waiting = True
+            self.save_button.setEnabled(False)
+            self.note.setText("Separating again with the new boxes…")
+        else:
+            self._write()
+
+    def _save_when_separated(self) -> None:
+        if self._is_waiting and not self._dock.session.results.jobs_of(self._open_run):
+            self._is_waiting = False
+            self.save_button.setEnabled(True)
+            self._describe()
+            self._write()
+
+    def _write(self) -> None:
         run, kind = self._open_run.run, self.kind.currentData()
         layers = [
-            replace(layer, tag=replace(layer.tag, run=run))
-            for index, layer in enumerate(self._offered)
+            self._exported(layer)
+            for index, layer in enumerate(self._images)
             if present(self.layers.item(index)).checkState() == Qt.CheckState.Checked
         ]
         plan = {FILM: self._plan_film, PICTURE: self._plan_picture}.get(kind, self._plan_stacks)

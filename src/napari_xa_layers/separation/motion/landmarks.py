@@ -132,7 +132,7 @@ class _Follower:
             np.clip(np.arange(size_px[axis]) + corner[axis], 0, side - 1)
             for axis, side in enumerate(self._run.frame_shape)
         )
-        crop = np.asarray(self._run.frames[index])[np.ix_(rows, columns)]
+        crop = np.asarray(self._run.frames_without_text[index])[np.ix_(rows, columns)]
         window = resized(checked_frame(crop, f"Frame {index}"), (cells, cells))
         window = ndimage.gaussian_filter(window - window.mean(), 1)
         return -window if self._run.bright_contrast else window, corner + (size_px - 1) / 2

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_xa_layers.core.cover import covers
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image, checked_frame
 from napari_xa_layers.core.layers import ROLES
@@ -105,6 +106,10 @@ def _check_fit(role: str, layer: Run, first: int | None, run: Run, indices: list
         raise InputError(
             f"The {role} layer has shape {tuple(layer.frames.shape)}, but the run has "
             f"{tuple(run.frames.shape)}."
+        )
+    if not covers(run.covered_boxes, layer.hatched_boxes, run.frame_shape):
+        raise InputError(
+            f"The {role} layer was made with other boxes around burnt-in text; separate again."
         )
     if first is not None and not first <= indices[0] <= indices[-1] < first + layer.frame_count:
         raise InputError(f"The {role} layer does not cover every annotated frame.")

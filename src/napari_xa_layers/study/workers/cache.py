@@ -13,14 +13,14 @@ from napari_xa_layers.core.errors import InputError
 CACHE_NAME = "resume.sqlite"
 _PACKAGE = Path(__file__).parents[2]
 _FRONT_ENDS = {"cli", "plugin", "workspace"}
-_NUMERICAL_LIBRARIES = ("imagecodecs", "numba", "numpy", "scikit-image", "scipy")
+_NUMERICAL_LIBRARIES = ("imagecodecs", "numba", "numpy", "onnxruntime", "scikit-image", "scipy")
 
 
 @cache
 def software_digest() -> str:
-    """Changes with the version, any edit to the code that computes, and its libraries."""
+    """Changes with the version, any edit to the code or networks, and the libraries."""
     digest = hashlib.sha256(" ".join(map(version, _NUMERICAL_LIBRARIES)).encode())
-    for path in sorted(_PACKAGE.rglob("*.py")):
+    for path in sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.rglob("*.onnx")]):
         if path.relative_to(_PACKAGE).parts[0] not in _FRONT_ENDS:
             digest.update(path.read_bytes())
     return digest.hexdigest()
