@@ -137,7 +137,7 @@ def test_new_boxes_make_the_layers_anew_before_they_are_written(
     assert result.done_range == result.record.frames
     assert read_record(next(tmp_path.glob("*vessel.tif"))).covered_boxes == ((10, 20, 30, 90),)
     shown = session.results.layers(session.current, result)["subtraction"]
-    assert len(np.unique(shown.data[-1][10:30, 20:90])) == 2
+    assert len(np.unique(shown.data[9][10:30, 20:90])) == 2
     session.current.undo()
     settle()
     (result,) = session.current.results.values()
