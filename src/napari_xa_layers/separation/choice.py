@@ -29,7 +29,7 @@ class DefaultChoice:
 
 
 def choose_default(frames: Frames, acquisition: Acquisition, has_mask: bool) -> DefaultChoice:
-    """Choose from frames whose agent is dark. `has_mask`: the file or the user names a mask."""
+    """Choose from frames whose agent is dark. `has_mask`: the file or the user asks for a mask."""
     if has_mask:
         return DefaultChoice(DSA, None, "mask frames are given for this run")
     survey = Survey(frames, acquisition)

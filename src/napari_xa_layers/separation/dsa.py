@@ -43,14 +43,16 @@ class Dsa(OfflineAlgorithm[DsaSettings, MaskPlan]):
         named = (*plan.mask_frames, *(i for mask in plan.other_masks.values() for i in mask))
         if outside := [index for index in named if index >= count]:
             raise InputError(f"There is no mask frame {outside[0]}; use 0 to {count - 1}.")
-        usual = plan.mask_frames or tuple(sorted(Survey(frames, self.acquisition).mask_frames))
+        usual = plan.mask_frames
+        if not usual and len(plan.other_masks) < count:
+            usual = tuple(sorted(Survey(frames, self.acquisition).mask_frames))
         shifts_px = np.zeros((count, 2))
         self.findings |= {"mask_frames": usual, "shifts_px": shifts_px}
         mask_of = lru_cache(2)(partial(_Mask, frames, self.acquisition))
         for index in indices:
             static = frame = frames[index]
-            if usual and not is_blank(frame):
-                mask = mask_of(plan.other_masks.get(index) or usual)
+            if (own := plan.other_masks.get(index) or usual) and not is_blank(frame):
+                mask = mask_of(own)
                 static, shifts_px[index] = mask.fitted_to(frame, plan.shifts_px.get(index))
             yield Layers(np.zeros_like(frame), static, frame - static)
 

@@ -204,7 +204,7 @@ class Separator:
     def _choose(self, frames: Frames, run: Run | None = None) -> None:
         """Settle what "default" stands for. Parameters of `steady` rule out another method."""
         if self._is_open:
-            has_mask = run is not None and bool(run.mask_plan.mask_frames)
+            has_mask = run is not None and run.mask_plan.asks_for_subtraction
             prepared = self._prepared(self._without_text(frames), range(frames.shape[0]))
             choice = choose_default(*prepared, has_mask)
             if self._parameters and choice.method is not STEADY:
