@@ -43,6 +43,10 @@ def bit_depth(jpeg: bytes) -> int:
     return jpeg[_find_segment(jpeg, _FRAME_MARKERS) + 4]
 
 
+def channel_count(jpeg: bytes) -> int:
+    return jpeg[_find_segment(jpeg, _FRAME_MARKERS) + 9]
+
+
 def is_whole(stream: bytes) -> bool:
     """Whether the end marker follows the pixels: decoders make up what is missing, silently."""
     is_jpeg = stream.startswith(JPEG_START)

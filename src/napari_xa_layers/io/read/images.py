@@ -1,6 +1,7 @@
 """PNG, JPEG, BMP, PGM, GIF and single-page TIFF files as the frames of a run."""
 
 import io
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,9 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".gif", ".tif", ".tiff")
 _PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_END = b"IEND"
 _PNG_BIT_DEPTH_AT = 24
+_CMYK = 4
+#: The third number of the header, between which there may be comments.
+_PGM_WHITE = re.compile(rb"P[25](?:(?:\s|#[^\r\n]*+)++(\d++)){3}")
 
 
 def recognises(head: bytes) -> bool:
@@ -97,7 +101,7 @@ def _look(source: SourceFile) -> tuple[int, float | None]:
             return tiff.read_look(file)
         with suppress(PIL.UnidentifiedImageError), PIL.Image.open(file) as image:  # 12-bit JPEG
             stated = (image.info.get(name) for name in ("aspect", "jfif_density", "dpi"))
-            across, down = next(filter(None, stated), (1, 1))
+            across, down = map(float, next(filter(None, stated), (1, 1)))
             orientation = image.getexif().get(PIL.ExifTags.Base.Orientation, 1)
             return orientation, across / down if down else None
     return 1, None
@@ -158,7 +162,11 @@ def _decode(source: SourceFile) -> Array:
             return tiff.decode_single_page(io.BytesIO(data))
         if data.startswith(_PNG_START):  # Pillow cuts 16-bit colour to 8 bits
             return to_grey(imagecodecs.png_decode(data))
-        if data.startswith(codestreams.JPEG_START):
+        if data.startswith(codestreams.JPEG_START) and codestreams.channel_count(data) != _CMYK:
             return to_grey(imagecodecs.jpeg_decode(data))
         image = PIL.Image.open(io.BytesIO(data))
-        return np.array(image if image.mode.startswith("I") else image.convert("L"))
+        pixels = np.array(image if image.mode.startswith("I") else image.convert("L"))
+        if white := _PGM_WHITE.match(data):  # Pillow stretches it to 255 or 65535
+            stretched_to = 65535 if image.mode.startswith("I") else 255
+            pixels = np.rint(pixels * (int(white[1]) / stretched_to)).astype(pixels.dtype)
+        return pixels

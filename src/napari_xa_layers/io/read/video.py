@@ -18,6 +18,7 @@ from napari_xa_layers.io.sources import SourceFile
 
 #: Decoded frames kept around the last one asked for, since most depend on those before them.
 _CACHE_BYTES = 64 * 2**20
+_FULL_RANGE = 2  # as FFmpeg numbers it
 _STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif", b"M4A ")
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -183,8 +184,28 @@ def _avi_palette(source: SourceFile) -> Array | None:
 def _grey_levels(frame: Any, palette: Array | None) -> Array:
     if frame.format.has_palette and palette is not None:
         return np.asarray(palette[frame.to_ndarray()[0]])
-    if frame.format.is_rgb or frame.format.has_palette:
+    bits = max(component.bits for component in frame.format.components)
+    if frame.format.has_palette or (frame.format.is_rgb and bits <= 8):
         return to_grey(frame.to_ndarray(format="rgb24"))
-    if frame.format.components[0].bits > 8:
-        return np.array(frame.to_ndarray(format="gray16le"))
-    return np.array(frame.to_ndarray(format="gray"))
+    if frame.format.is_rgb:
+        green, blue, red = (_plane(frame.reformat(format=f"gbrp{bits}le"), i) for i in range(3))
+        return to_grey(np.dstack([red, green, blue]))
+    # The luma is read as it lies: asked for grey, some versions of PyAV clip a full range.
+    name = frame.format.name
+    if not name.startswith(("gray", "yuv", "nv")):  # packed, or of one bit
+        frame = frame.reformat(format="yuv444p" if bits <= 8 else f"yuv444p{bits}le")
+    luma, bits = _plane(frame, 0), max(bits, 8)
+    if name.startswith(("gray", "yuvj")) or frame.color_range == _FULL_RANGE:
+        return luma
+    # Other video stores black as 16 and white as 235, or their multiples.
+    black, span, white = 16 << (bits - 8), 219 << (bits - 8), 2**bits - 1
+    levels = np.rint((np.arange(white + 1) - black) * white / span).clip(0, white)
+    return np.asarray(levels.astype(luma.dtype).take(luma, mode="clip"))
+
+
+def _plane(frame: Any, number: int) -> Array:
+    plane, order = frame.planes[number], ">" if frame.format.is_big_endian else "<"
+    dtype = np.dtype(f"{order}u2" if frame.format.components[0].bits > 8 else "u1")
+    rows = np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
+    # Uncompressed AVI frames lie bottom-up in memory.
+    return rows[:: -1 if plane.line_size < 0 else 1].astype(dtype.newbyteorder("="))
