@@ -1,7 +1,11 @@
+import csv
+import os
+
 import pytest
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.tables import read_table
+from napari_xa_layers.io.write.key_file import write_key
 
 
 def read(tmp_path, content):
@@ -37,3 +41,13 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
 def test_an_unclear_table_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content)
+
+
+def test_a_key_keeps_its_paths_exactly_as_it_grows(tmp_path):
+    names = ["view  one", "ends in a space ", "a;-b,=c", 'tab\tand "quote"', "Mu\u0308ller\xa0"]
+    names += [] if os.name == "nt" else ["two\nlines", os.fsdecode(b"M\xfcller")]
+    paths, key = [str(tmp_path / name) for name in names], tmp_path / "key-private.csv"
+    for path in [*paths, *paths]:
+        write_key(key, [{"run": "run-1", "path": path}])
+    with key.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        assert [row["path"] for row in csv.DictReader(file)] == paths

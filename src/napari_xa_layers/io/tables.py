@@ -1,5 +1,6 @@
 """Small tables as people type them and spreadsheets save them."""
 
+import codecs
 import csv
 import io
 import math
@@ -37,14 +38,22 @@ class TableRow:
         raise InputError(f"Line {self.line}: {column} must be a number, not {self[column]!r:.30}.")
 
 
-def read_table(path: Path, required_columns: Sequence[str]) -> list[TableRow]:
-    """Return the rows under the first line that names all `required_columns`, less empty ones."""
+def read_table(
+    path: Path, required_columns: Sequence[str], *, is_exact: bool = False
+) -> list[TableRow]:
+    """Return the rows under the first line that names all `required_columns`, less empty ones.
+
+    A table that `is_exact` holds paths, whose last spaces and undecodable bytes are kept.
+    """
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"The table is past the limit of {MAX_TABLE_BYTES // 10**6} MB.")
-    lines = io.StringIO(_text_of(path.read_bytes()), newline=None).readlines()
+    data = path.read_bytes()
+    is_raw = is_exact and data.startswith(codecs.BOM_UTF8)
+    text = data.decode("utf-8-sig", "surrogateescape") if is_raw else _text_of(data)
+    lines = io.StringIO(text, newline=None).readlines()
     try:
         start, separator, columns = _find_header(lines, required_columns)
-        return _rows(lines, start, separator, columns)
+        return _rows(lines, start, separator, columns, is_exact)
     except csv.Error as error:
         raise InputError(f"The table is not valid CSV: {error}.") from None
 
@@ -81,7 +90,9 @@ def _column_names(line: str, separator: str) -> list[str]:
     return list(map(column_name, cells))
 
 
-def _rows(lines: list[str], start: int, separator: str, columns: list[str]) -> list[TableRow]:
+def _rows(
+    lines: list[str], start: int, separator: str, columns: list[str], is_exact: bool
+) -> list[TableRow]:
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     rows = []
     for raw in reader:
@@ -92,5 +103,7 @@ def _rows(lines: list[str], start: int, separator: str, columns: list[str]) -> l
                 "separated by commas needs quotes."
             )
         if any(cells):
-            rows.append(TableRow(line, dict(zip(columns, cells, strict=False))))
+            rows.append(
+                TableRow(line, dict(zip(columns, raw if is_exact else cells, strict=False)))
+            )
     return rows

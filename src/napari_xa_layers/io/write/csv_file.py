@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], *, overwrite: bool 
     text = table_text(rows)
     with atomic_file(path, overwrite=overwrite) as partial:
         # Excel needs the byte-order mark to read accents; other readers are better off without.
-        partial.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig")
+        partial.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "surrogateescape")
 
 
 def _cell(value: Any) -> str:
@@ -38,6 +38,8 @@ def _cell(value: Any) -> str:
         value = value.item()
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return ""
+    if isinstance(value, PurePath) and value.is_absolute():  # it must open as it is written
+        return str(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
