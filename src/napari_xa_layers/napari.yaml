@@ -42,6 +42,7 @@ contributions:
         - "*.gif"
         - "*.npy"
         - "*.npz"
+        - "*.zip"
         # Names on a CD (IM000001) and UIDs. Paths with a drive letter are matched whole,
         # so each pattern stands a second time with "*/" before it.
         - "[!.]"

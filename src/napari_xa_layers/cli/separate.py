@@ -12,6 +12,7 @@ from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import OUTPUT_FORMATS, layer_paths, read_run, write_layers
+from napari_xa_layers.io.archives import located
 from napari_xa_layers.io.read.listing import list_runs
 from napari_xa_layers.io.read.names import without_names
 from napari_xa_layers.io.write.privacy import describe_blanking
@@ -37,7 +38,7 @@ def separate(
     Parameters
     ----------
     run
-        A file or a folder of frames; or a folder of runs, each of which gets a subfolder.
+        A file or a folder of frames; or a folder or zip archive of runs, with a subfolder for each.
     output
         The folder to write into.
     first_frame
@@ -55,7 +56,7 @@ def separate(
         stop = opened.frame_count if last_frame is None else last_frame + 1
         separate_to_folder(opened, choice, folder, range(first_frame, stop), format, overwrite)
 
-    paths = list_runs(run) if run.is_dir() else []
+    paths = list_runs(run) if located(run).is_dir() else []
     if len(paths) < 2:
         write(read_run(run), output)
         return 0

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.io.archives import located
 
 
 def view(run: Path | None = None, /) -> None:
@@ -14,11 +15,11 @@ def view(run: Path | None = None, /) -> None:
     Parameters
     ----------
     run
-        A file, a folder of frames or a CD. Without it, the phantom opens.
+        A file, a folder of frames, a CD or a zip archive. Without it, the phantom opens.
     """
     if obstacle := window_obstacle():
         raise InputError(obstacle)
-    if run is not None and not run.exists():
+    if run is not None and not located(run).exists():
         raise InputError("There is no such file or folder.")
     from napari_xa_layers.plugin.launch import launch
 

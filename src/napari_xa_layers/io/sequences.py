@@ -1,6 +1,5 @@
 """Telling from their names which image files of a folder make a run, and in what order."""
 
-import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -83,7 +82,7 @@ def without_copies(claims: Iterable[Sequence[Path]]) -> list[Path]:
     for original, *copies in claims:
         for copy in copies:
             with parsing(copy.name):
-                is_identical = filecmp.cmp(original, copy, shallow=False)
+                is_identical = original.read_bytes() == copy.read_bytes()
             if not is_identical:
                 raise InputError(
                     f"{copy.name} and {original.name} are the same frame by number but differ; "

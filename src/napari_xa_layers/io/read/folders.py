@@ -9,6 +9,7 @@ from pathlib import Path
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import dicom, sequences
+from napari_xa_layers.io.archives import ArchivePath, is_file, is_folder, is_named_as_archive
 from napari_xa_layers.io.read import images
 from napari_xa_layers.io.read.formats import DICOM, input_format, read_file
 
@@ -38,13 +39,16 @@ def walk(root: Path) -> Iterator[list[FoundRun]]:
             continue
         seen.add(real)
         try:
-            files, subfolders = _entries(folder)
+            files, subfolders = entries(folder)
         except InputError:
             if folder == root:
                 raise
+            if is_named_as_archive(folder):  # opening it says what is wrong
+                yield [FoundRun(folder, partial(_read_only_run, folder))]
             continue
         is_on_disc = is_on_disc or any(file.name.upper() == "DICOMDIR" for file in files)
         found = _runs_among(folder, files, only_dicom=is_on_disc)
+        subfolders += [] if is_on_disc else _archives_among(files, subfolders)
         for subfolder in list(subfolders):
             if own := _run_in_frames_folder(subfolder, found):
                 subfolders.remove(subfolder)
@@ -70,11 +74,13 @@ def only_run(folder: Path) -> FoundRun:
         if found.path == folder:
             return found
     in_tree = runs_in_tree(folder)
+    if not isinstance(folder, ArchivePath):
+        in_tree = [run for run in in_tree if not isinstance(run.path, ArchivePath)] or in_tree
     if len(in_tree) > 1:
         raise InputError(f"The folder holds {len(in_tree)} runs; choose one of them.")
     if in_tree:
         return in_tree[0]
-    if loose := [file for file in _entries(folder)[0] if _is_image(file)]:
+    if loose := [file for file in entries(folder)[0] if _is_image(file)]:
         notes = ("The files are not numbered alike, so the frames are in order of their names.",)
         return FoundRun(folder, partial(_read_images, loose, notes if len(loose) > 1 else ()))
     raise InputError("The folder holds no DICOM images, numbered frames, stacks or videos.")
@@ -84,18 +90,33 @@ def marked_sequence(path: Path) -> FoundRun | None:
     """The sequence that a path with `SEQUENCE_MARK` stands for."""
     if not (path.name.endswith(SEQUENCE_MARK) and path.parent.is_dir()):
         return None
-    found = _candidates(_entries(path.parent)[0], only_dicom=False)
+    found = _candidates(entries(path.parent)[0], only_dicom=False)
     return next((run for run in found if run.path == path), None)
 
 
-def _entries(folder: Path) -> tuple[list[Path], list[Path]]:
+def entries(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's visible files and subfolders, in natural order."""
     try:
         paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
     except OSError as error:
         raise InputError(explain(error)) from None
     paths.sort(key=sequences.natural_key)
-    # Unlike pathlib's, these say False where a link cannot be followed.
-    return list(filter(os.path.isfile, paths)), list(filter(os.path.isdir, paths))
+    return list(filter(is_file, paths)), list(filter(is_folder, paths))
+
+
+def _archives_among(files: Sequence[Path], subfolders: Sequence[Path]) -> list[Path]:
+    """One that lies unpacked beside itself is passed over, and so is one within another."""
+    return [
+        ArchivePath(file)
+        for file in files
+        if is_named_as_archive(file)
+        and not isinstance(file, ArchivePath)
+        and file.with_suffix("") not in subfolders
+    ]
+
+
+def _read_only_run(folder: Path) -> Run:
+    return only_run(folder).read()
 
 
 def _run_in_frames_folder(subfolder: Path, beside: Sequence[FoundRun]) -> FoundRun | None:
@@ -103,7 +124,7 @@ def _run_in_frames_folder(subfolder: Path, beside: Sequence[FoundRun]) -> FoundR
     if subfolder.name.lower() != FRAMES_FOLDER or any(r.path == subfolder.parent for r in beside):
         return None
     try:
-        found = _runs_among(subfolder, _entries(subfolder)[0], only_dicom=False)
+        found = _runs_among(subfolder, entries(subfolder)[0], only_dicom=False)
     except InputError:
         return None
     return replace(found[0], path=subfolder.parent) if len(found) == 1 else None

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.io.archives import located
 from napari_xa_layers.io.read.folders import FRAMES_FOLDER
 
 
@@ -28,6 +29,6 @@ def without_names(sentence: str, *read: Path) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return list(folder.iterdir())
+    with suppress(OSError, InputError):
+        return list(located(folder).iterdir())
     return []

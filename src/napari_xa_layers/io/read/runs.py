@@ -14,6 +14,13 @@ from napari_xa_layers.core.frames import Array, LazyFrames
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import dicom
+from napari_xa_layers.io.archives import (
+    ArchivePath,
+    is_file,
+    is_folder,
+    is_named_as_archive,
+    located,
+)
 from napari_xa_layers.io.provenance import Provenance
 from napari_xa_layers.io.read import folders, images
 from napari_xa_layers.io.read.formats import DICOM, input_format, read_file
@@ -31,7 +38,8 @@ def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
     Parameters
     ----------
     path : str or Path
-        A file, a folder of frames, or a folder whose tree holds exactly one run.
+        A file, a folder of frames, or a folder whose tree holds exactly one run. A zip archive
+        counts as a folder.
     spacing_mm : float or (row, column), optional
         The pixel spacing, in place of the file's.
 
@@ -46,16 +54,18 @@ def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
         If there is no run, or it is damaged or past the limits.
     """
     typed = None if spacing_mm is None else Calibration.typed(spacing_mm)
-    path = Path(path).expanduser()
-    if os.path.isfile(path):  # noqa: PTH113
+    path = located(path)
+    if is_file(path):
         run = read_file(path)
     else:
-        is_folder = os.path.isdir(path)  # noqa: PTH112
-        found = folders.only_run(path) if is_folder else folders.marked_sequence(path)
+        found = folders.only_run(path) if is_folder(path) else folders.marked_sequence(path)
         if found is None:
             raise InputError("There is no such file or folder.")
         run, path = found.read(), found.path
-    path = Path(os.path.abspath(path))  # noqa: PTH100
+    for file in run.files:
+        if isinstance(file, ArchivePath):
+            file.check_whole()
+    path = located(os.path.abspath(path))  # noqa: PTH100
     return replace(run, path=path, name=_name(path), calibration=typed or run.calibration)
 
 
@@ -71,7 +81,7 @@ def read_stack(paths: Sequence[PathLike]) -> list[Run]:
 
 
 def find_runs(folder: PathLike) -> list[Path]:
-    """List the runs on a CD or in a folder tree.
+    """List the runs on a CD, in a folder tree or in a zip archive.
 
     Parameters
     ----------
@@ -84,7 +94,7 @@ def find_runs(folder: PathLike) -> list[Path]:
         it says what is wrong. A series of single frames that shares its folder with other runs has
         the path of its first file with "#series" appended.
     """
-    root = Path(folder).expanduser()
+    root = located(folder)
     if root.is_dir():
         return [found.path for found in folders.runs_in_tree(root)]
     if not root.is_file() and folders.marked_sequence(root) is None:
@@ -94,13 +104,13 @@ def find_runs(folder: PathLike) -> list[Path]:
 
 def looks_readable(path: PathLike) -> bool:
     """Whether a file is of a format that we read, even if damaged, or a folder holds a run."""
-    path = Path(path)
+    path = located(path)
     try:
         if path.is_dir():
             return any(islice(folders.walk(path), _FOLDERS_IN_A_GLANCE))
         return bool(input_format(path) if path.is_file() else folders.marked_sequence(path))
     except (InputError, OSError):
-        return False
+        return is_named_as_archive(path) and path.is_dir()  # opening it says why it is refused
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +126,13 @@ class SavedLayer:
 
 def read_record(path: PathLike) -> SeparationRecord | None:
     """How a file that we wrote was made; None for any other."""
-    provenance = _provenance(Path(path))
+    provenance = _provenance(located(path))
     return provenance.record if provenance else None
 
 
 def read_layer(path: PathLike) -> SavedLayer | None:
     """Open a TIFF, DICOM or MP4 file that we wrote; None for any other."""
-    provenance = _provenance(Path(path))
+    provenance = _provenance(located(path))
     if provenance is None:
         return None
     run = read_run(path)
@@ -147,7 +157,8 @@ def _provenance(path: Path) -> Provenance | None:
 
 def _name(path: Path) -> str:
     if path.is_dir():
-        return path.parent.name if path.name.lower() == folders.FRAMES_FOLDER else path.name
+        folder = path.parent if path.name.lower() == folders.FRAMES_FOLDER else path
+        return folder.stem if is_named_as_archive(folder) else folder.name
     file = Path(path.name.removesuffix(folders.SEQUENCE_MARK))
     has_extension = any(letter.isalpha() for letter in file.suffix)  # a UID's last part is none
     return file.stem if has_extension else file.name

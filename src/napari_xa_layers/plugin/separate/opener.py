@@ -12,6 +12,7 @@ from napari_xa_layers.annotation.model import FrameAnnotation, area_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.io import find_runs
+from napari_xa_layers.io.archives import located
 from napari_xa_layers.io.read.stills import Still, read_stills
 from napari_xa_layers.plugin.hooks import phantom_sample
 from napari_xa_layers.plugin.viewer.layers import TAG_KEY, LayerData, read_layer_data
@@ -44,7 +45,7 @@ class Opener:
         buttons = row(
             button(
                 "Open…",
-                "Open a DICOM file, TIFF stack, video or NumPy file.",
+                "Open a DICOM file, TIFF stack, video, NumPy file or zipped study.",
                 dock.guarded(self._ask_file),
             ),
             button(
@@ -66,7 +67,7 @@ class Opener:
     def open(self, path: Path) -> None:
         """Open a run in the background, or list the runs of a folder that has several."""
         self._dock.say("Opening…")
-        folder = path.parent if path.name.upper() == "DICOMDIR" else path
+        folder = located(path.parent if path.name.upper() == "DICOMDIR" else path)
         if folder.is_dir():
             self._dock.run_task(lambda _: find_runs(folder), partial(self._list, folder))
         else:

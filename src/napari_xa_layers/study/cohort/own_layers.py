@@ -65,7 +65,7 @@ def identify(paths: dict[str, Path], run_id: str) -> OwnLayers:
 def _places(cohort_run: CohortRun, root: Path) -> list[Path]:
     path = Path(str(cohort_run.path).removesuffix(SEQUENCE_MARK))
     inside = path.relative_to(root) if root in path.parents else Path(path.name)
-    spellings = [inside] if path.is_dir() else [inside, inside.with_suffix("")]
+    spellings = [inside] if cohort_run.path.is_dir() else [inside, inside.with_suffix("")]
     names = [Path(spelling.name) for spelling in spellings]
     return list(dict.fromkeys([Path(cohort_run.run_id), *spellings, *names]))
 
