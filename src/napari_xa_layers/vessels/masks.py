@@ -13,15 +13,24 @@ from napari_xa_layers.vessels.finder import TOUCHING
 
 #: A twig shorter than this many radii of its trunk comes from a bump in the wall.
 _SPUR_RADII = 2.0
+#: A hole or a loose piece is a flaw up to this many pixels, or this share of the frame.
+_FLAW_PX, _FLAW_SHARE = 9, 6e-5
 
 
 def is_filled(mask: Mask) -> bool:
     """Whether a mask has areas, rather than lines of up to three pixels."""
-    return bool(ndimage.binary_erosion(mask, TOUCHING, 2).sum() > 0.03 * mask.sum())
+    solid = mask | _small_pieces(~mask, None)
+    return bool(ndimage.binary_erosion(solid, TOUCHING, 2).sum() > 0.03 * mask.sum())
 
 
 def mask_centreline(mask: Mask) -> Mask:
-    """Return the skeleton without the spurs that a rough wall gives it."""
+    """Return the skeleton without the spurs that a rough wall gives it.
+
+    Pinholes would become loops beside the middle, and specks points on the background.
+    """
+    mask = mask | _small_pieces(~mask, None)
+    if (specks := _small_pieces(mask, TOUCHING)).sum() < mask.sum() / 2:
+        mask = mask & ~specks
     skeleton: Mask = skeletonize(mask)
     if not skeleton.any():
         return skeleton
@@ -91,6 +100,12 @@ class Agreement:
         )
         dice = 2 * np.count_nonzero(first & second) / (first.sum() + second.sum())
         return cls(float(dice), 2 * one * other / (one + other or 1))
+
+
+def _small_pieces(mask: Mask, touching: Mask | None) -> Mask:
+    pieces, _ = ndimage.label(mask, touching)
+    is_small = np.bincount(pieces.ravel()) <= max(_FLAW_PX, _FLAW_SHARE * mask.size)
+    return np.asarray(mask & is_small[pieces])
 
 
 def _segments(skeleton: Mask) -> tuple[Array, Array]:
