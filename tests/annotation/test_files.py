@@ -119,7 +119,7 @@ def test_masks_are_read_as_programs_write_them(tmp_path, name, pixels):
         ({"12.png": LINE}, "frames 0 to 11"),
         ({"4.png": LINE[1:]}, "160 × 160"),
         ({"4.png": LINE, "004.png": LINE}, "both masks of frame 4"),
-        ({"4.png": ~LINE}, "on a black ground"),
+        ({"4.png": RUN.frames[4]}, "on a plain ground"),
         ({"4.png": None}, "damaged"),
         ({"4.tif": None}, "damaged"),
     ],

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 from cohorts import read_csv
+from mask_scenes import lumen
 from PIL import Image
 from scipy import ndimage
 from tubes import SPACING_MM, beating_run, lower, mask_along, trace_of, upper
@@ -17,11 +18,6 @@ from napari_xa_layers.cli import main
 
 RUN = beating_run()
 EMPTY = Annotations.empty(RUN)
-
-
-def lumen(index, *courses):
-    lines = sum(mask_along(course(index)) for course in courses or (upper, lower))
-    return ndimage.distance_transform_edt(lines == 0) <= 4
 
 
 WORK = EMPTY.with_frames(

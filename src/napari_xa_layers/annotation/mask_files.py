@@ -1,16 +1,19 @@
-"""Reading a run's masks from a folder of pictures or from one stack."""
+"""Masks from files and arrays as a run's annotations."""
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
-import tifffile
+from scipy import ndimage
 
-from napari_xa_layers.annotation.mask_names import UNREVIEWED, frames_of_masks
 from napari_xa_layers.annotation.model import (
     MAX_NAME_LENGTH,
+    Annotations,
     FrameAnnotation,
     Trace,
     area_of,
@@ -18,127 +21,151 @@ from napari_xa_layers.annotation.model import (
     with_distinct_ids,
 )
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Mask
+from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io import read_run
-from napari_xa_layers.io.read.mask_pixels import MASK_SUFFIXES, classes_of, read_classes
-from napari_xa_layers.io.read.tiff import check_whole
-from napari_xa_layers.io.sources import parsing
-from napari_xa_layers.io.tables import read_table
+from napari_xa_layers.io.read.masks.fit import Doubt, MaskFit
+from napari_xa_layers.io.read.masks.names import EXPORT_FOLDERS
+from napari_xa_layers.io.read.masks.reader import read_masks
+from napari_xa_layers.io.read.masks.sources import entered
+from napari_xa_layers.io.read.masks.stored import StoredMask
 from napari_xa_layers.vessels.masks import is_filled, mask_centreline
 from napari_xa_layers.vessels.paths import split_into_paths
+from napari_xa_layers.vessels.run_vessels import VesselFinder
 
-PAIRS_TABLE = "masks.csv"
+__all__ = [
+    "CENTRELINES",
+    "LUMEN",
+    "PAINTED",
+    "MaskImport",
+    "UnconfirmedMaskWarning",
+    "read_masks",
+    "read_vessels",
+]
+
+CENTRELINES, LUMEN = "centrelines", "lumen"
+#: The folders of painted areas, by the field that they hold.
+PAINTED = {
+    "foreground": "painted-foreground",
+    "background": "painted-background",
+    "left_out": "left-out",
+}
 MAX_CENTRELINE_PX = 200_000
 _MOST_MARKED_SHARE = 0.6
 
 
-@dataclass(frozen=True, eq=False)
-class StoredMask:
-    frame: int
-    #: (Y, X): 0 for the background, and a class's number elsewhere.
-    classes: Array
-    reviewed: bool = True
-    #: The vessels' names by class, where our own table gives them.
-    names: Mapping[int, str] = field(default_factory=dict)
+class UnconfirmedMaskWarning(UserWarning):
+    """A mask lies on a frame that shows no vessel by which to tell whether it is in place."""
+
+
+class MaskImport:
+    """What masks from elsewhere change in a run's frames. A misplaced one becomes a proposal."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._fit = run, MaskFit(run)
+        self._changes: dict[int, dict[str, Any]] = defaultdict(dict)
+        #: Why a frame's mask seems misplaced.
+        self.doubts: dict[int, Doubt] = {}
 
     @property
-    def mask(self) -> Mask:
-        return np.asarray(self.classes > 0)
+    def frames(self) -> list[int]:
+        """The frames that it changes."""
+        return sorted(index for index, changes in self._changes.items() if changes)
+
+    def add_files(self, path: Path) -> Self:
+        """Add a folder that we exported, a folder of masks, or one file."""
+        path = entered(path)
+        name = (path.parent if path.is_file() else path).name.lower()
+        if name.rpartition("-")[2] == "background":
+            name = PAINTED["background"]
+        folders = {kind: path / kind for kind in EXPORT_FOLDERS if (path / kind).is_dir()}
+        for kind, masks in (folders or {name: path}).items():
+            if field := next((field for field, own in PAINTED.items() if own == kind), None):
+                for stored in read_masks(masks, self._run, on_black=True):
+                    self._changes[stored.frame][field] = area_of(stored.mask)
+                    if stored.reviewed is False:
+                        self._changes[stored.frame]["paint_reviewed"] = False
+            else:
+                self.add_vessels(partial(read_masks, masks, self._run), is_lumen=kind == LUMEN)
+        return self
+
+    def add_vessels(
+        self, read: Callable[[], Iterable[StoredMask]], *, is_lumen: bool = False
+    ) -> Self:
+        """Add masks as the lumen if any of them is filled, and else as traces."""
+        filled = is_lumen or any(stored.is_lumen or is_filled(stored.mask) for stored in read())
+        for stored in read():
+            mask = stored.mask
+            if mask.mean() > _MOST_MARKED_SHARE or (not filled and mask.sum() > MAX_CENTRELINE_PX):
+                raise InputError(
+                    f"The mask of frame {stored.frame} covers {mask.mean():.0%} of the frame; "
+                    "vessels must be marked on a plain ground."
+                )
+            if doubt := self._fit.doubt(stored):
+                is_certain = doubt.is_certain or self._misses_clear_vessels(stored)
+                self.doubts[stored.frame] = replace(doubt, is_certain=is_certain)
+            reviewed = stored.reviewed is not False and not doubt
+            changes = self._changes[stored.frame]
+            if traces := _traces(stored, filled, reviewed):
+                changes["traces"] = traces
+            # Other programs write a blank for each frame that nobody drew on; ours was rubbed out.
+            if filled and (mask.any() or is_lumen or stored.is_lumen):
+                changes.update(mask=area_of(mask), mask_reviewed=reviewed or not mask.any())
+        return self
+
+    def applied_to(self, work: Annotations) -> Annotations:
+        """Replace, in each frame that has a mask, what masks of that kind stand for."""
+        return work.with_frames({i: work.frame(i).but(**new) for i, new in self._changes.items()})
+
+    def describe_doubts(self) -> str:
+        """The first doubt, and the other frames that have one; empty if there is none."""
+        if not self.doubts:
+            return ""
+        first, *others = sorted(self.doubts)
+        listed = ", ".join(map(str, others[:8])) + ", …" * bool(others[8:])
+        more = f" Other frames whose masks do not fit: {listed}." if others else ""
+        return self.doubts[first].sentence + more
+
+    def _misses_clear_vessels(self, stored: StoredMask) -> bool:
+        """Whether the frame shows vessels, most of which lie away from the mask."""
+        found = mask_centreline(VesselFinder(self._run).lumen_mask(stored.frame))
+        near = ndimage.binary_dilation(stored.mask, iterations=2)
+        return bool(found.any() and near[found].mean() < 0.5)
 
 
-def read_vessels(path: Path, run: Run, *, filled: bool | None = None) -> dict[int, FrameAnnotation]:
-    """Return each frame's mask as a lumen if the masks are `filled`, and else as traces."""
-    if filled is None:
-        filled = any(is_filled(stored.mask) for stored in read_masks(path, run))
-    return {stored.frame: as_annotation(stored, filled) for stored in read_masks(path, run)}
-
-
-def as_annotation(stored: StoredMask, filled: bool) -> FrameAnnotation:
-    mask = stored.mask
-    if mask.mean() > _MOST_MARKED_SHARE or (not filled and mask.sum() > MAX_CENTRELINE_PX):
+def read_vessels(path: Path, run: Run) -> dict[int, FrameAnnotation]:
+    """Return the masks in a file or folder for measuring, or refuse them if one is misplaced."""
+    found = MaskImport(run).add_files(path)
+    if any(doubt.is_certain for doubt in found.doubts.values()):
         raise InputError(
-            f"The mask of frame {stored.frame} covers {mask.mean():.0%} of the frame; vessels "
-            "must be marked on a black ground."
+            f"{found.describe_doubts()} To measure such a mask all the same, import it in the dock "
+            "Trace vessels and accept it."
         )
+    if found.doubts:
+        # Refusing these would drop the faintest runs from a study, and so raise its mean.
+        faint = "The vessels may be too faint to see, so it is measured as unreviewed."
+        warnings.warn(f"{found.describe_doubts()} {faint}", UnconfirmedMaskWarning, stacklevel=2)
+    frames = found.applied_to(Annotations.empty(run)).frames
+    return {index: _measurable(frame) for index, frame in frames.items()}
+
+
+def _measurable(frame: FrameAnnotation) -> FrameAnnotation:
+    """A proposal that is asked for by name is measured, and its rows say that it is unreviewed."""
+    if frame.mask_reviewed or any(trace.reviewed for trace in frame.traces):
+        return frame
+    return frame.but(mask_reviewed=True, paint_reviewed=False)
+
+
+def _traces(stored: StoredMask, filled: bool, reviewed: bool) -> tuple[Trace, ...]:
+    """Every line of a thin mask; of a filled one, the centrelines of its named vessels."""
+    vessels = stored.vessels()
+    if filled and not vessels:
+        return ()
+    line = mask_centreline(stored.mask) if filled else stored.mask
+    parts: list[tuple[str, Mask]] = [(name, line & pixels) for name, pixels in vessels]
     if not filled:
-        return FrameAnnotation(traces=_traces(mask, "", stored.reviewed))
-    centreline = mask_centreline(mask) if stored.names else mask
-    named = [
-        trace
-        for number, name in stored.names.items()
-        for trace in _traces(centreline & (stored.classes == number), name, stored.reviewed)
-    ]
-    return FrameAnnotation(traces=tuple(named), mask=area_of(mask), mask_reviewed=stored.reviewed)
-
-
-def read_masks(path: Path, run: Run) -> Iterator[StoredMask]:
-    """Yield the run's masks in a folder, in a stack, or in one picture, one at a time."""
-    if not path.exists():
-        raise InputError("The folder or file of masks does not exist.")
-    if path.is_file() and _is_stack(path, run):
-        yield from _read_stack(path, run)
-        return
-    files = [path] if path.is_file() else sorted(path.iterdir())
-    files = [f for f in files if f.suffix.lower() in MASK_SUFFIXES and not f.name.startswith(".")]
-    if not (frames := frames_of_masks([f for f in files if f not in run.files], run)):
-        raise InputError("There is no picture of a mask that is named by its frame, as 017.png is.")
-    table = path.parent / PAIRS_TABLE
-    listed = {row["name"]: row for row in read_table(table, ["name"])} if table.is_file() else {}
-    for index, file in frames.items():
-        reviewed, names = UNREVIEWED not in file.stem.lower(), {}
-        if row := listed.get(file.stem):
-            reviewed = row["reviewed"].lower() in ("true", "yes", "1")
-            if (labelled := path.parent / "labels" / file.name).is_file():
-                file, names = labelled, _names(row["labels"])
-        classes = read_classes(file, f"The mask of frame {index}", run.frame_shape)
-        yield StoredMask(index, classes, reviewed, names)
-
-
-def masks_in_array(labels: Array, run: Run, index: int) -> Iterator[StoredMask]:
-    """Yield the frames that have a mark, of an array of the run's shape or of frame `index`."""
-    if tuple(labels.shape) == run.frame_shape:
-        yield StoredMask(index, classes_of(np.asarray(labels)))
-        return
-    if tuple(labels.shape) != tuple(run.frames.shape):
-        raise InputError(
-            f"The masks have shape {labels.shape}, but the run has {tuple(run.frames.shape)}."
-        )
-    for frame in range(run.frame_count):
-        if (classes := classes_of(np.asarray(labels[frame]))).any():
-            yield StoredMask(frame, classes)
-
-
-def _traces(line: Mask, vessel: str, reviewed: bool) -> tuple[Trace, ...]:
-    paths = split_into_paths(line)
-    return with_distinct_ids(trace_along(p, vessel=vessel, reviewed=reviewed) for p in paths)
-
-
-def _names(text: str) -> dict[int, str]:
-    with parsing("The list of vessel names"):
-        return {int(k): str(name)[:MAX_NAME_LENGTH] for k, name in json.loads(text or "{}").items()}
-
-
-def _is_stack(path: Path, run: Run) -> bool:
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        return path.suffix.lower() in (".npy", ".npz")
-    with parsing("The file of masks"), tifffile.TiffFile(path) as file:
-        shape = file.series[0].shape
-    return len(shape) > 2 and shape[:2] != run.frame_shape
-
-
-def _read_stack(path: Path, run: Run) -> Iterator[StoredMask]:
-    """Our stack of pairs lists its frames; any other has the run's shape, as napari saves it."""
-    rows = None
-    if path.suffix.lower() in (".tif", ".tiff"):
-        with parsing("The file of masks"), tifffile.TiffFile(path) as file:
-            check_whole(file)
-            info = str((file.imagej_metadata or {}).get("Info", ""))
-            rows = json.loads(info)["pairs"] if info.startswith('{"pairs"') else None
-            if rows and rows[0]["run"] != run.run_id:
-                raise InputError(f"These masks belong to another run, {rows[0]['run']!s:.20}.")
-            for page, row in enumerate(rows or ()):
-                classes = file.pages[2 * page + 1].asarray()
-                yield StoredMask(row["frame"], classes, row["reviewed"], _names(row["labels"]))
-    if rows is None:
-        yield from masks_in_array(read_run(path).frames, run, 0)  # type: ignore[arg-type]
+        parts.append(("", line & ~np.isin(stored.classes, list(stored.names))))
+    return with_distinct_ids(
+        trace_along(path, vessel=name[:MAX_NAME_LENGTH], reviewed=reviewed)
+        for name, pixels in parts
+        for path in split_into_paths(pixels)
+    )

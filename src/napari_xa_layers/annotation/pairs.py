@@ -1,39 +1,62 @@
 """Frames and their lumen masks as pairs, for training and for other programs."""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import count
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
-import tifffile
-from PIL import Image
 from scipy import ndimage
 
-from napari_xa_layers.annotation.mask_files import PAIRS_TABLE
 from napari_xa_layers.annotation.model import Annotations, centreline_of, mask_of
+from napari_xa_layers.annotation.pair_formats import FORMATS, PairExport, PairFormat
+from napari_xa_layers.annotation.splits import split_columns
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_files, refuse_existing
-from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io import blank_text
-from napari_xa_layers.io.tables import read_table
+from napari_xa_layers.io.read.masks.pairs_table import (
+    PAIRS_TABLE,
+    PairRow,
+    checksum,
+    pair_name,
+    read_rows,
+)
+from napari_xa_layers.io.read.masks.stored import ANY_VESSEL, UNNAMED, StoredMask
 from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.io.write.privacy import describe_blanking
 
-PairFormat = Literal["png", "tiff"]
+__all__ = ["PairFormat", "describe_privacy", "pair_paths", "refuse_replacing", "write_pairs"]
 
-_UNNAMED = 1
 #: A named trace gives its name to the lumen up to this many of the lumen's own radii away.
 _NAMED_RADII = 1.5
+_MOST_CLASSES = 255
+#: Only these have no file in common, and so can share a folder.
+_MIXABLE = {"png", "tiff"}
 
 
 def pair_paths(folder: Path, run: Run, indices: Sequence[int], format: PairFormat) -> list[Path]:
-    """The files of the frames and the masks, in turn."""
-    if format == "tiff":
-        return [folder / f"{run.run_id}.tif"]
-    return [folder / kind / f"{_name(run, i)}.png" for i in indices for kind in ("images", "masks")]
+    """The files that writing these frames may replace or remove."""
+    reviewed = [row.frame for row in _own_rows(folder, run, format) if row.reviewed]
+    return _paths(folder, run, [*indices, *reviewed], format)
+
+
+def refuse_replacing(
+    folder: Path,
+    run: Run,
+    work: Annotations,
+    indices: Sequence[int],
+    format: PairFormat,
+    given: Mapping[int, StoredMask],
+) -> None:
+    """Raise `InputError` if writing these frames would replace or remove a file."""
+    refuse_existing(_paths(folder, run, indices, format))
+    if outdated := _outdated_frames(folder, run, work, format, given):
+        raise InputError(
+            f"The folder has a reviewed mask of frame {outdated[0]} that is no longer accepted as "
+            "it was; allow overwriting (--overwrite) to remove it."
+        )
 
 
 def write_pairs(
@@ -45,94 +68,149 @@ def write_pairs(
     *,
     overwrite: bool = False,
     progress: Progress = ignore_progress,
+    given: Mapping[int, StoredMask] | None = None,
 ) -> None:
     """Write these frames with their masks, and add them to the folder's table: all or nothing.
 
-    Other runs' pairs in the folder stay, so that a training set can grow.
+    Other runs' pairs in the folder stay, so that a training set can grow. A reviewed pair of this
+    run goes if its mask was deleted or changed since. `given` masks take the place of the work's.
     """
-    if not indices:
+    if format not in FORMATS:
+        raise InputError(f"There is no format {format!r}; use {', '.join(FORMATS)}.")
+    earlier, given = _earlier_rows(folder), given or {}
+    if len(formats := {format, *(row.format for row in earlier)}) > 1 and formats != _MIXABLE:
+        raise InputError("The folder holds pairs in another format; choose an empty folder.")
+    replaced = {*indices, *_outdated_frames(folder, run, work, format, given)}
+    if not replaced:
         raise InputError("No frame has a mask to write; propose one first.")
-    rows = [_row(run, work, index) for index in indices]
-    paths = pair_paths(folder, run, indices, format)
     if not overwrite:
-        refuse_existing(paths)
-    named = [row for row in rows if row["labels"] and format == "png"]
-    paths += [folder / "labels" / f"{row['name']}.png" for row in named]
-    table = folder / PAIRS_TABLE
-    earlier = [row.cells for row in read_table(table, ["name"])] if table.exists() else []
-    names = {row["name"] for row in rows}
-    kept = [
-        r
-        for r in earlier
-        if r["name"] not in names and (format == "png" or r.get("run") != run.run_id)
-    ]
+        refuse_replacing(folder, run, work, indices, format, given)
+    own = _own_rows(folder, run, format)
+    gone = {row.frame for row in own if FORMATS[format].is_stack or row.frame in replaced}
+    kept = [row for row in earlier if not (row in own and row.frame in gone)]
 
-    def pictures() -> Iterator[Array]:
-        for done, index in enumerate(indices):
-            progress(done / len(indices))
-            yield _stored_levels(blank_text(np.asarray(run.frames[index]), run))
-            classes = _classes(work, index)
-            yield classes if format == "tiff" else (classes > 0).astype(np.uint8) * 255
+    def vessels_in(index: int) -> list[str]:
+        return list(dict(given[index].vessels())) if index in given else work.frame(index).vessels
 
-    with atomic_files([table, *paths], overwrite=True) as (partial_table, *partials):
-        write_csv(partial_table, [*kept, *rows])
-        if format == "tiff":
-            dtype = np.uint8 if run.frames.dtype == np.uint8 else np.uint16
-            tifffile.imwrite(
-                partials[0],
-                (picture.astype(dtype) for picture in pictures()),
-                shape=(len(indices), 2, *run.frame_shape),
-                dtype=dtype,
-                imagej=True,
-                metadata={"axes": "TCYX", "Info": json.dumps({"pairs": rows})},
-            )
-            return
-        labels = (_classes(work, row["frame"]) for row in named)
-        for partial, picture in zip(partials, chain(pictures(), labels), strict=True):
-            Image.fromarray(picture).save(partial, "PNG", compress_level=3)
+    numbers = _class_numbers(kept, sorted({name for i in indices for name in vessels_in(i)}))
+    split = split_columns(run, earlier)
+    rows = []
+    for index in indices:
+        stored = given.get(index) or _unnamed(work, index)
+        names = {numbers[name]: name for name in vessels_in(index) if numbers[name] != UNNAMED}
+        rows.append(_row(run, stored, names, format, split))
+
+    @lru_cache(1)
+    def mask(index: int) -> StoredMask:
+        stored = given.get(index) or _named(work, index)
+        classes = stored.mask.astype(np.uint8)
+        for name, pixels in stored.vessels():
+            classes[pixels] = numbers[name]
+        return StoredMask(classes, class_names, stored.reviewed is not False, frame=index)
+
+    class_names = dict(sorted((n, name) for name, n in numbers.items())) | {UNNAMED: ANY_VESSEL}
+    export = PairExport(folder, run, format, rows, kept, class_names, mask)
+    files, table = dict(FORMATS[format].files(export)), folder / PAIRS_TABLE
+    lists = files.keys() - _paths(folder, run, indices, format)
+    if not table.exists() and any(path.exists() for path in lists):
+        raise InputError("The folder holds a data set from elsewhere; choose an empty folder.")
+    with atomic_files([table, *files], overwrite=True) as (partial_table, *partials):
+        cells = [row.cells for row in (*kept, *rows)]
+        write_csv(partial_table, cells or [dict.fromkeys(earlier[0].cells)])
+        for done, (partial, write) in enumerate(zip(partials, files.values(), strict=True)):
+            progress(done / len(files))
+            write(partial)
+    for path in set(_paths(folder, run, gone, format)) - files.keys():
+        path.unlink(missing_ok=True)
 
 
-def _name(run: Run, index: int) -> str:
-    return f"{run.run_id}_{index:04d}"
+def describe_privacy(run: Run, format: PairFormat) -> str:
+    """Say what the files of this format give away."""
+    if format == "dicom-seg":
+        return "DICOM SEG names the patient and the study, as the run's own file does."
+    return describe_blanking(run)
 
 
-def _row(run: Run, work: Annotations, index: int) -> dict[str, Any]:
-    frame, calibration = work.frame(index), run.calibration
-    names = {_UNNAMED + 1 + work.vessels.index(name): name for name in frame.vessels}
-    return {
-        "name": _name(run, index),
+def _paths(folder: Path, run: Run, indices: Iterable[int], format: PairFormat) -> list[Path]:
+    paths = (FORMATS[format].paths(folder, pair_name(run.run_id, index)) for index in indices)
+    return list(dict.fromkeys(path for own in paths for path in own))
+
+
+def _earlier_rows(folder: Path) -> list[PairRow]:
+    return read_rows(folder / PAIRS_TABLE) if (folder / PAIRS_TABLE).is_file() else []
+
+
+def _own_rows(folder: Path, run: Run, format: PairFormat) -> list[PairRow]:
+    return [r for r in _earlier_rows(folder) if (r.run_id, r.format) == (run.run_id, format)]
+
+
+def _outdated_frames(
+    folder: Path, run: Run, work: Annotations, format: PairFormat, given: Mapping[int, StoredMask]
+) -> list[int]:
+    """The frames that the folder calls reviewed, whose masks were deleted or changed since."""
+
+    def is_current(row: PairRow) -> bool:
+        stored = given.get(row.frame) or _unnamed(work, row.frame)
+        return stored.reviewed is not False and row.checksum in ("", checksum(stored.mask))
+
+    return [r.frame for r in _own_rows(folder, run, format) if r.reviewed and not is_current(r)]
+
+
+def _class_numbers(kept: Sequence[PairRow], vessels: Sequence[str]) -> dict[str, int]:
+    """A name has one number in the whole folder. A network's ground is always "background"."""
+    numbers = {name: number for row in kept for number, name in row.names.items()}
+    numbers |= {"background": UNNAMED, ANY_VESSEL: UNNAMED}
+    free = (number for number in count(UNNAMED) if number not in numbers.values())
+    for name in vessels:
+        numbers[name] = numbers.get(name) or next(free)
+    if max(numbers.values()) > _MOST_CLASSES:
+        raise InputError(f"The folder would be past the limit of {_MOST_CLASSES - 1} vessel names.")
+    return numbers
+
+
+def _row(
+    run: Run,
+    stored: StoredMask,
+    names: dict[int, str],
+    format: PairFormat,
+    split: Mapping[str, object],
+) -> PairRow:
+    calibration, name = run.calibration, pair_name(run.run_id, stored.frame)
+    cells = {
+        "name": name,
         "run": run.run_id,
-        "frame": index,
-        "reviewed": bool(frame.accepted_mask),
+        "frame": stored.frame,
+        "reviewed": stored.reviewed is not False,
         "labels": json.dumps(names) if names else "",
         "spacing_row_mm": calibration and calibration.spacing_mm[0],
         "spacing_column_mm": calibration and calibration.spacing_mm[1],
         "spacing_plane": calibration and calibration.plane,
+        **split,
+        "format": format,
+        "checksum": checksum(stored.mask),
     }
+    return PairRow(name, stored.reviewed is not False, names, calibration, cells)
 
 
-def _classes(work: Annotations, index: int) -> Array:
-    """The mask as 1, and each named vessel within it as its number in the run."""
-    frame, shape = work.frame(index), work.frame_shape
-    mask = mask_of(frame.mask, shape)
+def _unnamed(work: Annotations, index: int) -> StoredMask:
+    frame = work.frame(index)
+    mask = mask_of(frame.mask, work.frame_shape)
+    return StoredMask(mask, reviewed=bool(frame.accepted_mask), frame=index)
+
+
+def _named(work: Annotations, index: int) -> StoredMask:
+    """The frame's mask, in which each named trace gives its name to the lumen around it."""
+    frame, shape, stored = work.frame(index), work.frame_shape, _unnamed(work, index)
     if not frame.vessels:
-        return mask.astype(np.uint8)
-    numbers = np.zeros(shape, np.uint8)
-    for name in frame.vessels:
-        line = centreline_of([trace for trace in frame.traces if trace.vessel == name], shape)
-        numbers[line] = min(_UNNAMED + 1 + work.vessels.index(name), 255)
-    distance, nearest = ndimage.distance_transform_edt(numbers == 0, return_indices=True)
-    reach = _NAMED_RADII * ndimage.distance_transform_edt(mask)[tuple(nearest)] + 1
-    return np.asarray(
-        mask * np.where(distance <= reach, numbers[tuple(nearest)], _UNNAMED), np.uint8
+        return stored
+    lines = StoredMask.of_parts(
+        (
+            (name, centreline_of([trace for trace in frame.traces if trace.vessel == name], shape))
+            for name in frame.vessels
+        ),
+        shape,
     )
-
-
-def _stored_levels(frame: Array) -> Array:
-    """Values of 8 or 16 bits stay as they are; any other frame is spread over 16 bits."""
-    if frame.dtype in (np.uint8, np.uint16):
-        return frame
-    finite = np.nan_to_num(frame)
-    return np.asarray(
-        np.interp(finite, (finite.min(), finite.max()), (0, 65535)).round(), np.uint16
-    )
+    distance, nearest = ndimage.distance_transform_edt(~lines.mask, return_indices=True)
+    reach = _NAMED_RADII * ndimage.distance_transform_edt(stored.mask)[tuple(nearest)] + 1
+    classes = stored.mask * np.where(distance <= reach, lines.classes[tuple(nearest)], UNNAMED)
+    return StoredMask(classes, lines.names, stored.reviewed, frame=index)

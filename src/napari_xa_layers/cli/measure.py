@@ -1,19 +1,21 @@
 """`xa-layers measure`."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
 from napari_xa_layers.annotation import AnnotatedRun, find_annotations
-from napari_xa_layers.cli.batch import for_each_run, stills_in
+from napari_xa_layers.annotation.mask_files import UnconfirmedMaskWarning
+from napari_xa_layers.annotation.store import load_saved_work
+from napari_xa_layers.cli.given_masks import Pictures
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import refuse_existing, refuse_inputs
 from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io import read_run
-from napari_xa_layers.io.read.listing import list_runs
+from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.fidelity import erasing_words
@@ -47,12 +49,12 @@ def measure(
     Parameters
     ----------
     run
-        A file or a folder of frames; or a folder of runs, or of stills beside their masks.
+        A file or a folder of frames; or a folder of runs, of stills with masks, or of pairs.
     output
         The CSV file to write.
     centrelines
-        Centrelines or filled masks: a folder of pictures named by frame, or one stack. They get the
-        paper's literal regions.
+        Centrelines or filled masks: a folder of pictures named by frame, a stack, NIfTI, DICOM SEG,
+        or what segment, CVAT or Label Studio exports. They get the paper's literal regions.
     annotations
         An annotation file saved from the dock.
     beta
@@ -66,38 +68,54 @@ def measure(
     if not overwrite:
         refuse_existing([output])
     overrides, rows = run_options.overrides(), list[dict[str, Any]]()
-    masks_of = {still.path.absolute(): still.mask_path for still in stills_in(run)}
+    pictures = Pictures.at(run)
 
     def add_rows(opened: Run) -> None:
         refuse_inputs(
             [output], [*opened.files, *filter(None, [annotations, method_options.settings])]
         )
-        annotated = find_annotations(
-            opened,
-            centrelines=centrelines or masks_of.get(opened.files[0]),
-            annotation_file=annotations,
-            overrides=overrides,
-            prefer_saved=True,
-        )
+        masks = centrelines
+        # A run's saved work outranks the masks beside its frames.
+        if not (masks or annotations) and (pictures.are_stills or not _has_saved_work(opened)):
+            masks = pictures.masks_of(opened)
+        if masks and masks != centrelines and len(pictures.paths) > 1 and _is_blank(masks, opened):
+            print(f"{opened.run_id}: its mask is empty.")
+            return
+        with warnings.catch_warnings(
+            record=True, action="always", category=UnconfirmedMaskWarning
+        ) as doubts:
+            annotated = find_annotations(
+                opened,
+                centrelines=masks,
+                annotation_file=annotations,
+                overrides=overrides,
+                prefer_saved=True,
+            )
+        for doubt in doubts:
+            print(f"{opened.run_id}: {doubt.message}")
         last = annotated.annotations.last_separation if method_options == MethodOptions() else None
         layers = [stack_source("original", opened.frames)]
-        if not masks_of:  # a still has no layers
+        if not pictures.are_stills:
             layers += _separated(annotated, last or choice, beta)
-        rows.extend(
-            row for index in annotated.frames for row in frame_rows(annotated, layers, index)
-        )
+        for index in annotated.frames:
+            pair = {"pair": name} if (name := pictures.pair_name(opened, index)) else {}
+            rows.extend(row | pair for row in frame_rows(annotated, layers, index))
         _summarise(annotated, layers[:2])
 
-    paths, status = list(masks_of) or (list_runs(run) if run.is_dir() else []), 0
-    if len(paths) > 1:
-        status = for_each_run(paths, add_rows, output.parent)
-    else:
-        add_rows(read_run(paths[0] if masks_of else run))
+    status = pictures.for_each(add_rows, output.parent)
     if not rows:
         raise InputError("No run in the folder could be measured.")
     write_csv(output, rows, overwrite=overwrite)
     print(f"Wrote {output.name}.")
     return status
+
+
+def _has_saved_work(run: Run) -> bool:
+    return bool(load_saved_work(run)[1].annotated_frames)
+
+
+def _is_blank(masks: Path, run: Run) -> bool:
+    return not any(stored.classes.any() for stored in read_masks(masks, run))
 
 
 def _separated(annotated: AnnotatedRun, choice: LastSeparation, beta: float) -> list[LayerSource]:

@@ -1,19 +1,30 @@
 """`xa-layers segment`."""
 
+import os
+import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from napari_xa_layers.annotation.mask_editing import with_masks_proposed
-from napari_xa_layers.annotation.pairs import PairFormat, pair_paths, write_pairs
+from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.pairs import (
+    PairFormat,
+    describe_privacy,
+    refuse_replacing,
+    write_pairs,
+)
 from napari_xa_layers.annotation.store import load_saved_work
-from napari_xa_layers.cli.batch import for_each_run, stills_in
+from napari_xa_layers.cli.given_masks import Pictures
 from napari_xa_layers.cli.options import Output, Overwrite, RunOptions
-from napari_xa_layers.core.files import refuse_existing
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import part_of, progress_bar
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io import read_run
-from napari_xa_layers.io.read.listing import list_runs
-from napari_xa_layers.io.write.privacy import describe_blanking
+from napari_xa_layers.io.read.masks.fit import MaskFit
+from napari_xa_layers.io.read.masks.reader import read_masks
+from napari_xa_layers.io.read.masks.stored import StoredMask
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 _WELL_FILLED_COUNT = 10
@@ -26,12 +37,14 @@ def segment(
     output: Output,
     frames: Literal["all", "well-filled", "reviewed"] = "all",
     format: PairFormat = "png",
+    cohort: Annotated[Path | None, Parameter(alias="--patients")] = None,
     overwrite: Overwrite = False,
     run_options: RunOptions = RunOptions(),
 ) -> int:
-    """Write frames and their vessel masks as pairs, with a table of which were reviewed.
+    """Write frames and their vessel masks as pairs, with a table of reviews and splits.
 
-    A frame gets the mask that was saved in the dock, or else a proposed one.
+    A frame gets the mask that was accepted in the dock, or else the one beside its picture, or
+    else a proposed one.
 
     Parameters
     ----------
@@ -40,24 +53,38 @@ def segment(
     output
         The folder to write into. The pairs of other runs in it stay.
     frames
-        Every frame, the ten best-filled ones, or those whose mask was accepted in the dock.
+        Every frame, the ten best-filled ones, or those whose mask is reviewed.
     format
-        png writes the folders images and masks; tiff writes one stack of two channels for each run.
+        png writes the folders images and masks; tiff and nifti write stacks; coco and nnunet write
+        those data sets; dicom-seg writes segmentations of a DICOM run.
+    cohort
+        A CSV table with the columns run and patient, for files that do not name their patient. The
+        splits keep each patient's frames together.
     """
-    overrides = run_options.overrides()
+    overrides, pictures = run_options.overrides(), Pictures.at(run)
+    patients = _patients(cohort, pictures) if cohort else None
+    without_patient = []
 
     def write(opened: Run) -> None:
+        if patients is not None:
+            if not (patient := patients.get(opened.path)):
+                raise InputError("The cohort table gives no patient for it.")
+            opened = replace(opened, patient_key=patient)
         opened, work = load_saved_work(opened)
         finder = VesselFinder(opened := overrides.applied_to(opened))
+        given = _masks_beside(pictures.masks_of(opened), opened, work)
         indices = list(range(opened.frame_count))
+        reviewed = {index for index in indices if work.frame(index).accepted_mask}
+        reviewed |= {index for index, stored in given.items() if stored.reviewed is not False}
         if frames == "reviewed":
-            indices = [index for index in indices if work.frame(index).accepted_mask]
+            indices = sorted(reviewed)
         elif frames == "well-filled":
             indices = sorted(finder.well_filled_frames(_WELL_FILLED_COUNT))
         if not overwrite:
-            refuse_existing(pair_paths(output, opened, indices, format))
+            refuse_replacing(output, opened, work, indices, format, given)
         with progress_bar(opened.run_id) as progress:
-            work = with_masks_proposed(work, indices, finder, part_of(progress, 0, 0.8))
+            lacking = [index for index in indices if index not in given]
+            work = with_masks_proposed(work, lacking, finder, part_of(progress, 0, 0.8))
             write_pairs(
                 output,
                 opened,
@@ -66,14 +93,35 @@ def segment(
                 format,
                 overwrite=overwrite,
                 progress=part_of(progress, 0.8, 1),
+                given=given,
             )
             progress(1)
-        reviewed = sum(bool(work.frame(index).accepted_mask) for index in indices)
-        print(f"Wrote {len(indices)} pairs for {opened.run_id}; {reviewed} of them are reviewed.")
-        print(describe_blanking(opened))
+        count = len(reviewed.intersection(indices))
+        print(f"Wrote {len(indices)} pairs for {opened.run_id}; {count} of them are reviewed.")
+        print(describe_privacy(opened, format))
+        without_patient.append(opened.patient_key is None)
 
-    stills = [still.path for still in stills_in(run)]
-    if len(paths := stills or (list_runs(run) if run.is_dir() else [])) > 1:
-        return for_each_run(paths, write, output)
-    write(read_run(stills[0] if stills else run))
-    return 0
+    status = pictures.for_each(write, output)
+    if sum(without_patient) > 1:
+        print("Where a file names no patient, the splits go by run; --cohort can name them.")
+    return status
+
+
+def _patients(table: Path, pictures: Pictures) -> dict[Path | None, str | None]:
+    from napari_xa_layers.study.cohort.table import read_cohort_table
+
+    facts = read_cohort_table(table, pictures.paths).facts
+    return {Path(os.path.abspath(path)): row.patient for path, row in facts.items()}  # noqa: PTH100
+
+
+def _masks_beside(path: Path | None, run: Run, work: Annotations) -> dict[int, StoredMask]:
+    """Those of the frames without an accepted mask. A misplaced one is kept, but unreviewed."""
+    if path is None or re.search("cent(re|er).?line", f"{path.parent.name} {path.name}", re.I):
+        return {}
+    masks, fit = {}, MaskFit(run)
+    for stored in read_masks(path, run):
+        if not work.frame(stored.frame).accepted_mask:
+            if doubt := fit.doubt(stored):
+                print(f"{run.run_id}: {doubt.sentence} It is written as unreviewed.")
+            masks[stored.frame] = replace(stored, reviewed=False) if doubt else stored
+    return masks

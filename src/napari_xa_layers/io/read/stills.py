@@ -1,18 +1,29 @@
 """Folders of unrelated frames beside their masks, as public data sets come."""
 
 import os
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.io.read import images
-from napari_xa_layers.io.read.mask_pixels import MASK_SUFFIXES, read_classes
+from napari_xa_layers.io.archives import located
+from napari_xa_layers.io.read import images, nifti
+from napari_xa_layers.io.read.masks.names import NNUNET_PICTURES, masks_of_pictures
+from napari_xa_layers.io.read.masks.pairs_table import rows_of
+from napari_xa_layers.io.read.masks.reader import read_masks
+from napari_xa_layers.io.read.masks.sources import entered, list_masks, visible_entries
+from napari_xa_layers.io.read.masks.stacks import holds_pairs
+from napari_xa_layers.io.read.masks.stored import PictureMask, StoredMask
 from napari_xa_layers.io.read.runs import read_run
-from napari_xa_layers.io.sequences import is_mask_name, natural_key, plain_stem
+from napari_xa_layers.io.sequences import is_mask_name
 
-_IMAGE_FOLDERS = ("images", "image", "imgs", "img")
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", *NNUNET_PICTURES)
+
+
+class NoStillsError(InputError):
+    """The path is no folder of pictures, as opposed to one whose masks cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +31,14 @@ class Still:
     """One picture, read when it is asked for."""
 
     path: Path = field(repr=False)
+    #: The file that holds its mask, or the folder if there are several.
     mask_path: Path | None = field(default=None, repr=False)
 
     @property
     def run(self) -> Run:
-        """The picture as a run of one frame."""
-        return read_run(self.path)
+        """The picture as a run of one frame; one that we exported has its spacing."""
+        run = nifti.read(self.path) if nifti.is_named(self.path) else read_run(self.path)
+        return with_listed_spacing(run)
 
     @property
     def frame(self) -> Array:
@@ -35,9 +48,24 @@ class Still:
     @property
     def mask(self) -> Mask | None:
         """The mask that lies beside it, if any."""
-        if self.mask_path is None:
-            return None
-        return read_classes(self.mask_path, "The still's mask", self.run.frame_shape) > 0
+        stored = self._stored
+        return stored.mask if stored else None
+
+    @property
+    def vessels(self) -> dict[str, Mask]:
+        """The parts of the mask that have a name."""
+        stored = self._stored
+        return dict(stored.vessels()) if stored else {}
+
+    @property
+    def _stored(self) -> StoredMask | None:
+        return next(read_masks(self.mask_path, self.run), None) if self.mask_path else None
+
+
+def with_listed_spacing(run: Run) -> Run:
+    """Give pictures that we exported the spacing from their table."""
+    rows = rows_of(run.files[0].name, run.files[0])
+    return replace(run, calibration=rows[0].calibration) if rows else run
 
 
 def read_stills(folder: str | os.PathLike[str]) -> list[Still]:
@@ -46,40 +74,46 @@ def read_stills(folder: str | os.PathLike[str]) -> list[Still]:
     Parameters
     ----------
     folder : str or Path
-        It holds PNG, PGM, JPEG, BMP or TIFF pictures, or a folder `images` of them. A mask has its
-        picture's name, with a word such as "mask" or "gt", or in a folder that is called so.
+        It holds PNG, PGM, JPEG, BMP, TIFF or NIfTI pictures, or a folder `images` of them. A mask
+        has its picture's name, with a word such as "mask" or "gt", or in a folder that is called
+        so. The folders of COCO, nnU-Net, CVAT and Label Studio are read as they come.
 
     Returns
     -------
     list of Still
-        In natural order, each with `frame`, `mask` and `run`.
+        In natural order, each with `frame`, `mask`, `vessels` and `run`.
     """
-    root = Path(folder).expanduser()
+    root = entered(folder)
     if not root.is_dir():
-        raise InputError("There is no such folder.")
+        raise NoStillsError("There is no such folder.")
     if root.name.lower() in _IMAGE_FOLDERS:
-        home, root = root, root.parent
+        homes, root = [root], root.parent
     else:
-        home = next((sub for sub in _entries(root) if sub.name.lower() in _IMAGE_FOLDERS), root)
-    pictures = [file for file in _entries(home) if file.suffix.lower() in images.SUFFIXES]
-    # A folder called "masks" outranks one called "labels", which may hold only some.
-    beside = sorted(
-        (s for s in _entries(root) if s.is_dir() and is_mask_name(s.name)),
-        key=lambda s: "mask" in s.name.lower(),
-    )
-    masks = [file for file in pictures if is_mask_name(file.stem)]
-    masks += [
-        file for sub in beside for file in _entries(sub) if file.suffix.lower() in MASK_SUFFIXES
+        subfolders = (entry for entry in visible_entries(root) if entry.is_dir())
+        homes = [sub for sub in subfolders if sub.name.lower() in _IMAGE_FOLDERS]
+    pictures = [file for home in homes or [root] for file in _pictures_in(home)]
+    if not pictures:  # CVAT puts them into a folder for each subset
+        subsets = (sub for home in homes for sub in visible_entries(home) if sub.is_dir())
+        pictures = [file for subset in subsets for file in _pictures_in(subset)]
+    if not pictures:
+        raise NoStillsError("The folder holds no pictures, and no folder called images.")
+    entries = [e for home in (root, *homes) for e in list_masks(home, among_pictures=True)]
+    sources = defaultdict(list)
+    for position, mask in masks_of_pictures(
+        [entry for entry in entries if isinstance(entry, PictureMask)], pictures
+    ):
+        sources[position].append(mask.source)
+    return [
+        Still(path, located(os.path.commonpath(sources[position])) if sources[position] else None)
+        for position, path in enumerate(pictures)
     ]
-    by_name = {plain_stem(mask.stem): mask for mask in masks}
-    stills = [
-        Still(p, by_name.get(plain_stem(p.stem))) for p in pictures if not is_mask_name(p.stem)
-    ]
-    if not stills:
-        raise InputError("The folder holds no pictures, and no folder called images.")
-    return stills
 
 
-def _entries(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted(visible, key=natural_key)
+def _pictures_in(folder: Path) -> list[Path]:
+    files = (file for file in visible_entries(folder) if not is_mask_name(file.stem))
+    return [
+        file
+        for file in files
+        if (file.suffix.lower() in images.SUFFIXES and not holds_pairs(file))
+        or (nifti.is_named(file) and nifti.frame_count(file) == 1)
+    ]

@@ -7,8 +7,14 @@ from typing import Literal
 
 from qtpy.QtCore import QDateTime
 
-from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
+from napari_xa_layers.annotation.annotated_run import AnnotatedRun
+from napari_xa_layers.annotation.mask_files import MaskImport
+from napari_xa_layers.annotation.mask_folders import export_masks
 from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.pairs import PairFormat, describe_privacy, pair_paths, write_pairs
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_file,
@@ -16,12 +22,37 @@ from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
     button,
     folded,
+    may_replace,
     menu_button,
     row,
 )
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
 
 _FILE_FILTER = "Annotations (*.json)"
+_DATA_SETS: dict[PairFormat, str] = {
+    "coco": "As COCO…",
+    "nnunet": "For nnU-Net…",
+    "nifti": "As NIfTI…",
+    "dicom-seg": "As DICOM SEG…",
+}
+
+
+def take_over(dock: WorkDock, steps: Steps, read: Callable[[Run], MaskImport], done: str) -> None:
+    """Import masks in the background. Then show a frame of them, a misplaced one first."""
+    session, results = dock.session, list[MaskImport]()
+
+    def change(now: AnnotatedRun, _progress: Progress) -> Annotations:
+        results.append(read(now.run))
+        return results[0].applied_to(now.annotations)
+
+    def tell() -> None:
+        (found,) = results
+        if (frames := found.doubts or found.frames) and session.frame_index not in frames:
+            session.go_to_frame(min(frames))
+        doubts = found.doubts and f" {found.describe_doubts()} Such a mask is left unreviewed."
+        dock.say(f"{done} Frames: {len(found.frames)}.{doubts or ''}")
+
+    steps.edit(change, tell, "Importing…")
 
 
 class Files:
@@ -59,11 +90,16 @@ class Files:
                 "As TIFF…": queued(partial(self.export_masks, ".tif")),
             },
         )
+        self.data_set_button = menu_button(
+            "Export masks",
+            "Write the accepted masks for other programs; if none is accepted, the proposals.",
+            {title: queued(partial(self.export_pairs, kind)) for kind, title in _DATA_SETS.items()},
+        )
         self.widget = folded(
             "Files",
             "Your work is saved automatically. Here you can pass it on, or go back.",
             row(self.save_button, self.load_button, self.revisions_button),
-            row(self.import_button, self.export_button),
+            row(self.import_button, self.data_set_button, self.export_button),
         )
 
     def save(self) -> None:
@@ -79,12 +115,30 @@ class Files:
         self._steps.edit(lambda now, _: Annotations.load(path, now.run), self._tell_what_came)
 
     def import_masks(self, ask: Callable[..., Path | None] | None = None) -> None:
-        if folder := (ask or ask_folder)(self._dock, "Import masks"):
-            self._steps.edit(
-                lambda now, _: with_masks_imported(now.annotations, folder, now.run),
-                self._tell_what_came,
-                "Importing…",
+        if path := (ask or ask_folder)(self._dock, "Import masks"):
+            take_over(
+                self._dock,
+                self._steps,
+                lambda run: MaskImport(run).add_files(path),
+                "Imported the masks.",
             )
+
+    def export_pairs(self, format: PairFormat) -> None:
+        current = self._session.require_current()
+        run, work = current.run, current.annotations
+        accepted = [index for index in work.masked_frames if work.frame(index).accepted_mask]
+        if not (indices := accepted or work.masked_frames):
+            raise InputError("No frame has a mask yet.")
+        folder = ask_folder(self._dock, "Export the masks into a folder", to_save=True)
+        if not (folder and may_replace(self._dock, pair_paths(folder, run, indices, format))):
+            return
+
+        def write(progress: Progress) -> str:
+            write_pairs(folder, run, work, indices, format, overwrite=True, progress=progress)
+            kind = "accepted" if accepted else "unreviewed"
+            return f"Wrote {kind} masks: {len(indices)}. {describe_privacy(run, format)}"
+
+        self._steps.compute(write, self._dock.say, "Exporting…")
 
     def export_masks(self, suffix: Literal[".png", ".tif"]) -> None:
         annotated = self._session.require_current().annotated

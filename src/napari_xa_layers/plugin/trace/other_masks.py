@@ -1,18 +1,22 @@
 """Masks from elsewhere in the viewer: taking them over, and comparing any two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
 from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QComboBox
 
 from napari_xa_layers.annotation.agreement import MaskSet, describe_agreement
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun
-from napari_xa_layers.annotation.mask_files import as_annotation, masks_in_array, read_masks
-from napari_xa_layers.annotation.mask_folders import with_vessels
-from napari_xa_layers.annotation.model import Annotations, mask_of
+from napari_xa_layers.annotation.mask_files import LUMEN, MaskImport, read_masks
+from napari_xa_layers.annotation.model import mask_of
+from napari_xa_layers.annotation.placed_masks import placed_masks
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io.read.masks.stored import StoredMask
+from napari_xa_layers.plugin.trace.files import take_over
 from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_folder,
     button,
@@ -23,7 +27,6 @@ from napari_xa_layers.plugin.widgets.controls import (
     text_label,
 )
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
-from napari_xa_layers.vessels.masks import is_filled
 
 _OURS, _FRESH, _FOLDER = _FIXED = ("these masks", "fresh proposals", "a folder…")
 
@@ -55,18 +58,14 @@ class OtherMasks:
         if not (layers := self._labels_layers()):
             raise InputError("There is no Labels layer to import.")
         selected = self._session.viewer.layers.selection.active
-        data, index = (
-            (selected if selected in layers else layers[-1]).data,
-            self._session.frame_index,
-        )
+        read = self._layer_reader(selected if selected in layers else layers[-1])
 
-        def imported(now: AnnotatedRun, _progress: object) -> Annotations:
-            if not (masks := list(masks_in_array(data, now.run, index))):
-                raise InputError("The Labels layer is empty.")
-            filled = any(is_filled(stored.mask) for stored in masks)
-            return with_vessels(now.annotations, {s.frame: as_annotation(s, filled) for s in masks})
+        def imported(run: Run) -> MaskImport:
+            if not (found := MaskImport(run).add_vessels(read)).frames:
+                raise InputError("The Labels layer has no mark on the run's frames.")
+            return found
 
-        self._steps.edit(imported, lambda: self._dock.say("Imported the Labels layer."))
+        take_over(self._dock, self._steps, imported, "Imported the Labels layer.")
 
     def compare(self) -> None:
         index, first = self._session.frame_index, self._reader(self.first)
@@ -80,6 +79,26 @@ class OtherMasks:
     def _labels_layers(self) -> list[Layer]:
         return [x for x in self._session.viewer.layers if isinstance(x, Labels) and not tag_of(x)]
 
+    def _layer_reader(self, layer: Layer) -> Callable[[], Iterator[StoredMask]]:
+        """Reads a layer's marks where they are shown over the run."""
+        session, source = self._session, present(self._session.source)
+        if layer.ndim > 3:
+            raise InputError("The Labels layer has more axes than frames, rows and columns.")
+        # napari gives a layer no scale unless it is told one, and then its steps are the pixels.
+        scale = source.scale[-3:] if np.all(np.equal(layer.scale, 1)) else 1
+        origin, *ends = (
+            np.array(layer.world_to_data(np.divide(source.data_to_world(pixel), scale)))
+            for pixel in np.eye(4, 3, -1)
+        )
+        return partial(
+            placed_masks,
+            layer.data[0] if layer.multiscale else layer.data,
+            np.transpose(np.subtract(ends, origin)),
+            origin,
+            session.require_current().run,
+            session.frame_index,
+        )
+
     def _list(self) -> None:
         entries = [*_FIXED, *(layer.name for layer in self._labels_layers())]
         for box, usual in ((self.first, 0), (self.second, 1)):
@@ -88,10 +107,10 @@ class OtherMasks:
             )
 
     def _reader(self, box: QComboBox) -> Callable[[], MaskSet] | None:
-        now, index = self._session.require_current().annotated, self._session.frame_index
+        now = self._session.require_current().annotated
         run, work = now.run, now.annotations
         if (position := box.currentIndex() - len(_FIXED)) >= 0:
-            stored = partial(masks_in_array, self._labels_layers()[position].data, run, index)
+            stored = self._layer_reader(self._labels_layers()[position])
         elif box.currentText() == _OURS:
             return lambda: {
                 i: partial(mask_of, work.frame(i).mask, run.frame_shape) for i in work.masked_frames
@@ -102,7 +121,7 @@ class OtherMasks:
             }
         elif folder := ask_folder(self._dock, "A folder of masks"):
             stored = partial(
-                read_masks, folder / "masks" if (folder / "masks").is_dir() else folder, run
+                read_masks, folder / LUMEN if (folder / LUMEN).is_dir() else folder, run
             )
         else:
             return None

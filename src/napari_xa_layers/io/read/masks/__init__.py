@@ -1,0 +1,1 @@
+"""Masks as other programs save them, matched to a run's frames and checked against them."""

@@ -1,0 +1,54 @@
+"""The names of classes that lie beside mask pictures, and which of them are vessels."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from napari_xa_layers.core.files import read_json
+from napari_xa_layers.io.read.masks.pixels import colour_class
+from napari_xa_layers.io.read.masks.stored import StoredMask
+from napari_xa_layers.io.sources import parsing
+
+NNUNET_FILE, _CVAT_FILE = "dataset.json", "labelmap.txt"
+NNUNET_FOLDERS = ("labelstr", "labelsts")
+CVAT_FOLDER = "segmentationclass"
+
+#: Says only that a class is a vessel, not which.
+_GENERAL = re.compile(r"(vessel|arter(y|ie)|foreground|lumen|mask|all|)s?", re.I)
+NO_VESSEL = re.compile(r"_*(background|ignore|catheter|(guide[ _-]?)?wire|device)s?_*", re.I)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CVAT_LINE = re.compile(r"^\s*([^#\s][^:\n]*):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)", re.M)
+
+
+def names_beside(mask_file: Path) -> dict[int, str]:
+    """The names that nnU-Net's or CVAT's own list gives to the classes of a file."""
+    folder = mask_file.absolute().parent
+    if folder.name.lower() in NNUNET_FOLDERS and (file := folder.with_name(NNUNET_FILE)).is_file():
+        described = read_json(file, NNUNET_FILE, most_mb=50)
+        with parsing(NNUNET_FILE):
+            labels = described["labels"]
+            if "0" in labels:  # nnU-Net's first version lists names by number
+                return {int(number): str(name) for number, name in labels.items()}
+            # A list of numbers is a region made of other classes.
+            return {int(n): name for name, n in labels.items() if not isinstance(n, list)}
+    if folder.name.lower() == CVAT_FOLDER and (file := folder.with_name(_CVAT_FILE)).is_file():
+        lines = _CVAT_LINE.findall(
+            str(from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS).best() or "")
+        )
+        return {int(colour_class(np.array(colour, float))): name for name, *colour in lines}
+    return {}
+
+
+def only_vessels(stored: StoredMask, own_names: Collection[str]) -> StoredMask:
+    """Leave out classes such as the catheter, unless the user gave a vessel that name."""
+    names = {number: name.strip() for number, name in stored.names.items() if number}
+    others = [n for n, name in names.items() if NO_VESSEL.fullmatch(name) and name not in own_names]
+    return replace(
+        stored,
+        classes=np.where(np.isin(stored.classes, others), 0, stored.classes),
+        names={n: x for n, x in names.items() if x in own_names or not _GENERAL.fullmatch(x)},
+    )

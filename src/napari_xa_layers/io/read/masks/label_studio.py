@@ -1,0 +1,73 @@
+"""The brush strokes and polygons in Label Studio's JSON export."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.io.read.masks.coco import inside
+from napari_xa_layers.io.read.masks.stored import PictureMask, Shape, StoredMask, check_fits
+
+_PICTURE = re.compile(r"[^?]+\.(png|jpe?g|bmp|gif|tiff?|webp)(?=$|[?&])", re.I)
+
+
+def recognises(document: Any) -> bool:
+    is_list = isinstance(document, list) and document and isinstance(document[0], dict)
+    return bool(is_list and {"data", "annotations"} <= document[0].keys())
+
+
+def list_pictures(tasks: Sequence[Mapping[str, Any]], source: Path) -> Iterator[PictureMask]:
+    """Yield one mask for each annotation, so that two readers of one picture are noticed."""
+    for task in tasks:
+        addresses = filter(None, (_PICTURE.search(str(value)) for value in task["data"].values()))
+        name = PureWindowsPath(unquote(next(addresses)[0])).stem
+        for annotation in task["annotations"]:
+            if not annotation.get("was_cancelled"):
+                yield PictureMask(name, source, partial(_read, annotation["result"]))
+
+
+def _read(results: Sequence[Mapping[str, Any]], frame_shape: Shape) -> StoredMask:
+    regions = [r for r in results if {"rle", "points"} & r.get("value", {}).keys()]
+    shape = frame_shape
+    for region in regions:
+        check_fits(shape := (region["original_height"], region["original_width"]), frame_shape)
+    parts = (_part(region["value"], shape) for region in regions)
+    # A browser shows a picture upright.
+    return replace(StoredMask.of_parts(parts, shape), orientations=(1,))
+
+
+def _part(value: Mapping[str, Any], shape: Shape) -> tuple[str, Mask]:
+    name = next((names[0] for key, names in value.items() if key.endswith("labels") and names), "")
+    if "rle" in value:
+        return name, _brushed(bytes(value["rle"]), shape)
+    return name, inside(np.array(value["points"], float) / 100 * shape[::-1], shape)
+
+
+def _brushed(packed: bytes, shape: Shape) -> Mask:
+    """Unpack the RGBA values of a stroke, whose alpha is the mask.
+
+    The bits give the number of values, their width, and four widths for lengths. Each stretch then
+    says whether it repeats one value, which width its length has, that length, and its values.
+    """
+    bits = io.StringIO("".join(f"{byte:08b}" for byte in packed))
+
+    def take(count: int) -> int:
+        return int(bits.read(count), 2)
+
+    count, value_bits, values = take(32), take(5) + 1, bytearray()
+    length_bits = [take(4) + 1 for _ in range(4)]
+    if count != 4 * shape[0] * shape[1]:
+        raise EOFError
+    while len(values) < count:
+        repeats, length = take(1), take(length_bits[take(2)]) + 1
+        stretch = bytes(take(value_bits) for _ in range(1 if repeats else length))
+        values += stretch * length if repeats else stretch
+    alpha = np.frombuffer(values, np.uint8)[3:count:4].reshape(shape)
+    return np.asarray(alpha > alpha.max() / 2)
