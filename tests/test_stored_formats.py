@@ -1,4 +1,4 @@
-"""What 0.1.0 wrote opens whole. The files in stored/ are never written again."""
+"""What each release wrote opens whole. The files in stored/ are never written again."""
 
 import json
 import shutil
@@ -92,6 +92,25 @@ def test_exported_masks_land_where_they_did(run):
     work = with_masks_imported(Annotations.empty(run), OLD / "masks", run)
     assert work.annotated_frames == [1, 3] and work.unreviewed_frames == [1]
     assert work.frame(3).foreground == ((500, 4),)
+
+
+def test_what_0_2_0_wrote_opens_whole(run):
+    folder = OLD.parent / "0.2.0"
+    stored = json.loads((folder / "annotations.json").read_text())
+    now = Annotations.load(folder / "annotations.json", run).model_dump(mode="json")
+    assert is_kept(stored | {"format_version": now["format_version"]}, now)
+    assert MethodChoice.load(folder / "settings.json").method == "steady"
+    for name in ("vessel.tif", "vessel.dcm", "vessel.mp4"):
+        saved = xa.io.read_layer(folder / name)
+        assert (saved.record.method, saved.record.run_id) == ("steady", run.run_id)
+
+
+def is_kept(old, new):
+    if isinstance(old, dict):
+        return all(is_kept(value, new[name]) for name, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_kept, old, new))
+    return old == new
 
 
 def test_a_later_version_is_refused_by_name(run, tmp_path):

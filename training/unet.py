@@ -60,7 +60,7 @@ class Muon(torch.optim.Optimizer):
         for weight in group["params"]:
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 0.08)
-            step = weight.grad.lerp(momentum, 0.92).flatten(1).bfloat16()
+            step = weight.grad.lerp(momentum, 0.92).flatten(1)
             step /= step.norm() + 1e-12
             for _ in range(5):  # Newton–Schulz, which draws all singular values towards 1
                 gram = step @ step.T

@@ -19,6 +19,7 @@ from .separation.motion.storage import load_motions as load_motions
 from .separation.motion.storage import save_motions as save_motions
 from .separation.separator import Separator as Separator
 from .separation.separator import separate as separate
+from .vessels.catheter import calibrate_on_catheter as calibrate_on_catheter
 from .vessels.finder import find_vessels as find_vessels
-from .vessels.lumen import measure_lumen as measure_lumen
+from .vessels.lumen_fit import measure_lumen as measure_lumen
 from .vessels.tracing import trace_vessel as trace_vessel

@@ -6,6 +6,7 @@ from qtpy.QtCore import Qt
 from tubes import narrowed
 
 import napari_xa_layers as xa
+from napari_xa_layers.annotation.model import FrameAnnotation
 from napari_xa_layers.core.run import Ecg
 
 
@@ -90,3 +91,45 @@ def test_the_same_trace_in_another_run_is_measured_afresh(dock, show_run, sessio
     session.choose(first)
     settle()
     assert shown(dock, 1) == pytest.approx(50, abs=5)
+
+
+def test_a_trace_on_no_vessel_says_why_it_has_no_number(dock, mouse, settle):
+    mouse.click((135, 25))
+    mouse.click((135, 230))
+    settle()
+    settle()
+    assert dock.lesions.currentText() == "Not measurable here"
+    assert dock.notes.text().startswith("Not measurable here: the trace lies on no filled vessel.")
+    assert dock.figures.cells[1][1].text() == "–"
+
+
+def test_measuring_leaves_the_mask_alone_and_mending_it_measures_nothing(
+    dock, open_dock, session, mouse, settle
+):
+    current, mask = session.current, ((0, 300),)
+    current.edit(current.annotations.with_frames({2: FrameAnnotation(mask=mask)}))
+    mouse.click((80, 40))
+    mouse.click((80, 210))
+    settle()
+    (measured,) = current.annotations.frame(2).lumen_traces
+    assert current.annotations.frame(2).mask == mask
+    pen = open_dock("Trace vessels").pen
+    for point in ((80, 10), (80, 60)):
+        pen.click(2, np.array(point), 1, straight=False)
+    settle()
+    frame = current.annotations.frame(2)
+    assert frame.mask != mask and len(frame.traces) == 2 and frame.lumen_traces == (measured,)
+
+
+def test_a_catheter_s_fitted_edges_are_drawn(dock, viewer, session, mouse, settle, qtbot):
+    dock.calibrator.french.setCurrentText("9 F")
+    dock.calibrator.catheter_button.click()
+    mouse.click((70, 60))
+    mouse.click((90, 60))
+    settle()
+    assert session.current.run.spacing_mm[0] == pytest.approx(0.25, rel=0.04)
+    assert "±" in dock.message.text()
+    qtbot.waitUntil(lambda: "catheter" in viewer.layers)
+    assert np.abs(viewer.layers["catheter"].data[:, 0, 0] - 80) == pytest.approx(6, abs=0.5)
+    session.go_to_frame(3)
+    qtbot.waitUntil(lambda: "catheter" not in viewer.layers)

@@ -1,13 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
+import napari_xa_layers as xa
 from napari_xa_layers import Calibration, InputError, Run
-from napari_xa_layers.vessels.catheter import (
-    Gauge,
-    doubt_about,
-    find_catheter_edges,
-)
+from napari_xa_layers.vessels.catheter import Gauge, doubt_about
+
+CLICKS = np.array([[62.0, 52], [65, 73]])
 
 
 def catheter_run(width_px, angle_deg, *, lumen=1.0, bright=False):
@@ -31,18 +32,60 @@ def catheter_run(width_px, angle_deg, *, lumen=1.0, bright=False):
 )
 def test_rough_clicks_across_a_catheter_give_its_spacing(width_px, angle_deg, options):
     run = catheter_run(width_px, angle_deg, **options)
-    edges = find_catheter_edges(run, 0, np.array([[62.0, 52], [65, 73]]))
-    calibration = Gauge(frame=0, ends=edges.tolist(), is_catheter=True, size=6).calibration(run)
+    gauge = Gauge.on_catheter(run, 0, CLICKS, 6)
+    calibration = gauge.calibration(run)
     assert calibration.spacing_mm == pytest.approx((2 / width_px,) * 2, rel=0.04)
     assert calibration.plane == "patient"
-    assert "6 F catheter" in calibration.source
+    assert "6 F catheter" in calibration.source and "±" in calibration.source
+    assert abs(calibration.spacing_mm[0] * width_px / 2 - 1) < gauge.error_share < 0.15
+    across = np.array([np.sin(np.radians(angle_deg)), np.cos(np.radians(angle_deg))])
+    assert np.abs((np.array(gauge.edges) - 64) @ across) == pytest.approx(width_px / 2, abs=0.5)
+
+
+def test_logarithmic_grey_levels_get_no_second_logarithm():
+    linear = catheter_run(9.5, 35)
+    linear = replace(linear, frames=120 * (linear.frames.clip(1) / 120) ** 3)
+    logarithmic = replace(linear, frames=100 * np.log(linear.frames / 15).clip(0), intensity="log")
+    one, other = (xa.calibrate_on_catheter(run, CLICKS, 6) for run in (linear, logarithmic))
+    assert other.spacing_mm == pytest.approx(one.spacing_mm, rel=0.01)
+
+
+def test_a_moving_catheter_is_fitted_in_the_frames_around():
+    still = catheter_run(8, 20).frames[0]
+    noise = np.random.default_rng(1).normal(0, 6, (7, 512, 512))
+    frames = np.stack([np.roll(still, 5 * (k - 3), 1) for k in range(7)]) + noise
+    calibration = xa.calibrate_on_catheter(
+        Run(frames, bright_contrast_override=False), CLICKS, 5, frame=3
+    )
+    assert calibration.spacing_mm[0] == pytest.approx(5 / 3 / 8, rel=0.04)
+
+
+def test_the_edge_of_a_shutter_is_no_catheter():
+    edge = 20 + 100 * ndimage.gaussian_filter1d(1.0 * (np.arange(512) > 58), 5)
+    frames = edge + np.random.default_rng(0).normal(0, 1, (1, 512, 512))
+    with pytest.raises(InputError, match="No catheter"):
+        xa.calibrate_on_catheter(Run(frames, bright_contrast_override=False), CLICKS, 6)
+
+
+@pytest.mark.parametrize(
+    "known",
+    [
+        {"calibration": Calibration.typed(0.2, "detector")},
+        {"calibration": Calibration.typed(0.16, "patient"), "detector_spacing_mm": (0.2, 0.2)},
+    ],
+)
+def test_a_spacing_at_the_patient_is_queried_unless_it_is_smaller_than_the_detector_s(known):
+    run = replace(catheter_run(9.5, 35), **known)
+    with pytest.warns(UserWarning, match="smaller than the 0.2 mm at the detector"):
+        xa.calibrate_on_catheter(run, CLICKS, 6)
+    assert doubt_about(run, Calibration.typed(0.18, "patient")) is None
 
 
 @pytest.mark.parametrize("frame", [np.zeros((512, 512)), catheter_run(7, 0).frames[0]])
 def test_clicks_beside_the_catheter_are_refused(frame):
     run = Run(frame[None], bright_contrast_override=False)
     with pytest.raises(InputError, match="No catheter"):
-        find_catheter_edges(run, 0, np.array([[300.0, 300], [300, 320]]))
+        xa.calibrate_on_catheter(run, [(300, 300), (300, 320)], 6)
 
 
 def calibrate_on_line(run, ends, length_mm):

@@ -1,7 +1,10 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
+from scipy.spatial import KDTree
 from tubes import narrowed, trace_of
 
 import napari_xa_layers as xa
@@ -11,20 +14,47 @@ from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.cli import main
 from napari_xa_layers.measurement.heartbeat import follow_lesion
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.vessels.lumen import BRANCH
+from napari_xa_layers.measurement.lumen_table import lesion_rows, vessel_columns
+from napari_xa_layers.vessels import lumen_fit
 
 ENDS, SPACING_MM = [(80, 25), (80, 230)], 0.25
 TRACE = trace_of(np.array(ENDS))
 
 
-def annotated(frames):
+def annotated(frames, *traces):
     run = xa.Run(
         np.stack(frames),
         xa.Calibration.typed(SPACING_MM),
         bright_contrast_override=False,
         name="Doe Jane",
     )
-    return AnnotatedRun(RegionMaker(run), Annotations.empty(run))
+    work = Annotations.empty(run).with_frames({0: FrameAnnotation(traces=traces)})
+    return AnnotatedRun(RegionMaker(run), work)
+
+
+def drawn(*vessels, shape=(256, 320), noise=1.5, density=0.02):
+    """A frame with round vessels, each an (n, 2) axis with its diameters in pixels."""
+    points, chord = (np.indices(np.multiply(shape, 2)).reshape(2, -1).T - 0.5) / 2, 0
+    for axis, diameters in vessels:
+        radii = np.r_[np.broadcast_to(diameters, len(axis)) / 2, 0]
+        away, nearest = KDTree(axis).query(points, distance_upper_bound=radii.max())
+        chord = np.maximum(chord, 2 * np.sqrt(np.maximum(radii[nearest] ** 2 - away**2, 0)))
+    chord = ndimage.gaussian_filter(chord.reshape(np.multiply(shape, 2)), 1.4)
+    chord = chord.reshape(shape[0], 2, shape[1], 2).mean(axis=(1, 3))
+    frame = 150 * np.exp(-density * chord) + np.random.default_rng(0).normal(0, noise, shape)
+    return np.rint(frame).astype(np.uint8)
+
+
+COLUMNS = np.arange(0, 320, 0.25)
+AXIS = np.c_[128 + 14 * np.sin(COLUMNS / 50), COLUMNS]
+
+
+def bump(column, half_length):
+    return np.exp(-(((COLUMNS - column) / half_length) ** 4))
+
+
+def on_axis(*columns):
+    return AXIS[np.searchsorted(COLUMNS, columns)]
 
 
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.75])
@@ -34,6 +64,123 @@ def test_a_known_stenosis(share):
     assert lumen.minimal_diameter_mm == pytest.approx(3 * (1 - share), abs=0.15)
     assert lumen.stenosis_percent == pytest.approx(100 * share, abs=5)
     assert lumen.lesion_length_mm == pytest.approx(7.8, abs=1.5)
+    low, high = lumen.stenosis_range_percent
+    assert low < 100 * share < high < low + 30 and not lumen.reason
+
+
+def test_the_spacing_changes_no_percentage():
+    frame = narrowed((128, 0.5), branch_at=150, noise=4)
+    lumens = [xa.measure_lumen(frame, ENDS, mm) for mm in (None, 0.05, 0.21, 0.9)]
+    assert np.ptp([lumen.stenosis_percent for lumen in lumens]) < 1e-6
+
+
+def test_turning_the_frame_or_swapping_the_clicks_changes_little():
+    frame, ends = narrowed((128, 0.5), branch_at=150, noise=4), np.array(ENDS)
+    ways = [
+        (frame, ends),
+        (frame, ends[::-1]),
+        (np.rot90(frame), np.c_[255 - ends[:, 1], ends[:, 0]]),
+    ]
+    assert np.ptp([xa.measure_lumen(*way).stenosis_percent for way in ways]) < 2
+
+
+@pytest.mark.parametrize("diameter_mm", [4, 6, 10, 15])
+def test_wide_vessels(diameter_mm):
+    diameter_px = diameter_mm / 0.28
+    frame = drawn(
+        (AXIS, diameter_px * (1 - bump(160, max(20, 0.6 * diameter_px)) / 2)), shape=(400, 320)
+    )
+    lumen = xa.measure_lumen(frame, on_axis(40, 280), 0.28)
+    assert lumen.reference_diameter_mm == pytest.approx(diameter_mm, rel=0.06)
+    assert lumen.stenosis_percent == pytest.approx(50, abs=7)
+
+
+def test_an_aneurysm_is_measured_and_makes_no_stenosis():
+    frame = drawn((AXIS, 12 * (1 + np.exp(-(((COLUMNS - 160) / 16) ** 2)))))
+    lumen = xa.measure_lumen(frame, on_axis(60, 260), SPACING_MM)
+    (aneurysm,) = lumen.aneurysms
+    assert (aneurysm.maximal_diameter, aneurysm.reference_diameter) == pytest.approx(
+        (6, 3), rel=0.08
+    )
+    assert lumen.stenosis_percent < 15
+    rows = lesion_rows(annotated([frame], trace_of(AXIS[240:1040])))
+    assert rows[-1]["dilation_ratio"] == pytest.approx(2, abs=0.2)
+
+
+def test_bends_are_no_lesions():
+    axis = np.c_[128 + 20 * np.sin(COLUMNS / 10), COLUMNS]
+    assert xa.measure_lumen(drawn((axis, 10)), axis[200:1100:180]).stenosis_percent < 15
+
+
+def test_the_reference_steps_where_a_large_branch_leaves():
+    branch = on_axis(160) + np.arange(0, 150, 0.25)[:, None] * [0.7, 0.7]
+    frame = drawn((AXIS, 12.5 - 2.5 * np.tanh((COLUMNS - 165) / 8)), (branch, 12))
+    lumen = xa.measure_lumen(frame, on_axis(70, 260))
+    before, after = (lumen.reference[lumen.index_near(at)] for at in on_axis(125, 205))
+    assert (before, after) == pytest.approx((15, 10), abs=0.9)
+    assert lumen.stenosis_percent < 20
+
+
+def test_the_reference_never_dips_into_a_long_lesion():
+    lumen = xa.measure_lumen(drawn((AXIS, 13 * (1 - 0.45 * bump(160, 55)))), on_axis(70, 250))
+    assert lumen.reference == pytest.approx(13, abs=1)
+    assert lumen.stenosis_percent == pytest.approx(45, abs=7)
+
+
+def test_clicks_inside_a_lesion_find_the_reference_beyond_them():
+    lumen = xa.measure_lumen(drawn((AXIS, 13 * (1 - 0.55 * bump(160, 22)))), on_axis(145, 175))
+    assert lumen.stenosis_percent == pytest.approx(55, abs=7)
+
+
+def test_an_ostial_lesion_gets_a_reference_unaided():
+    artery = COLUMNS >= 90
+    diameters = 14 * (1 - 0.6 * bump(96, 14))
+    catheter = on_axis(88) + np.arange(0, 150, 0.25)[:, None] * [-0.8, -0.6]
+    frame = drawn((AXIS[artery], diameters[artery]), (catheter, 8))
+    lumen = xa.measure_lumen(frame, on_axis(92, 240))
+    assert lumen.lesions[0].reference_diameter == pytest.approx(14, abs=1.2)
+    assert lumen.stenosis_percent == pytest.approx(60, abs=8)
+
+
+def test_a_run_brings_its_spacing_polarity_and_intensity_scale():
+    frame = drawn((AXIS, 14 * (1 - bump(160, 16) / 2)), density=0.05, noise=0.8)
+    plain = xa.measure_lumen(frame, on_axis(60, 260), SPACING_MM)
+    stored = np.rint(255 - 150 * np.log(frame / 50)).astype(np.uint8)
+    run = xa.Run(
+        np.stack([stored] * 2),
+        xa.Calibration.typed(SPACING_MM),
+        intensity="log",
+        bright_contrast_override=True,
+    )
+    lumen = xa.measure_lumen(run, on_axis(60, 260), frame=1)
+    assert lumen.reference_diameter_mm == pytest.approx(plain.reference_diameter_mm, rel=0.015)
+    assert lumen.stenosis_percent == pytest.approx(plain.stenosis_percent, abs=2)
+    assert xa.find_vessels(run, frame=1)[
+        tuple(xa.trace_vessel(run, on_axis(140, 180), frame=1).T)
+    ].all()
+
+
+@pytest.mark.parametrize("frame", [None, 2, -1, 0.5])
+def test_a_run_needs_the_number_of_one_of_its_frames(frame):
+    with pytest.raises(xa.InputError, match="from 0 to 1"):
+        xa.measure_lumen(xa.Run(np.stack([narrowed()] * 2)), ENDS, frame=frame)
+
+
+def test_a_standardised_frame_is_refused_and_signed_stored_values_are_not():
+    frame = narrowed((128, 0.5))
+    with pytest.raises(xa.InputError, match="below zero"):
+        xa.measure_lumen((frame - frame.mean()) / frame.std(), ENDS)
+    signed = frame.astype(np.int16) - 2048
+    assert xa.measure_lumen(signed, ENDS).stenosis_percent == pytest.approx(50, abs=5)
+
+
+def test_nothing_is_measured_under_covered_text():
+    run = replace(
+        annotated([narrowed((128, 0.5))]).run, covered_boxes_override=((70, 120, 90, 140),)
+    )
+    lumen = xa.measure_lumen(run, ENDS)
+    assert np.isnan([lumen.stenosis_percent, lumen.diameter[lumen.index_near((80, 128))]]).all()
+    assert lumen.reason == f"not measurable here: {lumen_fit.HIDDEN}"
 
 
 def test_percent_needs_no_spacing_but_millimetres_do():
@@ -55,15 +202,10 @@ def test_several_lesions_are_listed_worst_first():
 
 def test_a_branch_makes_no_lesion_and_no_false_reference():
     lumen = xa.measure_lumen(narrowed(branch_at=128), ENDS, SPACING_MM)
-    assert lumen.reasons[lumen.index_near((80, 131))] == BRANCH
+    assert lumen.diameter_mm == pytest.approx(3, abs=0.3)
+    assert np.isfinite(lumen.walls).all()
     assert lumen.stenosis_percent < 12
     assert lumen.reference_diameter_mm == pytest.approx(3, abs=0.1)
-
-
-def test_a_trace_that_ends_in_a_thinner_vessel_finds_no_lesion_and_says_so():
-    lumen = xa.measure_lumen(narrowed((215, 0.6), (235, 0.3)), [(80, 25), (80, 220)], SPACING_MM)
-    assert lumen.stenosis_percent < 20
-    assert lumen.ends_narrow
 
 
 def test_an_occlusion_is_reported_as_one():
@@ -74,7 +216,57 @@ def test_an_occlusion_is_reported_as_one():
 def test_background_has_no_diameter():
     lumen = xa.measure_lumen(narrowed()[100:], [(30, 25), (30, 230)], SPACING_MM)
     assert np.isnan(lumen.stenosis_percent)
-    assert all(lumen.reasons)
+    assert all(lumen.reasons) and np.isnan(lumen.diameter).all()
+    assert lumen.reason == f"not measurable here: {lumen_fit.NO_VESSEL}"
+
+
+def test_a_trace_from_one_vessel_to_another_is_no_occlusion():
+    rows = np.arange(0, 256, 0.25)
+    first, second = (np.c_[rows, column + 12 * np.sin(rows / 40)] for column in (100, 170))
+    lumen = xa.measure_lumen(drawn((first, 11), (second, 11)), [first[200], second[800]])
+    assert np.isnan(lumen.stenosis_percent) and "not measurable here" in lumen.reason
+
+
+def test_no_stenosis_is_read_before_the_agent_arrives(real_data):
+    rng = np.random.default_rng(0)
+    for path in xa.find_runs(real_data / "runs")[::3]:
+        lumen = xa.measure_lumen(xa.read_run(path).frames[0], rng.uniform(120, 400, (3, 2)))
+        assert np.isnan(lumen.stenosis_percent) and lumen.reason
+
+
+def test_tables_have_every_lesion_and_say_where_there_is_no_number():
+    healthy = [np.add(AXIS, [row, 0]) for row in (-100, -65, -30, 5)]
+    frame = drawn(
+        *((axis, 10) for axis in healthy),
+        (np.add(AXIS, [40, 0]), 12 * (1 - 0.7 * bump(160, 12))),
+        (np.add(AXIS, [75, 0]), 12 * (1 - 0.4 * bump(160, 12))),
+        shape=(300, 320),
+    )
+    traces = [trace_of(axis[100:1200]) for axis in healthy]
+    traces += [trace_of(np.add(AXIS[450:850], [row, 0])) for row in (40, 75, 130)]
+    run = annotated([frame], *traces)
+    columns = vessel_columns(run, 0, "all")
+    assert columns["stenosis_low_percent"] < 70 < columns["stenosis_high_percent"]
+    listed = [float(part.strip("% ")) for part in columns["all_stenoses"].split(",")]
+    assert len(listed) == 6 and listed[:2] == pytest.approx([70, 40], abs=6)
+    assert "1 more place is not measurable here" in columns["lumen_note"]
+    *_, last = rows = lesion_rows(run)
+    assert len(rows) == 7 and last["stenosis_percent"] is None
+    assert last["lumen_note"].startswith("not measurable here: ")
+
+
+def test_a_trace_that_mends_a_mask_is_in_no_table():
+    run = annotated([narrowed((128, 0.5))], TRACE.but(mends_mask=True))
+    assert not lesion_rows(run) and vessel_columns(run, 0, "all")["stenosis_percent"] is None
+
+
+def test_walls_can_be_dragged_where_nothing_was_measured():
+    run = annotated([narrowed(diameter_px=0)])
+    lumen = run.lumen(0, TRACE)
+    for row in (84, 76):
+        lumen = run.lumen(0, TRACE.but(lumen=lumen.with_wall_through(np.array([row, 128.0]))))
+    assert lumen.diameter_mm[lumen.index_near((80, 128))] == pytest.approx(2, abs=0.1)
+    assert np.isnan(lumen.stenosis_percent)
 
 
 def test_dragging_a_wall_the_ends_and_the_reference():

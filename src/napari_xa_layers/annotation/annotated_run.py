@@ -33,7 +33,8 @@ from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.lumen import Lumen, LumenFit
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.lumen_fit import LumenFit
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import centreline_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
@@ -173,7 +174,7 @@ class AnnotatedRun:
 
     def lumen(self, index: int, trace: Trace) -> Lumen:
         """Return the walls, diameters and lesions along a trace, with the user's corrections."""
-        return self.maker.lumen_fit(index, trace.path).lumen(self.run.calibration, trace.lumen)
+        return self.maker.lumen_fit(index, trace.path).lumen(trace.lumen)
 
     def describe(self, index: int, vessel: str = ALL_VESSELS) -> dict[str, Any]:
         """Return the table columns that say how a frame's regions came about."""

@@ -32,22 +32,21 @@ def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> l
             guides = _pieces(moved, in_frame(moved, shape) & ~source.doubtful(path))
             snapped = [target.follow(guide) for guide in guides]
             pieces = [piece for line in snapped for piece in _pieces(line, ~target.doubtful(line))]
-            carried.append([trace_along(p, vessel=trace.vessel, reviewed=False) for p in pieces])
+            moved_on = [trace_along(p, vessel=trace.vessel, reviewed=False) for p in pieces]
         else:
             points = moved[cdist(trace.points, path).argmin(axis=1)]
             points = np.clip(points, 0, np.subtract(shape, 1))
             drawn = pixels_of(straight_path(points))
-            carried.append(
-                [
-                    Trace(
-                        points=pixels_of(points),
-                        path=drawn,
-                        vessel=trace.vessel,
-                        snapped=False,
-                        reviewed=False,
-                    )
-                ]
-            )
+            moved_on = [
+                Trace(
+                    points=pixels_of(points),
+                    path=drawn,
+                    vessel=trace.vessel,
+                    snapped=False,
+                    reviewed=False,
+                )
+            ]
+        carried.append([piece.but(mends_mask=trace.mends_mask) for piece in moved_on])
     return carried
 
 

@@ -72,6 +72,8 @@ class Trace(Value, frozen=True):
     reviewed: bool = True
     #: What the user has corrected of the walls, lesions and reference along it.
     lumen: LumenCorrections = LumenCorrections()
+    #: Whether it was drawn to add a branch to the frame's mask. Its lumen is then not measured.
+    mends_mask: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -131,6 +133,11 @@ class FrameAnnotation(Value, frozen=True):
     @property
     def is_measurable(self) -> bool:
         return bool(self.traces or self.foreground or self.accepted_mask)
+
+    @property
+    def lumen_traces(self) -> tuple[Trace, ...]:
+        """The traces along which the lumen is measured."""
+        return tuple(trace for trace in self.traces if not trace.mends_mask)
 
     @property
     def accepted_mask(self) -> Area:
@@ -198,7 +205,7 @@ class LastView(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 class Annotations(Value, Overrides, frozen=True):
     """The work on one run. It holds no path and no patient detail."""
 
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     run_fingerprint: str
     #: (T, Y, X)
     run_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
@@ -292,5 +299,5 @@ class Annotations(Value, Overrides, frozen=True):
 
 
 _NOTHING = FrameAnnotation()
-#: Version 2 only adds fields, and the last separation migrates by itself.
-_MIGRATIONS = [lambda values: values]
+#: Versions 2 and 3 only add fields, and the last separation migrates by itself.
+_MIGRATIONS = [lambda values: values] * 2

@@ -109,6 +109,8 @@ class Run:
     covered_boxes_override: tuple[Box, ...] | None = None
     #: Where a file that we wrote holds a hatch instead of pixels.
     hatched_boxes: tuple[Box, ...] = ()
+    #: What the file gives as the spacing at the detector, whatever `calibration` is.
+    detector_spacing_mm: tuple[float, float] | None = None
     #: A pixel's height over its width, which counts where there is no calibration.
     pixel_aspect: float = 1.0
     #: The rate at which the file asks to be played, which counts where there are no times.

@@ -11,16 +11,17 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.lumen import Lesion, Lumen, LumenFit
-from napari_xa_layers.vessels.stenosis import lesion_extent
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.lumen_fit import LumenFit
+from napari_xa_layers.vessels.stenosis import Lesion
 from napari_xa_layers.vessels.tracing import in_frame
 
 #: Half a heartbeat each way; without a frame rate, that many frames.
 _REACH_MS, _USUAL_REACH, _LONGEST_REACH = 500.0, 5, 15
 #: A frame is well filled while the agent keeps this share of its density.
 _FILLED_SHARE = 0.7
-#: The lesion is sought this far from where it is carried to.
-_NEAR_MM = 4.0
+#: The lesion is sought this many reference diameters from where it is carried to.
+_NEAR_DIAMETERS = 1.5
 #: It is another vessel if its reference differs by more than this factor.
 _SAME_VESSEL = 1.3
 
@@ -48,7 +49,8 @@ def follow_lesion(
     run, finder = annotated.run, annotated.maker.finder
     interval_ms, spacing_mm = run.frame_interval_ms, np.array(finder.spacing_mm)
     reach = min(round(_REACH_MS / interval_ms), _LONGEST_REACH) if interval_ms else _USUAL_REACH
-    lesions = {index: lesion}
+    unit_mm = 1 if run.calibration else spacing_mm.min()
+    near_mm, lesions = _NEAR_DIAMETERS * lesion.reference_diameter * unit_mm, {index: lesion}
     for step in (1, -1):
         guide = lumen.path
         for done, other in enumerate(range(index + step, index + step * (reach + 1), step)):
@@ -59,15 +61,13 @@ def follow_lesion(
             (guide,) = moved_paths([guide], finder.tracer(other - step), tracer)
             try:
                 inside = guide[in_frame(guide, run.frame_shape)]
-                now = LumenFit(tracer, tracer.follow(inside) if len(inside) > 1 else inside).lumen(
-                    run.calibration
-                )
+                now = LumenFit(tracer, tracer.follow(inside) if len(inside) > 1 else inside).lumen()
             except InputError:  # it has left the frame
                 break
             if now.density < _FILLED_SHARE * lumen.density:
                 break
             guide = now.path[KDTree(now.path).query(guide)[1]]
-            is_near = np.hypot(*((now.path - guide[lesion.narrowest]) * spacing_mm).T) <= _NEAR_MM
+            is_near = np.hypot(*((now.path - guide[lesion.narrowest]) * spacing_mm).T) <= near_mm
             if found := _narrowest(now, is_near, lesion):
                 lesions[other] = found
     return Beat(dict(sorted(lesions.items())))
@@ -81,11 +81,10 @@ def end_diastolic_frames(run: Run) -> list[int]:
 def _narrowest(lumen: Lumen, is_near: Mask, like: Lesion) -> Lesion | None:
     """A frame in which much of the lesion is hidden says nothing about it."""
     shares = np.where(is_near, lumen.diameter / lumen.reference, np.nan)
-    if np.isfinite(shares).sum() < 0.7 * is_near.sum() or not is_near.any():
+    if lumen.obstacle or np.isfinite(shares).sum() < 0.7 * is_near.sum() or not is_near.any():
         return None
     at = int(np.nanargmin(shares))
     if abs(np.log(lumen.reference[at] / like.reference_diameter)) > np.log(_SAME_VESSEL):
         return None
-    first, last = lesion_extent(lumen.diameter / lumen.reference, at)
-    length = float(lumen.along[last] - lumen.along[first])
-    return Lesion(first, at, last, lumen.diameter[at], lumen.reference[at], length)
+    found = lumen.calibre.lesion_at(at)
+    return None if found.reason else found

@@ -14,15 +14,16 @@ from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.chart import draw_chart
 from napari_xa_layers.measurement.heartbeat import Beat
 from napari_xa_layers.measurement.lumen_table import (
-    DIAMETER_COLOUR,
     LESION_COLOUR,
-    describe_gaps,
     describe_lesion,
     describe_unit,
     lumen_chart,
+    lumen_sentences,
+    section_colours,
 )
-from napari_xa_layers.vessels.lumen import Lesion, Lumen
+from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.paths import window_around
+from napari_xa_layers.vessels.stenosis import Lesion
 
 _A4_INCHES = (8.27, 11.69)
 
@@ -58,18 +59,16 @@ def write_lesion_page(
     picture.set(
         xlim=(columns[0], columns[1] - 1), ylim=(rows[1] - 1, rows[0]), xticks=[], yticks=[]
     )
-    for wall in lumen.walls:
-        picture.plot(*wall.T[::-1], color=DIAMETER_COLOUR, linewidth=0.7)
-        picture.plot(
-            *wall[lesion.first : lesion.last + 1].T[::-1], color=LESION_COLOUR, linewidth=0.7
-        )
+    for colour, on in section_colours(lumen).values():
+        for wall in np.where(on[:, None], lumen.walls, np.nan):
+            picture.plot(*wall.T[::-1], color=colour, linewidth=0.7)
     picture.plot(*lumen.path[0, ::-1], "w.", label="start of the plot")
     picture.legend(loc="lower right", fontsize=7)
 
     entries = draw_chart(plot, lumen_chart(lumen))
     plot.set_ylim(bottom=0)
     plot.axvline(lumen.along[lesion.narrowest], color=LESION_COLOUR, linewidth=0.7, linestyle=":")
-    plot.legend(entries.values(), entries, frameon=False, ncols=3, loc="lower right")
+    plot.legend(entries.values(), entries, frameon=False, ncols=4, loc="lower right")
 
     frames = list(beat.lesions) if beat else []
     over = f"Median ± SD, {len(frames)} frames" if frames[1:] else ""
@@ -86,7 +85,7 @@ def write_lesion_page(
         describe_unit(lumen),
         f"Pixel spacing: {run.calibration.describe()}." if run.calibration else "",
         "Corrected by the user." if lumen.corrections else "Fitted automatically, not corrected.",
-        describe_gaps(lumen),
+        *lumen_sentences(lumen, lesion),
         describe_blanking(run) if run.covered_boxes else "",
         f"napari-xa-layers {__version__}. Research software, not for diagnosis.",
     ]

@@ -1,19 +1,21 @@
 """The figures of lesions, as columns of a table and as a plot."""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
+from napari_xa_layers.annotation.model import Trace
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.heartbeat import Beat
-from napari_xa_layers.vessels.lumen import Lesion, Lumen
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
 
 #: A lesion's figures, with their titles.
 FIGURES = {
@@ -23,39 +25,54 @@ FIGURES = {
     "length": "Lesion length",
 }
 DIAMETER_COLOUR, REFERENCE_COLOUR, LESION_COLOUR = "#f5a300", "#30a46c", "#e5484d"
-
-#: A tree has many twigs, so the table of a vessel looks at its longest traces only.
-_MOST_TRACES = 4
+DOUBT_COLOUR = "#b0b4ba"
 
 
 def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]:
     """Millimetres stay empty without a calibration."""
-    in_mm = lesion if lumen and lumen.calibration else None
+    measured = lesion if lesion and not lesion.reason else None
+    in_mm = measured if lumen and lumen.calibration else None
     return {
-        "stenosis_percent": lesion and lesion.stenosis_percent,
+        "stenosis_percent": measured and measured.stenosis_percent,
+        "stenosis_low_percent": measured and measured.stenosis_range_percent[0],
+        "stenosis_high_percent": measured and measured.stenosis_range_percent[1],
         "minimal_diameter_mm": in_mm and in_mm.minimal_diameter,
         "reference_diameter_mm": in_mm and in_mm.reference_diameter,
         "lesion_length_mm": in_mm and in_mm.length,
-        "occluded": lesion and lesion.is_occlusion,
+        "occluded": measured and measured.is_occlusion,
         "lumen_corrected": lumen and bool(lumen.corrections),
-        "lumen_note": lumen and describe_gaps(lumen),
+        "lumen_note": lumen and "; ".join(lumen_notes(lumen, lesion)),
     }
 
 
-def worst_lesion_columns(annotated: AnnotatedRun, index: int, vessel: str) -> dict[str, Any]:
-    traces = [
-        t for t in annotated.annotations.frame(index).traces if vessel in (ALL_VESSELS, t.vessel)
+def vessel_columns(annotated: AnnotatedRun, index: int, vessel: str) -> dict[str, Any]:
+    """The worst lesion along a vessel's traces, and a list of all of them."""
+    traces = annotated.annotations.frame(index).lumen_traces
+    outcomes = [_measured(annotated, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)]
+    lumens = [outcome for outcome in outcomes if isinstance(outcome, Lumen)]
+    lesions = [(lumen, lesion) for lumen in lumens for lesion in lumen.lesions or [None]]
+    graded = sorted(
+        ((lumen, lesion) for lumen, lesion in lesions if lesion and not lesion.reason),
+        key=lambda pair: -pair[1].stenosis_percent,
+    )
+    columns = lesion_columns(*next(iter([*graded, *lesions]), (None, None)))
+    # The worst number must not pass for the worst lesion where another place cannot be judged.
+    unjudged = [_why_not(lumen, lesion) for lumen, lesion in lesions] if graded else []
+    unjudged += [outcome for outcome in outcomes if isinstance(outcome, str)]
+    elsewhere = [
+        f"{count} more {'places are' if count > 1 else 'place is'} {why}" if lesions else why
+        for why, count in Counter(filter(None, unjudged)).items()
     ]
-    lumens = []
-    for trace in sorted(traces, key=lambda t: (not t.lumen, -len(t.path)))[:_MOST_TRACES]:
-        with suppress(InputError):  # too short
-            lumens.append(annotated.lumen(index, trace))
-    worst = max(lumens, key=lambda x: np.nan_to_num(x.stenosis_percent, nan=-1), default=None)
-    return lesion_columns(worst, worst.lesions[0] if worst and worst.lesions else None)
+    return columns | {
+        "lumen_note": "; ".join(filter(None, [columns["lumen_note"], *elsewhere])),
+        "all_stenoses": ", ".join(f"{lesion.stenosis_percent:.0f} %" for _, lesion in graded),
+    }
 
 
-def lesion_rows(annotated: AnnotatedRun, progress: Progress) -> list[dict[str, Any]]:
-    """A row for each lesion of each trace, and for each calliper."""
+def lesion_rows(
+    annotated: AnnotatedRun, progress: Progress = ignore_progress
+) -> list[dict[str, Any]]:
+    """A row for each lesion and aneurysm of each trace, and for each calliper."""
     run, rows = annotated.run, list[dict[str, Any]]()
     calibration, frames = run.calibration, annotated.annotations.frames
     about = {
@@ -67,16 +84,12 @@ def lesion_rows(annotated: AnnotatedRun, progress: Progress) -> list[dict[str, A
     }
     for done, (index, frame) in enumerate(frames.items()):
         progress(done / len(frames))
-        for trace in frame.traces:
+        for trace in frame.lumen_traces:
             place = {"run": run.run_id, "frame": index, "vessel": trace.vessel, "trace": trace.id}
-            try:
-                lumen = annotated.lumen(index, trace)
-            except InputError as error:
-                rows.append(place | {"lumen_note": str(error)} | about)
-                continue
-            for number, lesion in enumerate(lumen.lesions or [None], start=1):
-                figures = {"lesion": lesion and number} | lesion_columns(lumen, lesion)
-                rows.append(place | figures | {"reviewed": trace.reviewed} | about)
+            rows += [
+                place | values | {"reviewed": trace.reviewed} | about
+                for values in _findings(_measured(annotated, index, trace))
+            ]
         unit = "mm" if calibration else "px"
         rows += [
             {"run": run.run_id, "frame": index, f"calliper_{unit}": c.length(run)} | about
@@ -85,15 +98,63 @@ def lesion_rows(annotated: AnnotatedRun, progress: Progress) -> list[dict[str, A
     return rows
 
 
-def describe_gaps(lumen: Lumen) -> str:
-    """For example "12% undefined, as the lumen is too faint"; empty if all is defined."""
-    counts = Counter(filter(None, lumen.reasons))
-    parts = [
-        f"{count / len(lumen.reasons):.0%} undefined, as {why}" for why, count in counts.items()
+def _measured(annotated: AnnotatedRun, index: int, trace: Trace) -> Lumen | str:
+    """A trace's lumen, or why it has none."""
+    try:
+        return annotated.lumen(index, trace)
+    except InputError as error:
+        return f"{NOT_MEASURABLE}: {error}"
+
+
+def _findings(lumen: Lumen | str) -> list[dict[str, Any]]:
+    if isinstance(lumen, str):
+        return [{"lesion": None} | lesion_columns(None, None) | {"lumen_note": lumen}]
+    rows = [
+        {"lesion": lesion and number} | lesion_columns(lumen, lesion)
+        for number, lesion in enumerate(lumen.lesions or [None], start=1)
     ]
-    if lumen.ends_narrow:
-        parts.append("a narrow end counts as no lesion; trace beyond it, or set the reference")
-    return "; ".join(parts + ["too little is defined for a reference"] * (not lumen.lesions))
+    for number, aneurysm in enumerate(lumen.aneurysms, start=1):
+        in_mm = aneurysm if lumen.calibration else None
+        rows.append(
+            {
+                "aneurysm": number,
+                "dilation_ratio": aneurysm.maximal_diameter / aneurysm.reference_diameter,
+                "maximal_diameter_mm": in_mm and in_mm.maximal_diameter,
+                "reference_diameter_mm": in_mm and in_mm.reference_diameter,
+                "lesion_length_mm": in_mm and in_mm.length,
+                "lumen_corrected": bool(lumen.corrections),
+            }
+        )
+    return rows
+
+
+def _why_not(lumen: Lumen, lesion: Lesion | None) -> str:
+    return (lesion.reason and f"{NOT_MEASURABLE}: {lesion.reason}") if lesion else lumen.reason
+
+
+def lumen_notes(lumen: Lumen, lesion: Lesion | None) -> list[str]:
+    """Why a lesion has no number, and what else a reader must know of the trace."""
+    notes = [_why_not(lumen, lesion)]
+    if not lumen.obstacle:
+        for words, causes in (("not measured", lumen.reasons), ("doubtful", lumen.doubts)):
+            notes += [
+                f"{max(count / len(causes), 0.01):.0%} of the length is {words}, as {why}"
+                for why, count in Counter(filter(None, causes)).items()
+            ]
+    notes += [_describe_aneurysm(lumen, aneurysm) for aneurysm in lumen.aneurysms]
+    return [note for note in notes if note]
+
+
+def lumen_sentences(lumen: Lumen, lesion: Lesion | None) -> list[str]:
+    return [f"{note[0].upper()}{note[1:]}." for note in lumen_notes(lumen, lesion)]
+
+
+def _describe_aneurysm(lumen: Lumen, aneurysm: Aneurysm) -> str:
+    ratio = aneurysm.maximal_diameter / aneurysm.reference_diameter
+    return (
+        f"an aneurysm is {aneurysm.maximal_diameter:.1f} {lumen.unit} wide, "
+        f"{ratio:.1f} times the reference"
+    )
 
 
 def describe_lesion(lumen: Lumen, lesion: Lesion, beat: Beat | None) -> list[tuple[str, str, str]]:
@@ -104,23 +165,41 @@ def describe_lesion(lumen: Lumen, lesion: Lesion, beat: Beat | None) -> list[tup
             name, (lumen.unit, 2)
         )
         own = f"{getattr(lesion, name):.{digits}f} {unit}"
+        if unit == "%":
+            with_range = "{} ({:.0f}–{:.0f})".format(own, *lesion.stenosis_range_percent)
+            own = "occluded" if lesion.is_occlusion else with_range
         over_beat = ""
         if beat and len(beat.lesions) > 1:
             over_beat = "{0:.{2}f} ± {1:.{2}f}".format(*beat.median_and_sd(name), digits)
-        lines.append((title, "occluded" if lesion.is_occlusion and unit == "%" else own, over_beat))
+        lines.append((title, "–" if lesion.reason else own, over_beat))
     return lines
 
 
 def list_lesions(lumen: Lumen | None) -> list[str]:
-    """A line for each lesion, such as "58 % at 12 mm (1 of 2)"."""
+    """A line for each lesion, such as "Lesion 1 of 2: 58 %"."""
     if lumen is None or not lumen.lesions:
-        return ["Nothing is measured"]
+        return [NOT_MEASURABLE.capitalize() if lumen else "Nothing is measured"]
     lines, count = [], len(lumen.lesions)
     for number, lesion in enumerate(lumen.lesions, start=1):
-        grade = "Occlusion" if lesion.is_occlusion else f"{lesion.stenosis_percent:.0f} %"
-        rank = f" ({number} of {count})" if count > 1 else ""
-        lines.append(f"{grade} at {lumen.along[lesion.narrowest]:.0f} {lumen.unit}{rank}")
+        grade = "occlusion" if lesion.is_occlusion else f"{lesion.stenosis_percent:.0f} %"
+        name = f"Lesion {number} of {count}" if count > 1 else "Narrowest place"
+        lines.append(f"{name}: {NOT_MEASURABLE if lesion.reason else grade}")
     return lines
+
+
+def section_colours(lumen: Lumen) -> dict[str, tuple[str, Mask]]:
+    """The sections that are drawn in each colour, by what the colour means."""
+    in_lesion = np.zeros(len(lumen.along), bool)
+    for lesion in lumen.lesions:
+        in_lesion[lesion.first : lesion.last + 1] = True
+    is_sure = (np.array(lumen.reasons) == "") & (np.array(lumen.doubts) == "")
+    kinds = {
+        "doubtful": (DOUBT_COLOUR, ~is_sure),
+        "diameter": (DIAMETER_COLOUR, is_sure & ~in_lesion),
+        "lesion": (LESION_COLOUR, is_sure & in_lesion),
+    }
+    # Each stretch reaches into the next, so that the line has no gaps.
+    return {name: (colour, on | np.r_[False, on[:-1]]) for name, (colour, on) in kinds.items()}
 
 
 def describe_unit(lumen: Lumen) -> str:
@@ -130,12 +209,8 @@ def describe_unit(lumen: Lumen) -> str:
 
 
 def lumen_chart(lumen: Lumen) -> Chart:
-    in_lesion = np.zeros(len(lumen.along), bool)
-    for lesion in lumen.lesions:
-        in_lesion[lesion.first : lesion.last + 1] = True
-    curves = [
-        Curve("reference", REFERENCE_COLOUR, lumen.along, lumen.reference),
-        Curve("diameter", DIAMETER_COLOUR, lumen.along, lumen.diameter),
-        Curve("lesion", LESION_COLOUR, lumen.along, np.where(in_lesion, lumen.diameter, np.nan)),
+    curves = [Curve("reference", REFERENCE_COLOUR, lumen.along, lumen.reference)] + [
+        Curve(name, colour, lumen.along, np.where(on, lumen.diameter, np.nan))
+        for name, (colour, on) in section_colours(lumen).items()
     ]
     return Chart(f"Length ({lumen.unit})", f"Diameter ({lumen.unit})", curves, describe_unit(lumen))

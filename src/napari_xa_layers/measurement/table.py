@@ -13,7 +13,7 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
-from napari_xa_layers.measurement.lumen_table import worst_lesion_columns
+from napari_xa_layers.measurement.lumen_table import vessel_columns
 from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
 
 UNDEFINED = "undefined"
@@ -71,7 +71,7 @@ def frame_rows(
 ) -> list[dict[str, Any]]:
     """Return a frame's rows: one per layer for all vessels, and one more per named vessel."""
     vessels = [ALL_VESSELS, *annotated.annotations.frame(index).vessels]
-    lesions = {vessel: worst_lesion_columns(annotated, index, vessel) for vessel in vessels}
+    lesions = {vessel: vessel_columns(annotated, index, vessel) for vessel in vessels}
     return [
         table_row(annotated, layer, score_layer(annotated, layer, index, vessel), vessel)
         | (lesions[vessel] if layer.name == "original" else {})

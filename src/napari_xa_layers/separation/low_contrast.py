@@ -14,8 +14,8 @@ from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.closing import close_with_disc
 from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.vessels.exposure import with_dark_agent
 from napari_xa_layers.vessels.finder import detect
-from napari_xa_layers.vessels.tracing import with_dark_agent
 
 #: "dilution" thins the agent and keeps the noise; "paper" is that of Ma et al. 2017.
 Simulation = Literal["dilution", "paper"]

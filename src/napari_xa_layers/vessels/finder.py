@@ -9,8 +9,10 @@ from scipy import ndimage, special
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.filters import resized
-from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, is_blank
+from napari_xa_layers.core.frames import Array, Image, Mask, is_blank
 from napari_xa_layers.core.network import run_network
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, network_input
 
 TOUCHING = np.ones((3, 3), bool)
@@ -56,6 +58,10 @@ class Detection:
         """How likely a cell shows a tube, whether that is a vessel or a catheter."""
         return np.asarray(special.expit(self.vessel) + special.expit(self.device))
 
+    @property
+    def device_cells(self) -> Mask:
+        return np.asarray((self.device > 0) & (self.vessel < _CATHETER_LOGIT))
+
     @cached_property
     def _lumen_logits(self) -> Image:
         in_doubt = (self.either > 0.7) & (self.device > -1.5) & (self.vessel > _CATHETER_LOGIT)
@@ -99,7 +105,9 @@ def detect(
     return Detection(image.shape, detail, *np.ascontiguousarray(logits[:, :rows, :columns]))
 
 
-def find_vessels(frame: Array, *, bright_contrast: bool = False) -> Mask:
+def find_vessels(
+    image: Array | Run, *, frame: int | None = None, bright_contrast: bool | None = None
+) -> Mask:
     """Return the mask of the filled vessels in one frame, without the catheter.
 
     It needs neither a spacing nor other frames, and the bit depth does not matter. The network
@@ -107,13 +115,19 @@ def find_vessels(frame: Array, *, bright_contrast: bool = False) -> Mask:
 
     Parameters
     ----------
-    frame : (Y, X) array
-    bright_contrast : bool
-        Whether vessels are brighter than their surroundings.
+    image : (Y, X) array or Run
+    frame : int
+        Which frame of a run.
+    bright_contrast : bool, optional
+        Whether vessels are brighter than their surroundings. Only a run knows by itself.
 
     Returns
     -------
     (Y, X) bool array
     """
-    image = checked_frame(frame)
-    return detect(-image if bright_contrast else image).lumen()
+    return lumen_mask(Exposure.given(image, frame, None, bright_contrast))
+
+
+def lumen_mask(exposure: Exposure) -> Mask:
+    mask = detect(exposure.image, exposure.spacing_mm).lumen()
+    return mask & exposure.run.usable_pixels if exposure.run else mask

@@ -30,6 +30,26 @@ def smoothed(path: Array, sigma_px: float) -> Array:
     return smooth
 
 
+def lengths_along(points: Array) -> Array:
+    """Return how far along a chain each of its points lies."""
+    return np.asarray(np.r_[0, np.cumsum(np.hypot(*np.diff(points, axis=0).T))])
+
+
+def evenly_spaced(points: Array, step: float) -> Array:
+    """Return points about `step` apart on a chain, with its ends in place."""
+    along = lengths_along(points)
+    places = np.linspace(0, along[-1], max(round(along[-1] / step) + 1, 2))
+    return np.transpose([np.interp(places, along, axis) for axis in points.T])
+
+
+def normals_of(points: Array) -> Array:
+    """Return a unit vector across a smooth chain at each of its points."""
+    tangents = np.gradient(points, axis=0)
+    return np.asarray(
+        tangents[:, ::-1] * [1, -1] / np.maximum(np.hypot(*tangents.T), 1e-9)[:, None]
+    )
+
+
 def path_length_mm(path: Array, spacing_mm: tuple[float, float]) -> float:
     """Return a chain's length; counting pixel steps would overstate it by up to 8 %."""
     return float(np.hypot(*(np.diff(smoothed(path, _STAIRCASE_PX), axis=0) * spacing_mm).T).sum())

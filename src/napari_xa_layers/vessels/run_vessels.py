@@ -1,18 +1,16 @@
 """Finding vessels in the original frames of a run, with no help from the user."""
 
-from functools import cached_property
-
 import numpy as np
 
-from napari_xa_layers.core.filters import nearest_inside
-from napari_xa_layers.core.frames import Array, Image, Indices, Mask, spread_indices
+from napari_xa_layers.core.frames import Array, Indices, Mask, spread_indices
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.finder import detect
+from napari_xa_layers.vessels.exposure import Exposure
+from napari_xa_layers.vessels.finder import detect, lumen_mask
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import split_into_paths
-from napari_xa_layers.vessels.tracing import Tracer, with_dark_agent
+from napari_xa_layers.vessels.tracing import Tracer
 
 _MOST_FRAMES_RATED = 60
 _RATING_SIDE_PX = 320
@@ -31,7 +29,7 @@ class VesselFinder:
 
     def lumen_mask(self, index: int) -> Mask:
         """Return the mask of a frame's filled vessels, without the catheter."""
-        return detect(self._dark(index), self.spacing_mm).lumen() & self._run.usable_pixels
+        return lumen_mask(Exposure.of_run(self._run, index))
 
     def vessel_mask(self, index: int) -> Mask:
         """Return every pixel of a frame that lies on a vessel or catheter, faint ones too."""
@@ -52,26 +50,15 @@ class VesselFinder:
         agent = np.zeros(len(indices))
         for position, index in enumerate(indices):
             progress(position / len(indices))
-            found = detect(self._dark(index), self.spacing_mm, _RATING_SIDE_PX)
+            found = detect(
+                Exposure.of_run(self._run, index).image, self.spacing_mm, _RATING_SIDE_PX
+            )
             agent[position] = -found.detail[found.lumen_cells].sum()
         halfway = (agent.min() + agent.max()) / 2
         return [indices[i] for i in np.argsort(-agent)[:count] if agent[i] >= halfway]
 
-    def _dark(self, index: int) -> Image:
-        """A frame with dark vessels, and with nothing to follow outside the shutter."""
-        frame = np.nan_to_num(np.asarray(self._run.frames[index], np.float32), posinf=0, neginf=0)
-        image = with_dark_agent(frame, self._run.bright_contrast, self._run.full_scale)
-        if self._run.intensity == "log":  # the walls are fitted to the logarithm of intensities
-            image = np.exp((image - image.max()) / np.float32(np.ptp(image) or 1))
-        return image if self._stand_ins is None else image.take(self._stand_ins)
-
-    @cached_property
-    def _stand_ins(self) -> Indices | None:
-        field = self._run.field_of_view
-        return None if field.all() or not field.any() else nearest_inside(field)
-
     def _make_tracer(self, index: int) -> Tracer:
-        return Tracer(self._dark(index), self.spacing_mm)
+        return Tracer(Exposure.of_run(self._run, index))
 
     def _find_tubular_bits(self, index: int) -> Array:
         return np.packbits(self.tracer(index).found.anything_tubular())

@@ -1,4 +1,4 @@
-"""From diameters along a vessel to its reference diameter and its lesions."""
+"""From diameters along a vessel and its reference to its lesions and aneurysms."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,110 +8,121 @@ from scipy import ndimage
 
 from napari_xa_layers.core.frames import Array, Mask
 
-#: Sigma of the window in which a vessel tapers evenly.
-_TAPER_MM = 25.0
-#: A section counts as healthy between these shares of the reference.
-_HEALTHY = (0.88, 1.2)
+NOT_MEASURABLE = "not measurable here"
+
 #: A lesion reaches as far as the lumen is under this share of the reference.
 _LESION_EDGE = 0.9
 #: Milder narrowings are listed only if they are the worst.
 _LISTED_PERCENT = 25.0
-#: No lesion is sought this near a trace's end, or a stretch that cannot be measured.
-_MARGIN_MM = 0.8
-_LEAST_REFERENCE_MM = 2.0
+#: A narrowing whose range spans more points than this cannot be judged.
+_WIDEST_RANGE = 60.0
+#: An aneurysm is this many times as wide as the reference, and ends where it falls to the second.
+_ANEURYSM, _ANEURYSM_EDGE = 1.5, 1.1
 
 
 @dataclass(frozen=True)
-class Narrowing:
-    """Indices along the path: the first, the narrowest and the last section."""
+class Lesion:
+    """A narrowing. Lengths are in `Lumen.unit`; indices count along `Lumen.path`.
+
+    If `reason` says why its narrowest place cannot be judged, all its values are NaN.
+    """
 
     first: int
     narrowest: int
     last: int
+    minimal_diameter: float
+    reference_diameter: float
+    length: float
+    #: The lowest and the highest percentage that the picture allows.
+    stenosis_range_percent: tuple[float, float]
+    reason: str = ""
+
+    @property
+    def stenosis_percent(self) -> float:
+        return float(_percent(self.minimal_diameter / self.reference_diameter))
+
+    @property
+    def is_occlusion(self) -> bool:
+        return self.minimal_diameter == 0
 
 
-def reference_diameters(diameters: Array, step_mm: float, healthy: Mask | None = None) -> Array:
-    """Return a line through the healthy sections that follows the taper; NaN without enough.
+@dataclass(frozen=True)
+class Aneurysm:
+    """A stretch that is at least 1.5 times as wide as the reference, in the units of `Lesion`."""
 
-    Unless `healthy` names them, those are healthy that lie near the line, starting from the wide.
-    """
-    known = np.isfinite(diameters) & (np.nan_to_num(diameters) > 0)
-    values = np.where(known, diameters, 0)
-    chosen = known if healthy is None else known & healthy
-    if chosen.sum() * step_mm < (_LEAST_REFERENCE_MM if healthy is None else step_mm):
-        return np.full(len(diameters), np.nan)
-    reference = _local_line(values, chosen.astype(float), step_mm)
-    # Narrow sections first count little, and then not at all.
-    for round_ in range(8 if healthy is None else 0):
-        share = values / reference
-        weight = known * np.where(share < 1, 0.25, 1.0) * (share < 1.5)
-        if round_ >= 3:
-            is_near = (share > _HEALTHY[0]) & (share < _HEALTHY[1])
-            weight = known * ndimage.minimum_filter1d(is_near, 2 * round(_MARGIN_MM / step_mm) + 1)
-        if weight.sum() * step_mm < _LEAST_REFERENCE_MM:
-            break
-        reference = _local_line(values, weight, step_mm)
-    return reference
+    first: int
+    widest: int
+    last: int
+    maximal_diameter: float
+    reference_diameter: float
+    length: float
 
 
-def enclosing_diameters(diameters: Array, step_mm: float) -> Array:
-    """Return for each section how wide the vessel gets on both sides of it; infinite if closed.
+@dataclass(frozen=True, eq=False)
+class Calibre:
+    """A vessel's size in each section. The diameter is NaN where a section shows no vessel."""
 
-    A vessel that only tapers, or a trace that ends in a twig, has no wider lumen beyond.
-    """
-    lasting = ndimage.median_filter(np.nan_to_num(diameters), 2 * round(_MARGIN_MM / step_mm) + 1)
-    before, after = np.maximum.accumulate(lasting), np.maximum.accumulate(lasting[::-1])[::-1]
-    wider = np.fmax(np.minimum(before, after), diameters)
-    return np.where(wider > 0, wider / _HEALTHY[0], np.inf)
+    along: Array
+    diameter: Array
+    reference: Array
+    #: (2, n): how much narrower and wider the lumen may be, as shares of the reference.
+    margins: Array
+    #: What makes a section hard to judge, should its margins be wide.
+    hindrances: Array
+
+    def lesions(self, ends: Sequence[tuple[int, int]] = ()) -> tuple[Lesion, ...]:
+        """Return the lesions, worst first. One that overlaps a pair of `ends` takes those."""
+        share = self._share
+        if not np.isfinite(share).any():
+            return ()
+        spans = [
+            (first, last)
+            for first, last in _spans(share < _LESION_EDGE)
+            if _percent(share[first : last + 1].min()) >= _LISTED_PERCENT
+            and not any(start <= last and first <= stop for start, stop in ends)
+        ]
+        spans += [span for span in ends if np.isfinite(share[span[0] : span[1] + 1]).any()]
+        found = [self._lesion(*span) for span in spans] or [self.lesion_at(int(share.argmin()))]
+        return tuple(sorted(found, key=lambda lesion: share[lesion.narrowest]))
+
+    def lesion_at(self, section: int) -> Lesion:
+        """Return the narrowing around a section, whose narrowest place is taken to be there."""
+        spans = _spans(self._share < _LESION_EDGE)
+        first, last = next((s for s in spans if s[0] <= section <= s[1]), (section, section))
+        return self._lesion(first, last, section)
+
+    def aneurysms(self) -> tuple[Aneurysm, ...]:
+        """Return the aneurysms that are beyond the margin of error, widest first."""
+        share, found = np.nan_to_num(self.diameter / self.reference), []
+        for first, last in _spans(share > _ANEURYSM_EDGE):
+            at = first + int(share[first : last + 1].argmax())
+            if share[at] >= _ANEURYSM and share[at] - self.margins[0, at] > _ANEURYSM_EDGE:
+                sizes = self.diameter[at], self.reference[at], self.along[last] - self.along[first]
+                found.append(Aneurysm(first, at, last, *map(float, sizes)))
+        return tuple(sorted(found, key=lambda aneurysm: -share[aneurysm.widest]))
+
+    @property
+    def _share(self) -> Array:
+        return np.where(np.isnan(self.diameter), np.inf, self.diameter / self.reference)
+
+    def _lesion(self, first: int, last: int, at: int | None = None) -> Lesion:
+        share, margin = self._share[first : last + 1], self.margins[0, first : last + 1]
+        at = first + int(share.argmin()) if at is None else at
+        lowest = float(_percent(self._share[at] + self.margins[1, at]))
+        highest = float(_percent((share - margin).min()))
+        if highest - lowest > _WIDEST_RANGE:
+            reason = self.hindrances[first + int((share - margin).argmin())]
+            return Lesion(first, at, last, np.nan, np.nan, np.nan, (np.nan, np.nan), reason)
+        sizes = self.diameter[at], self.reference[at], self.along[last] - self.along[first]
+        diameter, reference, length = map(float, sizes)
+        return Lesion(first, at, last, diameter, reference, length, (lowest, highest))
 
 
-def find_narrowings(
-    diameters: Array, reference: Array, step_mm: float, ends: Sequence[tuple[int, int]] = ()
-) -> list[Narrowing]:
-    """Return the lesions, worst first. A lesion that overlaps a pair of `ends` takes those."""
-    share = diameters / reference
-    known = np.isfinite(share)
-    inner = ndimage.minimum_filter1d(known, 2 * round(_MARGIN_MM / step_mm) + 1, mode="constant")
-    narrow = np.where(inner if inner.any() else known, share, np.inf)
-    if not known.any():
-        return []
-    spans = _narrow_spans(share)
-    spans = [span for span in spans if not any(a <= span[1] and span[0] <= b for a, b in ends)]
-    found = [_narrowing(narrow, *span) for span in spans]
-    listed = [n for n in found if narrow[n.narrowest] <= 1 - _LISTED_PERCENT / 100]
-    listed += [_narrowing(np.where(known, share, np.inf), *span) for span in ends]
-    worst = int(narrow.argmin())
-    mild = next((n for n in found if n.narrowest == worst), Narrowing(worst, worst, worst))
-    return sorted((n for n in listed if known[n.narrowest]), key=lambda n: share[n.narrowest]) or [
-        mild
-    ]
+def _percent(share: float) -> float:
+    return float(np.clip(100 * (1 - share), 0, 100))
 
 
-def lesion_extent(share: Array, at: int) -> tuple[int, int]:
-    """The ends of the narrow stretch around a section, given diameter over reference."""
-    return next((span for span in _narrow_spans(share) if span[0] <= at <= span[1]), (at, at))
-
-
-def _narrow_spans(share: Array) -> list[tuple[int, int]]:
-    """A lesion goes on through a stretch that cannot be measured, if both sides are narrow."""
-    known = np.isfinite(share)
-    bridged = np.interp(np.arange(len(share)), np.flatnonzero(known), share[known], np.inf, np.inf)
-    pieces = ndimage.find_objects(ndimage.label(bridged < _LESION_EDGE)[0])
+def _spans(chosen: Mask) -> list[tuple[int, int]]:
+    """The first and the last section of each chosen stretch."""
+    pieces = ndimage.find_objects(ndimage.label(chosen)[0])
     return [(piece.start, piece.stop - 1) for (piece,) in pieces]
-
-
-def _narrowing(share: Array, first: int, last: int) -> Narrowing:
-    return Narrowing(first, first + int(share[first : last + 1].argmin()), last)
-
-
-def _local_line(values: Array, weight: Array, step_mm: float) -> Array:
-    """Weighted linear regression in a sliding window. A short base gives little slope."""
-    along = (np.arange(len(values)) - len(values) / 2) * step_mm
-    window = min(_TAPER_MM / step_mm, 2 * len(values))
-    total, x, y, xx, xy = (
-        ndimage.gaussian_filter1d(term, window, mode="constant") + 1e-6 * term.mean()
-        for term in weight * [1 + 0 * along, along, values, along**2, along * values]
-    )
-    x, y = x / total, y / total
-    slope = (xy / total - x * y) / (xx / total - x**2 + 3.0**2)
-    return np.asarray(np.maximum(y + slope * (along - x), 0.5 * y))

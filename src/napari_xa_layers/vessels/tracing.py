@@ -8,19 +8,17 @@ import numpy as np
 from scipy import ndimage, special
 from skimage.graph import MCP_Geometric
 
-from napari_xa_layers.core.calibration import Calibration, SpacingLike, spacing_pair
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import blur
-from napari_xa_layers.core.frames import (
-    Array,
-    Image,
-    Indices,
-    Mask,
-    checked_frame,
-    infer_full_scale,
-)
+from napari_xa_layers.core.frames import Array, Image, Indices, Mask
+from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.finder import Detection, detect
 from napari_xa_layers.vessels.paths import smoothed, straight_path, window_around
+from napari_xa_layers.vessels.plain_tubes import darkest_course, plain_tube_along
+from napari_xa_layers.vessels.walls import Walls
 
 # Lengths are in the network's cells, which are about 0.28 mm in a coronary run.
 #: A click this far from a vessel's middle moves onto it.
@@ -31,7 +29,9 @@ _CORRIDOR = 9
 _CLEAR_LOGIT = 4.0
 #: A stretch is doubtful if no cell beside it reaches this logit for this long.
 _DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
-_THINNEST_RADIUS = 1.5
+_THINNEST_RADIUS, _COST_OUTSIDE = 1.5, 1000.0
+#: Where the finder sees less than this share of a path, it may not know the kind of vessel.
+_KNOWN_SHARE = 0.75
 
 
 class DoubtfulTraceWarning(UserWarning):
@@ -41,9 +41,10 @@ class DoubtfulTraceWarning(UserWarning):
 class Tracer:
     """Traces vessels in one frame, and catheters where the clicks lie on one."""
 
-    def __init__(self, image: Image, spacing_mm: tuple[float, float]) -> None:
-        self.image, self.spacing_mm = image, spacing_mm
-        self.found: Detection = detect(image, spacing_mm)
+    def __init__(self, exposure: Exposure) -> None:
+        self.exposure = exposure
+        self.image, self.spacing_mm = exposure.image, exposure.spacing_mm
+        self.found: Detection = detect(self.image, self.spacing_mm)
         # A tube that may be a vessel or a catheter is certainly one of the two.
         self._logits = np.maximum(
             self.found.vessel, special.logit(self.found.either.clip(1e-6, 0.7))
@@ -52,11 +53,11 @@ class Tracer:
         self.likelihood: Image = special.expit(self._logits / 2)
         self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
         middle = blur(self._radius, 1.0) + 2 * blur(self.likelihood, 1.5)
-        self._centredness = middle / (ndimage.maximum_filter(middle, 7) + np.float32(1e-6))
+        self._centredness = middle / (local_max(middle, 3) + np.float32(1e-6))
         # Where vessels run side by side the mask has one middle, but the frame still shows two.
         depth = blur(-self.found.detail, 1.5)
-        above = depth - (ground := ndimage.minimum_filter(depth, 11))
-        self._centredness *= above / (ndimage.maximum_filter(depth, 7) - ground + np.float32(1e-6))
+        above = depth - (ground := local_min(depth, 5))
+        self._centredness *= above / (local_max(depth, 3) - ground + np.float32(1e-6))
         clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)
         self._cost = (1 + 6 * (1 - self._centredness)) / (clarity**2 * (1 + self._radius))
 
@@ -64,13 +65,58 @@ class Tracer:
         """Return the pixels of the centreline through (n, 2) points."""
         cells = [self._snapped(cell) for cell in self.found.to_cells(points)]
         legs = [self._route(start, stop)[1:] for start, stop in pairwise(cells)]
-        return self._as_pixels(np.concatenate([cells[:1], *legs]))
+        path = self._as_pixels(np.concatenate([cells[:1], *legs]))
+        if self.seen_share(path) >= _KNOWN_SHARE:
+            return path
+        course = darkest_course(self.exposure.attenuation, self.exposure.to_square(points))
+        return self._middle_of(plain_tube_along(self.exposure.attenuation, course), path)
 
     def follow(self, guide: Array) -> Indices:
         """Return the pixels of the centreline that runs close to a rough path."""
         cells = straight_path(self.found.to_cells(guide))
         start, stop = self._snapped(cells[0]), self._snapped(cells[-1])
-        return self._as_pixels(self._route(start, stop, cells))
+        path = self._as_pixels(self._route(start, stop, cells))
+        return (
+            path
+            if self.seen_share(path) >= _KNOWN_SHARE
+            else self._middle_of(self.plain_tube(guide), path)
+        )
+
+    def onward(self, path: Array, width_px: float, length_px: float) -> Array:
+        """Return points that go on from a path's end, along the widest and straightest vessel."""
+        cells = smoothed(self.found.to_cells(path), 3.0)
+        width = width_px * self.found.cells_per_px.mean()
+        turns, reach = np.radians(np.arange(-60, 61, 6)), np.linspace(0.25, 1.25, 5) * width
+        at, points = cells[-1], []
+        heading = np.arctan2(*(at - cells[max(len(cells) - 2 - round(width_px), 0)]))
+        for _ in range(round(2 * length_px / width_px)):
+            ways = np.transpose([np.sin(heading + turns), np.cos(heading + turns)])
+            rays = at + ways[:, None] * reach[:, None]
+            costs = ndimage.map_coordinates(self._cost, rays.T, order=1, cval=_COST_OUTSIDE)
+            best = np.argmin(np.log(costs).mean(axis=0) + 0.6 * turns**2)
+            at, heading = at + ways[best] * width / 2, heading + turns[best]
+            if ndimage.map_coordinates(self._logits, at[:, None], order=1, cval=-1) < 0:
+                break
+            points.append(at)
+        return self.found.to_pixels(np.reshape(points, (-1, 2)))
+
+    def seen_share(self, path: Any) -> float:
+        """Return the share of a path on which the finder sees a vessel or a catheter."""
+        return float(np.mean(self._logits[tuple(self.found.to_cells(path).T)] > 0))
+
+    def on_artery(self, path: Any) -> Mask:
+        """Return which pixels of a path clearly lie on a filled vessel."""
+        return np.asarray(self.found.vessel[tuple(self.found.to_cells(path).T)] > _CLEAR_LOGIT)
+
+    def on_device(self, path: Any) -> Mask:
+        """Return which pixels of a path lie on a catheter or a wire, and on no vessel."""
+        return np.asarray(self.found.device_cells[tuple(self.found.to_cells(path).T)])
+
+    def plain_tube(self, path: Any) -> Walls | None:
+        """Return the walls of a plain vessel along a path, if the finder misses it."""
+        if self.seen_share(path) >= _KNOWN_SHARE:
+            return None
+        return plain_tube_along(self.exposure.attenuation, self.exposure.to_square(path))
 
     def doubtful(self, path: Any) -> Mask:
         """Return which pixels of a path belong to a stretch that lies on no vessel."""
@@ -79,7 +125,8 @@ class Tracer:
         around = around.clip(0, np.subtract(self._logits.shape, 1))
         is_off = self._logits[around[..., 0], around[..., 1]].max(axis=1) < _DOUBTFUL_LOGIT
         length_px = max(1, round(_DOUBTFUL_LENGTH / self.found.cells_per_px.mean()))
-        return np.asarray(ndimage.binary_opening(is_off, np.ones(length_px)))
+        is_off = ndimage.binary_opening(is_off, np.ones(length_px))
+        return np.asarray(is_off & (not is_off.any() or self.plain_tube(path) is None))
 
     def radii_px(self, path: Any) -> Array:
         """Return how far the mask reaches to the sides of each pixel of a path, roughly."""
@@ -109,40 +156,37 @@ class Tracer:
         search.find_costs([start - corner], [stop - corner])
         return np.asarray(np.array(search.traceback(stop - corner)) + corner)
 
+    def _middle_of(self, tube: Walls | None, otherwise: Indices) -> Indices:
+        if tube is None:
+            return otherwise
+        middle = self.exposure.from_square(tube.centres)
+        return straight_path(middle.clip(0, np.subtract(self.image.shape, 1)))
+
     def _as_pixels(self, cells: Indices) -> Indices:
         return straight_path(self.found.to_pixels(smoothed(cells, 1.5)))
 
 
-def with_dark_agent(image: Image, bright_contrast: bool, full_scale: float | None = None) -> Image:
-    """Turn a frame with a bright agent back, so that its grey levels are intensities again."""
-    return np.float32(full_scale or infer_full_scale(image)) - image if bright_contrast else image
-
-
-def tracer_for(frame: Array, spacing_mm: SpacingLike | None, bright_contrast: bool) -> Tracer:
-    """Check a user's frame and spacing. Without a spacing, a typical one is assumed."""
-    image = checked_frame(frame)
-    known = Calibration.assumed(image.shape).spacing_mm if spacing_mm is None else spacing_mm
-    return Tracer(with_dark_agent(image, bright_contrast), spacing_pair(known))
-
-
 def trace_vessel(
-    frame: Array,
+    image: Array | Run,
     points: Any,
-    spacing_mm: SpacingLike | None = None,
+    spacing_mm: SpacingLike | Calibration | None = None,
     *,
-    bright_contrast: bool = False,
+    frame: int | None = None,
+    bright_contrast: bool | None = None,
 ) -> Indices:
     """Return the centreline of the vessel that runs through two or more points.
 
     Parameters
     ----------
-    frame : (Y, X) array
+    image : (Y, X) array or Run
     points : sequence of (row, column)
         In pixels, in order along the vessel. Each may move about 1 mm, onto its middle.
     spacing_mm : float or (row, column), optional
-        Without it, a typical spacing for the frame size is assumed.
-    bright_contrast : bool
-        Whether vessels are brighter than their surroundings.
+        Only the pixels' shape matters.
+    frame : int
+        Which frame of a run.
+    bright_contrast : bool, optional
+        Whether vessels are brighter than their surroundings. Only a run knows by itself.
 
     Returns
     -------
@@ -154,7 +198,7 @@ def trace_vessel(
     DoubtfulTraceWarning
         If a stretch of about 3 mm or more lies on no vessel.
     """
-    tracer = tracer_for(frame, spacing_mm, bright_contrast)
+    tracer = Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast))
     path = tracer.trace(checked_points(points, tracer.image.shape))
     if (doubtful := tracer.doubtful(path)).any():
         warnings.warn(

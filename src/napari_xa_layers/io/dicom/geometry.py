@@ -28,13 +28,24 @@ def read_calibration(tags: Tags) -> Calibration | None:
     return next(filter(None, _calibrations(tags)), None)
 
 
+def read_detector_spacing_mm(tags: Tags) -> tuple[float, float] | None:
+    found = _at_detector(tags)
+    return found.spacing_mm if found else None
+
+
+def _at_detector(tags: Tags) -> Calibration | None:
+    return plausible_calibration(
+        tags.numbers("ImagerPixelSpacing"), "detector", "ImagerPixelSpacing"
+    )
+
+
 def _calibrations(tags: Tags) -> Iterator[Calibration | None]:
     """Every statement of the spacing, the best first."""
     in_beam = "ObjectPixelSpacingInCenterOfBeam"
     yield plausible_calibration(tags.numbers(in_beam), "patient", in_beam)
 
     imager, stated = tags.numbers("ImagerPixelSpacing"), tags.numbers("PixelSpacing")
-    at_detector = plausible_calibration(imager, "detector", "ImagerPixelSpacing")
+    at_detector = _at_detector(tags)
     if at_detector and len(stated) == 2 and stated[0] > 0.999 * imager[0]:
         stated = []  # no patient lies on the detector, or behind it
     if tags.text("PixelSpacingCalibrationType"):

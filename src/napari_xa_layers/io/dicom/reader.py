@@ -78,6 +78,7 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
     return Run(
         frames,
         calibration=calibration,
+        detector_spacing_mm=geometry.read_detector_spacing_mm(first),
         times_ms=times_ms,
         shutter=geometry.read_shutter(first, layout.shape, row_mm / column_mm),
         full_scale=full_scale,

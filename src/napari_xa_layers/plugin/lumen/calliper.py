@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_xa_layers.annotation.model import Calliper
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.plugin.lumen.drawing import MARK_COLOUR, Line
 from napari_xa_layers.plugin.tools.pointer import Drop, Press
 from napari_xa_layers.plugin.widgets.controls import button
+from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, Line
 from napari_xa_layers.plugin.widgets.work_dock import WorkDock
 
 

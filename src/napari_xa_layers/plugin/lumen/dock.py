@@ -18,10 +18,10 @@ from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.heartbeat import Beat, end_diastolic_frames, follow_lesion
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
 from napari_xa_layers.measurement.lumen_table import (
-    describe_gaps,
     describe_unit,
     lesion_rows,
     list_lesions,
+    lumen_sentences,
 )
 from napari_xa_layers.plugin.lumen.calliper import CalliperTool
 from napari_xa_layers.plugin.lumen.drawing import Drawing, cross, lumen_lines, ticks
@@ -48,7 +48,8 @@ from napari_xa_layers.plugin.widgets.export_dialog import show_export
 from napari_xa_layers.plugin.widgets.keys import Keys
 from napari_xa_layers.plugin.widgets.queue import Soon
 from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, Steps, WorkDock
-from napari_xa_layers.vessels.lumen import Lesion, Lumen, LumenCorrections
+from napari_xa_layers.vessels.lumen import Lumen, LumenCorrections
+from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Lesion
 
 _DRAW_MS = 30
 
@@ -71,7 +72,7 @@ class LumenDock(WorkDock):
         self._cursor: int | None = None
         self._drawing_soon = Soon(self, self._draw, _DRAW_MS)
         self.hint, self.notes, self.at_cursor = hint_label(), text_label(), text_label(" ")
-        self.pen = Pen(self, steps, self._refresh)
+        self.pen = Pen(self, steps, self._refresh, mends_masks=False)
         self.history = History(self, steps, self.pen)
         self.calibrator = Calibrator(self, steps, self._refresh)
         self.calliper = CalliperTool(self, self._refresh)
@@ -126,6 +127,7 @@ class LumenDock(WorkDock):
         if self.viewer:
             self.viewer.mouse_move_callbacks.remove(self._hover)
         self.drawing.show([], [])
+        self.calibrator.edges.show([])
 
     def _make_buttons(self) -> None:
         queued = self.steps.queued
@@ -185,6 +187,8 @@ class LumenDock(WorkDock):
 
     def follow(self) -> None:
         measured, lesion = self._require_lesion()
+        if lesion.reason:
+            raise InputError(f"This lesion is {NOT_MEASURABLE}; try another frame.")
         annotated = self.session.require_current().annotated
 
         def show(beat: Beat) -> None:
@@ -223,7 +227,7 @@ class LumenDock(WorkDock):
     def save_table(self) -> None:
         annotated = self.session.require_current().annotated
         if not any(
-            frame.traces or frame.callipers for frame in annotated.annotations.frames.values()
+            frame.lumen_traces or frame.callipers for frame in annotated.annotations.frames.values()
         ):
             raise InputError("Nothing is measured yet.")
         if path := ask_new_file(
@@ -292,7 +296,9 @@ class LumenDock(WorkDock):
 
     def _plan(self) -> Plan | None:
         current, index = self.session.current, self.session.frame_index
-        traces = current.annotations.frame(index).traces if current and self.is_in_view else ()
+        traces = (
+            current.annotations.frame(index).lumen_traces if current and self.is_in_view else ()
+        )
         trace = self.pen.selected if self.pen.selected in traces else next(iter(traces[::-1]), None)
         if current is None or trace is None:
             self._show(None)
@@ -339,8 +345,8 @@ class LumenDock(WorkDock):
         self.plot.show(lumen, self.lesion, "Diameter along the vessel")
         notes = (
             [
+                *lumen_sentences(lumen, self.lesion),
                 describe_unit(lumen),
-                describe_gaps(lumen),
                 "Corrected by you." * bool(lumen.corrections),
             ]
             if lumen
@@ -363,6 +369,7 @@ class LumenDock(WorkDock):
             (self.calibrator.is_waiting, self.calibrator.hint),
             (self.calliper.button.isChecked(), "Click both ends of the distance."),
             (self.pen.start is not None, "Click beyond the narrowing, on healthy vessel."),
+            (lumen and lumen.reason, "Try another frame or other clicks, or drag the grey walls."),
             (lumen, "Check the walls. Drag a wall, or the lesion's ends in the plot, to correct."),
             (True, "In a well-filled frame, click on healthy vessel before the narrowing."),
         )
@@ -381,7 +388,8 @@ class LumenDock(WorkDock):
             lumen, self._cursor = self.measured.lumen, at
             self.plot.view.cursor.setValue(lumen.along[at])
             width = lumen.reasons[at] or f"{lumen.diameter[at]:.2f} {lumen.unit} wide"
-            self.at_cursor.setText(f"At {lumen.along[at]:.1f} {lumen.unit}: {width}")
+            doubt = ", doubtful" if lumen.doubts[at] else ""
+            self.at_cursor.setText(f"At {lumen.along[at]:.1f} {lumen.unit}: {width}{doubt}")
             self._drawing_soon.request()
 
     def _draw(self) -> None:

@@ -5,7 +5,8 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_xa_layers.measurement.heartbeat import Beat
 from napari_xa_layers.measurement.lumen_table import FIGURES, describe_lesion
-from napari_xa_layers.vessels.lumen import Lesion, Lumen
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.stenosis import Lesion
 
 
 class LesionFigures(QWidget):
@@ -21,6 +22,7 @@ class LesionFigures(QWidget):
                 grid.addWidget(cell, row, column)
                 grid.setColumnStretch(column, 1)
             cells[1].setStyleSheet("font-weight: bold" if row else "")
+        self.cells[1][1].setToolTip("In brackets: the range that this frame allows.")
         self.cells[0][2].setToolTip("Median ± standard deviation over the neighbouring frames.")
         self.show_lesion(None, None, None)
 

@@ -9,7 +9,8 @@ import pyqtgraph as pg
 from napari_xa_layers.measurement.lumen_table import LESION_COLOUR, REFERENCE_COLOUR, lumen_chart
 from napari_xa_layers.plugin.widgets.chart_view import ChartView
 from napari_xa_layers.plugin.widgets.dock import Dock
-from napari_xa_layers.vessels.lumen import Lesion, Lumen
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.stenosis import Lesion
 
 #: The first and the last section of a stretch.
 Span = tuple[int, int]
@@ -29,8 +30,8 @@ class LumenPlot:
         self.stretches: list[pg.LinearRegionItem] = []
         self.view = ChartView(
             dock,
-            "Diameter in amber, reference in green. Drag the ends of the red lesion, or of a green "
-            "reference stretch.",
+            "Diameter in amber, or grey where it is doubtful; reference in green. Drag the ends of "
+            "the red lesion, or of a green reference stretch.",
             self._point_at,
         )
         self.widget = self.view.widget

@@ -9,13 +9,11 @@ from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QPushButton
 
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.plugin.widgets.controls import button, confirm, folded, row
+from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, LineLayer
+from napari_xa_layers.plugin.widgets.queue import Soon
 from napari_xa_layers.plugin.widgets.run_form import RunForm
 from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
-from napari_xa_layers.vessels.catheter import (
-    Gauge,
-    doubt_about,
-    find_catheter_edges,
-)
+from napari_xa_layers.vessels.catheter import Gauge, doubt_about
 
 _FRENCH_SIZES = (3, 4, 5, 6, 7, 8, 9, 10)
 _USUAL_FRENCH = 6
@@ -32,7 +30,7 @@ class Calibrator:
         self._first_click: tuple[int, Array] | None = None
         self.catheter_button = self._tool(
             "Calibrate on catheter",
-            "Then click to each side of a straight stretch of catheter; its edges are found.",
+            "Then click to each side of a stretch of catheter; its edges are found.",
         )
         self.line_button = self._tool(
             "Calibrate on a line",
@@ -66,6 +64,9 @@ class Calibrator:
         )
         dock.listen(dock.work.run_switched, self.stop)
         dock.listen(dock.work.changed, self._show_spacing)
+        self.edges, drawing_soon = LineLayer(dock, "catheter"), Soon(dock, self._draw_edges)
+        for change in (dock.work.changed, dock.work.view_changed, dock.session.frame_changed):
+            dock.listen(change, drawing_soon.request)
 
     @property
     def is_waiting(self) -> bool:
@@ -76,9 +77,7 @@ class Calibrator:
     def hint(self) -> str:
         if self.catheter_button.isChecked():
             side = (
-                "the other side of it"
-                if self._first_click
-                else "one side of a straight stretch of catheter"
+                "the other side of it" if self._first_click else "one side of a stretch of catheter"
             )
             return f"Click just to {side}."
         return f"Click {'the other' if self._first_click else 'one'} end of the line."
@@ -88,7 +87,9 @@ class Calibrator:
         if self._first_click:
             return [self._first_click[1]] if self._first_click[0] == index else []
         gauge = self._gauge_in_force()
-        return list(np.array(gauge.ends)) if gauge and gauge.frame == index else []
+        return (
+            list(np.array(gauge.ends)) if gauge and gauge.frame == index and not gauge.edges else []
+        )
 
     def click(self, index: int, point: Array) -> None:
         if not self.is_waiting:
@@ -98,11 +99,11 @@ class Calibrator:
             self._first_click = index, point
         elif self.catheter_button.isChecked():
             run, clicks = self._session.require_current().run, np.array([first[1], point])
-            self._steps.compute(
-                partial(find_catheter_edges, run, index, clicks), partial(self._apply, index, True)
-            )
+            fit = partial(Gauge.on_catheter, run, index, clicks, self._size(True))
+            self._steps.compute(fit, self._apply, "Fitting the catheter…")
         else:
-            self._apply(index, False, np.array([first[1], point]))
+            ends = np.array([first[1], point]).tolist()
+            self._apply(Gauge(frame=index, ends=ends, is_catheter=False, size=self._size(False)))
         self._on_change()
 
     def stop(self) -> None:
@@ -124,12 +125,11 @@ class Calibrator:
             self._session.viewer.layers.selection.active = self._session.source
         self._on_change()
 
-    def _apply(self, index: int, is_catheter: bool, ends: Array) -> None:
+    def _size(self, is_catheter: bool) -> float:
+        return _FRENCH_SIZES[self.french.currentIndex()] if is_catheter else self.length.value()
+
+    def _apply(self, gauge: Gauge) -> None:
         current = self._session.require_current()
-        size = _FRENCH_SIZES[self.french.currentIndex()] if is_catheter else self.length.value()
-        gauge = Gauge(
-            frame=index, ends=np.asarray(ends).tolist(), is_catheter=is_catheter, size=size
-        )
         calibration = gauge.calibration(current.run)
         self.stop()
         if (doubt := doubt_about(current.run_as_read, calibration)) and not confirm(
@@ -139,8 +139,17 @@ class Calibrator:
             self._dock.say("The calibration was not changed.")
             return
         current.calibrate(calibration, gauge)
-        what = "French size" if is_catheter else "length"
-        self._dock.say(f"Spacing: {calibration.describe()}. Correct the {what} if it is wrong.")
+        advice = (
+            "Check the blue edges, and correct the French size"
+            if gauge.is_catheter
+            else "Correct the length"
+        )
+        self._dock.say(f"Spacing: {calibration.describe()}. {advice} if it is wrong.")
+
+    def _draw_edges(self) -> None:
+        gauge = self._gauge_in_force() if self._dock.is_in_view else None
+        edges = gauge.edges if gauge and gauge.frame == self._session.frame_index else ()
+        self.edges.show([(np.array(edge), MARK_COLOUR) for edge in edges])
 
     def _gauge_in_force(self) -> Gauge | None:
         return self._session.current.annotations.gauge if self._session.current else None
@@ -148,7 +157,7 @@ class Calibrator:
     def _resize(self, is_catheter: bool) -> None:
         gauge = self._gauge_in_force()
         if gauge and gauge.is_catheter == is_catheter and not self.is_waiting:
-            self._apply(gauge.frame, is_catheter, np.array(gauge.ends))
+            self._apply(gauge.model_copy(update={"size": self._size(is_catheter)}))
 
     def _reset(self) -> None:
         self._session.require_current().calibrate(None)

@@ -21,9 +21,16 @@ _NEAREST_POINTS_PX = 2.0
 
 
 class Pen:
-    """Its methods are steps: call them through `Steps`."""
+    """Its methods are steps: call them through `Steps`.
 
-    def __init__(self, dock: WorkDock, steps: Steps, on_change: Callable[[], object]) -> None:
+    One that `mends_masks` adds its traces to the frame's mask, where there is one. Any other
+    leaves the mask, and the traces that mend it, alone.
+    """
+
+    def __init__(
+        self, dock: WorkDock, steps: Steps, on_change: Callable[[], object], *, mends_masks: bool
+    ) -> None:
+        self._mends_masks = mends_masks
         self._session, self._steps, self._on_change = dock.session, steps, on_change
         #: The frame that the state below belongs to.
         self.frame = 0
@@ -106,7 +113,7 @@ class Pen:
         trace, was_begun = self.selected, self.start is not None
         self.finish()
         if not was_begun:
-            if not (traces := current.annotations.frame(index).traces):
+            if not (traces := self._traces(index)):
                 raise InputError("This frame has no trace to delete.")
             doomed = trace or traces[-1]
             current.edit(editing.with_trace_replaced(current.annotations, index, doomed, None))
@@ -132,8 +139,10 @@ class Pen:
         return min(near, key=lambda found: found[0])[1:] if near else None
 
     def _traces(self, index: int) -> tuple[Trace, ...]:
-        current = self._session.current
-        return current.annotations.frame(index).traces if current else ()
+        if (current := self._session.current) is None:
+            return ()
+        frame = current.annotations.frame(index)
+        return frame.traces if self._mends_masks else frame.lumen_traces
 
     def _replace(
         self, old: Trace | None, make: Callable[[Tracer | None], Trace], straight: bool
@@ -144,8 +153,10 @@ class Pen:
 
         def trace(_progress: Progress) -> tuple[Trace, Annotations]:
             new = make(finder.tracer(index) if snaps else None)
+            mends = self._mends_masks and bool(before.frame(index).mask)
+            new = new if old else new.but(mends_mask=mends)
             after = editing.with_trace_replaced(before, index, old, new)
-            if before.frame(index).mask:
+            if mends:
                 after = with_lumen_added(after, index, new, finder.tracer(index))
             return new, after
 

@@ -42,7 +42,7 @@ class TraceDock(WorkDock):
         super().__init__(napari_viewer)
         self.steps = steps = Steps(self)
         self.hint, self.spacing, self.tally = hint_label(), text_label(), text_label()
-        self.pen = Pen(self, steps, self._redraw)
+        self.pen = Pen(self, steps, self._redraw, mends_masks=True)
         self.history = History(self, steps, self.pen)
         self.calibrator = Calibrator(self, steps, self._redraw)
         self.painting = Painting(self, self._show_state)
@@ -91,6 +91,7 @@ class TraceDock(WorkDock):
         self._pointer.release()
         self._keys.release()
         self.overlay.remove()
+        self.calibrator.edges.show([])
         self.painting.layer.own.remove()
         self.masking.layer.own.remove()
 

@@ -8,6 +8,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.plugin.widgets.controls import column, confirm, row, shrinkable, text_label
 from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.vessels.catheter import doubt_about
+from napari_xa_layers.workspace.open_run import OpenRun
 
 _PLANES = [
     ("at patient", "patient"),
@@ -76,12 +77,14 @@ class RunForm:
 
     def _type_spacing(self) -> None:
         if (current := self._session.current) and (text := self._typed(self.spacing)):
-            typed = Calibration.typed(parse_spacing(text))
-            doubt = doubt_about(current.run_as_read, typed, _TYPING_SLIP_RATIO)
-            if not doubt or confirm(
-                self.widget, "Use this spacing?", f"{doubt} Use it all the same?"
-            ):
-                current.calibrate(typed)
+            self._calibrate(current, Calibration.typed(parse_spacing(text)))
+
+    def _calibrate(self, current: OpenRun, typed: Calibration) -> None:
+        doubt = doubt_about(current.run_as_read, typed, _TYPING_SLIP_RATIO)
+        if not doubt or confirm(self.widget, "Use this spacing?", f"{doubt} Use it all the same?"):
+            current.calibrate(typed)
+        else:
+            self._refresh()
 
     def _type_rate(self) -> None:
         if (current := self._session.current) and (text := self._typed(self.rate)):
@@ -99,7 +102,7 @@ class RunForm:
 
     def _choose_plane(self) -> None:
         if (current := self._session.current) and (known := current.run.calibration):
-            current.calibrate(Calibration.typed(known.spacing_mm, self.plane.value))
+            self._calibrate(current, Calibration.typed(known.spacing_mm, self.plane.value))
 
     def _choose_polarity(self) -> None:
         if current := self._session.current:
