@@ -130,6 +130,42 @@ def test_cvats_colours_get_their_names_and_the_catheter_is_left_out(tmp_path):
     assert_vessels(read_one(tmp_path).vessels(), LAD=LAD, LCX=LCX)
 
 
+@pytest.mark.parametrize("is_video", [False, True])
+def test_cvats_xml_gives_polygons_and_brushed_masks(tmp_path, is_video):
+    edges = np.flatnonzero(np.diff(LAD[10:90, 2:].ravel(), prepend=False, append=True))
+    lengths = ", ".join(map(str, np.diff(edges, prepend=0)))
+    shapes = {
+        "LAD": f'<mask {{}} rle="{lengths}" left="2" top="10" width="158" height="80"/>',
+        "LCX": '<polygon {} points="20.00,100.00;140,100;140,130;20,130"/>',
+    }
+    if is_video:
+        body = "<meta><original_size><width>160</width><height>160</height></original_size></meta>"
+        for name, shape in shapes.items():
+            shown, ended = shape.format('frame="5"'), shape.format('frame="6" outside="1"')
+            body += f'<track label="{name}">{shown}{ended}</track>'
+    else:
+        body = "".join(shape.format(f'label="{name}"') for name, shape in shapes.items())
+        body = f'<image name="frame_000005" width="160" height="160">{body}</image>'
+    (tmp_path / "annotations.xml").write_text(f"<annotations>{body}</annotations>")
+    assert_vessels(read_one(tmp_path).vessels(), LAD=LAD, LCX=BAND)
+
+
+def test_old_masks_and_a_copy_of_the_run_in_the_folder_are_passed_over(tmp_path):
+    save(tmp_path / "masks/005.png", MASK)
+    save(tmp_path / "masks/old masks/005.png", BAND)
+    np.save(tmp_path / f"masks/{RUN.name}.npy", RUN.frames)
+    assert np.array_equal(read_one(tmp_path / "masks").mask, MASK)
+
+
+def test_a_damaged_list_of_masks_is_reported_and_other_notes_are_not(tmp_path):
+    save(tmp_path / "a.png", RUN.frames[5])
+    (tmp_path / "camera.json").write_text("{gain: 2}")
+    assert xa.read_stills(tmp_path)[0].mask is None
+    (tmp_path / "result.json").write_text('{"annotations": [')
+    with pytest.raises(xa.InputError, match="not valid JSON"):
+        xa.read_stills(tmp_path)
+
+
 def write_coco(path, segmentation, file_name="5.png", **image):
     document = {
         "images": [{"id": 3, "file_name": file_name, "width": 160, "height": 160, **image}],

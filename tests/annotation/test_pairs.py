@@ -82,6 +82,10 @@ def test_every_format_is_imported_and_measured(tmp_path, run, format):
     assert_measured(measured(tmp_path, run.path, "--centrelines", out))
     zipped = Path(shutil.make_archive(tmp_path / "pairs", "zip", tmp_path, "out"))
     assert imported(zipped, run) == imported(out, run)
+    bare = shutil.copytree(out, tmp_path / "bare", ignore=shutil.ignore_patterns("masks.csv"))
+    if format not in ("png", "nifti"):  # the others name their vessels themselves
+        assert imported(bare, run) == imported(out, run)
+    assert not imported(bare, run)[7][1]
     if format != "dicom-seg":
         assert_measured(measured(tmp_path, zipped))
         assert_measured(rows := measured(tmp_path, out))

@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from charset_normalizer import from_bytes
 
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import read_json
 from napari_xa_layers.io.read.masks.pixels import colour_class
 from napari_xa_layers.io.read.masks.stored import StoredMask
@@ -19,9 +21,9 @@ CVAT_FOLDER = "segmentationclass"
 
 #: Says only that a class is a vessel, not which.
 _GENERAL = re.compile(r"(vessel|arter(y|ie)|foreground|lumen|mask|all|)s?", re.I)
-NO_VESSEL = re.compile(r"_*(background|ignore|catheter|(guide[ _-]?)?wire|device)s?_*", re.I)
+_NO_VESSEL = re.compile(r"_*(background|ignore|catheter|(guide[ _-]?)?wire|device)s?_*", re.I)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_CVAT_LINE = re.compile(r"^\s*([^#\s][^:\n]*):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)", re.M)
+_CVAT_LINE = re.compile(r"([^:]+):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)")
 
 
 def names_beside(mask_file: Path) -> dict[int, str]:
@@ -36,19 +38,31 @@ def names_beside(mask_file: Path) -> dict[int, str]:
             # A list of numbers is a region made of other classes.
             return {int(n): name for name, n in labels.items() if not isinstance(n, list)}
     if folder.name.lower() == CVAT_FOLDER and (file := folder.with_name(_CVAT_FILE)).is_file():
-        lines = _CVAT_LINE.findall(
-            str(from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS).best() or "")
-        )
-        return {int(colour_class(np.array(colour, float))): name for name, *colour in lines}
+        text = str(from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS).best() or "")
+        return dict(_cvat_class(x) for x in map(str.strip, text.splitlines()) if x[:1] not in "#")
     return {}
 
 
 def only_vessels(stored: StoredMask, own_names: Collection[str]) -> StoredMask:
     """Leave out classes such as the catheter, unless the user gave a vessel that name."""
-    names = {number: name.strip() for number, name in stored.names.items() if number}
-    others = [n for n, name in names.items() if NO_VESSEL.fullmatch(name) and name not in own_names]
+    names = {n: x if x in own_names else _tidied(x) for n, x in stored.names.items() if n}
+    others = [
+        n for n, name in names.items() if _NO_VESSEL.fullmatch(name) and name not in own_names
+    ]
     return replace(
         stored,
         classes=np.where(np.isin(stored.classes, others), 0, stored.classes),
         names={n: x for n, x in names.items() if x in own_names or not _GENERAL.fullmatch(x)},
     )
+
+
+def _cvat_class(line: str) -> tuple[int, str]:
+    if not (parts := _CVAT_LINE.match(line)):
+        raise InputError(f"Each line of {_CVAT_FILE} must start as LAD:250,50,83 does.")
+    name, *colour = parts.groups()
+    return int(colour_class(np.array(colour, float))), name
+
+
+def _tidied(name: str) -> str:
+    printable = (letter if letter.isprintable() else " " for letter in normalize("NFC", name))
+    return " ".join("".join(printable).split())

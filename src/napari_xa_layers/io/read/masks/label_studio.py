@@ -37,7 +37,8 @@ def _read(results: Sequence[Mapping[str, Any]], frame_shape: Shape) -> StoredMas
     regions = [r for r in results if {"rle", "points"} & r.get("value", {}).keys()]
     shape = frame_shape
     for region in regions:
-        check_fits(shape := (region["original_height"], region["original_width"]), frame_shape)
+        shape = int(region["original_height"]), int(region["original_width"])
+        check_fits(shape, frame_shape)
     parts = (_part(region["value"], shape) for region in regions)
     # A browser shows a picture upright.
     return replace(StoredMask.of_parts(parts, shape), orientations=(1,))

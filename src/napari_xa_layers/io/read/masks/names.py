@@ -11,7 +11,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.pairs_table import EXPORTED_NAME
 from napari_xa_layers.io.read.masks.stored import PictureMask, RunMasks
 from napari_xa_layers.io.read.nifti import stem_of
-from napari_xa_layers.io.sequences import name_pattern, plain_stem
+from napari_xa_layers.io.sequences import is_mask_name, name_pattern, plain_stem
 
 UNREVIEWED = "unreviewed"
 #: The folders of an export of all annotations, whose plain numbers count from 0.
@@ -92,7 +92,9 @@ def stacks_of_run(stacks: Sequence[RunMasks], run: Run, *, has_pictures: bool) -
     names = {stack: plain_stem(split_vessel(stack.name, run)[0]) for stack in stacks}
     own_names = {plain_stem(run.name), plain_stem(run.run_id)}
     own = [stack for stack, name in names.items() if stack.cites_run or name in own_names]
-    if own or has_pictures or any(EXPORTED_NAME.match(stack.name) for stack in stacks):
+    if has_pictures:  # then a stack with just the run's name is likely a copy of the run
+        return [s for s in own if s.cites_run or is_mask_name(s.name) or s.name == run.run_id]
+    if own or any(EXPORTED_NAME.match(stack.name) for stack in stacks):
         return own
     if len(set(names.values())) > 1:
         raise InputError("The folder holds several stacks, and none is named after this run.")

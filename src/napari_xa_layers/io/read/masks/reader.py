@@ -14,6 +14,7 @@ from napari_xa_layers.io.read.masks.fit import MaskFit
 from napari_xa_layers.io.read.masks.pairs_table import EXPORTED_NAME, rows_of
 from napari_xa_layers.io.read.masks.pixels import orientation_of
 from napari_xa_layers.io.read.masks.sources import Entry, entered, list_masks
+from napari_xa_layers.io.read.masks.stacks import holds_pairs
 from napari_xa_layers.io.read.masks.stored import PictureMask, RunMasks, StoredMask
 from napari_xa_layers.io.sources import parsing
 
@@ -89,10 +90,11 @@ def _read_part(part: _Part, index: int, run: Run) -> StoredMask:
     if not EXPORTED_NAME.match(entry.name):
         return only_vessels(stored, ())
     rows = rows_of(entry.name, entry.source)
+    if holds_pairs(entry.source):  # it holds its own rows
+        return replace(stored, is_lumen=True)
     if isinstance(entry, RunMasks):
-        has_own_rows = stored.reviewed is not None and not entry.cites_run
-        rows = [] if has_own_rows else [row for row in rows if row.frame == index]
-    own_names = rows[0].names if rows else stored.names
+        rows = [row for row in rows if row.frame == index]
+    own_names = rows[0].names if rows else {}
     stored = replace(
         stored,
         names=stored.names or own_names,

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import read_json
 from napari_xa_layers.io.archives import is_named_as_archive, located
-from napari_xa_layers.io.read.masks import coco, dicom_seg, label_studio, stacks
+from napari_xa_layers.io.read.masks import coco, cvat, dicom_seg, label_studio, stacks
 from napari_xa_layers.io.read.masks.class_names import CVAT_FOLDER, NNUNET_FOLDERS
 from napari_xa_layers.io.read.masks.names import UNREVIEWED, VESSEL
 from napari_xa_layers.io.read.masks.pairs_table import PAIRS_TABLE, checksum, rows_of
@@ -29,6 +30,7 @@ from napari_xa_layers.io.sequences import is_mask_name, natural_key
 from napari_xa_layers.io.sources import parsing
 
 Entry = PictureMask | RunMasks
+_MOST_NOTES_BYTES = 10**6
 _SUFFIXES = (*PICTURE_SUFFIXES, *stacks.ARRAY_SUFFIXES, *stacks.FILM_SUFFIXES)
 
 
@@ -42,9 +44,12 @@ def list_masks(path: Path, *, among_pictures: bool = False, on_black: bool = Fal
     if path.is_file():
         if not (entries := list(_in_file(path, on_black))):
             raise InputError(
-                "The file holds no masks as a picture, a stack, NIfTI, DICOM SEG, or the JSON of "
-                "COCO or Label Studio."
+                "The file holds no masks as a picture, a stack, NIfTI, DICOM SEG, COCO, or an "
+                "export of CVAT or Label Studio."
             )
+        return entries
+    # Within a folder of masks, another such folder holds old ones.
+    if is_mask_name(path.name) and (entries := list(_in_folder(path, among_pictures, on_black))):
         return entries
     for group in _mask_folders(path):
         if entries := [entry for folder in group for entry in _in_folder(folder, False, on_black)]:
@@ -82,16 +87,23 @@ def _in_folder(folder: Path, among_pictures: bool, on_black: bool) -> Iterator[E
             for entry in _in_folder(path, False, on_black):
                 if isinstance(entry, PictureMask):
                     yield replace(entry, vessel=path.name)
-        elif path.is_file() and (
-            not among_pictures or path.suffix.lower() == ".json" or is_mask_name(stem_of(path))
-        ):
+        elif path.is_file() and _may_hold_masks(path, among_pictures):
             yield from _in_file(path, on_black)
+
+
+def _may_hold_masks(file: Path, among_pictures: bool) -> bool:
+    if file.suffix.lower() not in _LISTS:
+        return not among_pictures or is_mask_name(stem_of(file))
+    # A damaged list of masks must be reported, but another program's notes are none of our concern.
+    if is_mask_name(file.parent.name) or file.stat().st_size > _MOST_NOTES_BYTES:
+        return True
+    return b"annotations" in file.read_bytes().replace(b"\0", b"")
 
 
 def _in_file(path: Path, on_black: bool) -> Iterator[Entry]:
     name = stem_of(path)
-    if path.suffix.lower() == ".json":
-        yield from _in_json(path)
+    if list_pictures := _LISTS.get(path.suffix.lower()):
+        yield from list_pictures(path)
     elif not path.name.lower().endswith(_SUFFIXES):
         if dicom_seg.is_segmentation(path):
             yield RunMasks(name, path, partial(dicom_seg.read_segmentation, path), cites_run=True)
@@ -103,13 +115,26 @@ def _in_file(path: Path, on_black: bool) -> Iterator[Entry]:
 
 @until_changed
 def _in_json(path: Path) -> list[PictureMask]:
-    document = read_json(path, "A file beside the masks", coco.MOST_MB)
+    document = read_json(path, "The JSON file of masks", coco.MOST_MB)
     with parsing("The JSON file of masks"):
         if coco.recognises(document):
             return list(coco.list_pictures(document, path))
         if label_studio.recognises(document):
             return list(label_studio.list_pictures(document, path))
     return []
+
+
+@until_changed
+def _in_xml(path: Path) -> list[PictureMask]:
+    if path.stat().st_size > coco.MOST_MB * 2**20:
+        raise InputError(f"The XML file of masks is past the limit of {coco.MOST_MB} MB.")
+    with parsing("The XML file of masks"):
+        document = ElementTree.fromstring(path.read_bytes())
+        return list(cvat.list_pictures(document, path)) if document.tag == "annotations" else []
+
+
+#: The files that hold the masks of many pictures.
+_LISTS = {".json": _in_json, ".xml": _in_xml}
 
 
 def _read_file(path: Path, on_black: bool, shape: Shape) -> StoredMask:
