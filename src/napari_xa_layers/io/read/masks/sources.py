@@ -26,7 +26,7 @@ from napari_xa_layers.io.read.masks.stored import (
     until_changed,
 )
 from napari_xa_layers.io.read.nifti import stem_of
-from napari_xa_layers.io.sequences import is_mask_name, natural_key
+from napari_xa_layers.io.sequences import is_mask_name, names_masks, natural_key
 from napari_xa_layers.io.sources import parsing
 
 Entry = PictureMask | RunMasks
@@ -95,7 +95,7 @@ def _may_hold_masks(file: Path, among_pictures: bool) -> bool:
     if file.suffix.lower() not in _LISTS:
         return not among_pictures or is_mask_name(stem_of(file))
     # A damaged list of masks must be reported, but another program's notes are none of our concern.
-    if is_mask_name(file.parent.name) or file.stat().st_size > _MOST_NOTES_BYTES:
+    if names_masks(file.parent.name) or file.stat().st_size > _MOST_NOTES_BYTES:
         return True
     return b"annotations" in file.read_bytes().replace(b"\0", b"")
 
