@@ -82,8 +82,9 @@ def _convex_hull(mask: Mask) -> Mask:
     lefts = mask[rows].argmax(axis=1)
     rights = mask.shape[1] - 1 - mask[rows, ::-1].argmax(axis=1)
     points = np.column_stack([np.tile(rows, 2), np.concatenate([lefts, rights])])
-    corners = np.sort(ConvexHull(points).vertices)
-    left, right = points[corners[corners < len(rows)]], points[corners[corners >= len(rows)]]
+    corners = np.unique(points[ConvexHull(points).vertices], axis=0)
+    at = np.searchsorted(rows, corners[:, 0])
+    left, right = corners[corners[:, 1] == lefts[at]], corners[corners[:, 1] == rights[at]]
     every_row, columns = np.arange(len(mask)), np.arange(mask.shape[1])
     first = np.interp(every_row, left[:, 0], left[:, 1], np.inf, np.inf)
     last = np.interp(every_row, right[:, 0], right[:, 1])
