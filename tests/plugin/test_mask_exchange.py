@@ -77,3 +77,17 @@ def test_masks_go_out_as_coco_and_come_back(dock, session, choose, press, questi
     choose(tmp_path / "seg")
     press(dock.files.data_set_button, "SEG")
     assert "none to cite" in dock.message.text()
+
+
+def test_a_stills_misplaced_mask_opens_as_a_proposal(open_dock, session, settle, tmp_path):
+    for name in "ab":
+        save(tmp_path / f"{name}.png", RUN.frames[5])
+    save(tmp_path / "a_gt.png", MASK.T)
+    dock = open_dock("Separate layers")
+    dock.opener.open_stills(tmp_path)
+    settle()
+    dock.opener.runs.setCurrentRow(0)
+    dock.opener.runs.itemClicked.emit(dock.opener.runs.currentItem())
+    settle()
+    assert session.current.annotations.unreviewed_frames == [0]
+    assert "transposed" in dock.message.text()

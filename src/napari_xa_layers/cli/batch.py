@@ -29,7 +29,12 @@ def stills_in(path: Path) -> list[Still]:
     return stills
 
 
-def for_each_run(paths: Sequence[Path], act: Callable[[Run], None], key_folder: Path) -> int:
+def for_each_run(
+    paths: Sequence[Path],
+    act: Callable[[Run], None],
+    key_folder: Path,
+    read: Callable[[Path], Run] = read_run,
+) -> int:
     """Return the exit status. A bad run is left out with its reason, and a copy is skipped."""
     key: list[dict[str, str]] = []
     done: set[str] = set()
@@ -37,7 +42,7 @@ def for_each_run(paths: Sequence[Path], act: Callable[[Run], None], key_folder: 
         for number, path in enumerate(paths, start=1):
             key.append(entry := {"run": "", "path": str(path.absolute()), "note": "not finished"})
             try:
-                run = read_run(path)
+                run = read(path)
                 entry["run"] = run.run_id
                 if run.run_id not in done:
                     done.add(run.run_id)

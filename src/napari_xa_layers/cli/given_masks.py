@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 from napari_xa_layers.cli.batch import for_each_run, stills_in
-from napari_xa_layers.core.files import KEY_FILE_NAME
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.archives import located
@@ -18,7 +17,6 @@ from napari_xa_layers.io.read.masks.pairs_table import EXPORTED_NAME, pair_name
 from napari_xa_layers.io.read.masks.sources import entered, visible_entries
 from napari_xa_layers.io.read.masks.stacks import holds_pairs, listed_pairs, paired_frames
 from napari_xa_layers.io.read.stills import NoStillsError, read_stills, with_listed_spacing
-from napari_xa_layers.io.write.key_file import write_key
 
 
 @dataclass(frozen=True)
@@ -66,13 +64,11 @@ class Pictures:
 
     def for_each(self, act: Callable[[Run], None], key_folder: Path) -> int:
         """Return the exit status."""
-        if len(self.paths) > 1 and not any(map(_needs_own_reader, self.paths)):
-            return for_each_run(self.paths, lambda run: act(with_listed_spacing(run)), key_folder)
-        for path in self.paths:
-            act(run := with_listed_spacing(_read(path)))
-            if len(self.paths) > 1:
-                entry = {"run": run.run_id, "path": str(path.absolute()), "note": ""}
-                write_key(key_folder / KEY_FILE_NAME, [entry])
+        if len(self.paths) > 1:
+            return for_each_run(
+                self.paths, act, key_folder, lambda p: with_listed_spacing(_read(p))
+            )
+        act(with_listed_spacing(_read(self.paths[0])))
         return 0
 
 

@@ -8,9 +8,8 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QListWidget
 
-from napari_xa_layers.annotation.model import FrameAnnotation, area_of
+from napari_xa_layers.annotation.mask_files import MaskImport
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.io import find_runs
 from napari_xa_layers.io.archives import located
 from napari_xa_layers.io.read.stills import Still, read_stills
@@ -129,17 +128,17 @@ class Opener:
                 session.remove_layers(session.layers_of(earlier))
         self.add(layer_data)
         if mask_path := self._masks.get(path):
-            session.when_open(partial(self._take_mask, Still(path, mask_path)))
+            session.when_open(partial(self._take_mask, mask_path))
 
-    def _take_mask(self, still: Still) -> None:
+    def _take_mask(self, mask_path: Path) -> None:
         current = self._dock.session.require_current()
 
-        def adopt(mask: Mask) -> None:
+        def adopt(found: MaskImport) -> None:
             if not current.annotations.frames:
-                frame = FrameAnnotation(mask=area_of(mask))
-                current.edit(current.annotations.with_frames({0: frame}))
+                current.edit(found.applied_to(current.annotations))
+                self._dock.say(found.describe_doubts())
 
-        self._dock.run_task(lambda _: still.mask, adopt)
+        self._dock.run_task(lambda _: MaskImport(current.run).add_files(mask_path), adopt)
 
     def _list(self, folder: Path, paths: list[Path]) -> None:
         if not paths:
