@@ -1,26 +1,57 @@
-"""Diameters on patients: against published masks, from frame to frame, and on catheters.
+"""Diameters on patients: graded lesions, published masks, the heartbeat, and catheters.
 
 python benchmarks/lumen.py DATA_FOLDER
 """
 
 import argparse
+import csv
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+from PIL import Image
+from scipy import ndimage, stats
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
 from napari_xa_layers.annotation.model import Annotations, trace_along
 from napari_xa_layers.measurement.heartbeat import follow_lesion
-from napari_xa_layers.vessels.catheter import find_catheter_edges
+from napari_xa_layers.vessels.catheter_fit import fit_catheter
 from napari_xa_layers.vessels.finder import detect
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import split_into_paths
 
 SPACING_MM = 0.279
+
+
+def on_graded_lesions(folder):
+    """A declined reading counts as a miss, and as 0 in the areas under the ROC curves."""
+    readings, seconds = {"70+": [], "50-69": [], "unmarked": []}, []
+    with (folder / "clicks.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            frame = np.asarray(Image.open(folder / f"images/{row['name']}.jpg").convert("L"))
+            clicks = [(int(row[f"row_{end}"]), int(row[f"column_{end}"])) for end in "ab"]
+            start = time.process_time()
+            readings[row["grade"]].append(xa.measure_lumen(frame, clicks).stenosis_percent)
+            seconds.append(time.process_time() - start)
+    for grade, values in readings.items():
+        values = np.array(values)
+        print(
+            f"{len(values)} graded {grade}: median {np.nanmedian(values):.0f} %; "
+            f"{np.mean(values < 30):.0%} read under 30, {np.mean(values >= 40):.0%} 40 or more, "
+            f"{np.mean(values >= 50):.0%} 50 or more; {np.isnan(values).mean():.0%} declined"
+        )
+    severe, moderate, unmarked = map(np.nan_to_num, readings.values())
+    print(
+        f"ROC area {roc_area(np.r_[severe, moderate], unmarked):.2f} graded against unmarked, "
+        f"{roc_area(severe, moderate):.2f} severe against moderate; "
+        f"{np.median(seconds):.3f} s of processor time each, trace included"
+    )
+
+
+def roc_area(higher, lower):
+    return stats.mannwhitneyu(higher, lower).statistic / (len(higher) * len(lower))
 
 
 def widest_branch(mask, least_px=70):
@@ -42,18 +73,17 @@ def mask_widths(mask, lumen):
 
 
 def against_masks(folder):
-    differences, seconds = [], []
+    differences, count = [], 0
     for still in xa.read_stills(folder):
         if (path := widest_branch(still.mask)) is not None:
-            frame, start = still.frame, time.perf_counter()
-            lumen = xa.measure_lumen(frame, path[[5, len(path) // 2, -6]])
-            seconds.append(time.perf_counter() - start)
+            lumen = xa.measure_lumen(still.frame, path[[5, len(path) // 2, -6]])
+            count += 1
             differences.extend(lumen.diameter - mask_widths(still.mask, lumen))
     defined = np.array(differences)[np.isfinite(differences)]
     print(
-        f"{len(seconds)} arteries: {len(defined) / len(differences):.0%} of the length is defined, "
+        f"{count} arteries: {len(defined) / len(differences):.0%} of the length is defined, "
         f"{np.mean(np.abs(defined) <= 2.5):.0%} of it within 2.5 pixels of the mask, "
-        f"median difference {np.median(defined):+.1f}; {np.median(seconds):.2f} s each"
+        f"median difference {np.median(defined):+.1f}"
     )
 
 
@@ -91,8 +121,8 @@ def catheter_width_px(run, index):
         along = path[middle + 8] - path[middle - 8]
         across = 10 * along[::-1] * [1, -1] / np.hypot(*along)
         with suppress(xa.InputError):
-            edges = find_catheter_edges(run, index, path[middle] + np.array([-across, across]))
-            return np.hypot(*(edges[1] - edges[0]))
+            edges = fit_catheter(run, index, path[middle] + np.array([-across, across])).edges
+            return np.median(np.hypot(*(edges[1] - edges[0]).T))
     return np.nan
 
 
@@ -113,11 +143,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
+    on_graded_lesions(data / "stills/lesions")
     against_masks(data / "stills/ica_nj")
     paths = [path for name in ("runs", "other-runs") for path in xa.find_runs(data / name)]
     runs = [xa.read_run(path, SPACING_MM) for path in paths]
     from_frame_to_frame(runs)
-    on_catheters(runs[::2])
+    on_catheters(runs)
 
 
 if __name__ == "__main__":

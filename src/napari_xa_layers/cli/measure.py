@@ -19,6 +19,7 @@ from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.fidelity import erasing_words
+from napari_xa_layers.measurement.lumen_table import lesion_rows
 from napari_xa_layers.measurement.summary import summarise
 from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
 from napari_xa_layers.separation.separator import Separator
@@ -36,6 +37,7 @@ def measure(
     output: Output,
     centrelines: Path | None = None,
     annotations: Path | None = None,
+    lesions: Path | None = None,
     beta: float = 1.0,
     overwrite: Overwrite = False,
     run_options: RunOptions = RunOptions(),
@@ -57,22 +59,28 @@ def measure(
         or what segment, CVAT or Label Studio exports. They get the paper's literal regions.
     annotations
         An annotation file saved from the dock.
+    lesions
+        A second CSV file to write, with a row for each lesion, aneurysm and calliper.
     beta
         Weight of the vessel layer in the enhanced view.
     """
     choice = LastSeparation(**method_options.choice().model_dump())
     if not math.isfinite(beta) or beta < 0:
         raise InputError(f"--beta must be a number from 0, not {beta}.")
-    if output.is_dir():
-        raise InputError("--output must name a CSV file, not a folder.")
+    outputs = [output, lesions] if lesions else [output]
+    if any(path.is_dir() for path in outputs):
+        raise InputError("--output and --lesions must name CSV files, not folders.")
+    if lesions and lesions.resolve() == output.resolve():
+        raise InputError("--output and --lesions must name different files.")
     if not overwrite:
-        refuse_existing([output])
-    overrides, rows = run_options.overrides(), list[dict[str, Any]]()
+        refuse_existing(outputs)
+    overrides = run_options.overrides()
+    rows, findings = list[dict[str, Any]](), list[dict[str, Any]]()
     pictures = Pictures.at(run)
 
     def add_rows(opened: Run) -> None:
         refuse_inputs(
-            [output], [*opened.files, *filter(None, [annotations, method_options.settings])]
+            outputs, [*opened.files, *filter(None, [annotations, method_options.settings])]
         )
         masks = centrelines
         # A run's saved work outranks the masks beside its frames.
@@ -100,13 +108,16 @@ def measure(
         for index in annotated.frames:
             pair = {"pair": name} if (name := pictures.pair_name(opened, index)) else {}
             rows.extend(row | pair for row in frame_rows(annotated, layers, index))
+        findings.extend(lesion_rows(annotated) if lesions else [])
         _summarise(annotated, layers[:2])
 
     status = pictures.for_each(add_rows, output.parent)
     if not rows:
         raise InputError("No run in the folder could be measured.")
     write_csv(output, rows, overwrite=overwrite)
-    print(f"Wrote {output.name}.")
+    if lesions:
+        write_csv(lesions, findings, overwrite=overwrite)
+    print(f"Wrote {' and '.join(path.name for path in outputs)}.")
     return status
 
 
