@@ -106,6 +106,16 @@ def test_a_file_for_each_vessel_gives_named_vessels(tmp_path, pattern):
     assert_vessels(read_one(tmp_path).vessels(), LAD=LAD, OM1=LCX)
 
 
+@pytest.mark.parametrize(
+    "names", [("left main", "LAD-prox"), ("aorta", "left_renal"), ("mid LAD", "distal LAD")]
+)
+def test_a_vessels_name_may_say_where_it_lies(tmp_path, names):
+    vessels = dict(zip(names, (LAD, LCX), strict=True))
+    for name, pixels in vessels.items():
+        save(tmp_path / f"005_{name}.png", pixels)
+    assert_vessels(read_one(tmp_path).vessels(), **vessels)
+
+
 def test_a_word_that_may_be_a_patient_or_another_run_is_no_vessel(tmp_path):
     for name in ("Smith", "Jones"):
         save(tmp_path / "readers" / f"005_{name}.png", MASK)

@@ -17,11 +17,20 @@ UNREVIEWED = "unreviewed"
 #: The folders of an export of all annotations, whose plain numbers count from 0.
 EXPORT_FOLDERS = ("centrelines", "lumen", "painted-foreground", "painted-background", "left-out")
 NNUNET_PICTURES = ("imagestr", "imagests")
+_CORONARY = (
+    r"[pmd]?(lad|l?cx|rca)|lm|lmca|left[ _-]?main|[lr]?pda|r?pl[vb]|[lr]ima|svg|ramus|intermedius"
+    r"|circumflex|d[1-4]|(om|diag|diagonal|marginal|septal)[1-9]?"
+)
+_ELSEWHERE = (
+    r"aorta|carotid|vertebral|basilar|subclavian|hepatic|splenic|mesenteric|renal|iliac|femoral"
+    r"|popliteal|tibial|peroneal"
+)
+_NUMBERED = r"(vessel|artery|branch|segment|region)[ _-]?[0-9]{1,2}[a-c]?"
+_PLACE = r"left|right|common|internal|external|prox(imal)?|mid|dist(al)?"
 #: Any other word in a file's name may be a patient's, which must not become a vessel's in a table.
 VESSEL = re.compile(
-    r"(?<![a-z])([pmd]?(lad|l?cx|rca)|lm|lmca|[lr]?pda|r?pl[vb]|[lr]ima|svg|ramus|intermedius"
-    r"|circumflex|d[1-4]|(om|diag|diagonal|marginal|septal)[1-9]?"
-    r"|(vessel|artery|branch|segment|region)[ _-]?[0-9]{1,2}[a-c]?)(?![a-z0-9])",
+    rf"(?<![a-z])(({_PLACE})[ _-])*({_CORONARY}|{_ELSEWHERE}|{_NUMBERED})([ _-]({_PLACE}))*"
+    r"(?![a-z0-9])",
     re.I,
 )
 
@@ -160,7 +169,8 @@ def _own_prefixes(prefixes: list[str], run: Run, *, has_named: bool) -> list[str
     if len(unknown) > 1:
         raise InputError(
             f"The folder holds masks under {len(unknown)} different names, and none is this run's; "
-            "put the run's own in a folder by themselves."
+            "put the run's own in a folder by themselves. If each shows one vessel, name them as "
+            "017_LAD.png and 017_vessel2.png are."
         )
     return unknown
 
