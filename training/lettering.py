@@ -1,18 +1,18 @@
-"""Rebuild the network that finds burnt-in text, from ARCADE's frames, on one core of a CPU.
+"""Train the network that finds burnt-in text, on one core of a CPU.
 
-    python training/lettering.py ARCADE_FOLDER src/napari_xa_layers/core/inspection/lettering.onnx
+    python training/lettering.py FRAMES_FOLDER FONTS_FOLDER OUTPUT.onnx [--start EARLIER.onnx]
 
 Text, devices and borders are all drawn here. docs/privacy.md describes the result.
 """
 
 import argparse
 import string
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
-import matplotlib
 import numpy as np
+import onnx
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
@@ -21,57 +21,93 @@ from train import export, steppers_for
 from napari_xa_layers.core.inspection.lettering_input import CELL_PX, lettering_input
 
 SIDE_PX, BATCH = 128, 24
-FONTS = [
-    path
-    for pattern in ("DejaVu*.ttf", "STIXGeneral*.ttf", "cmr10.ttf", "cmss10.ttf", "cmtt10.ttf")
-    for path in sorted(Path(matplotlib.get_data_path(), "fonts/ttf").glob(pattern))
-    if "Display" not in path.name
-]
+
+
+def letters_between(first, last):
+    return "".join(map(chr, range(ord(first), ord(last) + 1)))
+
+
+#: Each alphabet with how often it is drawn, and the most letters in one of its words.
 ALPHABETS = (
-    string.ascii_uppercase + "   ,^",
-    string.ascii_lowercase + "aeinAMS   .",
-    string.digits + "0119-./: ",
-    string.ascii_letters + string.digits + "    :",
+    (string.ascii_uppercase + ",^", 4, 9),
+    (string.ascii_lowercase + "aeinAMS.", 3, 9),
+    (string.digits + "0119-./:", 3, 10),
+    (string.ascii_letters + string.digits + ":", 2, 9),
+    (letters_between("А", "я"), 1, 9),
+    (letters_between("Α", "Ρ") + letters_between("α", "ω"), 0.5, 9),
+    (letters_between("一", "龥"), 2, 4),
+    (letters_between("ぁ", "ん") + letters_between("ァ", "ン"), 1.5, 5),
+    (letters_between("ｦ", "ﾝ"), 0.5, 6),
+    (letters_between("가", "힣"), 1.2, 3),
+    (letters_between("ا", "غ") + 2 * letters_between("ف", "ي"), 2.5, 6),
+    (letters_between("א", "ת"), 1, 6),
+    (letters_between("ก", "ฮ") + 2 * "ะาิีุเแ่้", 0.8, 8),
+    (letters_between("क", "ह") + 3 * "ािीुे्", 1, 6),
 )
 
 
-@cache
-def font(number, size_px):
-    if number < len(FONTS):
-        return ImageFont.truetype(FONTS[number], size_px)
-    return ImageFont.load_default(size_px) if number % 2 else ImageFont.load_default_imagefont()
+@lru_cache(3000)
+def font(path, size_px):
+    return ImageFont.truetype(path, size_px)
 
 
-def lines_of_text(rng):
+def fonts_by_alphabet(folder):
+    """For each alphabet, the fonts that draw it; a font draws all missing letters alike."""
+    paths = [path for path in sorted(folder.iterdir()) if path.suffix in (".ttf", ".otf", ".ttc")]
+
+    def draws(path, letter):
+        shape, missing = (bytes(font(path, 16).getmask(x)) for x in (letter, "\U0010fffd"))
+        return any(shape) and shape != missing
+
+    return [
+        [path for path in paths if all(draws(path, letter) for letter in letters[1:9:3])]
+        for letters, _, _ in ALPHABETS
+    ]
+
+
+def lines_of_text(rng, fonts):
     """The ink from 0 to 1, and a box around each line."""
-    zoom = rng.choice([1, 1, 1, 1, 2, 3])  # consoles enlarge small fonts pixel by pixel
-    size = int(rng.integers(7, 15)) if zoom > 1 else int(7 * 7 ** (rng.random() ** 1.5))
-    face, side = font(int(rng.integers(len(FONTS) + 4)), size), SIDE_PX // zoom + 1
+    zoom = rng.choice([1, 1, 1, 1, 1, 2, 3])  # consoles enlarge small fonts pixel by pixel
+    size = int(rng.integers(8, 15)) if zoom > 1 else int(8 * 6.5 ** (rng.random() ** 1.4))
+    shares = np.array([share for _, share, _ in ALPHABETS])
+    number = rng.choice(len(ALPHABETS), p=shares / shares.sum())
+    (letters, _, longest), side = ALPHABETS[number], SIDE_PX // zoom + 1
+    is_latin = letters.isascii()
+    size = size if is_latin else max(size, 11)
+    face = font(fonts[number][rng.integers(len(fonts[number]))], size)
+    if is_latin and rng.random() < 0.1:
+        size, face = 10, ImageFont.load_default_imagefont()
     ink, boxes = Image.new("L", (side, side)), Image.new("L", (side, side))
     pen = ImageDraw.Draw(ink)
-    pen.fontmode = "1" if rng.random() < 0.3 else "L"
-    left, top = rng.uniform(-0.3, 0.7) * side, rng.uniform(0, 0.8) * side
+    pen.fontmode = "1" if rng.random() < 0.25 else "L"
+    left, top = rng.uniform(-0.2, 0.6) * side, rng.uniform(0, 0.7) * side
+    gap = " " if is_latin and size < 20 and rng.random() < 0.08 else ""
     for _ in range(rng.integers(1, 4)):
-        letters = list(ALPHABETS[rng.integers(len(ALPHABETS))])
-        words = " ".join("".join(rng.choice(letters, rng.integers(3, 16))).split()) or "R"
+        words = " ".join(
+            gap.join(letters[i] for i in rng.integers(len(letters), size=length))
+            for length in rng.integers(2, longest + 1, rng.integers(1, 4))
+        )
         pen.text((left, top), words, 255, face)
         ImageDraw.Draw(boxes).rectangle(pen.textbbox((left, top), words, face), 255)
         top += max(size, 10) * rng.uniform(1.1, 2)
-    turns = rng.choice([0] * 10 + [1, 3])
+    angle_deg = rng.choice(
+        [0, 90, 270, rng.uniform(-50, 50), rng.uniform(0, 360)], p=[0.6, 0.05, 0.05, 0.2, 0.1]
+    )
+    turn = cv2.getRotationMatrix2D((SIDE_PX / 2, SIDE_PX / 2), angle_deg, 1)
     return [
-        np.rot90(np.asarray(x, "f4").repeat(zoom, 0).repeat(zoom, 1)[:SIDE_PX, :SIDE_PX], turns)
+        cv2.warpAffine(np.asarray(x, "f4").repeat(zoom, 0).repeat(zoom, 1), turn, (SIDE_PX,) * 2)
         / 255
         for x in (ink, boxes)
     ]
 
 
 def device(rng):
-    """A stent, wires, markers, clips, a coil or a waveform, from 0 to 1."""
+    """A stent, wires, markers, clips, a coil, a waveform or a tortuous vessel, from 0 to 1."""
     canvas = np.zeros((2 * SIDE_PX, 2 * SIDE_PX), np.uint8)
     angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     centre, width = rng.uniform(50, 200, 2), int(rng.integers(1, 6))
-    pitch, height, kind = rng.uniform(8, 50), rng.uniform(5, 28), rng.integers(7)
+    pitch, height, kind = rng.uniform(8, 50), rng.uniform(5, 28), rng.integers(9)
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 24))
 
     def draw(points):
@@ -97,6 +133,12 @@ def device(rng):
             draw(x + jitter[0] + 0.3 * height * circle)
         elif kind == 5:
             draw(x + 3 * jitter[:3])
+        elif kind == 6:  # a defibrillator's coil
+            for along in np.linspace(x, x + pitch, int(pitch / (2 * width + 2)) + 1, False):
+                draw(along + 0.5j * height * np.array([-1, 1]))
+        elif kind == 7:
+            loops = 0.4 * pitch * circle.imag * rng.normal() + 0.5j * height * (circle.real - 1)
+            draw(x + np.linspace(0, pitch, 24) + rng.uniform(0.4, 1.5) * loops)
         else:
             draw(x + np.linspace(0, pitch, 24) + height * (circle - 1))
     shape = cv2.resize(canvas, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA).astype("f4") / 255
@@ -108,14 +150,32 @@ def background(rng, frames):
     top, left = rng.integers(len(frame) - side + 1, size=2)
     image = cv2.resize(frame[top : top + side, left : left + side], (SIDE_PX, SIDE_PX)).astype("f4")
     image = np.rot90(image, rng.integers(4)) / 255
+    if rng.random() < 0.1:  # runs are also searched in the extremes of several frames
+        moved = [np.roll(image, rng.integers(-12, 13, 2), (0, 1)) for _ in range(4)]
+        image = np.min(moved, axis=0) if rng.random() < 0.7 else np.max(moved, axis=0)
     if rng.random() < 0.06:
         image = np.full_like(image, rng.uniform(0.2, 0.8))
+    if rng.random() < 0.08:  # mottle, as of bone or of smoothed noise
+        mottle = cv2.GaussianBlur(rng.standard_normal(image.shape), (0, 0), rng.uniform(0.7, 3.5))
+        image = image + rng.uniform(0.02, 0.2) * mottle / mottle.std()
     for _ in range(rng.choice([0, 0, 1, 1, 2])):
         image = image * np.exp(-rng.uniform(0.2, 2) * device(rng))
     image = image + 0.06 * rng.random() ** 2 * rng.standard_normal(image.shape, "f4")
     if rng.random() < 0.3:  # edge enhancement, and a window that clips
         image = image + rng.uniform(0, 2) * (image - cv2.GaussianBlur(image, (0, 0), 2))
         image = 0.5 + rng.uniform(1, 2.5) * (image - image.mean())
+    if rng.random() < 0.15:  # lung that saturates the detector
+        white = np.quantile(image, rng.uniform(0.1, 0.8))
+        image = np.minimum(1 + rng.uniform(1, 3) * (image - white), 1)
+    if rng.random() < 0.04:  # dead and hot pixels
+        ground = image if rng.random() < 0.5 else 0 * image
+        image = np.where(
+            rng.random(image.shape) < rng.uniform(0.002, 0.06), rng.integers(2), ground
+        )
+    if rng.random() < 0.12:  # enlarged pixel by pixel, as in a screen capture
+        zoom = rng.choice([2, 2, 3, 4, rng.uniform(1.1, 2), rng.uniform(1.1, 5)])
+        repeated = ((np.arange(SIDE_PX) + rng.integers(4)) / zoom).astype(int) % SIDE_PX
+        image = image[np.ix_(repeated, repeated)]
     if rng.random() < 0.15:
         image = 1 - image
     if rng.random() < 0.25:
@@ -125,25 +185,33 @@ def background(rng, frames):
     return image.clip(0, 1).astype("f4")
 
 
-def sample(rng, frames):
+def sample(rng, frames, fonts):
     image, boxes = background(rng, frames), np.zeros((SIDE_PX, SIDE_PX), "f4")
     if rng.random() < 0.5:
-        ink, boxes = lines_of_text(rng)
+        ink, boxes = lines_of_text(rng, fonts)
         behind = image[boxes > 0].mean() if boxes.any() else 0.5
-        levels = [1, 1, 1, 0, rng.random(), rng.uniform(1, 3)]
-        level = rng.choice([x for x in levels if abs(x - behind) > 0.15] or [0])
+        grey = behind + rng.choice([-1, 1, 1], 3) * rng.uniform(0.07, 0.3, 3)
+        levels = [1, 1, 0, rng.random(), rng.uniform(1, 3), *grey.clip(0, 1)]
+        level = rng.choice([x for x in levels if abs(x - behind) > 0.07] or [0])
         style, other = rng.random(), float(level < 0.5)
-        if style < 0.2:
+        if style < 0.14:
             image += (other - image) * np.roll(ink, rng.integers(1, 3), (0, 1))
-        elif style < 0.3:
+        elif style < 0.21:
             image += (other - image) * cv2.dilate(ink, np.ones((3, 3)))
-        elif style < 0.36:
+        elif style < 0.26:
             image += (other - image) * cv2.dilate(boxes, np.ones((5, 5)))
+        elif style < 0.4 and abs(level - behind) > 0.3:  # translucent
+            ink *= rng.uniform(0.25, 0.7)
         image += (level - image) * ink
         if rng.random() < 0.2:  # the whole picture was resampled
             image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 0.8))
-    if rng.random() < 0.4:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 96))]
+    if rng.random() < 0.08:  # few grey levels, in bands or dithered, as in a GIF
+        steps, is_dithered = rng.uniform(5, 32), rng.random() < 0.5
+        below, share = np.divmod(steps * image, 1)
+        dots = Image.fromarray((255 * share).astype(np.uint8)).convert("1")
+        image = (below + (np.asarray(dots) if is_dithered else share > 0.5)) / steps
+    elif rng.random() < 0.45:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(8 * 12 ** (rng.random() ** 0.6))]
         stored = cv2.imencode(".jpg", (255 * image.clip(0, 1)).astype(np.uint8), quality)[1]
         image = cv2.imdecode(stored, cv2.IMREAD_GRAYSCALE).astype("f4") / 255
     # A crop has less range than its frame, so a ramp stands in for the rest of the frame.
@@ -172,23 +240,60 @@ def network():
     ).to(memory_format=torch.channels_last)
 
 
+def start_from(net, path, images):
+    """Take an exported network's weights, and unfold its batch norms on a batch of images."""
+    graph = onnx.load(path).graph
+    stored = {x.name: torch.tensor(onnx.numpy_helper.to_array(x)) for x in graph.initializer}
+    nodes = (node for node in graph.node if node.op_type == "Conv")
+    with torch.no_grad():
+        for layer in net:
+            if isinstance(layer, nn.Conv2d):
+                weight, bias = (stored[name] for name in next(nodes).input[1:])
+                # A norm follows, so the size of the weights only sets the size of a step.
+                gain = 1 if layer.bias is not None else 3 * layer.weight.std() / weight.std()
+                layer.weight.copy_(gain * weight)
+                if layer.bias is not None:
+                    layer.bias.copy_(bias)
+            elif isinstance(layer, nn.BatchNorm2d):
+                layer.weight.copy_(images.std((0, 2, 3)) / gain)
+                layer.bias.copy_(images.mean((0, 2, 3)) / gain + bias)
+            images = layer(images)
+
+
+def batch(rng, frames, fonts, count):
+    crops = zip(*(sample(rng, frames, fonts) for _ in range(count)), strict=True)
+    return [torch.from_numpy(np.stack(part))[:, None] for part in crops]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("arcade", type=Path, help="a folder with images/")
+    parser.add_argument("frames", type=Path, help="a folder of angiograms without text")
+    parser.add_argument("fonts", type=Path, help="a folder of font files")
     parser.add_argument("output", type=Path, help="the ONNX file to write")
-    parser.add_argument("--steps", type=int, default=14_000)
+    parser.add_argument("--start", type=Path, help="an ONNX file to go on from")
+    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--rate", type=float, default=1, help="scales the learning rate")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     torch.manual_seed(arguments.seed)
     rng, net, losses = np.random.default_rng(arguments.seed), network(), []
-    files = sorted((arguments.arcade / "images").iterdir())
+    files = sorted(arguments.frames.iterdir())
     frames = [cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) for file in files]
+    fonts = fonts_by_alphabet(arguments.fonts)
+    if arguments.start:
+        start_from(net, arguments.start, batch(rng, frames, fonts, 4 * BATCH)[0])
     steppers = steppers_for(net, net[-2], arguments.steps)
+    for schedule in (s for s in steppers if hasattr(s, "base_lrs")):
+        schedule.base_lrs = [arguments.rate * rate for rate in schedule.base_lrs]
+    drawn = []
     for step in range(1, arguments.steps + 1):
-        crops = zip(*(sample(rng, frames) for _ in range(BATCH)), strict=True)
-        images, cells = (torch.from_numpy(np.stack(part))[:, None] for part in crops)
+        # Drawing is as slow as learning, so half of a batch is an earlier half, mirrored.
+        drawn = [*drawn[-50:], batch(rng, frames, fonts, BATCH // 2)]
+        images, cells = (
+            torch.cat([new, old.flip(3)]) for new, old in zip(drawn[-1], drawn[0], strict=True)
+        )
         with torch.autocast("cpu", torch.bfloat16):
             logits = net(images)
         loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), cells)

@@ -4,6 +4,8 @@ import imagecodecs
 import numpy as np
 import pytest
 from built_files import burn_in
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from napari_xa_layers import Run, find_runs, make_phantom, read_run
@@ -97,6 +99,39 @@ def test_text_in_a_noise_free_run():
 def test_upright_text():
     frames, letters = burn_in(phantom(), NAME)
     assert_hugs(Overlays(frames.transpose(0, 2, 1)).text, letters.T, 20)
+
+
+@pytest.mark.parametrize(
+    ("words", "angle_deg", "contrast"),
+    [
+        (NAME, 0, 30),
+        (NAME, 0, -30),
+        (NAME, 30, 90),
+        (NAME, 135, 90),
+        ("Иванова Мария", 0, 90),
+        ("فاطمة حسن", 0, 90),
+        ("ישראל ישראלי", 0, 90),
+    ],
+)
+def test_grey_slanted_and_foreign_text(words, angle_deg, contrast):
+    stencil, font = Image.new("L", (256, 256)), ImageFont.truetype(findfont("DejaVu Sans"), 16)
+    ImageDraw.Draw(stencil).text((128, 128), words, 255, font, "mm")
+    ink = np.asarray(stencil.rotate(angle_deg, Image.Resampling.BICUBIC)) / 255
+    frames = (phantom() + contrast * ink).clip(0, 255).astype(np.uint8)
+    assert Run(frames).covered_pixels[ink > 0.3].all()
+
+
+COARSE = {
+    "doubled pixels": lambda frames: frames.repeat(2, 1).repeat(2, 2),
+    "trebled pixels": lambda frames: frames.repeat(3, 1).repeat(3, 2),
+    "strong JPEG": lambda frames: as_jpeg(frames, 15),
+    "16 levels": lambda frames: frames // 16,
+}
+
+
+@pytest.mark.parametrize("storage", COARSE)
+def test_a_coarse_picture_is_not_taken_for_text(storage):
+    assert Overlays(COARSE[storage](phantom())).text_boxes == ()
 
 
 @pytest.mark.parametrize("shown_in", [0, 3, 6])

@@ -18,7 +18,7 @@ from napari_xa_layers.core.kernels import thread_count
 from napari_xa_layers.core.network import run_network
 
 #: A line of text is a piece above the first logit, with this many cells above the second.
-_EDGE_LOGIT, _SURE_LOGIT, _LEAST_CELLS = -1.0, 3.0, 6
+_EDGE_LOGIT, _SURE_LOGIT, _LEAST_CELLS = -1.0, 3.0, 10
 #: Enough to have every frame of a group searched.
 _SUSPECT_LOGIT = 0.0
 #: Large frames are also looked at in this size, in which large letters fit the network.
