@@ -18,10 +18,11 @@ from skimage.graph import MCP_Geometric, route_through_array
 from timing import describe_machine, print_header, print_row, verdict
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation import find_annotations
 from napari_xa_layers.annotation.carry import carry_traces
 from napari_xa_layers.annotation.model import centreline_of
+from napari_xa_layers.separation.recipe import Request
 from napari_xa_layers.vessels.paths import path_length_mm
+from napari_xa_layers.workspace.tool import Press
 
 STRETCH_MM = 40.0
 STRETCHES_PER_FRAME = 4
@@ -49,9 +50,11 @@ def accuracy(folder, spacing_mm):
     rng = np.random.default_rng(2)
     on_line, on_stretch, carried, unmoved, tree_recall, tree_precision = ([] for _ in range(6))
     for path in xa.find_runs(folder):
-        annotated = find_annotations(xa.read_run(path, spacing_mm))
-        run, work, finder = annotated.run, annotated.annotations, annotated.maker.finder
-        lines = {i: centreline_of(work.frame(i).traces, run.frame_shape) for i in annotated.frames}
+        case = xa.open_case(path, spacing_mm).with_masks(path / "centrelines")
+        run, work, finder = case.run, case.annotations, case.finder
+        lines = {
+            i: centreline_of(work.frame(i).traces, run.frame_shape) for i in case.annotated_frames
+        }
         for index, line in lines.items():
             for stretch in stretches(line, spacing_mm, rng):
                 clicks = stretch[[0, -1]] + rng.normal(0, CLICK_ERROR_PX, (2, 2))
@@ -112,7 +115,7 @@ class Window:
         self.measure, self.trace = map(self.show_dock, ("Measure contrast", "Trace vessels"))
         self.session = self.trace.session
         self.rest()
-        self.session.results.separate(self.session.current, xa.Separator.for_run(self.phantom.run))
+        self.session.separations.request(Request())
         self.rest()
 
     def wait_for(self, is_done):
@@ -125,11 +128,12 @@ class Window:
 
     def rest(self):
         """Let all background work end, as it would while a user looks."""
-        from napari_xa_layers.plugin.viewer.tasks import is_idle
 
         for _ in range(2):
             until = time.perf_counter() + 0.35
-            self.wait_for(lambda until=until: time.perf_counter() > until and is_idle())
+            self.wait_for(
+                lambda until=until: time.perf_counter() > until and not self.session.jobs.running
+            )
 
     def answer(self, action, table):
         """Time an action until the table shows other figures."""
@@ -141,12 +145,10 @@ class Window:
         return timed(lambda: (action(), self.wait_for(lambda: figures() != before)))
 
     def click(self, index, point):
-        self.trace.steps.add(lambda: self.trace.pen.click(index, point, 3, straight=False))
+        self.session.click(Press(index, point, 3))
 
 
 def latency(draws_canvas):
-    from napari_xa_layers.plugin.trace.painting import KINDS
-
     window = Window()
     window.viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(draws_canvas)
     session, phantom = window.session, window.phantom
@@ -160,7 +162,7 @@ def latency(draws_canvas):
             table = window.trace.figures.table
             times.append(window.answer(lambda i=index, p=point: window.click(i, p), table))
             window.rest()
-    paint = window.trace.painting.layer.start(KINDS[0], "paint")
+    paint = window.trace.painting.layer.show()
     window.show_dock("Measure contrast")
     window.rest()
     for index in TIMED_FRAMES:

@@ -14,7 +14,7 @@ from PIL import Image
 from scipy import ndimage, stats
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, trace_along
 from napari_xa_layers.measurement.heartbeat import follow_lesion
 from napari_xa_layers.vessels.catheter_fit import fit_catheter
@@ -99,11 +99,11 @@ def main_stretch(finder, index):
 def from_frame_to_frame(runs):
     spreads = []
     for run in runs:
-        annotated = AnnotatedRun(RegionMaker(run), Annotations.empty(run))
-        index = annotated.maker.finder.well_filled_frames(1)[0]
-        if (path := main_stretch(annotated.maker.finder, index)) is not None:
-            lumen = annotated.lumen(index, trace_along(path, reviewed=True))
-            beat = lumen.lesions and follow_lesion(annotated, index, lumen, lumen.lesions[0])
+        case = Case(run, Annotations.empty(run))
+        index = case.finder.well_filled_frames(1)[0]
+        if (path := main_stretch(case.finder, index)) is not None:
+            lumen = case.lumen(index, trace_along(path, reviewed=True))
+            beat = lumen.lesions and follow_lesion(case, index, lumen, lumen.lesions[0])
             if beat and len(beat.lesions) >= 3:
                 spreads.append(beat.median_and_sd("stenosis_percent")[1])
     print(

@@ -19,7 +19,6 @@ import psutil
 from timing import describe_machine, print_header, print_row, verdict
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation import find_annotations
 from napari_xa_layers.measurement import Contrast
 from napari_xa_layers.separation.motion.energy import DataTerm, Prior
 
@@ -103,18 +102,18 @@ def compare_with_median(folder: Path, spacing_mm: float | None) -> bool:
     print_header("Run", "Global CNR, median", "`motion-dsa`", "Retention, median", "`motion-dsa`")
     rows = []
     for path in xa.find_runs(folder):
-        annotated = find_annotations(xa.read_run(path, spacing_mm))
-        frames = np.asarray(annotated.run.frames)
+        case = xa.open_case(path, spacing_mm).with_masks(path / "centrelines")
+        frames = np.asarray(case.run.frames)
         cnr, retention = [], []
-        ours = xa.separate(annotated.run, method="motion-dsa").vessel
+        ours = xa.separate(case.run, method="motion-dsa").vessel
         for layer in (frames - np.median(frames, axis=0), ours):
-            scores = [Contrast(layer[i], annotated.regions(i), frames[i]) for i in annotated.frames]
+            scores = [Contrast(layer[i], case.regions(i), frames[i]) for i in case.annotated_frames]
             cnr.append(np.mean([score.global_cnr for score in scores]))
             retention.append(
                 sum(s.local_contrast for s in scores) / sum(s.frame_contrast for s in scores)
             )
         rows.append(cnr + retention)
-        print_row(annotated.run.run_id, *(f"{value:.2f}" for value in rows[-1]))
+        print_row(case.run.run_id, *(f"{value:.2f}" for value in rows[-1]))
     means = np.mean(rows, axis=0)
     print_row("mean", *(f"{value:.2f}" for value in means))
     met = means[1] >= means[0] and means[3] >= means[2]

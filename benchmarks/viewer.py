@@ -22,7 +22,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 import napari_xa_layers as xa
 from napari_xa_layers.core.frames import LazyFrames
 from napari_xa_layers.plugin.viewer.layers import run_layer_data
-from napari_xa_layers.plugin.viewer.tasks import is_idle
+from napari_xa_layers.plugin.viewer.session import session_for
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
 
 
@@ -41,6 +41,10 @@ def spin(until, each_tick=lambda: None):
     loop.exec()
     timer.stop()
     return max(later - earlier for earlier, later in pairwise(ticks))
+
+
+def is_idle():
+    return not session_for(napari.current_viewer()).jobs.running
 
 
 def memory_mb():
@@ -69,8 +73,8 @@ def cycles(dock):
     for cycle in range(1, 56):
         show(dock, replace(run, frames=run.frames.copy()))
         dock.separate()
-        spin(lambda: all(r.done[5] for r in dock.session.current.results.values()))
-        dock.cancel_button.click()
+        spin(lambda: any(r.done[5] for r in dock.session.current.results.values()))
+        dock.status_area.cancel_button.click()
         dock.close_button.click()
         spin(is_idle)
         if cycle in (5, 30, 55):

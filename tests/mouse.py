@@ -55,6 +55,8 @@ class Mouse:
     def _send(self, kind, point, button, held, modifiers):
         world = session_for(self.viewer).source.data_to_world((0, *point))[-2:]
         camera = self.viewer.scene.camera
+        if self.viewer.dims.displayed == (2, 1):
+            world = world[::-1]
         down, right = (np.array(world) - camera.center[-2:]) * camera.zoom
         at = QPointF(round(self.canvas.width() / 2 + right), round(self.canvas.height() / 2 + down))
         event = QMouseEvent(kind, at, self.canvas.mapToGlobal(at), button, held, modifiers)

@@ -10,9 +10,10 @@ import pytest
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.mask_folders import with_masks_imported
 from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.record import MethodChoice
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.open_case import OpenCase
 
 OLD = Path(__file__).parent / "stored" / "0.1.0"
 
@@ -47,7 +48,7 @@ def test_saved_work_comes_back_whole(run, user_data_folder):
     folder = user_data_folder / "annotations" / run.fingerprint
     folder.mkdir(parents=True)
     shutil.copy(OLD / "annotations.json", folder / "00000001-0a0b0c0d.json")
-    work, stored = OpenRun(run).annotations, json.loads((OLD / "annotations.json").read_text())
+    work, stored = OpenCase(run).annotations, json.loads((OLD / "annotations.json").read_text())
     now = work.model_dump(mode="json")
     for index, frame in stored.pop("frames").items():
         for old, new in zip(frame.pop("traces"), now["frames"][index]["traces"], strict=True):
@@ -57,7 +58,7 @@ def test_saved_work_comes_back_whole(run, user_data_folder):
         "format_version",
         "last_separation",
     }
-    assert work == Annotations.load(OLD / "annotations.json", run)
+    assert work == Store(run).read(OLD / "annotations.json")
     last = work.last_separation
     assert (
         xa.separate(run, method=last.method, **last.parameters).record.parameters["diameter_mm"]
@@ -97,12 +98,19 @@ def test_exported_masks_land_where_they_did(run):
 def test_what_0_2_0_wrote_opens_whole(run):
     folder = OLD.parent / "0.2.0"
     stored = json.loads((folder / "annotations.json").read_text())
-    now = Annotations.load(folder / "annotations.json", run).model_dump(mode="json")
+    now = Store(run).read(folder / "annotations.json").model_dump(mode="json")
+    assert is_kept(stored.pop("last_view"), opened_view(run, folder / "annotations.json"))
     assert is_kept(stored | {"format_version": now["format_version"]}, now)
     assert MethodChoice.load(folder / "settings.json").method == "steady"
     for name in ("vessel.tif", "vessel.dcm", "vessel.mp4"):
         saved = xa.io.read_layer(folder / name)
         assert (saved.record.method, saved.record.run_id) == ("steady", run.run_id)
+
+
+def opened_view(run, revision):
+    Store(run).folder.mkdir(parents=True)
+    (Store(run).folder / "00000001-0.json").write_bytes(revision.read_bytes())
+    return OpenCase(run).view.model_dump(mode="json")
 
 
 def is_kept(old, new):
@@ -116,7 +124,7 @@ def is_kept(old, new):
 def test_a_later_version_is_refused_by_name(run, tmp_path):
     for name, load in (
         ("settings", MethodChoice.load),
-        ("annotations", lambda p: Annotations.load(p, run)),
+        ("annotations", lambda p: Store(run).read(p)),
     ):
         values = json.loads((OLD / f"{name}.json").read_text()) | {"format_version": 99}
         (tmp_path / name).write_text(json.dumps(values))

@@ -11,6 +11,7 @@ os.environ["NAPARI_CONFIG"] = str(Path(SCRATCH.name, "napari.yaml"))
 DOCS = Path(__file__).parents[1]
 sys.path.insert(0, str(DOCS.parent / "tests"))
 
+import napari
 import numpy as np
 from mouse import Mouse
 from PIL import Image
@@ -18,7 +19,7 @@ from qtpy.QtCore import QEventLoop, Qt, QTimer
 
 import napari_xa_layers as xa
 from napari_xa_layers.plugin.launch import open_window
-from napari_xa_layers.plugin.viewer.tasks import is_idle
+from napari_xa_layers.plugin.viewer.session import session_for
 from napari_xa_layers.plugin.widgets.dock import show_dock
 
 FRAME = 45
@@ -31,7 +32,7 @@ def settle():
         loop = QEventLoop()
         QTimer.singleShot(100, loop.quit)
         loop.exec()
-        quiet = quiet + 1 if is_idle() else 0
+        quiet = quiet + 1 if not session_for(napari.current_viewer()).jobs.running else 0
 
 
 def save(viewer, name):

@@ -1,6 +1,8 @@
 from . import annotation as annotation
 from . import io as io
 from . import study as study
+from .annotation.case import Case as Case
+from .annotation.case import open_case as open_case
 from .core.calibration import Calibration as Calibration
 from .core.errors import InputError as InputError
 from .core.layers import Layers as Layers

@@ -8,10 +8,11 @@ from scipy import ndimage
 from tubes import beating_run, mask_along, trace_of, upper
 
 from napari_xa_layers import Calibration, InputError, read_run
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker, find_annotations
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.mask_files import read_vessels
 from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, area_of, centreline_of
+from napari_xa_layers.annotation.store import Store
 
 RUN = beating_run()
 EMPTY = Annotations.empty(RUN)
@@ -34,19 +35,19 @@ def test_the_file_returns_everything_however_an_editor_saved_it(tmp_path, encodi
     path = tmp_path / "work.json"
     WORK.save(path)
     path.write_text(path.read_text("utf-8"), encoding)
-    assert Annotations.load(path, RUN) == WORK
+    assert Store(RUN).read(path) == WORK
 
 
 def test_another_runs_file_is_refused(tmp_path):
     WORK.save(tmp_path / "work.json")
     with pytest.raises(InputError, match="another run"):
-        Annotations.load(tmp_path / "work.json", beating_run(seed=1))
+        Store(beating_run(seed=1)).read(tmp_path / "work.json")
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 3}, "update XA Layers"),
+        ({"format_version": 99}, "update XA Layers"),
         ({"frames": {"12": {}}}, "outside the run"),
         ({"frames": {"1": {"traces": [{"points": [[0, 0]], "path": [[0, 160]]}]}}}, "outside"),
         ({"left_out": [[25_000, 10**12]]}, "outside the run"),
@@ -58,23 +59,23 @@ def test_a_damaged_file_is_refused(tmp_path, change, cause):
     path = tmp_path / "work.json"
     path.write_text(json.dumps(WORK.model_dump(mode="json") | change))
     with pytest.raises(InputError, match=cause):
-        Annotations.load(path, RUN)
+        Store(RUN).read(path)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_exported_masks_come_back_with_their_review_marks(tmp_path, suffix):
-    annotated = AnnotatedRun(RegionMaker(RUN), WORK)
-    export_masks(annotated, tmp_path, suffix)
+    case = Case(RUN, WORK)
+    export_masks(case, tmp_path, suffix)
     names = sorted(path.name for path in (tmp_path / "centrelines").iterdir())
     assert names == [f"004{suffix}", f"005-unreviewed{suffix}"]
     foreground = np.asarray(Image.open(tmp_path / "regions" / "foreground" / names[0]))
-    assert (np.flatnonzero(foreground) == annotated.regions(4).foreground).all()
+    assert (np.flatnonzero(foreground) == case.regions(4).foreground).all()
     back = with_masks_imported(EMPTY, tmp_path, RUN)
     assert back.unreviewed_frames == [5]
     assert (line_of(back.frame(4)) == line_of(WORK.frame(4))).all()
     assert (back.frame(4).left_out, back.frame(6)) == (WORK.frame(4).left_out, WORK.frame(6))
     with pytest.raises(InputError, match="already holds masks"):
-        export_masks(annotated, tmp_path, ".png")
+        export_masks(case, tmp_path, ".png")
 
 
 def test_wide_masks_become_the_lumen_and_thin_ones_traces(tmp_path):
@@ -139,7 +140,7 @@ def test_a_mask_named_as_a_frames_file_belongs_to_that_frame(tmp_path):
     for number, frame in enumerate(RUN.frames, start=1):
         Image.fromarray(frame).save(tmp_path / "frames" / f"{number:03d}.png")
     Image.fromarray(LINE).save(tmp_path / "centrelines" / "005.png")
-    annotated = find_annotations(read_run(tmp_path, spacing_mm=0.3))
-    assert annotated.frames == [4]
-    export_masks(annotated, tmp_path / "out")
-    assert list(read_vessels(tmp_path / "out" / "centrelines", annotated.run)) == [4]
+    case = Case(read_run(tmp_path, spacing_mm=0.3)).with_masks(tmp_path / "centrelines")
+    assert case.annotated_frames == [4]
+    export_masks(case, tmp_path / "out")
+    assert list(read_vessels(tmp_path / "out" / "centrelines", case.run)) == [4]

@@ -8,7 +8,7 @@ from scipy import ndimage
 from tubes import SPACING_MM, beating_run, lower, mask_along, trace_of, upper
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.mask_files import read_masks
 from napari_xa_layers.annotation.mask_folders import with_masks_imported
 from napari_xa_layers.annotation.merge import merge
@@ -29,7 +29,7 @@ WORK = EMPTY.with_frames(
 
 
 def test_an_accepted_mask_gives_the_papers_bands_and_a_proposal_gives_none():
-    run = AnnotatedRun(RegionMaker(RUN), WORK)
+    run = Case(RUN, WORK)
     assert run.frames == [5]
     regions, frame = run.regions(5), RUN.frames[5]
     assert not lumen(5).ravel()[regions.global_background].any()

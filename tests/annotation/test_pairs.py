@@ -22,7 +22,6 @@ from tubes import SPACING_MM, beating_run, lower, trace_of, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation import Annotations, with_masks_imported, write_pairs
-from napari_xa_layers.annotation.annotated_run import find_annotations
 from napari_xa_layers.annotation.mask_folders import export_masks
 from napari_xa_layers.annotation.model import FrameAnnotation, area_of, mask_of
 from napari_xa_layers.annotation.store import Store
@@ -314,7 +313,7 @@ def test_the_masks_beside_a_runs_frames_are_kept_and_measured(tmp_path):
 
 def test_exported_regions_are_measured(tmp_path, run):
     save_work(run, FRAMES)
-    export_masks(find_annotations(run), tmp_path / "out")
+    export_masks(xa.open_case(run), tmp_path / "out")
     assert_measured(measured(tmp_path, run.path, "--centrelines", tmp_path / "out"))
 
 

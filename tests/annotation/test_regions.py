@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from tubes import SIDE_PX, beating_run, lower, mask_along, trace_of, upper
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import (
     Annotations,
     FrameAnnotation,
@@ -26,7 +26,7 @@ LAD, RCA = trace_of(upper(5), vessel="LAD"), trace_of(lower(5), vessel="RCA")
 
 def annotate(run=RUN, work=None, **frame):
     annotations = Annotations.empty(run).but(**(work or {}))
-    return AnnotatedRun(RegionMaker(run), annotations.with_frames({5: FrameAnnotation(**frame)}))
+    return Case(run, annotations.with_frames({5: FrameAnnotation(**frame)}))
 
 
 def box(rows, columns):
@@ -35,8 +35,8 @@ def box(rows, columns):
     return area_of(mask)
 
 
-def cnr(annotated, vessel="all"):
-    found = Contrast(annotated.run.frames[5], annotated.regions(5, vessel))
+def cnr(case, vessel="all"):
+    found = Contrast(case.run.frames[5], case.regions(5, vessel))
     return found.local_cnr, found.global_cnr
 
 
@@ -63,18 +63,18 @@ def test_a_named_vessel_keeps_the_other_traces_out_of_its_background():
 
 
 def test_paint_corrects_the_nearest_named_vessel():
-    annotated = annotate(traces=(LAD, RCA), foreground=box(150, 80))
-    assert annotated.regions(5).zones[150, 80] == Zone.FOREGROUND
-    assert annotated.regions(5, "RCA").zones[150, 80] == Zone.FOREGROUND
-    assert annotated.regions(5, "LAD").zones[150, 80] == Zone.OTHER_VESSEL
+    case = annotate(traces=(LAD, RCA), foreground=box(150, 80))
+    assert case.regions(5).zones[150, 80] == Zone.FOREGROUND
+    assert case.regions(5, "RCA").zones[150, 80] == Zone.FOREGROUND
+    assert case.regions(5, "LAD").zones[150, 80] == Zone.OTHER_VESSEL
 
 
 def test_painted_regions_need_no_spacing():
     run = replace(RUN, calibration=None)
-    annotated = annotate(run, foreground=box(5, slice(4)), background=box(9, slice(30)))
+    case = annotate(run, foreground=box(5, slice(4)), background=box(9, slice(30)))
     inside, outside = run.frames[5, 5, :4], run.frames[5, 9, :30]
-    assert cnr(annotated)[0] == pytest.approx(abs(inside.mean() - outside.mean()) / outside.std())
-    assert annotated.describe(5)["regions"] == "painted"
+    assert cnr(case)[0] == pytest.approx(abs(inside.mean() - outside.mean()) / outside.std())
+    assert case.describe(5)["regions"] == "painted"
     assert not annotate(run, traces=(LAD,)).has_regions(5)
 
 
@@ -83,28 +83,16 @@ def test_borders_shutters_and_marked_areas_never_count():
     frames[:, :, :20] = 0
     shutter = np.ones(RUN.frame_shape, bool)
     shutter[:, -20:] = False
-    annotated = annotate(
+    case = annotate(
         replace(RUN, frames=frames, shutter=shutter),
         {"left_out": box(slice(None), 70)},
         traces=(LAD,),
         foreground=box(3, slice(None)),
         left_out=box(slice(None), 90),
     )
-    zones = annotated.regions(5).zones
+    zones = case.regions(5).zones
     assert (zones[:, [*range(20), 70, 90, *range(-20, 0)]] == Zone.LEFT_OUT).all()
     assert (zones[:, 40:60] != Zone.LEFT_OUT).all()
-
-
-def test_the_digest_follows_what_changes_a_figure():
-    base = annotate(traces=(LAD,))
-    same = annotate(work={"curve_region": box(1, 1)}, traces=(LAD,))
-    others = [
-        annotate(traces=(LAD.but(reviewed=False),)),
-        annotate(work={"region_settings": PAPER_REGIONS}, traces=(LAD,)),
-        annotate(replace(RUN, calibration=xa.Calibration.typed(0.2)), traces=(LAD,)),
-    ]
-    assert base.digest == same.digest
-    assert len({base.digest, *(other.digest for other in others)}) == 4
 
 
 @given(arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 9))))

@@ -11,7 +11,7 @@ from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.measurement import Contrast
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.open_case import OpenCase
 
 FRAMES = beating_run().frames
 
@@ -78,7 +78,7 @@ def test_an_undefined_figure_is_an_empty_cell_with_a_note(folder, measure):
 
 
 def test_the_docks_frame_range_is_kept(folder, measure):
-    window = OpenRun(xa.read_run(folder))
+    window = OpenCase(xa.read_run(folder))
     window.calibrate(xa.Calibration.typed(0.3))
     for index in (2, 7):
         window.edit(with_trace_replaced(window.annotations, index, None, trace_of(upper(index))))
@@ -88,13 +88,13 @@ def test_the_docks_frame_range_is_kept(folder, measure):
     window.close()
     rows = measure(folder)
     vessel = xa.separate(FRAMES[5:9], 0.3, "sw-cf").vessel[2]
-    expected = Contrast(vessel, window.annotated.regions(7)).local_cnr
+    expected = Contrast(vessel, window.case.regions(7)).local_cnr
     assert float(rows[7, "vessel"]["local_cnr"]) == pytest.approx(expected, rel=1e-4)
     assert rows[2, "vessel"]["local_cnr"] == ""
 
 
 def test_the_docks_work_is_found(folder, measure, tmp_path):
-    window = OpenRun(xa.read_run(folder))
+    window = OpenCase(xa.read_run(folder))
     window.calibrate(xa.Calibration.typed(0.3, "patient"))
     window.edit(
         with_trace_replaced(window.annotations, 7, None, trace_of(upper(7), reviewed=False))
@@ -112,7 +112,7 @@ def test_the_docks_work_is_found(folder, measure, tmp_path):
 
 
 def test_lesions_get_a_table_of_their_own(folder, measure, tmp_path):
-    window = OpenRun(xa.read_run(folder))
+    window = OpenCase(xa.read_run(folder))
     window.calibrate(xa.Calibration.typed(0.3, "patient"))
     window.edit(with_trace_replaced(window.annotations, 7, None, trace_of(upper(7))))
     window.close()

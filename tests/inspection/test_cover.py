@@ -11,10 +11,10 @@ from scipy import ndimage
 
 import napari_xa_layers as xa
 from napari_xa_layers import io
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, area_of
 from napari_xa_layers.annotation.regions import PAPER_REGIONS
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.layers import PARTS
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.views import enhanced_frames, evened_frames
 from napari_xa_layers.measurement import Contrast
@@ -39,7 +39,7 @@ def named(name="DOE JANE", **facts):
 def everything_made_from(run, method):
     layers = xa.separate(run, method=method)
     return [
-        *(getattr(layers, role) for role in ROLES),
+        *(getattr(layers, role) for role in PARTS),
         *layers.extra.values(),
         enhanced_frames(run, layers.vessel, 1.0),
         evened_frames(layers.vessel, run, layers.record),
@@ -92,27 +92,24 @@ def test_a_run_that_is_covered_all_over_gives_empty_layers():
     assert not total(xa.separate(run)).any()
 
 
-def annotated(run):
+def case(run):
     mask = ndimage.binary_dilation(np.asarray(phantom().centrelines[9]) > 0)
     work = Annotations.empty(run).with_frames({9: FrameAnnotation(mask=area_of(mask))})
-    return AnnotatedRun(RegionMaker(run), work.but(region_settings=PAPER_REGIONS))
+    return Case(run, work.but(region_settings=PAPER_REGIONS))
 
 
 def test_covered_pixels_count_in_no_cnr():
     run, _ = named()
     plain = replace(run, frames=phantom().run.frames, covered_boxes_override=run.covered_boxes)
-    with_text, without = (
-        Contrast(r.frames[9], annotated(r).regions(9)).figures() for r in (run, plain)
-    )
+    with_text, without = (Contrast(r.frames[9], case(r).regions(9)).figures() for r in (run, plain))
     assert with_text == without
 
 
 def test_what_was_made_with_other_boxes_is_out_of_date(tmp_path):
     run, _ = named(covered_boxes_override=())
     corrected, layers = replace(run, covered_boxes_override=(BOX,)), xa.separate(run)
-    result = Result(layers.record, run.frames.shape)
-    assert (result.is_stale(run), result.is_stale(corrected)) == (False, True)
-    assert annotated(run).digest != annotated(corrected).digest
+    result = Result(Case(run), xa.Separator.for_run(run))
+    assert (result.is_stale(Case(run)), result.is_stale(Case(corrected))) == (False, True)
     with pytest.raises(xa.InputError, match="separate again"):
         io.write_stack(
             tmp_path / "a.tif", corrected, layers.static, role="static", record=layers.record

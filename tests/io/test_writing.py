@@ -14,7 +14,7 @@ from built_files import burn_in, item, ramp, write_dicom, write_images
 from pydicom import uid
 
 from napari_xa_layers import Calibration, InputError, Layers, Run, io, make_phantom, read_run
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.layers import PARTS
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.io.write import tiff as tiff_writer
 
@@ -360,7 +360,7 @@ def test_a_planted_name_reaches_nothing_that_is_shared(tmp_path, out):
     for path in out.iterdir():
         words = re.sub(rb'base64,[^"]*', b"", path.read_bytes())
         assert NAME.lower().encode() not in words.lower()
-        if path.stem in (*ROLES, "capture"):
+        if path.stem in (*PARTS, "capture"):
             patch = read_run(path).frames[:, rows, columns]
             # Hatching is the same all along a diagonal.
             along = np.abs(patch[:, 1:, :-1].astype(float) - patch[:, :-1, 1:])

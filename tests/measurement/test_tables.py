@@ -5,8 +5,7 @@ import pytest
 from tubes import beating_run, trace_of, upper
 
 from napari_xa_layers import InputError
-from napari_xa_layers.annotation import AnnotatedRun
-from napari_xa_layers.annotation.annotated_run import RegionMaker
+from napari_xa_layers.annotation import Case
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
@@ -26,18 +25,18 @@ def read(path, delimiter=","):
 
 
 @pytest.fixture
-def annotated():
+def case():
     run = beating_run()
     frames = {
         index: FrameAnnotation(traces=(trace_of(upper(index), vessel="LAD", reviewed=index == 4),))
         for index in (4, 5)
     }
-    return AnnotatedRun(RegionMaker(run), Annotations.empty(run).with_frames(frames))
+    return Case(run, Annotations.empty(run).with_frames(frames))
 
 
 @pytest.fixture
-def original(annotated):
-    return LayerSource("original", annotated.run.frames.__getitem__)
+def original(case):
+    return LayerSource("original", case.run.frames.__getitem__)
 
 
 def test_cells_are_plain(tmp_path):
@@ -65,8 +64,8 @@ def test_a_table_is_not_replaced_unasked(tmp_path):
     assert read(tmp_path / "t.csv") == [["a"], ["1"]]
 
 
-def test_rows_say_what_is_behind_them(annotated, original):
-    whole, named = frame_rows(annotated, [original], 5)
+def test_rows_say_what_is_behind_them(case, original):
+    whole, named = frame_rows(case, [original], 5)
     assert (whole["vessel"], named["vessel"]) == ("all", "LAD")
     assert (whole["reviewed"], whole["regions"]) == (False, "untraced-vessels-excluded")
     true_length_mm = 0.3 * np.hypot(*np.diff(upper(5), axis=0).T).sum()
@@ -75,14 +74,14 @@ def test_rows_say_what_is_behind_them(annotated, original):
     assert "Doe" not in str(whole)
 
 
-def test_a_frame_that_is_not_separated_has_a_reason_and_no_number(annotated):
-    row, _ = frame_rows(annotated, [LayerSource("vessel", lambda _: None)], 4)
+def test_a_frame_that_is_not_separated_has_a_reason_and_no_number(case):
+    row, _ = frame_rows(case, [LayerSource("vessel", lambda _: None)], 4)
     assert (row["local_cnr"], row["note"]) == (None, "the frame is not separated yet")
 
 
-def test_nan_in_a_users_layer_gives_a_reason(annotated):
-    layer = LayerSource("mine", lambda _: np.full(annotated.run.frame_shape, np.nan))
-    score = score_layer(annotated, layer, 4)
+def test_nan_in_a_users_layer_gives_a_reason(case):
+    layer = LayerSource("mine", lambda _: np.full(case.run.frame_shape, np.nan))
+    score = score_layer(case, layer, 4)
     assert score.figures["local_cnr"] is None
     assert "NaN" in score.reasons["local_cnr"]
 
@@ -99,10 +98,10 @@ def test_a_nearly_empty_frame_cannot_dominate_retention():
     assert summarise(scores).means["retention"] == pytest.approx(20 / 20.1)
 
 
-def test_the_mean_has_the_sample_deviation(annotated, original):
-    scores = [score_layer(annotated, original, index) for index in (4, 5)]
+def test_the_mean_has_the_sample_deviation(case, original):
+    scores = [score_layer(case, original, index) for index in (4, 5)]
     first, second = (score.figures["local_cnr"] for score in scores)
-    row = mean_row(annotated, original, scores, "all")
+    row = mean_row(case, original, scores, "all")
     assert row["local_cnr"] == pytest.approx((first + second) / 2)
     assert row["sd_of_local_cnr"] == pytest.approx(abs(first - second) / np.sqrt(2))
     assert (row["frames"], row["reviewed_frames"]) == (2, 1)
@@ -112,17 +111,17 @@ def test_the_mean_has_the_sample_deviation(annotated, original):
     assert described("local_cnr", 4.0, None) == "undefined"
 
 
-def test_histograms_share_their_bins(annotated):
-    found = region_histograms(annotated.run.frames[4], annotated.regions(4))
+def test_histograms_share_their_bins(case):
+    found = region_histograms(case.run.frames[4], case.regions(4))
     centres = (found.edges[1:] + found.edges[:-1]) / 2
     assert found.shares["foreground"] @ centres == pytest.approx(96, abs=3)
     assert found.shares["local_background"] @ centres == pytest.approx(140, abs=3)
 
 
-def test_the_curve_is_the_regions_mean_and_has_gaps(annotated):
-    region = np.zeros(annotated.run.frame_shape, bool)
+def test_the_curve_is_the_regions_mean_and_has_gaps(case):
+    region = np.zeros(case.run.frame_shape, bool)
     region[10, 10:12] = True
-    layer = LayerSource("x", lambda i: annotated.run.frames[i] if i else None)
-    curve = time_intensity_curve(layer, region, annotated.run)
+    layer = LayerSource("x", lambda i: case.run.frames[i] if i else None)
+    curve = time_intensity_curve(layer, region, case.run)
     assert np.isnan(curve[0])
-    np.testing.assert_allclose(curve[1:], annotated.run.frames[1:, 10, 10:12].mean(axis=1))
+    np.testing.assert_allclose(curve[1:], case.run.frames[1:, 10, 10:12].mean(axis=1))

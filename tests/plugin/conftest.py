@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 from napari_xa_layers.phantom import make_phantom
 from napari_xa_layers.plugin.viewer.layers import run_layer_data
 from napari_xa_layers.plugin.viewer.session import session_for
-from napari_xa_layers.plugin.viewer.tasks import is_idle
 from napari_xa_layers.plugin.widgets.dock import show_dock
+from napari_xa_layers.separation.recipe import Request
 
 # Long enough for a first compilation on a busy machine.
 WAIT_MS = 240_000
@@ -51,25 +51,26 @@ def choose(monkeypatch):
 
 
 @pytest.fixture
-def settle(qtbot):
+def settle(qtbot, viewer):
     """Call it to wait until all background work has ended and been delivered."""
 
     def wait():
         for _ in range(2):  # a timer may start more work
             qtbot.wait(15)
-            qtbot.waitUntil(is_idle, timeout=WAIT_MS)
+            qtbot.waitUntil(lambda: not session_for(viewer).jobs.running, timeout=WAIT_MS)
 
     return wait
 
 
 @pytest.fixture
-def viewer(make_napari_viewer, settle):
+def viewer(make_napari_viewer, qtbot):
     """A shown viewer that knows this plugin."""
     viewer = make_napari_viewer(show=True)
     PluginManager.instance().discover()
     yield viewer
     viewer.layers.clear()
-    settle()
+    qtbot.wait(15)
+    qtbot.waitUntil(lambda: not session_for(viewer).jobs.running, timeout=WAIT_MS)
 
 
 @pytest.fixture
@@ -85,7 +86,7 @@ def open_dock(viewer):
 
 @pytest.fixture
 def show_run(viewer, session, settle):
-    """Call it with a Run to add its layer; it returns the OpenRun."""
+    """Call it with a Run to add its layer; it returns the OpenCase."""
 
     def show(run):
         data, options, _ = run_layer_data(run)
@@ -94,6 +95,17 @@ def show_run(viewer, session, settle):
         return session.current
 
     return show
+
+
+@pytest.fixture
+def separate(session, settle):
+    """Call it with a method's name to separate the current run."""
+
+    def run(method="default", frame_range=None):
+        session.queue(lambda: session.separations.request(Request(method), frame_range))
+        settle()
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ def dock(open_dock, show_run, small_phantom, settle, viewer):
 
 
 def export(dock, kind, settle):
-    dialog = show_export(dock, kind)
+    dialog = show_export(dock.scope, kind)
     settle()
     dialog.picture.frames.setText("5, 9")
     dialog.save_button.click()
@@ -43,7 +43,7 @@ def test_the_dialog_writes_each_format_without_the_layers_names(
             QFileDialog, "getSaveFileName", lambda *_, n=name: (str(tmp_path / n), "")
         )
         export(dock, kind, settle)
-        assert dock.message.text().startswith("Saved")
+        assert dock.session.message.startswith("Saved")
     (vessel,) = tmp_path.glob("run-*_sw-cf_vessel.tif")
     assert np.array_equal(tifffile.imread(vessel), viewer.layers[-1].data[2:10])
     assert read_record(vessel).method == "sw-cf"
@@ -61,7 +61,7 @@ def test_the_dialog_writes_each_format_without_the_layers_names(
 
 
 def test_frames_that_are_not_separated_cannot_be_drawn(dock, settle):
-    dialog = show_export(dock)
+    dialog = show_export(dock.scope)
     settle()
     dialog.kind.setCurrentIndex(dialog.kind.findData("dicom"))
     assert "patient" in dialog.note.text()
@@ -108,13 +108,13 @@ def test_a_box_that_the_user_adds_is_covered_and_saved_with_the_run(
     dock, session, settle, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
-    dialog = show_export(dock, "tiff")
+    dialog = show_export(dock.scope, "tiff")
     assert not dialog.save_button.isEnabled()
     settle()
     dialog.cover.add((10, 20, 30, 90))
     dialog.save_button.click()
     settle()
-    assert "rows 10–29, columns 20–89" in dock.message.text()
+    assert "rows 10–29, columns 20–89" in dock.session.message
     assert (
         len(np.unique(tifffile.imread(next(tmp_path.glob("*original.tif")))[3, 10:30, 20:90])) == 2
     )
@@ -128,7 +128,7 @@ def test_new_boxes_make_the_layers_anew_before_they_are_written(
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
     dock.separate()
     settle()
-    dialog = show_export(dock, "tiff")
+    dialog = show_export(dock.scope, "tiff")
     settle()
     dialog.cover.add((10, 20, 30, 90))
     dialog.save_button.click()

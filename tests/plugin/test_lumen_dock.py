@@ -46,6 +46,9 @@ def test_two_clicks_give_the_figures_the_heartbeat_a_page_and_a_table(
     assert (tmp_path / "page.pdf").read_bytes().startswith(b"%PDF")
     (row,) = read_csv(tmp_path / "all.csv")
     assert float(row["stenosis_percent"]) == pytest.approx(shown(dock, 1), abs=0.5)
+    assert float(row["heartbeat_median_stenosis_percent"]) == pytest.approx(
+        shown(dock, 1, 2), abs=1
+    )
 
 
 def test_corrections_are_marked_and_undone(dock, mouse, settle):
@@ -60,19 +63,19 @@ def test_corrections_are_marked_and_undone(dock, mouse, settle):
     for _ in range(2):
         mouse.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     settle()
-    assert (shown(dock, 2), dock.message.text()) == (
+    assert (shown(dock, 2), dock.session.message) == (
         before,
         "Undid the lumen's corrections of frame 2.",
     )
 
 
 def test_the_calliper_and_the_end_diastolic_frames(dock, viewer, session, mouse, qtbot):
-    dock.calliper.button.click()
+    dock.calliper_button.click()
     mouse.click((20, 20))
     mouse.click((50, 60))
     (calliper,) = session.current.annotations.frame(2).callipers
     assert calliper.length(session.current.run) == pytest.approx(12.5, abs=0.2)
-    qtbot.waitUntil(lambda: "lengths" in viewer.layers)
+    qtbot.waitUntil(lambda: len(viewer.layers["lengths"].data) == 2)
     mouse.click((50, 60), RIGHT)
     assert not session.current.annotations.frame(2).callipers
     dock.diastole_button.click()
@@ -113,23 +116,23 @@ def test_measuring_leaves_the_mask_alone_and_mending_it_measures_nothing(
     settle()
     (measured,) = current.annotations.frame(2).lumen_traces
     assert current.annotations.frame(2).mask == mask
-    pen = open_dock("Trace vessels").pen
+    open_dock("Trace vessels")
     for point in ((80, 10), (80, 60)):
-        pen.click(2, np.array(point), 1, straight=False)
+        mouse.click(point)
     settle()
     frame = current.annotations.frame(2)
     assert frame.mask != mask and len(frame.traces) == 2 and frame.lumen_traces == (measured,)
 
 
 def test_a_catheter_s_fitted_edges_are_drawn(dock, viewer, session, mouse, settle, qtbot):
-    dock.calibrator.french.setCurrentText("9 F")
-    dock.calibrator.catheter_button.click()
+    dock.calibration.french.setCurrentText("9 F")
+    dock.calibration.catheter_button.click()
     mouse.click((70, 60))
     mouse.click((90, 60))
     settle()
     assert session.current.run.spacing_mm[0] == pytest.approx(0.25, rel=0.04)
-    assert "±" in dock.message.text()
-    qtbot.waitUntil(lambda: "catheter" in viewer.layers)
-    assert np.abs(viewer.layers["catheter"].data[:, 0, 0] - 80) == pytest.approx(6, abs=0.5)
+    assert "±" in dock.session.message
+    qtbot.waitUntil(lambda: "marks" in viewer.layers)
+    assert np.abs(viewer.layers["marks"].data[:, 0, 0] - 80) == pytest.approx(6, abs=0.5)
     session.go_to_frame(3)
-    qtbot.waitUntil(lambda: "catheter" not in viewer.layers)
+    qtbot.waitUntil(lambda: "marks" not in viewer.layers)

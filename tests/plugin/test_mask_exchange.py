@@ -58,8 +58,8 @@ def test_a_misplaced_mask_is_shown_as_a_proposal_with_the_reason(
     choose(tmp_path)
     press(dock.files.import_button, "folder")
     assert session.current.annotations.unreviewed_frames == [5] == [session.frame_index]
-    assert session.current.annotated.frames == [4]
-    assert "fits better when transposed" in dock.message.text()
+    assert session.current.case.annotated_frames == [4]
+    assert "fits better when transposed" in dock.session.message
 
 
 def test_masks_go_out_as_coco_and_come_back(dock, session, choose, press, questions, tmp_path):
@@ -76,7 +76,7 @@ def test_masks_go_out_as_coco_and_come_back(dock, session, choose, press, questi
     assert session.current.annotations.frames == work.frames
     choose(tmp_path / "seg")
     press(dock.files.data_set_button, "SEG")
-    assert "none to cite" in dock.message.text()
+    assert "none to cite" in dock.session.message
 
 
 def test_a_stills_misplaced_mask_opens_as_a_proposal(open_dock, session, settle, tmp_path):
@@ -90,4 +90,4 @@ def test_a_stills_misplaced_mask_opens_as_a_proposal(open_dock, session, settle,
     dock.opener.runs.itemClicked.emit(dock.opener.runs.currentItem())
     settle()
     assert session.current.annotations.unreviewed_frames == [0]
-    assert "transposed" in dock.message.text()
+    assert "transposed" in dock.session.message

@@ -6,7 +6,7 @@ from tubes import beating_run, lower, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import mask_of
-from napari_xa_layers.core.views import MASKED
+from napari_xa_layers.core.layers import MASKED
 from napari_xa_layers.plugin.widgets.export_dialog import PAIRS, show_export
 
 KEY, FRAME = Qt.Key, 6
@@ -55,15 +55,15 @@ def test_a_proposal_is_corrected_accepted_measured_and_exported(
     assert is_masked(dock, (10, 22)) and not is_masked(dock, (10, 30))
     mouse.key(KEY.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert is_masked(dock, (10, 30))
-    assert dock.message.text() == f"Undid the mask of frame {FRAME}."
+    assert dock.session.message == f"Undid the mask of frame {FRAME}."
     mouse.key(KEY.Key_A)
     qtbot.waitUntil(lambda: bool(dock.figures.table.item(0, 0).text()))
 
-    dock.masking.all_button.click()
+    dock.all_button.click()
     settle()
     assert session.current.annotations.unreviewed_frames == [3, 4, 5, 7, 8, 9, 10, 11]
     choose(tmp_path)
-    dialog = show_export(dock, PAIRS)
+    dialog = show_export(dock.scope, PAIRS)
     settle()
     dialog.save_button.click()
     settle()
@@ -81,12 +81,9 @@ def test_dragging_a_trace_inserts_a_point(dock, session, mouse, settle):
     assert len(trace.points) == 3 and trace.points[1][0] < 20
 
 
-def test_the_masked_view_is_named_so_and_gets_no_cnr(dock, viewer, session, settle, qtbot):
-    session.results.separate(
-        session.current, xa.Separator.for_run(session.current.run), follow=False
-    )
-    settle()
-    dock.masking.view_button.click()
+def test_the_masked_view_is_named_so_and_gets_no_cnr(dock, session, settle, separate):
+    separate()
+    dock.view_button.click()
     shown = session.canvas.image_on_show
     assert shown.name == MASKED
     assert shown.data[FRAME][mask_in(dock)].mean() < -10 and not shown.data[FRAME][:10].any()
@@ -119,5 +116,5 @@ def test_stills_are_browsed_one_at_a_time_with_their_masks(open_dock, session, s
         opener.runs.setCurrentRow(number)
         opener.runs.itemClicked.emit(opener.runs.currentItem())
         settle()
-        assert [run.run.frame_shape for run in session.open_runs] == [(160 - number, 160)]
-        assert session.current.annotated.frames == [0]
+        assert [run.run.frame_shape for run in session.open_cases] == [(160 - number, 160)]
+        assert session.current.case.annotated_frames == [0]

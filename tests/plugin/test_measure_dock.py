@@ -59,7 +59,9 @@ def copied(dock, settle):
     return list(csv.DictReader(QApplication.clipboard().text().splitlines(), delimiter="\t"))
 
 
-def test_the_table_follows_frame_beta_and_calibration(dock, current, session, settle, qtbot):
+def test_the_table_follows_frame_beta_and_calibration(
+    dock, current, session, settle, qtbot, separate
+):
     def shows(title, text, table=dock.frame.table):
         qtbot.waitUntil(lambda: cell(table, title) == text)
 
@@ -67,9 +69,7 @@ def test_the_table_follows_frame_beta_and_calibration(dock, current, session, se
     shows("original", describe_figure(cnr(current, frames, 4)))
     shows("original", mean_text(cnr(current, frames, i) for i in FRAMES), dock.run_table)
     assert "1 unreviewed" in dock.run_caption.text()
-    separator = xa.Separator.for_run(current.run, "sw-cf")
-    session.results.separate(current, separator, range(9), follow=False)
-    settle()
+    separate("sw-cf", range(9))
     vessel = current.results["sw-cf"].stacks["vessel"]
     shows("sw-cf vessel", describe_figure(cnr(current, vessel, 4)))
     assert "Warm-up" in dock.frame.caption.text()
@@ -134,7 +134,7 @@ def test_plots_lead_to_frames_and_can_be_saved(
     )
 
 
-def test_one_click_compares_the_chosen_methods(viewer, dock, current, session, settle, qtbot):
+def test_one_click_compares_the_chosen_methods(dock, current, session, settle, qtbot):
     def tick(*names):
         for name, box in dock.comparison.boxes.items():
             box.setChecked(name in names)
@@ -151,8 +151,8 @@ def test_one_click_compares_the_chosen_methods(viewer, dock, current, session, s
     assert session.frame_index == 4
     earlier = current.results["ms"]
     tick("ms", "rpca", "rpca-window")
+    session.separations.started.connect(lambda: dock.status_area.cancel_button.click())
     dock.comparison.button.click()
-    viewer.window.remove_dock_widget(dock)
     settle()
     assert current.results["ms"] is earlier
     assert "rpca-window" not in current.results
@@ -160,12 +160,12 @@ def test_one_click_compares_the_chosen_methods(viewer, dock, current, session, s
 
 def test_with_nothing_to_measure_it_says_what_to_do(dock, show_run):
     dock.export_button.click()
-    assert "Open a run" in dock.message.text()
+    assert "Open a run" in dock.session.message
     current = show_run(beating_run(calibrated=False))
     dock.export_button.click()
-    assert "Nothing is marked" in dock.message.text()
+    assert "Nothing is marked" in dock.session.message
     current.edit(
         current.annotations.with_frames({4: FrameAnnotation(traces=(trace_of(upper(4)),))})
     )
     dock.export_button.click()
-    assert "pixel spacing" in dock.message.text()
+    assert "pixel spacing" in dock.session.message

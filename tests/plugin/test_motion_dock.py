@@ -6,13 +6,17 @@ import weakref
 import numpy as np
 import pytest
 import tifffile
+from cohorts import read_csv
 from motion_scenes import as_run, breathing_shifts, diaphragm_frames
-from mouse import Mouse
+from mouse import RIGHT, Mouse
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QScrollArea
 from still_scenes import still_run
+from tubes import trace_of
 
 import napari_xa_layers as xa
+from napari_xa_layers.annotation.model import FrameAnnotation
+from napari_xa_layers.cli import main
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.plugin.motion import dock as dock_module
 from napari_xa_layers.plugin.viewer.layers import tag_of
@@ -53,7 +57,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     viewer, session, dock, show_run, subtract, settle, tmp_path, monkeypatch
 ):
     assert not dock.subtract_button.isEnabled()
-    open_run = show_run(make_run())
+    opened = show_run(make_run())
     subtract()
     assert shown(viewer) == ["original", "subtraction", "moving 1", "static", "subtraction"]
     assert viewer.canvas.grid.enabled and "1 moving layer " in dock.status.text()
@@ -68,13 +72,13 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     mask, vessel = (layer for layer in viewer.layers if layer.visible)
     assert np.abs(mask.data[4]).max() < 0.01 < vessel.data[4].std()
     assert mask.contrast_limits == vessel.contrast_limits
-    titles = [scored.title for scored in scored_layers(session, open_run)]
+    titles = [scored.title for scored in scored_layers(session, opened)]
     assert "motion-dsa vessel" in titles and "dsa vessel" in titles
 
     monkeypatch.setattr(
         "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_, **__: tmp_path
     )
-    dialog = show_export(dock, "tiff")
+    dialog = show_export(dock.scope, "tiff")
     settle()
     for index in range(dialog.layers.count()):
         dialog.layers.item(index).setCheckState(Qt.CheckState.Checked)
@@ -86,7 +90,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     )
     assert len(list(tmp_path.glob("*_dsa_vessel*"))) == 1
 
-    open_run.calibrate(Calibration.typed(0.4))
+    opened.calibrate(Calibration.typed(0.4))
     np.testing.assert_allclose(dock.plot.curves[0].yData, 0.4 * SHIFTS[:, 0], atol=0.3)
     assert "Out of date" in dock.status.text()
 
@@ -94,81 +98,103 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
 def test_landmarks_are_clicked_tracked_corrected_and_used(
     open_dock, viewer, session, dock, show_run, subtract, settle
 ):
-    open_run, mouse = show_run(make_run()), Mouse(viewer)
+    opened, mouse = show_run(make_run()), Mouse(viewer)
     dock.guides.widget.expand()
     dock.guides.new_button.click()
     session.go_to_frame(0)
     mouse.click(APEX)
-    mouse.click((-3, 40))
-    assert "inside the run" in dock.message.text()
     settle()
-    (guide,) = open_run.guides.guides
-    (landmark,) = guide.landmarks.values()
+    (saved,) = opened.annotations.motion_guides[0].landmarks
+    landmark = saved.landmark
     assert np.abs(landmark.track_px - APEX - SHIFTS).max() < 1.5
-    np.testing.assert_array_equal(dock.guides.editor.layer.data[:, 1:], landmark.track_px)
-
-    viewer.layers.remove(dock.guides.editor.layer)  # a view only
-    assert not dock.guides.place_button.isChecked() and guide.landmarks
+    viewer.layers.remove("landmarks")  # a view only
     dock.guides.automatic.click()
     subtract()
-    result = open_run.results["motion-dsa"]
+    result = opened.results["motion-dsa"]
     assert result.record.parameters["automatic_layers"] == 0
     assert np.abs(-result.findings["motions"][0].shifts_px - SHIFTS).max() < 1.5
     assert "motions" in result.record.inputs and "motions" not in result.record.parameters
-    open_run.calibrate(Calibration.typed(0.7))
+    opened.calibrate(Calibration.typed(0.7))
     comparison = open_dock("Measure contrast").comparison
     for name, box in comparison.boxes.items():
         box.setChecked(name == "motion-dsa")
     comparison.button.click()
     settle()
-    assert not open_run.is_stale(open_run.results["motion-dsa"])
+    assert not opened.results["motion-dsa"].is_stale(opened.case)
     open_dock("Motion layers")
     subtract()
 
-    dock.guides.correct_button.click()
+    dock.guides.edit_button.click()
     session.go_to_frame(6)
     settle()
     start = landmark.track_px[6]
     mouse.drag([start + np.array([0, step]) for step in range(0, 10, 2)])
     settle()
-    (corrected,) = guide.landmarks.values()
+    corrected = opened.annotations.motion_guides[0].landmarks[0].landmark
     assert sorted(corrected.pins) == [0, 6] and corrected.track_px[6, 1] > start[1] + 4
     assert "have changed" in dock.status.text()
 
-    dock.guides.editor.layer.selected_data = {6}
-    dock.guides.editor.layer.remove_selected()
-    settle()
-    assert not guide.landmarks and not len(dock.guides.editor.layer.data)
+    mouse.click(corrected.track_px[6], RIGHT)
+    assert not opened.annotations.motion_guides[0].landmarks
     dock.guides.remove_button.click()
-    assert not open_run.guides.guides and "landmarks" not in roles(viewer.layers)
+    settle()
+    assert not opened.annotations.motion_guides and "landmarks" not in roles(viewer.layers)
+    for _ in range(3):
+        session.undo()
+    assert opened.annotations.motion_guides[0].landmarks == (saved,)
+
+
+def test_the_command_repeats_a_subtraction_with_its_given_motions(
+    viewer, session, dock, open_dock, subtract, settle, choose, tmp_path
+):
+    np.save(path := tmp_path / "run.npy", make_run().frames)
+    np.save(tmp_path / "wrong.npy", 2 * SHIFTS[::-1])
+    viewer.open(path, plugin="napari-xa-layers")
+    settle()
+    opened, frame = session.current, FrameAnnotation(traces=(trace_of([(30, 20), (60, 70)]),))
+    opened.calibrate(Calibration.typed(0.8))
+    opened.edit(opened.annotations.with_frames({6: frame}))
+    choose(tmp_path / "wrong.npy")
+    dock.guides.load_button.click()
+    subtract()
+    choose(tmp_path / "dock.csv")
+    open_dock("Measure contrast").export_button.click()
+    settle()
+    opened.wait_until_saved()
+    assert main(["measure", str(path), "-o", str(tmp_path / "command.csv")]) == 0
+    in_dock, repeated = (
+        [row for row in read_csv(tmp_path / name) if row["method"] == "motion-dsa"]
+        for name in ("dock.csv", "command.csv")
+    )
+    assert in_dock == repeated and "motions" in repeated[0]["inputs"]
 
 
 def test_saved_motions_load_again_and_a_bad_file_is_explained(
     dock, show_run, subtract, settle, tmp_path, monkeypatch
 ):
-    open_run, path = show_run(make_run()), tmp_path / "möt ion.npz"
+    opened, path = show_run(make_run()), tmp_path / "möt ion.npz"
     subtract()
-    first = open_run.results["motion-dsa"]
+    first = opened.results["motion-dsa"]
     monkeypatch.setattr(dock_module, "ask_new_file", lambda *_: path)
     dock.save_button.click()
     settle()
-    dock.guides.load(path)
+    dock.session.tools.landmarks.load(path)
     settle()
     subtract()
-    second = open_run.results["motion-dsa"]
+    second = opened.results["motion-dsa"]
     assert second is not first and not dock.guides.automatic.isChecked()
     np.testing.assert_allclose(second.stacks["vessel"], first.stacks["vessel"], atol=0.5)
 
     np.save(tmp_path / "short.npy", np.ones((3, 2)))
-    dock.guides.load(tmp_path / "short.npy")
+    dock.session.tools.landmarks.load(tmp_path / "short.npy")
     settle()
-    assert "(10, N, 2)" in dock.message.text() and len(open_run.guides.guides) == 1
+    assert "(10, N, 2)" in dock.session.message and len(opened.annotations.motion_guides) == 1
 
 
 def test_layers_may_be_renamed_moved_removed_or_replaced(
     viewer, session, dock, show_run, subtract, settle
 ):
-    open_run = show_run(make_run())
+    opened = show_run(make_run())
     subtract()
     for number, layer in enumerate(viewer.layers):
         layer.name = f"mine {number}"
@@ -178,20 +204,21 @@ def test_layers_may_be_renamed_moved_removed_or_replaced(
     for control in (dock.views.result_button, dock.views.compare_button, dock.views.all_button):
         control.click()
     settle()
-    assert roles(session.layers_of(open_run)).count("moving 1") == 1
-    assert not dock.message.isVisible()
+    assert roles(session.layers_of(opened)).count("moving 1") == 1
+    assert not dock.session.message
 
 
 def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_dock, settle, qtbot):
     first = show_run(make_run("a"))
     dock.subtract_button.click()
+    qtbot.waitUntil(lambda: "motion-dsa" in first.results, timeout=60_000)
     second = show_run(make_run("b", 1))
     assert "motion-dsa" in first.results and not second.results and not dock.plot.curves
     assert [layer.name for layer in viewer.layers if layer.visible] == ["b"]
 
     dock.subtract_button.click()
-    qtbot.waitUntil(dock.cancel_button.isEnabled)
-    dock.cancel_button.click()
+    qtbot.waitUntil(lambda: "motion-dsa" in second.results, timeout=60_000)
+    dock.status_area.cancel_button.click()
     settle()
     assert not second.results["motion-dsa"].done.all()
 
@@ -200,10 +227,9 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     session.remove_layers([session.source])
     settle()
     assert session.current is first and dock.plot.curves and "landmarks" not in roles(viewer.layers)
-    assert not dock.message.isVisible()
+    assert not dock.session.message
 
     dock.guides.new_button.click()
-    dock.subtract_button.click()
     result = weakref.ref(first.results["motion-dsa"])
     viewer.window.remove_dock_widget(dock.parent())
     settle()
@@ -218,13 +244,14 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
 
 
 def test_it_fits_a_small_window_explains_itself_and_makes_way(
-    viewer, dock, show_run, subtract, open_dock, qtbot
+    viewer, session, dock, show_run, subtract, open_dock, qtbot
 ):
     viewer.window.resize(1366, 768)
     show_run(make_run())
     subtract()
     dock.guides.widget.expand()
     dock.guides.new_button.click()
+    session.put_tool_away()
     for viewer.theme in ("light", "dark"):
         qtbot.wait(50)
         scroll = dock.findChild(QScrollArea)
@@ -242,25 +269,25 @@ def test_it_fits_a_small_window_explains_itself_and_makes_way(
 
 def test_a_shift_is_corrected_saved_and_fitted_again(session, dock, show_run, settle):
     frames = still_run(shift_px=(3, -2))[0]
-    open_run, form = show_run(as_run(frames, spacing_mm=0.56)), dock.mask_form
+    opened, form = show_run(as_run(frames, spacing_mm=0.56)), dock.mask_form
     dock.mask_button.click()
     settle()
     session.go_to_frame(15)
     assert (form.down.value(), form.right.value()) == pytest.approx((3, -2), abs=0.1)
     assert form.mask_frames.placeholderText().startswith("found: 0, 1")
-    fitted = open_run.results["dsa"].stacks["vessel"]
+    fitted = opened.results["dsa"].stacks["vessel"]
 
     form.down.setValue(0)
     settle()
-    corrected = open_run.results["dsa"].stacks["vessel"]
+    corrected = opened.results["dsa"].stacks["vessel"]
     assert np.abs(corrected[15] - fitted[15]).mean() > 1
     np.testing.assert_array_equal(corrected[14], fitted[14])
-    open_run.wait_until_saved()
-    assert list(xa.annotation.with_saved_work(open_run.run_as_read).mask_plan.shifts_px) == [15]
+    opened.wait_until_saved()
+    assert list(xa.annotation.with_saved_work(opened.case.run_as_read).mask_plan.shifts_px) == [15]
 
-    open_run.undo()
-    assert open_run.is_stale(open_run.results["dsa"])
-    open_run.redo()
+    opened.undo()
+    assert opened.results["dsa"].is_stale(opened.case)
+    opened.redo()
     form.refit_button.click()
     settle()
-    np.testing.assert_array_equal(open_run.results["dsa"].stacks["vessel"], fitted)
+    np.testing.assert_array_equal(opened.results["dsa"].stacks["vessel"], fitted)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QApplication, QPushButton
 from tubes import beating_run
 
 import napari_xa_layers as xa
-from napari_xa_layers.plugin.habits import CineHabits
+from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES
 from napari_xa_layers.vessels.catheter import Gauge
 
@@ -43,10 +43,10 @@ def open_file(dock, session, settle, tmp_path):
 
 def test_the_wheel_changes_no_setting(dock, open_file):
     current = open_file()
-    before = current.annotations, dock.form.choice()
+    before = current.annotations, dock.form.method.value
     for control in (dock.facts.polarity, dock.form.method, dock.form.preset, dock.last_frame):
         turn_wheel(control.native)
-    assert (current.annotations, dock.form.choice(), dock.last_frame.value) == (*before, 11)
+    assert (current.annotations, dock.form.method.value, dock.last_frame.value) == (*before, 11)
 
 
 def test_calibrating_ends_side_by_side_before_the_first_click(
@@ -58,13 +58,13 @@ def test_calibrating_ends_side_by_side_before_the_first_click(
     trace = open_dock("Trace vessels")
     dock.viewing.side_by_side.click()
     assert viewer.canvas.grid.enabled
-    trace.calibrator.line_button.click()
+    trace.calibration.line_button.click()
     assert not viewer.canvas.grid.enabled
 
 
 def test_an_implausible_calibration_is_not_applied_unasked(open_dock, open_file, mouse, questions):
     current, trace = open_file(), open_dock("Trace vessels")
-    trace.calibrator.line_button.click()
+    trace.calibration.line_button.click()
     mouse.click((10, 20))
     mouse.click((10, 120))
     assert "far from" in questions.texts[0]
@@ -75,7 +75,7 @@ def test_the_french_size_is_corrected_after_reopening(dock, open_dock, open_file
     gauge = Gauge(frame=0, ends=((10, 10), (10, 13)), is_catheter=True, size=7)
     (first := open_file()).calibrate(gauge.calibration(first.run), gauge)
     dock.close_button.click()
-    calibrator, again = open_dock("Trace vessels").calibrator, open_file()
+    calibrator, again = open_dock("Trace vessels").calibration, open_file()
     assert calibrator.french.currentText() == "7 F"
     calibrator.french.setCurrentText("6 F")
     assert again.run.spacing_mm == pytest.approx((2 / 3, 2 / 3))
@@ -90,7 +90,7 @@ def test_buttons_stay_where_they_are_as_messages_grow(open_dock, open_file, qtbo
     qtbot.wait(50)
     buttons = [b for b in dock.findChildren(QPushButton) if b.isVisible()]
     rows = [b.mapTo(dock, QPoint()).y() for b in buttons]
-    dock.say("A long message. " * 8)
+    dock.session.say("A long message. " * 8)
     qtbot.wait(50)
     moved = [
         b.text() for b, y in zip(buttons, rows, strict=True) if b.mapTo(dock, QPoint()).y() != y
@@ -118,7 +118,7 @@ def test_a_run_comes_back_as_it_was_left(dock, session, open_file, settle):
 def test_the_same_path_on_another_cd_is_another_run(session, open_file):
     first_id = open_file(0).run.run_id
     assert np.array_equal(open_file(1).run.frames[5], beating_run(seed=1).frames[5])
-    assert [run.run.run_id != first_id for run in session.open_runs] == [True]
+    assert [run.run.run_id != first_id for run in session.open_cases] == [True]
 
 
 def test_the_phantom_makes_way_and_other_runs_leave_slider_and_units_alone(
@@ -140,10 +140,10 @@ def test_work_that_cannot_be_saved_is_not_closed_unasked(
     dock, open_file, user_data_folder, questions, qtbot
 ):
     (user_data_folder / "annotations").touch()
-    open_file().set_frame_rate(15)
-    qtbot.waitUntil(dock.warning.isVisible)
+    open_file().set(frames_per_s=15)
+    qtbot.waitUntil(dock.status_area.warning.isVisible)
     dock.viewing.playback.button.click()
-    assert dock.warning.isVisible()
+    assert dock.status_area.warning.isVisible()
     dock.close_button.click()
     assert "could not be saved" in questions.texts[0]
 
@@ -162,13 +162,13 @@ def test_results_follow_a_run_that_is_moved_and_turned(
         assert layer.data_to_world((0, 10, 50)[-layer.ndim :])[-2:] == pytest.approx(expected)
 
 
-def test_the_habits_of_a_cine_viewer(dock, viewer, session, open_file, mouse, settle):
+def test_the_controls_of_a_cine_viewer(dock, viewer, session, open_file, mouse, settle):
     open_file()
     dock.separate()
     settle()
-    habits, zoom = CineHabits(session, dock.window(), lambda: None), viewer.scene.camera.zoom
+    controls, zoom = CineControls(session, dock.window(), lambda: None), viewer.scene.camera.zoom
     session.go_to_frame(5)
-    turn_wheel(habits._canvas, -2)
+    turn_wheel(controls._canvas, -2)
     layer = session.canvas.image_on_show
     width = np.ptp(layer.contrast_limits)
     mouse.drag([(80, 40), (80, 60), (80, 120)], RIGHT)

@@ -42,10 +42,12 @@ class GatedRun:
 def midway(dock, show_run, small_phantom, qtbot):
     """A separation that has done six frames: (its result, the gate that holds it)."""
     gated = GatedRun(small_phantom)
-    open_run = show_run(gated.run)
+    opened = show_run(gated.run)
+    dock.form.method.value = DEFAULT_METHOD
     gated.gate.clear()
-    dock.separate_button.native.click()
-    result = open_run.results[DEFAULT_METHOD]
+    dock.separate_button.click()
+    qtbot.waitUntil(lambda: bool(opened.results), timeout=240_000)
+    result = opened.results[DEFAULT_METHOD]
     qtbot.waitUntil(lambda: result.done.sum() == 6, timeout=240_000)
     yield result, gated.gate
     gated.gate.set()
@@ -55,9 +57,9 @@ def test_one_click_gives_the_layers_of_the_api(
     viewer, dock, show_run, small_phantom, settle, qtbot
 ):
     show_run(small_phantom.run)
-    qtbot.mouseClick(dock.separate_button.native, Qt.MouseButton.LeftButton)
-    assert len(viewer.layers) == 6
+    qtbot.mouseClick(dock.separate_button, Qt.MouseButton.LeftButton)
     settle()
+    assert len(viewer.layers) == 6
     expected = xa.separate(small_phantom.run)
     for role in ("breathing", "static", "vessel"):
         layer = viewer.layers[f"phantom {DEFAULT_METHOD} {role}"]
@@ -66,7 +68,8 @@ def test_one_click_gives_the_layers_of_the_api(
         assert tuple(layer.scale) == (1, *small_phantom.run.spacing_mm)
         assert layer.units == viewer.layers[0].units
     assert {layer.opacity for layer in viewer.layers} == {1}
-    assert viewer.dims.current_step[0] == 15
+    filling = small_phantom.layers.vessel.sum(axis=(1, 2))
+    assert filling[viewer.dims.current_step[0]] < 0.85 * filling.min()
     assert "16 of 16 frames" in dock.status.text()
     assert "frames/s" in dock.status.text()
     shown = [layer for layer in viewer.layers if layer.visible][-1]
@@ -90,36 +93,37 @@ def test_the_same_method_replaces_and_another_stands_beside(
 
 
 def test_a_frame_range_leaves_the_other_frames_undone(dock, show_run, small_phantom, settle):
-    open_run = show_run(small_phantom.run)
+    opened = show_run(small_phantom.run)
     dock.first_frame.value, dock.last_frame.value = 9, 4
     dock.separate()
-    assert "not a stretch" in dock.message.text()
+    settle()
+    assert "not a stretch" in dock.session.message
     dock.last_frame.value = 12
     dock.separate()
     settle()
-    assert open_run.results[DEFAULT_METHOD].done_range == range(9, 13)
+    assert opened.results[DEFAULT_METHOD].done_range == range(9, 13)
 
 
 def test_pause_holds_and_resume_finishes(dock, midway, settle, qtbot):
     result, gate = midway
-    dock.pause_button.click()
+    dock.status_area.pause_button.click()
     gate.set()
     qtbot.wait(500)
     assert result.done.sum() <= 7
-    assert dock.pause_button.text() == "Resume"
-    dock.pause_button.click()
+    assert dock.status_area.pause_button.text() == "Resume"
+    dock.status_area.pause_button.click()
     settle()
     assert result.done.all()
 
 
 def test_cancel_keeps_what_is_done(viewer, dock, midway, settle, small_phantom):
     result, gate = midway
-    dock.cancel_button.click()
+    dock.status_area.cancel_button.click()
     gate.set()
     settle()
     assert result.done.sum() in (6, 7)
     assert np.array_equal(viewer.layers[-1].data[:6], xa.separate(small_phantom.run).vessel[:6])
-    assert not dock.cancel_button.isEnabled()
+    assert not dock.status_area.cancel_button.isVisible()
 
 
 def test_layers_can_be_removed_renamed_and_moved_midway(viewer, dock, midway, settle):
@@ -131,7 +135,7 @@ def test_layers_can_be_removed_renamed_and_moved_midway(viewer, dock, midway, se
     settle()
     assert result.done.all()
     assert dock.run_chooser.currentText() == "renamed"
-    assert not dock.message.text()
+    assert not dock.session.message
 
 
 @pytest.mark.parametrize("what", ["run", "results", "dock"])
@@ -144,7 +148,7 @@ def test_closing_midway_stops_the_work(viewer, session, dock, midway, settle, wh
     gate.set()
     settle()
     assert result.done.sum() <= 7
-    assert not session.results.jobs
+    assert not session.separations.under_way
 
 
 def test_two_runs_separate_at_once(viewer, session, dock, midway, small_phantom, settle, qtbot):
@@ -165,14 +169,14 @@ def test_two_runs_separate_at_once(viewer, session, dock, midway, small_phantom,
 def test_an_assumed_spacing_shows_no_millimetres_until_one_is_typed(
     viewer, dock, show_run, small_phantom, settle, qtbot
 ):
-    open_run = show_run(replace(small_phantom.run, calibration=None))
+    opened = show_run(replace(small_phantom.run, calibration=None))
     dock.separate()
     settle()
     assert "assumed" in dock.facts.summary.text()
     assert {str(unit) for layer in viewer.layers for unit in layer.units} == {"pixel"}
     qtbot.keyClicks(dock.facts.spacing.native, "0,5")
     qtbot.keyClick(dock.facts.spacing.native, Qt.Key.Key_Return)
-    assert open_run.run.spacing_mm == (0.5, 0.5)
+    assert opened.run.spacing_mm == (0.5, 0.5)
     assert {(*layer.scale, str(layer.units[2])) for layer in viewer.layers} == {
         (1, 0.5, 0.5, "millimeter")
     }
@@ -184,11 +188,11 @@ def test_an_assumed_spacing_shows_no_millimetres_until_one_is_typed(
 
 def test_the_polarity_can_be_overruled(dock, show_run, small_phantom, settle):
     inverted = replace(small_phantom.run, frames=255 - small_phantom.run.frames)
-    open_run = show_run(inverted)
+    opened = show_run(inverted)
     dock.facts.polarity.value = True
     dock.separate()
     settle()
-    vessel = open_run.results[DEFAULT_METHOD].stacks["vessel"]
+    vessel = opened.results[DEFAULT_METHOD].stacks["vessel"]
     assert np.allclose(vessel, -xa.separate(small_phantom.run).vessel)
 
 
@@ -233,13 +237,13 @@ def test_bad_input_gets_one_sentence(viewer, dock, settle, tmp_path):
     (tmp_path / "notes.dcm").write_text("no image")
     dock.opener.open(tmp_path / "notes.dcm")
     settle()
-    assert "DICOM" in dock.message.text()
+    assert "DICOM" in dock.session.message
     frames = np.random.default_rng(0).random((12, 32, 32))
     frames[3, 4, 4] = np.nan
     viewer.add_image(frames)
     dock.separate()
     settle()
-    assert "NaN" in dock.message.text()
+    assert "NaN" in dock.session.message
 
 
 def test_a_folder_of_runs_is_listed_with_the_bad_one(viewer, dock, settle, tmp_path, small_phantom):
@@ -264,7 +268,7 @@ def test_the_real_cine_opens_with_its_ecg_and_separates(viewer, dock, real_data,
     settle()
     assert layer.metadata["frames_per_s"] == pytest.approx(1000 / 33)
     assert list(dock.timeline.r_waves.xData) == [19, 52, 76]
-    assert dock.timeline.cursor.value() == 95
+    assert 40 < dock.timeline.cursor.value() < 85
     assert viewer.layers[-1].data[50].min() < -10
 
 
@@ -292,7 +296,8 @@ def test_a_layer_that_gets_new_frames_is_opened_anew(viewer, dock, small_phantom
 def test_a_duplicate_keeps_its_record_and_an_edited_layer_loses_it(
     viewer, session, dock, show_run, small_phantom, settle
 ):
-    open_run = show_run(small_phantom.run)
+    opened = show_run(small_phantom.run)
+    dock.form.method.value = "steady"
     dock.form.parameters.diameter_mm.value = 5
     dock.separate()
     settle()
@@ -304,15 +309,15 @@ def test_a_duplicate_keeps_its_record_and_an_edited_layer_loses_it(
     settle()
     assert [tag_of(x).result.record.parameters["diameter_mm"] for x in (copy, vessel)] == [5, 12]
     assert np.array_equal(copy.data, xa.separate(small_phantom.run, diameter_mm=5).vessel)
-    open_run.set_frame_rate(3)
+    opened.set(frames_per_s=3)
     assert vessel.name.endswith("(out of date)")
-    open_run.calibrate(xa.Calibration.typed(2))
+    opened.calibrate(xa.Calibration.typed(2))
     assert (copy.scale[1], copy.name.endswith("(out of date)")) == (2, True)
     vessel.data = vessel.data * 2
     assert tag_of(vessel).result is None
     viewer.layers[0].name = "DOE John"
     viewer.add_image(vessel.data, name="median (doe_john)")
-    names = [scored.source.name for scored in scored_layers(session, open_run)]
+    names = [scored.source.name for scored in scored_layers(session, opened)]
     assert not any("doe" in name.lower() for name in names)
 
 
@@ -325,7 +330,7 @@ def test_a_float_file_is_a_run_unless_it_looks_subtracted(
         dock.opener.open(tmp_path / f"{name}.npy")
         settle()
     assert [layer.name for layer in session.images_of(session.current)] == ["b", "c"]
-    assert "as a layer" in dock.message.text()
+    assert "as a layer" in dock.session.message
 
 
 def test_a_layer_is_removed_in_the_canvas_own_opengl_context(viewer, show_run, small_phantom):
@@ -338,10 +343,12 @@ def test_a_layer_is_removed_in_the_canvas_own_opengl_context(viewer, show_run, s
 
 
 def test_the_method_is_chosen_for_the_run_and_can_be_overruled(dock, show_run, settle):
-    open_run = show_run(xa.io.run_from_array(still_run()[0], spacing_mm=0.56))
-    assert dock.form.method.value == "dsa" and "stands still" in dock.choice_label.text()
-    dock.form.method.value = "ms"
-    open_run.set_frame_rate(3)
+    opened = show_run(xa.io.run_from_array(still_run()[0], spacing_mm=0.56))
+    assert "dsa, because the anatomy stands still" in dock.choice_label.text()
     dock.separate()
     settle()
-    assert list(open_run.results) == ["ms"]
+    dock.form.method.value = "ms"
+    opened.set(frames_per_s=3)
+    dock.separate()
+    settle()
+    assert list(opened.results) == ["dsa", "ms"]

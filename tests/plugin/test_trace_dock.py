@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mouse import NO_BUTTON, RIGHT
+from napari.utils.key_bindings import coerce_keybinding
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
@@ -20,7 +21,7 @@ from qtpy.QtWidgets import (
 from tubes import beating_run, distances_px, lower, picture, upper
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.model import centreline_of
+from napari_xa_layers.annotation.model import centreline_of, mask_of
 from napari_xa_layers.annotation.regions import Zone
 from napari_xa_layers.cli import main
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES
@@ -42,8 +43,13 @@ def current(dock, show_run, session):
     return opened
 
 
-def traces(open_run, index=FRAME):
-    return open_run.annotations.frame(index).traces
+def traces(opened, index=FRAME):
+    return opened.annotations.frame(index).traces
+
+
+def name(dock, text):
+    dock.pen_options.name.setCurrentText(text)
+    dock.pen_options.name.lineEdit().editingFinished.emit()
 
 
 def shown_cnr(dock):
@@ -51,7 +57,7 @@ def shown_cnr(dock):
 
 
 def test_from_opening_to_a_table_that_the_command_repeats(
-    viewer, dock, open_dock, mouse, session, settle, qtbot, tmp_path, choose, questions
+    viewer, dock, open_dock, mouse, session, settle, qtbot, tmp_path, choose, questions, separate
 ):
     questions.answer = QMessageBox.StandardButton.Yes
     path = tmp_path / "Doe Jane.npy"
@@ -59,13 +65,13 @@ def test_from_opening_to_a_table_that_the_command_repeats(
     viewer.open(path, plugin="napari-xa-layers")
     settle()
     assert "not known" in dock.spacing.text()
-    dock.calibrator.length.setValue(30)
-    dock.calibrator.line_button.click()
+    dock.calibration.length.setValue(30)
+    dock.calibration.line_button.click()
     mouse.click((10, 20))
     mouse.click((10, 120))
     assert session.current.run.spacing_mm == pytest.approx((0.3, 0.3), rel=0.02)
     session.go_to_frame(FRAME)
-    dock.pen.name.setCurrentText("=LAD")
+    name(dock, "=LAD")
     for position in (30, 300, 570):  # faster than the traces are found
         mouse.click(upper(FRAME)[position])
     mouse.key(KEY.Key_N)
@@ -78,8 +84,7 @@ def test_from_opening_to_a_table_that_the_command_repeats(
     mouse.key(KEY.Key_R)
     assert dock.tally.text() == "8 frames annotated, 6 unreviewed."
 
-    session.results.separate(session.current, xa.Separator.for_run(session.current.run, "ms"))
-    settle()
+    separate("ms")
     choose(tmp_path / "dock.csv")
     open_dock("Measure contrast").export_button.click()
     settle()
@@ -143,14 +148,13 @@ def test_work_comes_back_after_the_process_was_killed(
 
 def test_branching_moving_deleting_and_undoing(viewer, dock, current, mouse, settle):
     course = upper(FRAME)
-    dock.pen.name.setCurrentText("LAD")
+    name(dock, "LAD")
     mouse.click(course[30])
     zoom = viewer.scene.camera.zoom
     mouse.double_click(course[300])
     settle()
-    assert (viewer.scene.camera.zoom, dock.pen.is_tracing) == (zoom, False)
+    assert (viewer.scene.camera.zoom, dock.session.tool.is_under_way) == (zoom, False)
     (trunk,) = traces(current)
-    dock.pen.name.setCurrentText("")
     mouse.click(course[150])
     mouse.click((10, 50), modifiers=SHIFT)
     mouse.key(KEY.Key_Return)
@@ -165,7 +169,7 @@ def test_branching_moving_deleting_and_undoing(viewer, dock, current, mouse, set
     assert distances_px(course[35:495], np.array(traces(current)[0].path)).max() < 3
     mouse.drag([(140, 20), (140, 30), (140, 40)])
     assert viewer.scene.camera.center != centre
-    assert dock.pen.start is None
+    assert not dock.session.tools.pen.first_clicks(FRAME)
 
     mouse.click(course[250], RIGHT)
     mouse.key(KEY.Key_Delete)
@@ -182,7 +186,7 @@ def test_the_overlay_and_figures_follow_the_region_settings(
     viewer, dock, current, mouse, qtbot, session
 ):
     def zone_at(point):
-        return current.annotated.regions(FRAME).zones[tuple(np.rint(point).astype(int))]
+        return current.case.regions(FRAME).zones[tuple(np.rint(point).astype(int))]
 
     mouse.click(upper(FRAME)[30])
     mouse.click(upper(FRAME)[570])
@@ -196,7 +200,7 @@ def test_the_overlay_and_figures_follow_the_region_settings(
     expected = xa.measure_contrast(current.run.frames[FRAME], line, 0.3, local_background_mm=15)
     qtbot.waitUntil(lambda: shown_cnr(dock) == f"{expected.local_cnr:.2f}")
     dock.region_form.widths["foreground_mm"].setValue(9)
-    assert "background must start" in dock.message.text()
+    assert "background must start" in dock.session.message
     assert dock.region_form.widths["foreground_mm"].value() == 0.5
     session.go_to_frame(FRAME + 1)
     qtbot.waitUntil(lambda: not viewer.layers["regions"].data.any() and shown_cnr(dock) == "")
@@ -235,25 +239,25 @@ def test_painting_needs_no_spacing_and_a_stroke_is_one_step(
 
 
 def test_the_catheter_calibrates_and_makes_layers_stale(
-    dock, show_run, session, mouse, settle, qtbot, questions
+    dock, show_run, session, mouse, settle, qtbot, questions, separate
 ):
     questions.answer = QMessageBox.StandardButton.Yes  # so small a frame has no typical spacing
     frames = np.stack(
         [picture(np.linspace((0, 80), (159, 84), 500), seed=s, radius_px=5) for s in range(3)]
     )
     current = show_run(xa.Run(frames, bright_contrast_override=False))
-    session.results.separate(current, xa.Separator.for_run(current.run, "ms"))
-    settle()
-    dock.calibrator.catheter_button.click()
+    separate("ms")
+    dock.calibration.catheter_button.click()
     for click in ((20, 10), (20, 30)):
         mouse.click(click)
     settle()
-    assert "No catheter" in dock.message.text()
+    assert "No catheter" in dock.session.message
+    dock.calibration.catheter_button.click()
     for click in ((80, 72), (78, 91)):
         mouse.click(click)
     settle()
     assert current.run.spacing_mm == pytest.approx((0.2, 0.2), rel=0.1)
-    dock.calibrator.french.setCurrentText("9 F")
+    dock.calibration.french.setCurrentText("9 F")
     assert current.run.spacing_mm == pytest.approx((0.3, 0.3), rel=0.1)
     assert "9 F catheter" in dock.spacing.text()
     qtbot.waitUntil(lambda: "out of date" in dock.figures.caption.text())
@@ -288,7 +292,7 @@ def test_suggestions_and_files(dock, current, session, mouse, settle, show_run, 
     other = show_run(beating_run(seed=1))
     dock.files.load_button.click()
     settle()
-    assert "another run" in dock.message.text()
+    assert "another run" in dock.session.message
     assert not other.annotations.frames
 
 
@@ -307,7 +311,7 @@ def test_layers_runs_and_the_dock_may_go_at_any_moment(
     settle()
     assert len(traces(current)[0].points) == 3
 
-    dock.proposals.carry_button.click()
+    dock.carry_button.click()
     other = show_run(beating_run(seed=1))
     session.go_to_frame(FRAME)
     for position in (30, 300):
@@ -315,28 +319,59 @@ def test_layers_runs_and_the_dock_may_go_at_any_moment(
     settle()
     assert distances_px(traces(other)[0].path, lower(FRAME)).max() < 2.5
     assert len(traces(current)) == 1
-    dock.proposals.carry_button.click()
+    dock.carry_button.click()
     viewer.layers.remove(session.source)
     settle()
     assert session.current is current
 
     open_dock("Separate layers")
     session.go_to_frame(FRAME)
-    qtbot.waitUntil(lambda: not dock.is_in_view)
+    qtbot.waitUntil(lambda: not dock.scope.is_in_view)
     mouse.click((20, 20))
     mouse.key(KEY.Key_Delete)
-    assert dock.pen.start is None
+    assert not dock.session.tools.pen.first_clicks(FRAME)
     assert traces(current)
     viewer.window.remove_dock_widget(dock)
     settle()
     assert list(viewer.layers) == [source]
-    assert not viewer.keymap.keys() & dock._keys._earlier.keys()
+    assert coerce_keybinding("N") not in viewer.keymap
+    viewer.window.remove_dock_widget(open_dock("Separate layers"))
+    assert coerce_keybinding("W") not in viewer.keymap
 
 
-@pytest.mark.parametrize("name", DOCK_NAMES)
-def test_the_dock_fits_and_explains_every_control(viewer, open_dock, show_run, qtbot, name):
+@pytest.mark.parametrize("order", [(2, 0, 1), (1, 2, 0), (0, 2, 1)])
+def test_the_brush_paints_under_the_pointer_whatever_the_order_of_axes(
+    viewer, dock, current, session, mouse, settle, order
+):
+    dock.tool_buttons["Brush"].click()
+    viewer.dims.order = order
+    if not session.canvas.shows_frames:
+        mouse.click((20, 100))
+        assert not current.annotations.frames and session.tool is session.tools.pen
+        dock.tool_buttons["Brush"].click()
+    session.go_to_frame(FRAME)
+    mouse.click((20, 100))
+    settle()
+    painted = np.argwhere(mask_of(current.annotations.frame(FRAME).mask, (160, 160)))
+    assert painted.mean(axis=0) == pytest.approx((20, 100), abs=1)
+
+
+def test_no_tool_stays_armed_in_another_dock(dock, current, open_dock, session, mouse, settle):
+    dock.painting.tools["paint"].click()
+    open_dock("Measure contrast")
+    mouse.drag([(20, 20), (20, 40), (20, 60)])
+    settle()
+    assert not current.annotations.frames and not dock.painting.tools["paint"].isChecked()
+    session.go_to_frame(0)
+    mouse.key(KEY.Key_W)
+    settle()
+    assert session.frame_index >= 3
+
+
+@pytest.mark.parametrize("title", DOCK_NAMES)
+def test_the_dock_fits_and_explains_every_control(viewer, open_dock, show_run, qtbot, title):
     viewer.window.resize(1366, 768)
-    dock = open_dock(name)
+    dock = open_dock(title)
     show_run(beating_run())
     qtbot.wait(300)
     scroll = dock.findChild(QScrollArea)

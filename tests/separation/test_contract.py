@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.layers import PARTS
 
 every_method = pytest.mark.parametrize("method", xa.METHODS)
 ONLINE = [name for name, method in xa.METHODS.items() if method.is_online]
@@ -35,7 +35,7 @@ def layers_of(method):
 
 
 def stacked(layers):
-    return np.stack([getattr(layers, role) for role in ROLES])
+    return np.stack([getattr(layers, role) for role in PARTS])
 
 
 def quiet_level(method):
@@ -44,7 +44,7 @@ def quiet_level(method):
 
 
 def assert_sound(layers, frames):
-    for role in ROLES:
+    for role in PARTS:
         layer = getattr(layers, role)
         assert type(layer) is np.ndarray
         assert (layer.dtype, layer.shape) == (np.float32, frames.shape)
@@ -103,7 +103,7 @@ def test_writing_to_returned_layers_changes_no_later_frame(method):
     expected = stacked(layers_of(method))
     for index, layers in enumerate(xa.Separator(PHANTOM.spacing_mm, method).stream(frames())):
         np.testing.assert_array_equal(stacked(layers), expected[:, index])
-        for role in ROLES:
+        for role in PARTS:
             getattr(layers, role)[:] = 1e6
 
 

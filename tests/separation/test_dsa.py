@@ -122,7 +122,8 @@ def test_the_default_of_a_still_run_also_works_frame_by_frame():
     separator = xa.Separator.for_run(xa.io.run_from_array(frames, spacing_mm=SPACING_MM))
     assert separator.choice.describe() == "dsa, because the anatomy stands still"
     vessel = [separator.update(frame).vessel for frame in frames][-1]
-    assert separator.method == "steady"
+    assert separator.method == "dsa"
+    assert np.array_equal(vessel, separate(frames, "default").vessel[-1])
     assert shares_along(vessel, truth[-1], 25) == pytest.approx(1, abs=0.15)
 
 

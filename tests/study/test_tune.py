@@ -23,7 +23,7 @@ def test_a_fold_is_the_tuning_that_never_saw_its_patient(
     computed, score = Counter(), scoring._Scorer.score
 
     def counting(scorer, trial):
-        computed[scorer._annotated.run.run_id, trial] += 1
+        computed[scorer._case.run.run_id, trial] += 1
         return score(scorer, trial)
 
     monkeypatch.setattr(scoring._Scorer, "score", counting)

@@ -8,20 +8,21 @@ from scipy.spatial import KDTree
 from tubes import narrowed, trace_of
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.cli import main
+from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.heartbeat import follow_lesion
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.measurement.lumen_table import lesion_rows, vessel_columns
+from napari_xa_layers.measurement.lumen_table import vessel_columns
 from napari_xa_layers.vessels import lumen_fit
 
 ENDS, SPACING_MM = [(80, 25), (80, 230)], 0.25
 TRACE = trace_of(np.array(ENDS))
 
 
-def annotated(frames, *traces):
+def case(frames, *traces):
     run = xa.Run(
         np.stack(frames),
         xa.Calibration.typed(SPACING_MM),
@@ -29,7 +30,7 @@ def annotated(frames, *traces):
         name="Doe Jane",
     )
     work = Annotations.empty(run).with_frames({0: FrameAnnotation(traces=traces)})
-    return AnnotatedRun(RegionMaker(run), work)
+    return Case(run, work)
 
 
 def drawn(*vessels, shape=(256, 320), noise=1.5, density=0.02):
@@ -103,7 +104,7 @@ def test_an_aneurysm_is_measured_and_makes_no_stenosis():
         (6, 3), rel=0.08
     )
     assert lumen.stenosis_percent < 15
-    rows = lesion_rows(annotated([frame], trace_of(AXIS[240:1040])))
+    rows = finding_rows(case([frame], trace_of(AXIS[240:1040])))
     assert rows[-1]["dilation_ratio"] == pytest.approx(2, abs=0.2)
 
 
@@ -175,9 +176,7 @@ def test_a_standardised_frame_is_refused_and_signed_stored_values_are_not():
 
 
 def test_nothing_is_measured_under_covered_text():
-    run = replace(
-        annotated([narrowed((128, 0.5))]).run, covered_boxes_override=((70, 120, 90, 140),)
-    )
+    run = replace(case([narrowed((128, 0.5))]).run, covered_boxes_override=((70, 120, 90, 140),))
     lumen = xa.measure_lumen(run, ENDS)
     assert np.isnan([lumen.stenosis_percent, lumen.diameter[lumen.index_near((80, 128))]]).all()
     assert lumen.reason == f"not measurable here: {lumen_fit.HIDDEN}"
@@ -244,24 +243,24 @@ def test_tables_have_every_lesion_and_say_where_there_is_no_number():
     )
     traces = [trace_of(axis[100:1200]) for axis in healthy]
     traces += [trace_of(np.add(AXIS[450:850], [row, 0])) for row in (40, 75, 130)]
-    run = annotated([frame], *traces)
+    run = case([frame], *traces)
     columns = vessel_columns(run, 0, "all")
     assert columns["stenosis_low_percent"] < 70 < columns["stenosis_high_percent"]
     listed = [float(part.strip("% ")) for part in columns["all_stenoses"].split(",")]
     assert len(listed) == 6 and listed[:2] == pytest.approx([70, 40], abs=6)
     assert "1 more place is not measurable here" in columns["lumen_note"]
-    *_, last = rows = lesion_rows(run)
+    *_, last = rows = finding_rows(run)
     assert len(rows) == 7 and last["stenosis_percent"] is None
     assert last["lumen_note"].startswith("not measurable here: ")
 
 
 def test_a_trace_that_mends_a_mask_is_in_no_table():
-    run = annotated([narrowed((128, 0.5))], TRACE.but(mends_mask=True))
-    assert not lesion_rows(run) and vessel_columns(run, 0, "all")["stenosis_percent"] is None
+    run = case([narrowed((128, 0.5))], TRACE.but(mends_mask=True))
+    assert not finding_rows(run) and vessel_columns(run, 0, "all")["stenosis_percent"] is None
 
 
 def test_walls_can_be_dragged_where_nothing_was_measured():
-    run = annotated([narrowed(diameter_px=0)])
+    run = case([narrowed(diameter_px=0)])
     lumen = run.lumen(0, TRACE)
     for row in (84, 76):
         lumen = run.lumen(0, TRACE.but(lumen=lumen.with_wall_through(np.array([row, 128.0]))))
@@ -270,7 +269,7 @@ def test_walls_can_be_dragged_where_nothing_was_measured():
 
 
 def test_dragging_a_wall_the_ends_and_the_reference():
-    run = annotated([narrowed((128, 0.5))])
+    run = case([narrowed((128, 0.5))])
     lumen = run.lumen(0, TRACE)
     (lesion,) = lumen.lesions
 
@@ -291,7 +290,7 @@ def test_dragging_a_wall_the_ends_and_the_reference():
 
 def test_a_lesion_is_followed_while_the_vessel_is_filled(tmp_path):
     frames = [np.roll(narrowed((128, 0.5), seed=i), (3 * i, 2 * i), (0, 1)) for i in range(5)]
-    run = annotated([*frames, narrowed(diameter_px=0)])
+    run = case([*frames, narrowed(diameter_px=0)])
     lumen = run.lumen(0, TRACE)
     beat = follow_lesion(run, 0, lumen, lumen.lesions[0])
     assert list(beat.lesions) == [0, 1, 2, 3, 4]

@@ -5,7 +5,7 @@ from skimage.graph import MCP_Geometric
 from tubes import SPACING_MM, beating_run, distances_px, lower, picture, trace_of, upper, wave
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation import editing, find_annotations
+from napari_xa_layers.annotation import editing
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, centreline_of
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.run_vessels import VesselFinder
@@ -139,16 +139,14 @@ def test_carried_traces_follow_their_vessel_until_it_fades(run, finder):
 def test_nine_in_ten_real_traces_stay_within_a_millimetre(real_data):
     spacing_mm, rng, successes = 0.278875, np.random.default_rng(7), []
     for folder in sorted((real_data / "runs").iterdir()):
-        annotated = find_annotations(xa.read_run(folder, spacing_mm))
-        index = annotated.frames[5]
-        line = centreline_of(annotated.annotations.frame(index).traces, annotated.run.frame_shape)
+        case = xa.open_case(folder, spacing_mm).with_masks(folder / "centrelines")
+        index = case.annotated_frames[5]
+        line = centreline_of(case.annotations.frame(index).traces, case.run.frame_shape)
         off_mm = ndimage.distance_transform_edt(~line, spacing_mm)
         for start in rng.choice(np.argwhere(line), 5):
             along_mm = MCP_Geometric(np.where(line, spacing_mm, -1)).find_costs([start])[0]
             if len(stops := np.argwhere(np.abs(along_mm - 41.5) < 0.4)):
-                path = annotated.maker.finder.tracer(index).trace(
-                    np.array([start, rng.choice(stops)])
-                )
+                path = case.finder.tracer(index).trace(np.array([start, rng.choice(stops)]))
                 successes.append(np.mean(off_mm[tuple(path.T)] <= 1) >= 0.9)
     assert len(successes) > 80
     assert np.mean(successes) >= 0.9

@@ -10,7 +10,7 @@ def test_spilled_layers_equal_those_in_memory_and_leave_no_file(monkeypatch, tmp
     monkeypatch.setattr(result, "SPILL_ABOVE_BYTES", 0)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     run = xa.make_phantom(size_px=64, frame_count=6).run
-    job_work = SeparationJob(run, xa.Separator.for_run(run, "sw-cf"), range(4))
+    job_work = SeparationJob(xa.Case(run), xa.Separator.for_run(run, "sw-cf"), range(4))
     job_work.work(ignore_progress)
     vessel = job_work.result.stacks["vessel"]
     assert isinstance(vessel, result.SpilledFrames)

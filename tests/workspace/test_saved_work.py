@@ -9,7 +9,7 @@ from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.annotation.store import KEPT_REVISIONS
 from napari_xa_layers.core.record import MethodChoice
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.open_case import OpenCase
 
 RUN = beating_run(calibrated=False)
 LAD, RCA = trace_of(upper(5)), trace_of(lower(5))
@@ -29,25 +29,25 @@ def notices_of(window):
 
 def test_work_follows_the_bytes_and_not_the_path(tmp_path):
     np.save(tmp_path / "a.npy", RUN.frames)
-    window = OpenRun(xa.read_run(tmp_path / "a.npy"))
+    window = OpenCase(xa.read_run(tmp_path / "a.npy"))
     add(window, LAD)
     window.calibrate(xa.Calibration.typed(0.25, "patient"))
-    window.set_frame_rate(7.5)
-    window.set_bright_contrast(True)
+    window.set(frames_per_s=7.5)
+    window.set(bright_contrast=True)
     window.remember_choice(MethodChoice(method="cf", parameters={"rank": 3}))
     window.close()
     copy = xa.read_run(shutil.copy(tmp_path / "a.npy", tmp_path / "é b.npy"))
-    again = OpenRun(copy)
+    again = OpenCase(copy)
     assert again.annotations == window.annotations
     assert again.last_choice.parameters == {"rank": 3}
     for run in (again.run, with_saved_work(copy)):
         assert (run.spacing_mm, run.bright_contrast) == ((0.25, 0.25), True)
         assert run.frames_per_s == pytest.approx(7.5)
-    assert not OpenRun(beating_run(seed=1)).annotations.frames
+    assert not OpenCase(beating_run(seed=1)).annotations.frames
 
 
 def test_looking_saves_nothing_and_saving_names_no_one(user_data_folder):
-    window = OpenRun(RUN)
+    window = OpenCase(RUN)
     window.close()
     assert not list(user_data_folder.iterdir())
     add(window, LAD)
@@ -55,7 +55,7 @@ def test_looking_saves_nothing_and_saving_names_no_one(user_data_folder):
 
 
 def test_undo_and_redo_cover_traces_and_calibration_but_not_the_separation():
-    window, spacings = OpenRun(RUN), []
+    window, spacings = OpenCase(RUN), []
     window.run_changed.connect(lambda: spacings.append(window.run.spacing_mm))
     add(window, LAD)
     window.calibrate(xa.Calibration.typed(0.25))
@@ -67,19 +67,19 @@ def test_undo_and_redo_cover_traces_and_calibration_but_not_the_separation():
     window.redo()
     window.close()
     assert spacings == [(0.25, 0.25), None]
-    assert OpenRun(RUN).annotations.frame(5).traces == (LAD,)
+    assert OpenCase(RUN).annotations.frame(5).traces == (LAD,)
 
 
 def test_a_refused_change_leaves_no_mark():
-    window = OpenRun(RUN)
+    window = OpenCase(RUN)
     with pytest.raises(xa.InputError, match="frame rate"):
-        window.set_frame_rate(0)
+        window.set(frames_per_s=0)
     assert not window.can_undo
     assert not window.store.revisions()
 
 
 def test_a_change_from_the_background_keeps_what_happened_meanwhile():
-    window = OpenRun(RUN)
+    window = OpenCase(RUN)
     start = window.annotations
     add(window, LAD)
     window.edit(with_trace_replaced(start, 5, None, RCA), start)
@@ -88,7 +88,7 @@ def test_a_change_from_the_background_keeps_what_happened_meanwhile():
 
 
 def test_two_windows_keep_each_others_work_and_say_so():
-    first, second = OpenRun(RUN), OpenRun(RUN)
+    first, second = OpenCase(RUN), OpenCase(RUN)
     add(first, LAD)
     assert not notices_of(first)
     add(second, RCA)
@@ -97,30 +97,30 @@ def test_two_windows_keep_each_others_work_and_say_so():
     second.undo()
     second.close()
     add(first, RCA, 6)
-    saved = OpenRun(RUN).annotations
+    saved = OpenCase(RUN).annotations
     assert (saved.frame(5).traces, saved.frame(6).traces) == ((LAD,), (RCA,))
 
 
 def test_the_other_windows_calibration_stays_as_a_revision():
-    first, second = OpenRun(RUN), OpenRun(RUN)
+    first, second = OpenCase(RUN), OpenCase(RUN)
     first.calibrate(xa.Calibration.typed(0.123))
     first.close()
     second.calibrate(xa.Calibration.typed(0.2))
     for index in range(10):
         add(second, LAD, index)
     assert notices_of(second)
-    assert OpenRun(RUN).run.spacing_mm == (0.2, 0.2)
+    assert OpenCase(RUN).run.spacing_mm == (0.2, 0.2)
     revisions = second.store.revisions()
     assert len(revisions) == KEPT_REVISIONS + 1
     assert "0.123" in revisions[-1].read_text()
 
 
 def test_a_damaged_revision_gives_way_to_the_one_before():
-    window = OpenRun(RUN)
+    window = OpenCase(RUN)
     add(window, LAD)
     add(window, RCA)
     window.store.revisions()[0].write_text("{")
-    again = OpenRun(RUN)
+    again = OpenCase(RUN)
     assert again.annotations.frame(5).traces == (LAD,)
     assert "earlier revision" in notices_of(again)[0]
     assert "earlier revision" in with_saved_work(RUN).notes[-1]
@@ -129,18 +129,18 @@ def test_a_damaged_revision_gives_way_to_the_one_before():
 def test_failing_to_save_is_told_and_made_up_for(user_data_folder):
     obstacle = user_data_folder / "annotations"
     obstacle.touch()
-    window = OpenRun(RUN)
+    window = OpenCase(RUN)
     add(window, LAD)
     window.wait_until_saved()
     assert "could not be" in window.saving_problem
     obstacle.unlink()
     window.close()
-    assert OpenRun(RUN).annotations.frame(5).traces == (LAD,)
+    assert OpenCase(RUN).annotations.frame(5).traces == (LAD,)
 
 
 def test_work_survives_the_folder_being_emptied():
-    window = OpenRun(RUN)
+    window = OpenCase(RUN)
     add(window, LAD)
     shutil.rmtree(window.store.folder)
     add(window, RCA)
-    assert OpenRun(RUN).annotations.frame(5).traces == (LAD, RCA)
+    assert OpenCase(RUN).annotations.frame(5).traces == (LAD, RCA)

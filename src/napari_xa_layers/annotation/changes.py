@@ -7,16 +7,23 @@ _OF_RUN = {
     "frames_per_s": "the frame rate",
     "bright_contrast": "the agent's polarity",
     "mask_plan": "the subtraction's mask",
-    "covered_boxes": "what exports cover",
+    "covered_boxes": "the covered text",
     "region_settings": "the regions' settings",
     "left_out": "the area left out",
     "curve_region": "the curve's region",
+    "motion_guides": "your own motions",
+    "finds_more_motions": "the search for motions",
 }
 _OF_FRAME = {
     "mask": "the mask",
     "traces": "the traces",
     "callipers": "the callipers",
     "mask_reviewed": "the review",
+}
+_OF_TRACE = {
+    "lumen": "the lumen's corrections",
+    "heartbeats": "the values over the heartbeat",
+    "id": "the traces' names or review",
 }
 
 
@@ -34,8 +41,12 @@ def describe_change(before: Annotations, after: Annotations) -> str:
         differing = (w for name, w in _OF_FRAME.items() if getattr(old, name) != getattr(new, name))
         what = next(differing, "the paint")
         if what == "the traces" and [t.path for t in old.traces] == [t.path for t in new.traces]:
-            is_lumen = [t.lumen for t in old.traces] != [t.lumen for t in new.traces]
-            what = "the lumen's corrections" if is_lumen else "the traces' names or review"
+            pairs = [*zip(old.traces, new.traces, strict=True)]
+            what = next(
+                words
+                for name, words in _OF_TRACE.items()
+                if name == "id" or any(getattr(a, name) != getattr(b, name) for a, b in pairs)
+            )
         parts.append(
             f"{what} of {len(frames)} frames" if frames[1:] else f"{what} of frame {frames[0]}"
         )

@@ -86,6 +86,8 @@ def with_trace_replaced(
 ) -> Annotations:
     """Replace a frame's trace; without `old` this adds one, and without `new` it deletes."""
     frame = work.frame(index)
+    if old and new and (old.path, old.lumen) != (new.path, new.lumen):
+        new = new.but(heartbeats=())
     traces = [new if old and trace.id == old.id else trace for trace in frame.traces]
     if old is None and new not in traces:
         traces.append(new)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.mask_files import CENTRELINES, LUMEN, PAINTED, MaskImport
 from napari_xa_layers.annotation.model import (
     Annotations,
@@ -28,30 +28,30 @@ _DERIVED = ("foreground", "local_background", "global_background")
 
 
 def export_masks(
-    annotated: AnnotatedRun,
+    case: Case,
     folder: Path,
     suffix: Literal[".png", ".tif"] = ".png",
     progress: Progress = ignore_progress,
 ) -> int:
     """Write one white-on-black picture for each frame and kind of mask; return how many."""
-    work = annotated.annotations
+    work = case.annotations
     masks: dict[Path, Callable[[], Mask]] = {}
     for index, frame in work.frames.items():
-        name = mask_stem(index, annotated.run, reviewed=frame.reviewed) + suffix
+        name = mask_stem(index, case.run, reviewed=frame.reviewed) + suffix
         if frame.traces:
             masks[folder / CENTRELINES / name] = partial(
                 centreline_of, frame.traces, work.frame_shape
             )
         if frame.mask:
-            own_name = mask_stem(index, annotated.run, reviewed=frame.mask_reviewed) + suffix
+            own_name = mask_stem(index, case.run, reviewed=frame.mask_reviewed) + suffix
             masks[folder / LUMEN / own_name] = partial(mask_of, frame.mask, work.frame_shape)
         for field, kind in PAINTED.items():
             if area := getattr(frame, field) + (work.left_out if field == "left_out" else ()):
                 masks[folder / kind / name] = partial(mask_of, area, work.frame_shape)
-        if annotated.has_regions(index):
+        if case.has_regions(index):
             for region in _DERIVED:
                 path = folder / "regions" / region.replace("_", "-") / name
-                masks[path] = partial(_region_mask, annotated, index, region)
+                masks[path] = partial(_region_mask, case, index, region)
     if not masks:
         raise InputError("There is nothing to export; trace or paint a frame first.")
     # Masks of an earlier export would pass for part of this one.
@@ -66,9 +66,9 @@ def export_masks(
     return len(masks)
 
 
-def _region_mask(annotated: AnnotatedRun, index: int, region: str) -> Mask:
-    mask = np.zeros(annotated.run.frame_shape, bool)
-    mask.ravel()[getattr(annotated.regions(index), region)] = True
+def _region_mask(case: Case, index: int, region: str) -> Mask:
+    mask = np.zeros(case.run.frame_shape, bool)
+    mask.ravel()[getattr(case.regions(index), region)] = True
     return mask
 
 

@@ -7,14 +7,23 @@ from napari_xa_layers.annotation.model import (
     Annotations,
     Area,
     FrameAnnotation,
-    Value,
     area_of,
     mask_of,
 )
+from napari_xa_layers.core.value import Value
+
+#: Each review mark of a frame, and the areas that it speaks for.
+_REVIEWED_AREAS = {
+    "mask_reviewed": ("mask",),
+    "paint_reviewed": ("foreground", "background", "left_out"),
+}
 
 
 def merge(base: Annotations, mine: Annotations, theirs: Annotations) -> Annotations:
-    """Return `theirs` with the changes from `base` to `mine`; where both changed, mine hold."""
+    """Return `theirs` with the changes from `base` to `mine`; where both changed, mine hold.
+
+    But no proposal and no deletion takes the place of what the other side has just reviewed.
+    """
     merged: Annotations = _merged(base, mine, theirs, base.frame_shape)
     return merged if merged is mine else merged.with_frames({})
 
@@ -34,6 +43,8 @@ def _merged(
         for name, field in type(mine).model_fields.items():
             first, second, third = (getattr(side, name) for side in sides)
             changes[name] = _merged(first, second, third, shape, IS_AREA in field.metadata)
+        if isinstance(mine, FrameAnnotation):
+            changes |= _reviewed_work(*sides)
         return mine.but(**changes)
     if isinstance(mine, dict):
         return _merged_by_key(*sides, shape, missing=FrameAnnotation())
@@ -42,7 +53,26 @@ def _merged(
     ):
         first, second, third = ({item.id: item for item in side or ()} for side in sides)
         return tuple(filter(None, _merged_by_key(first, second, third, shape).values()))
-    return mine
+    is_deleted_and_kept = mine is None and hasattr(theirs, "id")
+    return theirs if is_deleted_and_kept and getattr(theirs, "reviewed", True) else mine
+
+
+def _reviewed_work(
+    base: FrameAnnotation, mine: FrameAnnotation, theirs: FrameAnnotation
+) -> dict[str, Any]:
+    """The areas that one side made or accepted while the other proposed or rejected some."""
+    kept: dict[str, Any] = {}
+    for mark, names in _REVIEWED_AREAS.items():
+        before, *after = (
+            {name: getattr(side, name) for name in (mark, *names)} for side in (base, mine, theirs)
+        )
+        for one, other in (after, after[::-1]):
+            has_areas, other_has_areas = (any(s[name] for name in names) for s in (one, other))
+            # Corrections of a proposal that was there before are merged as any others are.
+            is_proposed_or_deleted = (before[mark] and not other[mark]) or not other_has_areas
+            if before not in after and one[mark] and has_areas and is_proposed_or_deleted:
+                kept |= one
+    return kept
 
 
 def _merged_by_key(

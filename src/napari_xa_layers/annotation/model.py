@@ -1,4 +1,4 @@
-"""All that a user has done to a run, as immutable values, and the file that holds them."""
+"""All that a user has done to a run, as immutable values."""
 
 import hashlib
 import json
@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 from skimage.measure import approximate_polygon
 
 from napari_xa_layers.annotation.regions import RegionSettings
-from napari_xa_layers.core.errors import InputError, validated
-from napari_xa_layers.core.files import atomic_file, read_json
+from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.frames import Indices, Mask
-from napari_xa_layers.core.migration import migrated
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.value import Value
+from napari_xa_layers.separation.motion.guides import MotionGuide
 from napari_xa_layers.vessels.catheter import Gauge
 from napari_xa_layers.vessels.lumen import LumenCorrections, Point
 from napari_xa_layers.vessels.paths import pixels_of
@@ -49,12 +49,39 @@ def mask_of(area: Area, frame_shape: tuple[int, int]) -> Mask:
     return mask
 
 
-class Value(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """A part of the annotations that merges field by field."""
+class LesionSizes(Value, frozen=True):
+    """A lesion in one frame, under the names that `Lesion` has for them."""
 
-    def but(self, **changes: Any) -> Self:
-        """Return a copy with these fields changed."""
-        return self.model_copy(update=changes)
+    minimal_diameter: float = Field(ge=0)
+    reference_diameter: float = Field(gt=0)
+    length: float = Field(ge=0)
+
+    @property
+    def stenosis_percent(self) -> float:
+        return max(0.0, 100 * (1 - self.minimal_diameter / self.reference_diameter))
+
+
+class Heartbeat(Value, frozen=True):
+    """One lesion in the frames around its own. It is stored in pixels, to outlast a calibration."""
+
+    #: Its narrowest place in its own frame.
+    place: Point
+    lesions: dict[NonNegativeInt, LesionSizes] = Field(min_length=1)
+
+    def __hash__(self) -> int:
+        return hash(self.place)
+
+    def scaled(self, factor: float) -> Self:
+        lesions = {
+            index: LesionSizes(**{name: factor * size for name, size in sizes})
+            for index, sizes in self.lesions.items()
+        }
+        return self.but(lesions=lesions)
+
+    def median_and_sd(self, figure: str) -> tuple[float, float]:
+        """The SD is NaN for a single frame."""
+        values = [getattr(lesion, figure) for lesion in self.lesions.values()]
+        return float(np.median(values)), float(np.std(values, ddof=1)) if values[1:] else np.nan
 
 
 class Trace(Value, frozen=True):
@@ -74,6 +101,8 @@ class Trace(Value, frozen=True):
     lumen: LumenCorrections = LumenCorrections()
     #: Whether it was drawn to add a branch to the frame's mask. Its lumen is then not measured.
     mends_mask: bool = False
+    #: Its lesions over the heartbeat. They go when the path or the corrections change.
+    heartbeats: tuple[Heartbeat, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -188,32 +217,21 @@ def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask
     return mask
 
 
-class LastView(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The frame, the layer and the part of it that were on show."""
-
-    frame: NonNegativeInt
-    #: The layer's role, and the method that made it, if any.
-    role: str = Field(max_length=MAX_NAME_LENGTH)
-    method: str = Field(default="", max_length=MAX_NAME_LENGTH)
-    #: Black and white of that layer.
-    window: tuple[float, float]
-    #: The middle in (row, column) pixels, and the zoom as a multiple of the one that fits.
-    centre: tuple[float, float]
-    zoom: float = Field(gt=0)
-
-
 class Annotations(Value, Overrides, frozen=True):
     """The work on one run. It holds no path and no patient detail."""
 
     format_version: Literal[3] = 3
     run_fingerprint: str
+    #: Empty in files before version 3.
+    run_pixel_digest: str = ""
     #: (T, Y, X)
     run_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
     #: What `calibration` was measured on, if anything.
     gauge: Gauge | None = None
     last_separation: LastSeparation | None = None
-    #: What was on show when the run was left.
-    last_view: LastView | None = None
+    #: The user's own layers for `motion-dsa`, and whether more are looked for beside them.
+    motion_guides: tuple[MotionGuide, ...] = ()
+    finds_more_motions: bool = True
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
     left_out: Area = ()
@@ -223,21 +241,11 @@ class Annotations(Value, Overrides, frozen=True):
 
     @classmethod
     def empty(cls, run: Run) -> Self:
-        return cls(run_fingerprint=run.fingerprint, run_shape=(run.frame_count, *run.frame_shape))
-
-    @classmethod
-    def load(cls, path: Path, run: Run) -> Self:
-        """Read an annotation file, refusing one that belongs to another run."""
-        values = read_json(path, "The annotation file", most_mb=200)
-        if not isinstance(values, dict) or "run_fingerprint" not in values:
-            raise InputError("This is not an annotation file of XA Layers.")
-        annotations = validated(cls, migrated({"format_version": None, **values}, _MIGRATIONS))
-        if (annotations.run_fingerprint, annotations.run_shape) != (
-            run.fingerprint,
-            tuple(run.frames.shape),
-        ):
-            raise InputError(f"These annotations belong to another run, not to {run.run_id}.")
-        return annotations
+        return cls(
+            run_fingerprint=run.fingerprint,
+            run_pixel_digest=run.pixel_digest,
+            run_shape=(run.frame_count, *run.frame_shape),
+        )
 
     def save(self, path: Path, *, overwrite: bool = False, private: bool = False) -> None:
         with atomic_file(path, overwrite=overwrite, private=private) as partial:
@@ -284,6 +292,7 @@ class Annotations(Value, Overrides, frozen=True):
         )
         if (
             any(index >= count for index in self.frames)
+            or not all(guide.fits(self.run_shape) for guide in self.motion_guides)
             or any(row >= rows or column >= columns for row, column in pixels)
             or any(start + length > rows * columns for start, length in self._stretches())
         ):
@@ -299,5 +308,3 @@ class Annotations(Value, Overrides, frozen=True):
 
 
 _NOTHING = FrameAnnotation()
-#: Versions 2 and 3 only add fields, and the last separation migrates by itself.
-_MIGRATIONS = [lambda values: values] * 2

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from napari_xa_layers.annotation import Case
 from napari_xa_layers.cli.options import Output, Overwrite
 from napari_xa_layers.cli.separate import separate_to_folder
 from napari_xa_layers.cli.view import window_obstacle
@@ -31,7 +32,7 @@ def demo(*, output: Output = Path("demo-output"), overwrite: Overwrite = False) 
         refuse_existing([picture])
     run = make_phantom().run
     choice = MethodChoice(method="default")
-    separate_to_folder(run, choice, output, range(run.frame_count), "tiff", overwrite)
+    separate_to_folder(Case(run), choice, output, range(run.frame_count), "tiff", overwrite)
     saved = read_layer(output / "vessel.tif")
     assert saved is not None
     index, vessel = 3 * run.frame_count // 4, saved.run.frames

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from napari_xa_layers.annotation import with_saved_work
-from napari_xa_layers.io import read_run
+from napari_xa_layers.annotation import open_case
 from napari_xa_layers.io.write.privacy import describe_blanking
-from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.separation.recipe import Request, make_recipe
 
 
 def info(run: Path, /) -> None:
@@ -16,7 +15,7 @@ def info(run: Path, /) -> None:
     run
         A file or a folder of frames.
     """
-    opened = with_saved_work(read_run(run))
+    opened = open_case(run).run
     rows, columns = opened.frame_shape
     interval_ms = opened.frame_interval_ms
     facts = {
@@ -34,8 +33,8 @@ def info(run: Path, /) -> None:
     }
     if opened.covered_boxes:
         facts["Text"] = describe_blanking(opened)
-    if opened.frame_count > 1 and (choice := Separator.for_run(opened).choice):
-        facts["Method"] = choice.describe()
+    if opened.frame_count > 1:
+        facts["Method"] = make_recipe(opened, Request()).describe()
     if opened.angles_deg:
         facts["Angles"] = opened.describe_angles()
     if opened.ecg:

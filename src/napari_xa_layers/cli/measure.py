@@ -5,13 +5,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from napari_xa_layers.annotation import AnnotatedRun, find_annotations
+from napari_xa_layers.annotation import Case, open_case
+from napari_xa_layers.annotation.case import centrelines_beside
 from napari_xa_layers.annotation.mask_files import UnconfirmedMaskWarning
-from napari_xa_layers.annotation.store import load_saved_work
 from napari_xa_layers.cli.given_masks import Pictures
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import refuse_existing, refuse_inputs
+from napari_xa_layers.core.layers import RESULT_ROLES, ROLES
 from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.core.run import Run
@@ -19,7 +20,7 @@ from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.fidelity import erasing_words
-from napari_xa_layers.measurement.lumen_table import lesion_rows
+from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.summary import summarise
 from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
 from napari_xa_layers.separation.separator import Separator
@@ -27,7 +28,6 @@ from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
 
 _SUMMARISED = ("local_cnr", "global_cnr", "noise_cnr", "stretches_lost", "width_kept", "noise_left")
-_ROLES = ("vessel", "enhanced", "static", "breathing")
 
 
 def measure(
@@ -67,6 +67,8 @@ def measure(
     choice = LastSeparation(**method_options.choice().model_dump())
     if not math.isfinite(beta) or beta < 0:
         raise InputError(f"--beta must be a number from 0, not {beta}.")
+    if centrelines and annotations:
+        raise InputError("Give centrelines or an annotation file, not both.")
     outputs = [output, lesions] if lesions else [output]
     if any(path.is_dir() for path in outputs):
         raise InputError("--output and --lesions must name CSV files, not folders.")
@@ -82,34 +84,32 @@ def measure(
         refuse_inputs(
             outputs, [*opened.files, *filter(None, [annotations, method_options.settings])]
         )
+        case = open_case(opened, annotation_file=annotations, overrides=overrides)
         masks = centrelines
         # A run's saved work outranks the masks beside its frames.
-        if not (masks or annotations) and (pictures.are_stills or not _has_saved_work(opened)):
+        if not (masks or annotations) and (pictures.are_stills or not case.annotated_frames):
             masks = pictures.masks_of(opened)
         if masks and masks != centrelines and len(pictures.paths) > 1 and _is_blank(masks, opened):
             print(f"{opened.run_id}: its mask is empty.")
             return
+        if not (masks or annotations or case.annotated_frames):
+            masks = centrelines_beside(opened)
         with warnings.catch_warnings(
             record=True, action="always", category=UnconfirmedMaskWarning
         ) as doubts:
-            annotated = find_annotations(
-                opened,
-                centrelines=masks,
-                annotation_file=annotations,
-                overrides=overrides,
-                prefer_saved=True,
-            )
+            case = case.with_masks(masks) if masks else case
+        case.check_measurable()
         for doubt in doubts:
             print(f"{opened.run_id}: {doubt.message}")
-        last = annotated.annotations.last_separation if method_options == MethodOptions() else None
+        last = case.annotations.last_separation if method_options == MethodOptions() else None
         layers = [stack_source("original", opened.frames)]
         if not pictures.are_stills:
-            layers += _separated(annotated, last or choice, beta)
-        for index in annotated.frames:
+            layers += _separated(case, last or choice, beta)
+        for index in case.annotated_frames:
             pair = {"pair": name} if (name := pictures.pair_name(opened, index)) else {}
-            rows.extend(row | pair for row in frame_rows(annotated, layers, index))
-        findings.extend(lesion_rows(annotated) if lesions else [])
-        _summarise(annotated, layers[:2])
+            rows.extend(row | pair for row in frame_rows(case, layers, index))
+        findings.extend(finding_rows(case) if lesions else [])
+        _summarise(case, layers[:2])
 
     status = pictures.for_each(add_rows, output.parent)
     if not rows:
@@ -121,20 +121,21 @@ def measure(
     return status
 
 
-def _has_saved_work(run: Run) -> bool:
-    return bool(load_saved_work(run)[1].annotated_frames)
-
-
 def _is_blank(masks: Path, run: Run) -> bool:
     return not any(stored.classes.any() for stored in read_masks(masks, run))
 
 
-def _separated(annotated: AnnotatedRun, choice: LastSeparation, beta: float) -> list[LayerSource]:
+def _separated(case: Case, choice: LastSeparation, beta: float) -> list[LayerSource]:
     """The run's layers, of which only the annotated frames are kept."""
-    run, wanted = annotated.run, annotated.frames
-    separator = Separator.for_run(run, choice.method, **choice.parameters)
+    run, wanted = case.run, case.annotated_frames
+    separator = Separator.for_run(case, choice.method, **choice.parameters)
     stretch = choice.frame_range(run.frame_count)
-    result = Result(separator.record(run, stretch), run.frames.shape)
+    result = Result(case, separator, stretch)
+    if choice.inputs not in (None, result.record.inputs):
+        print(
+            f"{run.run_id}: the mask frames or motions have changed since the last separation in "
+            "the window; the present ones are used."
+        )
     needed = range(stretch.start, min(stretch.stop, wanted[-1] + 1))
     with progress_bar(f"{run.run_id} {separator.method}") as progress:
         for index, layers in zip(
@@ -143,17 +144,19 @@ def _separated(annotated: AnnotatedRun, choice: LastSeparation, beta: float) -> 
             if index in wanted:
                 result.store(index, layers)
         progress(1.0)
-    return [result_source(run, result, role, beta) for role in _ROLES]
+    return [
+        result_source(run, result, role, beta) for role in RESULT_ROLES if ROLES[role].is_scored
+    ]
 
 
-def _summarise(annotated: AnnotatedRun, layers: list[LayerSource]) -> None:
-    run, frames = annotated.run, annotated.frames
-    origin = "the masks" if annotated.source == "centrelines" else "the dock's annotations"
+def _summarise(case: Case, layers: list[LayerSource]) -> None:
+    run, frames = case.run, case.annotated_frames
+    origin = "the masks" if case.source == "centrelines" else "the dock's annotations"
     print(f"{run.run_id}: {len(frames)} frames from {origin}.")
     if run.calibration:
         print(f"Spacing: {run.calibration.describe()}.")
     for layer in layers:
-        summary = summarise([score_layer(annotated, layer, index) for index in frames])
+        summary = summarise([score_layer(case, layer, index) for index in frames])
         shown = [name for name in _SUMMARISED if name in summary.means or name == "local_cnr"]
         figures = (
             f"{MEASURES[n].title[0].lower()}{MEASURES[n].title[1:]} {describe_mean(summary, n)}"
@@ -164,7 +167,7 @@ def _summarise(annotated: AnnotatedRun, layers: list[LayerSource]) -> None:
             print(f"  {count} of the frames are left out of these means, as {reason}.")
         if words := erasing_words(summary.means):
             print(f"  Caution: {words}.")
-    if unreviewed := sum(not annotated.is_reviewed(index) for index in frames):
+    if unreviewed := sum(not case.is_reviewed(index) for index in frames):
         print(f"{unreviewed} of the frames hold proposals that are not reviewed.")
     for note in run.notes:
         print(note)

@@ -11,7 +11,8 @@ from napari_xa_layers.core.calibration import Calibration, parse_spacing
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.record import MethodChoice
-from napari_xa_layers.separation.methods import METHODS, find_method, is_default
+from napari_xa_layers.separation.methods import METHODS, find_method
+from napari_xa_layers.separation.recipe import Request, make_recipe
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Overwrite = Annotated[bool, Parameter(negative="", help="Replace files that are in the way.")]
@@ -115,9 +116,10 @@ class MethodOptions(_Parameters):
                 raise InputError(f"The settings file is for {saved.method}, not for {method}.")
             method = saved.method
             given = {**saved.parameters, **find_method(method).preset(preset), **given}
-        found = find_method(method)
-        settings = found.settings({**found.preset(preset), **given})
-        parameters = settings.model_dump(mode="json")
-        if is_default(method) and preset is None:  # it is chosen for each run
-            return MethodChoice(method="default", parameters={n: parameters[n] for n in given})
-        return MethodChoice(method=found.name, parameters=parameters)
+        request = Request(method, preset, given)
+        choice = make_recipe(None, request).choice
+        if request.depends_on_run:
+            return MethodChoice(
+                method="default", parameters={n: choice.parameters[n] for n in given}
+            )
+        return choice

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from napari_xa_layers.annotation import open_case
 from napari_xa_layers.annotation.mask_editing import with_masks_proposed
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.pairs import (
@@ -16,7 +17,6 @@ from napari_xa_layers.annotation.pairs import (
     refuse_replacing,
     write_pairs,
 )
-from napari_xa_layers.annotation.store import load_saved_work
 from napari_xa_layers.cli.given_masks import Pictures
 from napari_xa_layers.cli.options import Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
@@ -25,7 +25,6 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.fit import MaskFit
 from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.read.masks.stored import StoredMask
-from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 _WELL_FILLED_COUNT = 10
 
@@ -70,8 +69,8 @@ def segment(
             if not (patient := patients.get(opened.path)):
                 raise InputError("The cohort table gives no patient for it.")
             opened = replace(opened, patient_key=patient)
-        opened, work = load_saved_work(opened)
-        finder = VesselFinder(opened := overrides.applied_to(opened))
+        case = open_case(opened, overrides=overrides)
+        opened, work, finder = case.run, case.annotations, case.finder
         given = _masks_beside(pictures.masks_of(opened), opened, work)
         indices = list(range(opened.frame_count))
         reviewed = {index for index in indices if work.frame(index).accepted_mask}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from napari_xa_layers.annotation import with_saved_work
+from napari_xa_layers.annotation import Case, open_case
 from napari_xa_layers.cli.batch import for_each_run
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
 from napari_xa_layers.core.progress import progress_bar
@@ -52,9 +52,9 @@ def separate(
     overrides = run_options.overrides()
 
     def write(opened: Run, folder: Path) -> None:
-        opened = overrides.applied_to(with_saved_work(opened))
+        case = open_case(opened, overrides=overrides)
         stop = opened.frame_count if last_frame is None else last_frame + 1
-        separate_to_folder(opened, choice, folder, range(first_frame, stop), format, overwrite)
+        separate_to_folder(case, choice, folder, range(first_frame, stop), format, overwrite)
 
     paths = list_runs(run) if located(run).is_dir() else []
     if len(paths) < 2:
@@ -64,10 +64,10 @@ def separate(
 
 
 def separate_to_folder(
-    run: Run, choice: MethodChoice, folder: Path, frames: range, format: str, overwrite: bool
+    case: Case, choice: MethodChoice, folder: Path, frames: range, format: str, overwrite: bool
 ) -> None:
     """Stream one run into its files."""
-    separator = Separator.for_run(run, choice.method, **choice.parameters)
+    run, separator = case.run, Separator.for_run(case, choice.method, **choice.parameters)
     record = separator.record(run, frames)
     with progress_bar(f"{run.run_id} {record.method}") as progress:
         layers = separator.stream(run.frames, frames, progress)

@@ -65,6 +65,13 @@ class LazyFrames:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the pixels themselves, as it may not reach the files."""
+        return np.asarray, (self[:],)
+
+    def __copy__(self) -> Self:
+        return self
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # napari copies a duplicated layer's data, and an open file cannot be copied
 

@@ -1,4 +1,4 @@
-"""What a frame is split into."""
+"""What a frame is split into, and the roles that layers have in the viewer and in tables."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -7,7 +7,43 @@ from typing import Any
 from napari_xa_layers.core.frames import Frames, Image
 from napari_xa_layers.core.record import SeparationRecord
 
-ROLES = ("breathing", "static", "vessel")
+#: The layers that add up to the frame.
+PARTS = ("breathing", "static", "vessel")
+#: The role of the evened vessel layer, which is what the screen shows.
+SUBTRACTION = "subtraction"
+MASKED = "masked vessel (display only)"
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a layer of a run's shape is for."""
+
+    name: str
+    #: Whether every separation has such a layer.
+    is_of_result: bool = True
+    #: Whether tables give it a row. A mere way to look at the vessel layer has none.
+    is_scored: bool = True
+    #: Whether users compare its contrast, so that small tables and plots show it.
+    is_compared: bool = False
+    #: Its window is at least this share of the frame's, or noise would fill black to white.
+    least_window_share: float = 0.0
+
+
+#: In the order of tables. The viewer stacks a separation's layers the other way round.
+ROLES = {
+    role.name: role
+    for role in (
+        Role("original", is_of_result=False, is_compared=True),
+        Role("vessel", is_compared=True, least_window_share=0.1),
+        Role("other", is_of_result=False, is_compared=True),
+        Role(MASKED, is_of_result=False, is_scored=False),
+        Role(SUBTRACTION, is_scored=False, least_window_share=0.1),
+        Role("enhanced"),
+        Role("static", least_window_share=0.3),
+        Role("breathing"),
+    )
+}
+RESULT_ROLES = tuple(name for name, role in ROLES.items() if role.is_of_result)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,4 +66,4 @@ class Layers:
 
     def __repr__(self) -> str:
         method = f" by {self.record.method}" if self.record else ""
-        return f"<Layers{method}, {self.vessel.shape}: {', '.join([*ROLES, *self.extra])}>"
+        return f"<Layers{method}, {self.vessel.shape}: {', '.join([*PARTS, *self.extra])}>"

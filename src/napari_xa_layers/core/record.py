@@ -63,8 +63,10 @@ class MethodChoice(BaseModel, frozen=True):
 
 
 class LastSeparation(MethodChoice, frozen=True):
-    """A choice with its frames: an online method's layers depend on where it started."""
+    """A whole recipe, with its frames: an online method's layers depend on where it started."""
 
+    #: What the method was given of the run; see `MethodInputs`. None where that was not stored.
+    inputs: dict[str, Any] | None = None
     first_frame: NonNegativeInt = 0
     #: None reaches to the end of the run.
     frame_count: PositiveInt | None = None

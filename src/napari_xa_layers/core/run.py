@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,17 @@ class _PixelFacts:
         return digest.hexdigest()
 
     @cached_property
+    def pixel_digest(self) -> str:
+        digest = hashlib.sha256(str(tuple(self.frames.shape)).encode())
+        for index in range(self.frames.shape[0]):
+            digest.update(np.ascontiguousarray(self.frames[index], "<f4").data)
+        return digest.hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled run keeps its ID where its files cannot be reached."""
+        return self.__dict__ | {"fingerprint": self.fingerprint}
+
+    @cached_property
     def overlays(self) -> Overlays:
         return self.known_overlays or Overlays(self.frames)
 
@@ -87,7 +98,7 @@ class _PixelFacts:
 class Run:
     """One cine run. Change it with `dataclasses.replace`.
 
-    `fingerprint`, `run_id`, `overlays`, `bright_contrast`, `usable_pixels` and all that tells of
+    `pixel_digest`, `run_id`, `overlays`, `bright_contrast`, `usable_pixels` and all that tells of
     covered text read pixels on first use, so ask for them off the GUI thread.
     """
 
@@ -113,6 +124,8 @@ class Run:
     detector_spacing_mm: tuple[float, float] | None = None
     #: A pixel's height over its width, which counts where there is no calibration.
     pixel_aspect: float = 1.0
+    #: The EXIF orientation by which the stored frames were turned upright.
+    stored_orientation: int = 1
     #: The rate at which the file asks to be played, which counts where there are no times.
     display_frames_per_s: float | None = None
     #: The share of the agent that is left, if the run is a simulation of less.
@@ -247,6 +260,11 @@ class Run:
     def fingerprint(self) -> str:
         """SHA-256 of the stored bytes, whatever the files are called and wherever they lie."""
         return self._facts.fingerprint
+
+    @property
+    def pixel_digest(self) -> str:
+        """SHA-256 of the grey levels alone, which an anonymised copy shares."""
+        return self._facts.pixel_digest
 
     @property
     def run_id(self) -> str:

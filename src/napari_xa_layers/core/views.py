@@ -10,9 +10,6 @@ from napari_xa_layers.core.frames import Array, Frames, Image, LazyFrames, Mask
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
 
-#: The role of the evened vessel layer, which is what the screen shows.
-SUBTRACTION = "subtraction"
-MASKED = "masked vessel (display only)"
 #: Behind a blade there is only noise to even out, so the gain stops at one over this.
 _DARKEST_SHARE = 0.35
 

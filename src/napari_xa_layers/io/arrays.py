@@ -105,5 +105,6 @@ def as_viewers_show(run: Run, orientation: int, pixel_aspect: float | None) -> R
         calibration=calibration
         and calibration.model_copy(update={"spacing_mm": calibration.spacing_mm[::step]}),
         pixel_aspect=aspect**step,
+        stored_orientation=orientation,
         _facts=None,  # type: ignore[arg-type]
     )

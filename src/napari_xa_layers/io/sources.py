@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_tb
-from types import ModuleType
 from typing import BinaryIO
 
 from napari_xa_layers.core.errors import InputError, explain
@@ -37,8 +36,6 @@ def parsing(subject: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        if _is_our_mistake(error):
-            raise
         if isinstance(error, PermissionError | FileNotFoundError | NotADirectoryError):
             raise InputError(explain(error)) from None
         modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
@@ -49,15 +46,6 @@ def parsing(subject: str) -> Iterator[None]:
             f"{subject} holds something that this program does not expect "
             f"({type(error).__name__} in {modules[-1].rpartition('.')[2]}), so it was not read."
         ) from None
-
-
-def _is_our_mistake(error: Exception) -> bool:
-    """Damage changes values. It cannot make a name unknown, or a call unfit for its function."""
-    if isinstance(error, TypeError):
-        return "keyword argument" in str(error) or "positional argument" in str(error)
-    if isinstance(error, AttributeError):
-        return isinstance(error.obj, ModuleType)
-    return isinstance(error, NameError | ImportError) and not isinstance(error, UnboundLocalError)
 
 
 def read_head(path: Path) -> bytes:

@@ -1,12 +1,11 @@
 """One lesion, followed through the neighbouring well-filled frames."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_xa_layers.annotation import AnnotatedRun
+from napari_xa_layers.annotation import Case
 from napari_xa_layers.annotation.carry import moved_paths
+from napari_xa_layers.annotation.model import Heartbeat, LesionSizes, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
@@ -26,27 +25,18 @@ _NEAR_DIAMETERS = 1.5
 _SAME_VESSEL = 1.3
 
 
-@dataclass(frozen=True)
-class Beat:
-    """A lesion's figures by frame. The frame that it was measured in keeps its corrections."""
-
-    lesions: dict[int, Lesion]
-
-    def median_and_sd(self, figure: str) -> tuple[float, float]:
-        """The SD is NaN for a single frame."""
-        values = [getattr(lesion, figure) for lesion in self.lesions.values()]
-        return float(np.median(values)), float(np.std(values, ddof=1)) if values[1:] else np.nan
-
-
 def follow_lesion(
-    annotated: AnnotatedRun,
+    case: Case,
     index: int,
     lumen: Lumen,
     lesion: Lesion,
     progress: Progress = ignore_progress,
-) -> Beat:
-    """Carry the vessel from frame to frame, and measure it afresh in each."""
-    run, finder = annotated.run, annotated.maker.finder
+) -> Heartbeat:
+    """Carry the vessel from frame to frame, and measure it afresh in each, in `lumen.unit`.
+
+    The frame that it was traced in keeps its corrections.
+    """
+    run, finder = case.run, case.finder
     interval_ms, spacing_mm = run.frame_interval_ms, np.array(finder.spacing_mm)
     reach = min(round(_REACH_MS / interval_ms), _LONGEST_REACH) if interval_ms else _USUAL_REACH
     unit_mm = 1 if run.calibration else spacing_mm.min()
@@ -70,7 +60,25 @@ def follow_lesion(
             is_near = np.hypot(*((now.path - guide[lesion.narrowest]) * spacing_mm).T) <= near_mm
             if found := _narrowest(now, is_near, lesion):
                 lesions[other] = found
-    return Beat(dict(sorted(lesions.items())))
+    sizes = {
+        i: LesionSizes.model_validate(lesions[i], from_attributes=True) for i in sorted(lesions)
+    }
+    return Heartbeat(place=lumen.path[lesion.narrowest].tolist(), lesions=sizes)
+
+
+def saved_heartbeat(trace: Trace, lumen: Lumen, lesion: Lesion) -> Heartbeat | None:
+    """Return what `with_heartbeat` kept of a lesion, in `lumen.unit`."""
+    own = (beat for beat in trace.heartbeats if _is_of(beat, lumen, lesion))
+    return next((beat.scaled(lumen.pixel_size) for beat in own), None)
+
+
+def with_heartbeat(trace: Trace, lumen: Lumen, lesion: Lesion, beat: Heartbeat) -> Trace:
+    others = [old for old in trace.heartbeats if not _is_of(old, lumen, lesion)]
+    return trace.but(heartbeats=(*others, beat.scaled(1 / lumen.pixel_size)))
+
+
+def _is_of(beat: Heartbeat, lumen: Lumen, lesion: Lesion) -> bool:
+    return lesion.first <= lumen.index_near(beat.place) <= lesion.last
 
 
 def end_diastolic_frames(run: Run) -> list[int]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_xa_layers.annotation.model import Heartbeat
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.run import Run
@@ -12,7 +13,6 @@ from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import blank_text
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.chart import draw_chart
-from napari_xa_layers.measurement.heartbeat import Beat
 from napari_xa_layers.measurement.lumen_table import (
     LESION_COLOUR,
     describe_lesion,
@@ -34,7 +34,7 @@ def write_lesion_page(
     index: int,
     lumen: Lumen,
     lesion: Lesion,
-    beat: Beat | None = None,
+    beat: Heartbeat | None = None,
     *,
     vessel: str = "",
     overwrite: bool = False,

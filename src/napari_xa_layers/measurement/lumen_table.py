@@ -1,54 +1,68 @@
 """The figures of lesions, as columns of a table and as a plot."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
-from napari_xa_layers.annotation.model import Trace
+from napari_xa_layers.annotation import ALL_VESSELS, Case
+from napari_xa_layers.annotation.model import Heartbeat, Trace
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
-from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.core.version import __version__
 from napari_xa_layers.measurement.chart import Chart, Curve
-from napari_xa_layers.measurement.heartbeat import Beat
+from napari_xa_layers.measurement.heartbeat import saved_heartbeat
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
 
-#: A lesion's figures, with their titles.
-FIGURES = {
-    "stenosis_percent": "Diameter stenosis",
-    "minimal_diameter": "Minimal diameter",
-    "reference_diameter": "Reference diameter",
-    "length": "Lesion length",
-}
+
+@dataclass(frozen=True)
+class LesionValue:
+    """One of a lesion's values, for tables, for the dock and over the heartbeat."""
+
+    #: Its attribute of `Lesion`.
+    name: str
+    title: str
+    column: str
+    decimals: int
+
+    @property
+    def is_length(self) -> bool:
+        return self.column.endswith("_mm")
+
+    def cell(self, lumen: Lumen | None, value: float | None) -> float | None:
+        """Millimetres stay empty without a calibration."""
+        return value if lumen and (lumen.calibration or not self.is_length) else None
+
+
+LESION_VALUES = (
+    LesionValue("stenosis_percent", "Diameter stenosis", "stenosis_percent", 0),
+    LesionValue("minimal_diameter", "Minimal diameter", "minimal_diameter_mm", 2),
+    LesionValue("reference_diameter", "Reference diameter", "reference_diameter_mm", 2),
+    LesionValue("length", "Lesion length", "lesion_length_mm", 1),
+)
 DIAMETER_COLOUR, REFERENCE_COLOUR, LESION_COLOUR = "#f5a300", "#30a46c", "#e5484d"
 DOUBT_COLOUR = "#b0b4ba"
 
 
 def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]:
-    """Millimetres stay empty without a calibration."""
     measured = lesion if lesion and not lesion.reason else None
-    in_mm = measured if lumen and lumen.calibration else None
     return {
-        "stenosis_percent": measured and measured.stenosis_percent,
+        **{v.column: v.cell(lumen, getattr(measured, v.name, None)) for v in LESION_VALUES},
         "stenosis_low_percent": measured and measured.stenosis_range_percent[0],
         "stenosis_high_percent": measured and measured.stenosis_range_percent[1],
-        "minimal_diameter_mm": in_mm and in_mm.minimal_diameter,
-        "reference_diameter_mm": in_mm and in_mm.reference_diameter,
-        "lesion_length_mm": in_mm and in_mm.length,
         "occluded": measured and measured.is_occlusion,
         "lumen_corrected": lumen and bool(lumen.corrections),
         "lumen_note": lumen and "; ".join(lumen_notes(lumen, lesion)),
     }
 
 
-def vessel_columns(annotated: AnnotatedRun, index: int, vessel: str) -> dict[str, Any]:
+def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
     """The worst lesion along a vessel's traces, and a list of all of them."""
-    traces = annotated.annotations.frame(index).lumen_traces
-    outcomes = [_measured(annotated, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)]
+    traces = case.annotations.frame(index).lumen_traces
+    outcomes = [_measured(case, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)]
     lumens = [outcome for outcome in outcomes if isinstance(outcome, Lumen)]
     lesions = [(lumen, lesion) for lumen in lumens for lesion in lumen.lesions or [None]]
     graded = sorted(
@@ -69,48 +83,46 @@ def vessel_columns(annotated: AnnotatedRun, index: int, vessel: str) -> dict[str
     }
 
 
-def lesion_rows(
-    annotated: AnnotatedRun, progress: Progress = ignore_progress
-) -> list[dict[str, Any]]:
-    """A row for each lesion and aneurysm of each trace, and for each calliper."""
-    run, rows = annotated.run, list[dict[str, Any]]()
-    calibration, frames = run.calibration, annotated.annotations.frames
-    about = {
-        "spacing_row_mm": calibration and calibration.spacing_mm[0],
-        "spacing_column_mm": calibration and calibration.spacing_mm[1],
-        "spacing_plane": calibration and calibration.plane,
-        "spacing_source": calibration and calibration.source,
-        "version": __version__,
+def lesion_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
+    """A row for each lesion and aneurysm of each of a frame's traces."""
+    for trace in case.annotations.frame(index).lumen_traces:
+        for values in _findings(trace, _measured(case, index, trace)):
+            yield (
+                {"vessel": trace.vessel, "trace": trace.id} | values | {"reviewed": trace.reviewed}
+            )
+
+
+def calliper_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
+    unit = "mm" if case.run.calibration else "px"
+    for calliper in case.annotations.frame(index).callipers:
+        yield {f"calliper_{unit}": calliper.length(case.run)}
+
+
+def _heartbeat_columns(trace: Trace, lumen: Lumen, lesion: Lesion | None) -> dict[str, Any]:
+    if not (beat := lesion and saved_heartbeat(trace, lumen, lesion)):
+        return {}
+    return {"heartbeat_frames": len(beat.lesions)} | {
+        f"heartbeat_{statistic}_{value.column}": value.cell(lumen, number)
+        for value in LESION_VALUES
+        for statistic, number in zip(("median", "sd"), beat.median_and_sd(value.name), strict=True)
     }
-    for done, (index, frame) in enumerate(frames.items()):
-        progress(done / len(frames))
-        for trace in frame.lumen_traces:
-            place = {"run": run.run_id, "frame": index, "vessel": trace.vessel, "trace": trace.id}
-            rows += [
-                place | values | {"reviewed": trace.reviewed} | about
-                for values in _findings(_measured(annotated, index, trace))
-            ]
-        unit = "mm" if calibration else "px"
-        rows += [
-            {"run": run.run_id, "frame": index, f"calliper_{unit}": c.length(run)} | about
-            for c in frame.callipers
-        ]
-    return rows
 
 
-def _measured(annotated: AnnotatedRun, index: int, trace: Trace) -> Lumen | str:
+def _measured(case: Case, index: int, trace: Trace) -> Lumen | str:
     """A trace's lumen, or why it has none."""
     try:
-        return annotated.lumen(index, trace)
+        return case.lumen(index, trace)
     except InputError as error:
         return f"{NOT_MEASURABLE}: {error}"
 
 
-def _findings(lumen: Lumen | str) -> list[dict[str, Any]]:
+def _findings(trace: Trace, lumen: Lumen | str) -> list[dict[str, Any]]:
     if isinstance(lumen, str):
         return [{"lesion": None} | lesion_columns(None, None) | {"lumen_note": lumen}]
     rows = [
-        {"lesion": lesion and number} | lesion_columns(lumen, lesion)
+        {"lesion": lesion and number}
+        | lesion_columns(lumen, lesion)
+        | _heartbeat_columns(trace, lumen, lesion)
         for number, lesion in enumerate(lumen.lesions or [None], start=1)
     ]
     for number, aneurysm in enumerate(lumen.aneurysms, start=1):
@@ -157,13 +169,14 @@ def _describe_aneurysm(lumen: Lumen, aneurysm: Aneurysm) -> str:
     )
 
 
-def describe_lesion(lumen: Lumen, lesion: Lesion, beat: Beat | None) -> list[tuple[str, str, str]]:
+def describe_lesion(
+    lumen: Lumen, lesion: Lesion, beat: Heartbeat | None
+) -> list[tuple[str, str, str]]:
     """For each figure: its title, this frame's value, and the median ± SD over the heartbeat."""
     lines = []
-    for name, title in FIGURES.items():
-        unit, digits = {"stenosis_percent": ("%", 0), "length": (lumen.unit, 1)}.get(
-            name, (lumen.unit, 2)
-        )
+    for value in LESION_VALUES:
+        name, title, digits = value.name, value.title, value.decimals
+        unit = lumen.unit if value.is_length else "%"
         own = f"{getattr(lesion, name):.{digits}f} {unit}"
         if unit == "%":
             with_range = "{} ({:.0f}–{:.0f})".format(own, *lesion.stenosis_range_percent)
@@ -172,18 +185,6 @@ def describe_lesion(lumen: Lumen, lesion: Lesion, beat: Beat | None) -> list[tup
         if beat and len(beat.lesions) > 1:
             over_beat = "{0:.{2}f} ± {1:.{2}f}".format(*beat.median_and_sd(name), digits)
         lines.append((title, "–" if lesion.reason else own, over_beat))
-    return lines
-
-
-def list_lesions(lumen: Lumen | None) -> list[str]:
-    """A line for each lesion, such as "Lesion 1 of 2: 58 %"."""
-    if lumen is None or not lumen.lesions:
-        return [NOT_MEASURABLE.capitalize() if lumen else "Nothing is measured"]
-    lines, count = [], len(lumen.lesions)
-    for number, lesion in enumerate(lumen.lesions, start=1):
-        grade = "occlusion" if lesion.is_occlusion else f"{lesion.stenosis_percent:.0f} %"
-        name = f"Lesion {number} of {count}" if count > 1 else "Narrowest place"
-        lines.append(f"{name}: {NOT_MEASURABLE if lesion.reason else grade}")
     return lines
 
 

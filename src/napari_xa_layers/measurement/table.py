@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
+from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.version import __version__
@@ -46,7 +46,7 @@ class LayerSource:
 
 
 def score_layer(
-    annotated: AnnotatedRun, layer: LayerSource, index: int, vessel: str = ALL_VESSELS
+    case: Case, layer: LayerSource, index: int, vessel: str = ALL_VESSELS
 ) -> FrameScore:
     """Measure one frame of a layer on that frame's regions."""
     image = layer.read(index)
@@ -59,32 +59,28 @@ def score_layer(
         return FrameScore(index, dict.fromkeys(MEASURES), reasons, skipped=reason)
     contrast = Contrast(
         image,
-        annotated.regions(index, vessel),
-        np.asarray(annotated.run.frames[index]) if layer.is_vessel_layer else None,
+        case.regions(index, vessel),
+        np.asarray(case.run.frames[index]) if layer.is_vessel_layer else None,
         layer.read_sum(index) if layer.read_sum else None,
     )
     return FrameScore.of(contrast, index, layer.is_warm_up(index))
 
 
-def frame_rows(
-    annotated: AnnotatedRun, layers: Iterable[LayerSource], index: int
-) -> list[dict[str, Any]]:
+def frame_rows(case: Case, layers: Iterable[LayerSource], index: int) -> list[dict[str, Any]]:
     """Return a frame's rows: one per layer for all vessels, and one more per named vessel."""
-    vessels = [ALL_VESSELS, *annotated.annotations.frame(index).vessels]
-    lesions = {vessel: vessel_columns(annotated, index, vessel) for vessel in vessels}
+    vessels = [ALL_VESSELS, *case.annotations.frame(index).vessels]
+    lesions = {vessel: vessel_columns(case, index, vessel) for vessel in vessels}
     return [
-        table_row(annotated, layer, score_layer(annotated, layer, index, vessel), vessel)
+        table_row(case, layer, score_layer(case, layer, index, vessel), vessel)
         | (lesions[vessel] if layer.name == "original" else {})
         for layer in layers
         for vessel in vessels
     ]
 
 
-def table_row(
-    annotated: AnnotatedRun, layer: LayerSource, score: FrameScore, vessel: str
-) -> dict[str, Any]:
+def table_row(case: Case, layer: LayerSource, score: FrameScore, vessel: str) -> dict[str, Any]:
     """Return a score with the settings and calibration behind it."""
-    run, record = annotated.run, layer.record
+    run, record = case.run, layer.record
     parameters = {**(record.parameters if record else {}), **layer.settings}
     return {
         "run": run.run_id,
@@ -97,7 +93,7 @@ def table_row(
         "note": "; ".join(dict.fromkeys(score.reasons.values())),
         "warm_up": score.is_warm_up,
         "stale": layer.stale,
-        **annotated.describe(score.frame, vessel),
+        **case.describe(score.frame, vessel),
         "bright_contrast": run.bright_contrast,
         "simulated_alpha": run.simulated_alpha,
         "parameters": json.dumps(parameters) if parameters else None,
@@ -109,10 +105,10 @@ def table_row(
 
 
 def mean_row(
-    annotated: AnnotatedRun, layer: LayerSource, scores: Sequence[FrameScore], vessel: str
+    case: Case, layer: LayerSource, scores: Sequence[FrameScore], vessel: str
 ) -> dict[str, Any]:
     """Return the mean and SD of one layer's scores, with the settings behind them."""
-    rows, summary = [table_row(annotated, layer, s, vessel) for s in scores], summarise(scores)
+    rows, summary = [table_row(case, layer, s, vessel) for s in scores], summarise(scores)
     merged: dict[str, Any] = {}
     for column in rows[0]:
         values = [row[column] for row in rows if row[column] not in (None, "")]

@@ -18,7 +18,7 @@ from napari_xa_layers.core.frames import (
     LazyFrames,
     Mask,
 )
-from napari_xa_layers.core.layers import ROLES, Layers
+from napari_xa_layers.core.layers import PARTS, Layers
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.phantom import anatomy, tree
 
@@ -82,7 +82,7 @@ class Phantom:
     def layers(self) -> Layers:
         """The true layers, each (T, Y, X); the frames are their sum plus noise."""
         frames = [self.true_layers(index) for index in range(self.shape[0])]
-        return Layers(*(np.stack([getattr(frame, role) for frame in frames]) for role in ROLES))
+        return Layers(*(np.stack([getattr(frame, role) for frame in frames]) for role in PARTS))
 
     @cached_property
     def centrelines(self) -> Mask:

@@ -5,7 +5,7 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QDockWidget
 
-from napari_xa_layers.plugin.habits import CineHabits
+from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.separate.dock import SeparateDock
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
 
@@ -21,7 +21,7 @@ def open_window() -> tuple[napari.Viewer, SeparateDock]:
     for panel in window.findChildren(QDockWidget):
         if getattr(panel, "name", "") in ("layer controls", "layer list"):
             panel.hide()  # the Window menu brings them back
-    CineHabits(dock.session, window, dock.guarded(dock.viewing.playback.toggle))
+    CineControls(dock.session, window, dock.session.guarded(dock.viewing.playback.toggle))
     window.showMaximized()
     return viewer, dock
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from napari_xa_layers.core.frames import Frames
-from napari_xa_layers.core.record import MethodChoice
-from napari_xa_layers.separation.contract import Acquisition, Method
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.separation.conditions import Conditions
 from napari_xa_layers.separation.dsa import DSA
 from napari_xa_layers.separation.steady import ALL_VESSELS_PRESET, STEADY
 from napari_xa_layers.separation.survey import Survey
@@ -12,29 +11,20 @@ from napari_xa_layers.separation.survey import Survey
 
 @dataclass(frozen=True)
 class DefaultChoice:
-    method: Method
+    method: str
     preset: str | None
     #: Completes "…, because".
     reason: str
 
-    @property
-    def settings(self) -> MethodChoice:
-        parameters = self.method.settings(self.method.preset(self.preset)).model_dump(mode="json")
-        return MethodChoice(method=self.method.name, parameters=parameters)
 
-    def describe(self) -> str:
-        """For example "dsa, because the anatomy stands still"."""
-        preset = f" ({self.preset.replace('-', ' ')})" if self.preset else ""
-        return f"{self.method.name}{preset}, because {self.reason}"
-
-
-def choose_default(frames: Frames, acquisition: Acquisition, has_mask: bool) -> DefaultChoice:
-    """Choose from frames whose agent is dark. `has_mask`: the file or the user asks for a mask."""
-    if has_mask:
-        return DefaultChoice(DSA, None, "mask frames are given for this run")
-    survey = Survey(frames, acquisition)
+def choose_default(run: Run, conditions: Conditions | None = None) -> DefaultChoice:
+    """Choose from some twenty of the run's frames."""
+    if run.mask_plan.asks_for_subtraction:
+        return DefaultChoice(DSA.name, None, "mask frames are given for this run")
+    conditions = conditions or Conditions.checked(run)
+    survey = Survey(*conditions.prepared(run.frames_without_text, range(run.frame_count)))
     if survey.is_still:
-        return DefaultChoice(DSA, None, "the anatomy stands still")
+        return DefaultChoice(DSA.name, None, "the anatomy stands still")
     if survey.has_wide_vessel:
-        return DefaultChoice(STEADY, ALL_VESSELS_PRESET, "a vessel wider than 10 mm fills")
-    return DefaultChoice(STEADY, None, "the anatomy moves, or no frame is free of agent")
+        return DefaultChoice(STEADY.name, ALL_VESSELS_PRESET, "a vessel wider than 10 mm fills")
+    return DefaultChoice(STEADY.name, None, "the anatomy moves, or no frame is free of agent")

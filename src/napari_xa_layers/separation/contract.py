@@ -78,6 +78,22 @@ class OfflineAlgorithm(Algorithm[SettingsT, InputsT], ABC):
         """Yield the layers of these frames of the run, calling `progress` during any long wait."""
 
 
+class PreparedAlgorithm(OfflineAlgorithm[SettingsT, InputsT], ABC):
+    """Looks through the run once, and can then separate any frame by itself."""
+
+    @abstractmethod
+    def prepare(self, frames: Frames) -> None: ...
+
+    @abstractmethod
+    def layers_of(self, frame: Image, index: int) -> Layers: ...
+
+    def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
+        progress(0.0)
+        self.prepare(frames)
+        for index in indices:
+            yield self.layers_of(frames[index], index)
+
+
 @dataclass(frozen=True, eq=False)
 class Method:
     """A row of the table of methods."""

@@ -1,6 +1,5 @@
 """`dsa`: digital subtraction angiography, for anatomy that stands still."""
 
-from collections.abc import Iterator
 from functools import lru_cache, partial
 
 import numpy as np
@@ -10,13 +9,12 @@ from napari_xa_layers.core.filters import binned, blur, nearest_inside, unbinned
 from napari_xa_layers.core.frames import Frames, Image, is_blank, part_of_run
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.mask_plan import MaskPlan
-from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.separation.attenuation import GreyScale
 from napari_xa_layers.separation.contract import (
     Acquisition,
     Method,
     MethodSettings,
-    OfflineAlgorithm,
+    PreparedAlgorithm,
 )
 from napari_xa_layers.separation.shifts import Shift, fitted_shift, shifted
 from napari_xa_layers.separation.survey import Survey
@@ -34,11 +32,10 @@ class DsaSettings(MethodSettings, frozen=True):
         return False
 
 
-class Dsa(OfflineAlgorithm[DsaSettings, MaskPlan]):
+class Dsa(PreparedAlgorithm[DsaSettings, MaskPlan]):
     """The static layer is the mask, shifted and brought to the frame's exposure."""
 
-    def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
-        progress(0.0)
+    def prepare(self, frames: Frames) -> None:
         plan, count = self.inputs, frames.shape[0]
         named = (*plan.mask_frames, *(i for mask in plan.other_masks.values() for i in mask))
         if outside := [index for index in named if index >= count]:
@@ -46,15 +43,16 @@ class Dsa(OfflineAlgorithm[DsaSettings, MaskPlan]):
         usual = plan.mask_frames
         if not usual and len(plan.other_masks) < count:
             usual = tuple(sorted(Survey(frames, self.acquisition).mask_frames))
-        shifts_px = np.zeros((count, 2))
-        self.findings |= {"mask_frames": usual, "shifts_px": shifts_px}
-        mask_of = lru_cache(2)(partial(_Mask, frames, self.acquisition))
-        for index in indices:
-            static = frame = frames[index]
-            if (own := plan.other_masks.get(index) or usual) and not is_blank(frame):
-                mask = mask_of(own)
-                static, shifts_px[index] = mask.fitted_to(frame, plan.shifts_px.get(index))
-            yield Layers(np.zeros_like(frame), static, frame - static)
+        self._usual, self._shifts_px = usual, np.zeros((count, 2))
+        self.findings |= {"mask_frames": usual, "shifts_px": self._shifts_px}
+        self._mask_of = lru_cache(2)(partial(_Mask, frames, self.acquisition))
+
+    def layers_of(self, frame: Image, index: int) -> Layers:
+        plan, static = self.inputs, frame
+        if (own := plan.other_masks.get(index) or self._usual) and not is_blank(frame):
+            static, shift_px = self._mask_of(own).fitted_to(frame, plan.shifts_px.get(index))
+            self._shifts_px[index : index + 1] = shift_px  # `update` may go on past the run's end
+        return Layers(np.zeros_like(frame), static, frame - static)
 
 
 class _Mask:

@@ -25,7 +25,7 @@ from napari_xa_layers.study.scoring.statistics import (
     relative,
     with_original,
 )
-from napari_xa_layers.study.scoring.trials import MethodLike, Trial, distinct_trials, trial_for
+from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
 
 DEFAULT_METHODS = ("default", "sw-cf", "mc-ms", "ms")
 MAX_LABEL_LENGTH = 40
@@ -65,12 +65,16 @@ def compare(
         Path(output).expanduser(),
         (options or StudyOptions()).with_spacing(spacing_mm),
     )
-    trials = {trial.label: trial for trial in distinct_trials(methods)}
-    folders = _checked_folders(layers or {}, trials)
-    pairs = _pairs([*trials, *folders], reference)
+    asked = [trial_for(method) for method in methods]
+    folders = _checked_folders(layers or {}, {trial.label: trial for trial in asked})
+    reference_trial = None if reference is None or reference in folders else trial_for(reference)
     with open_evaluation(
         folder, output, outputs.COMMON_FILES, options, [*folders.values()]
     ) as evaluation:
+        defaults = evaluation.cohort.defaults
+        trials = {t.label: t for t in (trial.settled(*defaults) for trial in asked)}
+        base_label = reference_trial.settled(*defaults).label if reference_trial else str(reference)
+        pairs = _pairs([*trials, *folders], None if reference is None else base_label)
         table = _scores(evaluation, trials, folders)
     cohort = evaluation.cohort
     figures = (*sections.MAIN_FIGURES, "reconstruction_error")
@@ -89,7 +93,7 @@ def compare(
         for name in ("original", *table)
         for c in conditions
     }
-    base = table[_reference_label([*table], reference)] if reference else {}
+    base = table[base_label] if reference else {}
     tables = {
         "scores.csv": [
             outputs.score_row(
@@ -108,9 +112,7 @@ def compare(
     }
     results = sections.results_section(table, split=_by_condition)
     if reference:
-        ratios = sections.relative_table(
-            _by_condition(table), base, _reference_label([*table], reference)
-        )
+        ratios = sections.relative_table(_by_condition(table), base, base_label)
         results = Section(results.title, [*results.blocks, ratios])
     shown_tests = [test for test in tests if test.figure in sections.MAIN_FIGURES]
     report = _report(
@@ -135,10 +137,6 @@ def _by_condition(table: Mapping[str, Scores]) -> dict[str, Scores]:
     }
 
 
-def _reference_label(labels: list[str], reference: MethodLike) -> str:
-    return str(reference) if reference in labels else trial_for(reference).label
-
-
 def _checked_folders(
     layers: Mapping[str, str | os.PathLike[str]], trials: Mapping[str, Trial]
 ) -> dict[str, Path]:
@@ -155,10 +153,9 @@ def _checked_folders(
     return folders
 
 
-def _pairs(labels: list[str], reference: MethodLike | None) -> list[tuple[str, str]]:
-    if reference is None:
+def _pairs(labels: list[str], label: str | None) -> list[tuple[str, str]]:
+    if label is None:
         return list(combinations(labels, 2))
-    label = _reference_label(labels, reference)
     if label not in labels:
         raise InputError(f"The reference {label} is not among the methods to compare.")
     return [(other, label) for other in labels if other != label]

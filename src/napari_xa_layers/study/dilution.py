@@ -124,6 +124,7 @@ def low_contrast(
         simulation=simulation,
     )
     with open_evaluation(folder, output, outputs.COMMON_FILES, options) as evaluation:
+        trial = trial.settled(*evaluation.cohort.defaults)
         doses = _scores(evaluation, trial, alphas)
     cohort = evaluation.cohort
     views = [_View("original"), _View("vessel"), *(_View("enhanced", b) for b in trial.betas)]

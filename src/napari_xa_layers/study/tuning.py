@@ -12,7 +12,7 @@ from napari_xa_layers.study.report import outputs
 from napari_xa_layers.study.report.outputs import StudyResult
 from napari_xa_layers.study.report.tuning import TUNING_FILES, Tuned, describe_tuning
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
-from napari_xa_layers.study.scoring.trials import MethodLike, Trial, distinct_trials
+from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
 from napari_xa_layers.study.search.search import NEEDED_FIGURES, Outcome, Search
 from napari_xa_layers.study.search.space import Stage, follows_the_paper, stages_for
 
@@ -56,7 +56,9 @@ def tune(
         Path(output).expanduser(),
         (options or StudyOptions()).with_spacing(spacing_mm),
     )
-    starts = distinct_trials(methods)
+    # The outcome is one method's settings for all runs, so `default` is the usual method here.
+    asked = map(trial_for, methods)
+    starts = list(dict.fromkeys(Trial.of(trial.method.name, trial.parameters) for trial in asked))
     if not starts or len({start.name for start in starts}) < len(starts):
         raise InputError("Name one or more methods to tune, each of them once.")
     if min_retention is not None and not 0 <= min_retention <= 1:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from napari_xa_layers.core.calibration import SPACING_RANGE_MM, Calibration
+from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress, ignore_progress
@@ -75,13 +76,13 @@ class Gauge(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 def calibrate_on_catheter(
-    run: Run, points: Any, french: float, *, frame: int | None = None
+    run: Run | CaseLike, points: Any, french: float, *, frame: int | None = None
 ) -> Calibration:
     """Return the pixel spacing at the patient, from the width of a catheter.
 
     Parameters
     ----------
-    run : Run
+    run : Run or Case
     points : two (row, column) points
         In pixels, one to each side of a stretch of catheter that nothing overlaps.
     french : float
@@ -99,6 +100,7 @@ def calibrate_on_catheter(
     UserWarning
         If the result is unlikely, given the run's own spacing.
     """
+    run = run_of(run)
     if not isinstance(run, Run):
         raise InputError("A catheter is fitted in a run; make one of an array with xa.Run(frames).")
     if len(clicks := checked_points(points, run.frame_shape)) != 2:

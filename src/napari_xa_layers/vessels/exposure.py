@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import nearest_inside, resized
 from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, infer_full_scale
@@ -40,12 +41,13 @@ class Exposure:
     @classmethod
     def given(
         cls,
-        source: Array | Run,
+        source: Array | Run | CaseLike,
         frame: int | None,
         spacing_mm: SpacingLike | Calibration | None,
         bright_contrast: bool | None,
     ) -> Self:
-        """Check what a user passed: a bare frame, or a run and a frame's number."""
+        """Check what a user passed: a bare frame, or a run or case and a frame's number."""
+        source = run_of(source)
         given: Any = spacing_mm
         is_known = given is None or isinstance(given, Calibration)
         calibration: Calibration | None = given if is_known else Calibration.typed(given)

@@ -73,6 +73,11 @@ class Lumen:
         return "mm" if self.calibration else "px"
 
     @property
+    def pixel_size(self) -> float:
+        """The shorter side of a pixel, in `unit`."""
+        return min(self.calibration.spacing_mm) if self.calibration else 1.0
+
+    @property
     def along(self) -> Array:
         """(n,), in `unit`, as are `diameter` and `reference`."""
         return self.calibre.along

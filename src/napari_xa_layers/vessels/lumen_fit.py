@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.case_like import CaseLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.run import Run
@@ -48,12 +49,8 @@ class LumenFit:
     def __init__(self, tracer: Tracer, path: Any) -> None:
         self._exposure = exposure = tracer.exposure
         path = np.reshape(path, (-1, 2)).astype(float)
-        length_px = lengths_along(path)[-1]
-        if (
-            not _SHORTEST_PX
-            <= length_px
-            <= (longest_px := _LONGEST_SIDES * max(tracer.image.shape))
-        ):
+        length_px, longest_px = lengths_along(path)[-1], _LONGEST_SIDES * max(tracer.image.shape)
+        if not _SHORTEST_PX <= length_px <= longest_px:
             raise InputError(
                 f"A trace of {length_px:.0f} pixels cannot be measured; it takes "
                 f"{_SHORTEST_PX} to {longest_px}."
@@ -192,7 +189,7 @@ def _obstacle(reasons: Array) -> str:
 
 
 def measure_lumen(
-    image: Array | Run,
+    image: Array | Run | CaseLike,
     points: Any,
     spacing_mm: SpacingLike | Calibration | None = None,
     *,
@@ -203,7 +200,7 @@ def measure_lumen(
 
     Parameters
     ----------
-    image : (Y, X) array or Run
+    image : (Y, X) array, Run or Case
         An original frame, not a layer or a mask. Prefer the run, which knows its spacing, its
         polarity, whether its grey levels are logarithmic, and where it has burnt-in text.
     points : sequence of (row, column)
@@ -224,7 +221,7 @@ def measure_lumen(
     """
     exposure = Exposure.given(image, frame, spacing_mm, bright_contrast)
     if (
-        not isinstance(image, Run)
+        exposure.run is None
         and (levels := np.asarray(image)).dtype.kind == "f"
         and is_signed(levels)
     ):

@@ -1,1 +1,1 @@
-"""The open runs, their results and annotations: the state that the docks share."""
+"""The open cases, and the controllers of tools and jobs. Nothing here needs a window."""

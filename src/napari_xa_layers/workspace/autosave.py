@@ -53,9 +53,9 @@ class Autosave:
                     self._thread = None
                     return
             try:
-                saved, met_others = self._store.save(self._base, annotations)
+                saved, found = self._store.save(self._base, annotations)
             except Exception as error:  # whatever it is, the user must hear that nothing was saved
                 self.problem = explain(error)
             else:
+                self._met_others |= found not in (None, self._on_disk)
                 self._base, self._on_disk, self.problem = annotations, saved, None
-                self._met_others |= met_others

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Frames, Image, LazyFrames, spread_indices
-from napari_xa_layers.core.layers import ROLES, Layers
-from napari_xa_layers.core.record import SeparationRecord
-from napari_xa_layers.core.run import Run
-from napari_xa_layers.separation.methods import find_method
-from napari_xa_layers.workspace.motion_guides import GivenMotions
+from napari_xa_layers.annotation import Case
+from napari_xa_layers.core.frames import Frames, Image, LazyFrames
+from napari_xa_layers.core.layers import PARTS, Layers
+from napari_xa_layers.separation.motion.guides import MotionGuide
+from napari_xa_layers.separation.separator import Separator
 
 #: A layer larger than this lives in a temporary file.
 SPILL_ABOVE_BYTES = 160 * 2**20
@@ -65,17 +64,16 @@ def empty_stack(shape: tuple[int, ...]) -> Image | SpilledFrames:
 class Result:
     """Three stacks of the run's shape, with the frames that are done and how they were made."""
 
-    def __init__(self, record: SeparationRecord, shape: tuple[int, ...]) -> None:
-        self.record = record
-        self.stacks = {role: empty_stack(shape) for role in ROLES}
+    def __init__(self, case: Case, separator: Separator, frame_range: range | None = None) -> None:
+        self.recipe, self.record = separator.recipe, separator.record(case, frame_range)
+        self._guides, shape = self._guides_of(case), case.run.frames.shape
+        self.stacks = {role: empty_stack(shape) for role in PARTS}
         self.done = np.zeros(shape[0], bool)
         #: The method's further layers and what it found, once every frame is done.
         self.extra: Mapping[str, Frames] = {}
         self.findings: Mapping[str, Any] = {}
-        #: What the method was given of this run, to give it the same again.
-        self.inputs: Mapping[str, Any] = {}
-        #: The user's own motions, if the method was given them.
-        self.given: GivenMotions | None = None
+        #: One of the frames with most agent, once every frame is done.
+        self.fullest_frame = self.record.first_frame
         #: How fast the frames were separated, where the method takes them one at a time.
         self.frames_per_s: float | None = None
 
@@ -92,14 +90,9 @@ class Result:
     def layers(self, index: int) -> Layers:
         return Layers(**{role: stack[index] for role, stack in self.stacks.items()})
 
-    def fullest_frame(self) -> int:
-        """One of the frames with most agent, judged from a few."""
-        vessel, indices = self.stacks["vessel"], spread_indices(len(self.done), 12)
-        return max(indices, key=lambda i: np.percentile(np.abs(vessel[i][::4, ::4]), 99))
-
-    def is_stale(self, run: Run, given: GivenMotions | None = None) -> bool:
+    def is_stale(self, case: Case) -> bool:
         """Whether anything that these layers were made from has changed since."""
-        record, method = self.record, find_method(self.record.method)
+        run, record, method = case.run, self.record, self.recipe.method
         inputs = method.inputs_of(run)
         return (
             record.calibration.spacing_mm != run.working_calibration.spacing_mm
@@ -107,8 +100,14 @@ class Result:
             or record.bright_contrast != run.bright_contrast
             or record.covered_boxes != run.covered_boxes
             or bool(inputs and record.inputs != method.inputs(**inputs).describe())
-            or (self.given is not None and given is not None and self.given != given)
+            or self._guides != self._guides_of(case)
         )
+
+    def _guides_of(self, case: Case) -> tuple[tuple[MotionGuide, ...], bool]:
+        """The user's motions, if the method takes any, and whether more are looked for."""
+        work, takes_them = case.annotations, "motions" in self.recipe.method.inputs.model_fields
+        guides = tuple(guide for guide in work.motion_guides if takes_them and guide.has_motion)
+        return guides, work.finds_more_motions or not guides
 
     def describe(self, *, working: bool, stale: bool) -> str:
         """One line on how far the separation is, and whether it still holds."""

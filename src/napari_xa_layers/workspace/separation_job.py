@@ -6,27 +6,26 @@ from collections import deque
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Frames
+from napari_xa_layers.annotation import Case
+from napari_xa_layers.core.frames import Frames, spread_indices
+from napari_xa_layers.core.layers import ROLES, SUBTRACTION
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.core.run import Run
-from napari_xa_layers.core.views import SUBTRACTION, evened_frames
+from napari_xa_layers.core.views import evened_frames
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.result import Result
 
 _WINDOW_SAMPLE_FRAMES = 6
 _TIMED_FRAMES = 60
-#: A window fitted to a layer that holds little but noise would blow that up to black and white.
-_LEAST_SHARE_OF_FRAME_WINDOW = {"vessel": 0.1, "static": 0.3, "breathing": 0.0}
+_RATED_FRAMES = 16
 
 
 class SeparationJob:
-    """One separation under way. `work` runs on a task; the rest may be read at any time."""
+    """One separation under way. `work` runs as a job; the rest may be read at any time."""
 
-    def __init__(self, run: Run, separator: Separator, frame_range: range | None = None) -> None:
-        self._run, self._separator = run, separator
-        self.result = Result(separator.record(run, frame_range), run.frames.shape)
-        self.result.inputs = dict(separator.inputs)
+    def __init__(self, case: Case, separator: Separator, frame_range: range | None = None) -> None:
+        self._run, self._separator = case.run, separator
+        self.result = Result(case, separator, frame_range)
         self.windows: dict[str, Window] = {}
 
     def work(self, progress: Progress) -> None:
@@ -37,12 +36,20 @@ class SeparationJob:
         for count, (index, layers) in enumerate(zip(indices, stream, strict=True), start=1):
             self.result.store(index, layers)
             durations_s.append(time.perf_counter() - started)
-            if self._separator.is_online:  # the median passes over compiling on the first frames
+            # The median passes over compiling on the first frames.
+            if self.result.recipe.method.is_online:
                 self.result.frames_per_s = 1 / max(statistics.median(durations_s), 1e-6)
             if count.bit_count() == 1 or count == len(indices):
                 self._fit_windows()
             started = time.perf_counter()
         self.result.extra, self.result.findings = self._separator.extra, self._separator.findings
+        rated = [indices[position] for position in spread_indices(len(indices), _RATED_FRAMES)]
+        self.result.fullest_frame = max(rated, key=self._agent_in)
+
+    def _agent_in(self, index: int) -> float:
+        """Motion leaves light and dark streaks alike, and the agent only one kind."""
+        low, high = np.percentile(self.result.stacks["vessel"][index][::4, ::4], [3, 97])
+        return float(low + high) * (1 if self._run.bright_contrast else -1)
 
     def _fit_windows(self) -> None:
         done, usable = self.result.done_range, self._run.usable_pixels
@@ -55,7 +62,7 @@ class SeparationJob:
         for name, stack in stacks.items():
             role = "vessel" if name == SUBTRACTION else name
             low, high = display_window(np.stack([stack[index] for index in chosen]), role, usable)
-            widen = max(1.0, _LEAST_SHARE_OF_FRAME_WINDOW[role] * (white - black) / (high - low))
+            widen = max(1.0, ROLES[name].least_window_share * (white - black) / (high - low))
             fixed = float(np.clip(0, low, high))  # the background keeps its shade
             windows[name] = fixed + (low - fixed) * widen, fixed + (high - fixed) * widen
         self.windows = windows

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from types import SimpleNamespace
@@ -11,12 +11,15 @@ from typing import Any, BinaryIO
 
 from pydicom.datadict import dictionary_has_tag, dictionary_VR
 from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException
 from pydicom.filereader import read_partial
-from pydicom.tag import Tag
+from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import STANDARD_VR, STR_VR
 
 from napari_xa_layers.io.sources import SourceFile
 
+#: What pydicom raises for a value of the wrong length or type, and for a sequence that is cut off.
+_MALFORMED_VALUE = (BytesLengthException, NotImplementedError, OSError, ValueError, struct.error)
 PIXEL_DATA = 0x7FE00010
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -32,6 +35,18 @@ def recognises(head: bytes) -> bool:
     return group in (2, 8) and element <= 0x20 and (is_explicit or length <= 128)
 
 
+def _value_in(dataset: Dataset, tag: BaseTag) -> Any:
+    element = dataset.get_item(tag, keep_deferred=True)
+    is_unstated = element.VR in (None, "UN") and dictionary_has_tag(tag)
+    is_text = (dictionary_VR(tag) if is_unstated else element.VR) in STR_VR
+    if is_text and isinstance(element.value, bytes):
+        return element.value.decode("latin-1").strip(" \0")
+    try:
+        return dataset[tag].value
+    except _MALFORMED_VALUE:
+        return None
+
+
 class Tags:
     """Attribute values by keyword or number; a missing or malformed one is empty.
 
@@ -45,18 +60,8 @@ class Tags:
 
     def value(self, name: str | int) -> Any:
         tag = Tag(name)
-        for dataset in self.datasets:
-            with suppress(Exception):
-                element = dataset.get_item(tag, keep_deferred=True)
-                is_unstated = element.VR in (None, "UN") and dictionary_has_tag(tag)
-                is_text = (dictionary_VR(tag) if is_unstated else element.VR) in STR_VR
-                if is_text and isinstance(element.value, bytes):
-                    value = element.value.decode("latin-1").strip(" \0")
-                else:
-                    value = dataset[tag].value
-                if value not in (None, "", b"", []):
-                    return value
-        return None
+        values = (_value_in(dataset, tag) for dataset in self.datasets if tag in dataset)
+        return next((value for value in values if value not in (None, "", b"", [])), None)
 
     def texts(self, name: str | int) -> list[str]:
         value = self.value(name)

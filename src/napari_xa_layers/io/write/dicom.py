@@ -14,7 +14,7 @@ from pydicom.tag import Tag
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames, checked_frame
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.layers import PARTS
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io import codestreams
@@ -194,7 +194,7 @@ def _describe_series(
         provenance = provenance.model_copy(update={"record": shorter})
     image.SpecificCharacterSet = "ISO_IR 192"
     image.SOPInstanceUID, image.SeriesInstanceUID = uid.generate_uid(None), uid.generate_uid(None)
-    image.SeriesNumber = _FIRST_SERIES_NUMBER + (ROLES.index(role) + 1 if role in ROLES else 0)
+    image.SeriesNumber = _FIRST_SERIES_NUMBER + (PARTS.index(role) + 1 if role in PARTS else 0)
     image.InstanceNumber = 1
     image.SeriesDescription = f"XA Layers {method}{role}"[:64]
     image.ContentDate, image.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"

@@ -11,7 +11,7 @@ import numpy as np
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file, atomic_files, refuse_inputs
 from napari_xa_layers.core.frames import Array, Frames, LazyFrames, checked_range, part_of_run
-from napari_xa_layers.core.layers import ROLES, Layers
+from napari_xa_layers.core.layers import PARTS, Layers
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
@@ -75,7 +75,7 @@ OUTPUT_FORMATS = {
 def layer_paths(folder: Path, format: str = "tiff") -> list[Path]:
     """The files that `write_layers` makes."""
     suffix = _named(format).suffix
-    return [*(Path(folder, role + suffix) for role in ROLES), Path(folder, SETTINGS_NAME)]
+    return [*(Path(folder, role + suffix) for role in PARTS), Path(folder, SETTINGS_NAME)]
 
 
 def write_layers(
@@ -91,7 +91,7 @@ def write_layers(
     kind, paths = _named(format), layer_paths(folder, format)
     indices = checked_range(record.frames, run.frames)
     calibration = known_calibration(record.calibration, run.calibration)
-    exports = [Export(run, role, record, indices, calibration, np.dtype("f4")) for role in ROLES]
+    exports = [Export(run, role, record, indices, calibration, np.dtype("f4")) for role in PARTS]
     kind.check(exports[0])
     refuse_inputs(paths, run.files)
     with atomic_files(paths, overwrite=overwrite) as (*partials, settings), ExitStack() as files:
@@ -100,7 +100,7 @@ def write_layers(
             for partial, export in zip(partials, exports, strict=True)
         ]
         for frame_layers in _exactly(layers, len(indices), run.frame_shape):
-            for role, add in zip(ROLES, sinks, strict=True):
+            for role, add in zip(PARTS, sinks, strict=True):
                 add(getattr(frame_layers, role))
         settings.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return paths
@@ -156,7 +156,7 @@ def _by_suffix(path: Path) -> OutputFormat:
 def _exactly(layers: Iterable[Layers], count: int, shape: tuple[int, int]) -> Iterator[Layers]:
     seen = 0
     for seen, frame_layers in enumerate(layers, start=1):
-        if seen > count or any(getattr(frame_layers, role).shape != shape for role in ROLES):
+        if seen > count or any(getattr(frame_layers, role).shape != shape for role in PARTS):
             raise InputError(f"The layers are not the {count} frames of {shape} in the record.")
         yield frame_layers
     if seen < count:

@@ -1,11 +1,7 @@
 """Walls, lesions and callipers as thin lines over the frame. Nothing is drawn in the lumen."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
-from napari.layers import Layer
 
-from napari_xa_layers.core.frames import Array
 from napari_xa_layers.measurement.lumen_table import (
     DIAMETER_COLOUR,
     DOUBT_COLOUR,
@@ -13,23 +9,23 @@ from napari_xa_layers.measurement.lumen_table import (
     section_colours,
 )
 from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, Line, LineLayer
-from napari_xa_layers.plugin.widgets.own_layer import OwnLayer, locked
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.vessels.lumen import Lumen
-from napari_xa_layers.vessels.stenosis import Lesion
 
 #: From and to, outside a wall, as shares of the usual diameter.
 _TICK = (0.25, 1.0)
+_DRAW_MS = 30
 
 
-def lumen_lines(lumen: Lumen, lesion: Lesion | None) -> list[Line]:
+def _lumen_lines(lumen: Lumen) -> list[Line]:
     lines, dashes = [], np.arange(len(lumen.path)) % 5 < 4
     for colour, on in section_colours(lumen).values():
         drawn = on & dashes if colour == DOUBT_COLOUR else on
         lines += [(wall, colour) for wall in np.where(drawn[:, None], lumen.walls, np.nan)]
     for end in (0, -1):
         lines += ticks(lumen, end, DIAMETER_COLOUR)
-    return lines + (ticks(lumen, lesion.narrowest, LESION_COLOUR) if lesion else [])
+    return lines
 
 
 def ticks(lumen: Lumen, at: int, colour: str) -> list[Line]:
@@ -41,30 +37,39 @@ def ticks(lumen: Lumen, at: int, colour: str) -> list[Line]:
     return [(lumen.path[at] + side * offsets[:, None] * across, colour) for side in (-1, 1)]
 
 
-def cross(point: Array, size_px: float) -> list[Line]:
-    return [(point + size_px * np.array([-way, way]), MARK_COLOUR) for way in np.eye(2)]
-
-
 class Drawing:
-    def __init__(self, dock: WorkDock, on_added: Callable[[Layer], object]) -> None:
-        self.lines = LineLayer(dock, "lumen", on_added)
+    def __init__(self, scope: Scope) -> None:
+        self._scope, session, tool = scope, scope.session, scope.session.tools.lumen
+        self.lines = LineLayer(scope, "lumen")
         text = {"color": MARK_COLOUR, "anchor": "upper_left", "size": 10}
         self.labels = OwnLayer(
-            dock,
-            "points",
-            "lengths",
-            lambda layer: on_added(locked(layer)),
-            ndim=2,
-            face_color="transparent",
-            border_width=0,
-            text=text,
+            scope, "points", "lengths", ndim=2, face_color="transparent", border_width=0, text=text
         )
+        changes = tool.measured, tool.cursor_moved, session.view_changed
+        scope.soon(self._draw, *changes, delay_ms=_DRAW_MS)
 
-    def show(self, lines: Sequence[Line], labels: Sequence[tuple[str, Array]]) -> None:
+    def _draw(self) -> None:
+        session, tool = self._scope.session, self._scope.session.tools.lumen
+        lines, labels = list[Line](), list[tuple[str, tuple[float, float]]]()
+        if (current := session.current) and self._scope.is_in_view:
+            unit = "mm" if current.run.calibration else "px"
+            for calliper in current.annotations.frame(session.frame_index).callipers:
+                lines.append((np.array(calliper.ends), MARK_COLOUR))
+                labels.append((f"{calliper.length(current.run):.2f} {unit}", calliper.ends[1]))
+            for reading in tool.readings:
+                lumen, lesion, is_chosen = reading.lumen, reading.lesion, reading is tool.reading
+                lines += _lumen_lines(lumen) if lumen and reading.number == 0 else []
+                if lumen and lesion:
+                    marks = ticks(lumen, lesion.narrowest, LESION_COLOUR)
+                    lines += marks if is_chosen else []
+                    grade = "?" if lesion.reason else f"{lesion.stenosis_percent:.0f} %"
+                    beside = max((mark[1] for mark, _ in marks), key=lambda point: point[1])
+                    labels.append((grade, tuple(beside)))
+                if lumen and is_chosen and tool.cursor is not None:
+                    lines += ticks(lumen, tool.cursor, "white")
         self.lines.show(lines)
         if labels:
-            self.labels.show(np.array([at for _, at in labels])).text.string = [
-                w for w, _ in labels
-            ]
+            layer = self.labels.show(np.array([at for _, at in labels]))
+            layer.text.string = [words for words, _ in labels]
         else:
             self.labels.remove()

@@ -3,8 +3,8 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
-from napari_xa_layers.measurement.heartbeat import Beat
-from napari_xa_layers.measurement.lumen_table import FIGURES, describe_lesion
+from napari_xa_layers.annotation.model import Heartbeat
+from napari_xa_layers.measurement.lumen_table import LESION_VALUES, describe_lesion
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import Lesion
 
@@ -15,7 +15,7 @@ class LesionFigures(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(1)
-        self.cells = [[QLabel() for _ in range(3)] for _ in range(len(FIGURES) + 1)]
+        self.cells = [[QLabel() for _ in range(3)] for _ in range(len(LESION_VALUES) + 1)]
         for row, cells in enumerate(self.cells):
             for column, cell in enumerate(cells):
                 cell.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -26,11 +26,13 @@ class LesionFigures(QWidget):
         self.cells[0][2].setToolTip("Median ± standard deviation over the neighbouring frames.")
         self.show_lesion(None, None, None)
 
-    def show_lesion(self, lumen: Lumen | None, lesion: Lesion | None, beat: Beat | None) -> None:
+    def show_lesion(
+        self, lumen: Lumen | None, lesion: Lesion | None, beat: Heartbeat | None
+    ) -> None:
         lines = (
             describe_lesion(lumen, lesion, beat)
             if lumen and lesion
-            else [(t, "–", "") for t in FIGURES.values()]
+            else [(value.title, "–", "") for value in LESION_VALUES]
         )
         heading = ("", "This frame", f"{len(beat.lesions)} frames" if beat else "")
         for cells, texts in zip(self.cells, [heading, *lines], strict=True):

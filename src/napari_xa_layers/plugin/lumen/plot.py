@@ -8,7 +8,7 @@ import pyqtgraph as pg
 
 from napari_xa_layers.measurement.lumen_table import LESION_COLOUR, REFERENCE_COLOUR, lumen_chart
 from napari_xa_layers.plugin.widgets.chart_view import ChartView
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import Lesion
 
@@ -21,7 +21,7 @@ class LumenPlot:
 
     def __init__(
         self,
-        dock: Dock,
+        scope: Scope,
         on_cursor: Callable[[int], object],
         on_drag: Callable[[str, Span, Span], object],
     ) -> None:
@@ -29,7 +29,7 @@ class LumenPlot:
         self._lumen: Lumen | None = None
         self.stretches: list[pg.LinearRegionItem] = []
         self.view = ChartView(
-            dock,
+            scope,
             "Diameter in amber, or grey where it is doubtful; reference in green. Drag the ends of "
             "the red lesion, or of a green reference stretch.",
             self._point_at,

@@ -1,4 +1,4 @@
-"""The dock `Measure contrast`, and the parts that `Trace vessels` shares with it."""
+"""The dock `Measure contrast`."""
 
 from napari_xa_layers.plugin.measure.dock import MeasureDock
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
+from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.chart import Chart, Curve
@@ -20,58 +20,56 @@ FRAME_AXIS = "Frame"
 
 @dataclass(frozen=True, eq=False)
 class RunScores:
-    annotated: AnnotatedRun
+    case: Case
     vessel: str
     frames: list[int]
     by_layer: dict[ScoredLayer, list[FrameScore]]
 
     @property
     def unreviewed_count(self) -> int:
-        return sum(not self.annotated.is_reviewed(index) for index in self.frames)
+        return sum(not self.case.is_reviewed(index) for index in self.frames)
 
 
-def score_run(
-    annotated: AnnotatedRun, layers: list[ScoredLayer], vessel: str, progress: Progress
-) -> RunScores:
-    frames = annotated.frames_with_regions(vessel)
+def score_run(case: Case, layers: list[ScoredLayer], vessel: str, progress: Progress) -> RunScores:
+    frames = case.frames_with_regions(vessel)
     by_layer: dict[ScoredLayer, list[FrameScore]] = {layer: [] for layer in layers}
     for position, index in enumerate(frames):
         progress(position / len(frames))
         for layer, scores in by_layer.items():
-            scores.append(score_layer(annotated, layer.source, index, vessel))
-    return RunScores(annotated, vessel, frames, by_layer)
+            scores.append(score_layer(case, layer.source, index, vessel))
+    return RunScores(case, vessel, frames, by_layer)
 
 
 def frames_chart(scores: RunScores, figure: str, layers: list[ScoredLayer]) -> Chart:
-    annotated, frames, curves = scores.annotated, scores.frames, []
+    case, frames, curves = scores.case, scores.frames, []
     for layer in layers:
         values = np.array([score.figures[figure] for score in scores.by_layer[layer]], float)
-        hollow = [layer.source.is_warm_up(i) or not annotated.is_reviewed(i) for i in frames]
+        hollow = [layer.source.is_warm_up(i) or not case.is_reviewed(i) for i in frames]
         if np.isfinite(values).any():
             curves.append(
                 Curve(_label(layer), layer.colour, np.array(frames), values, np.array(hollow))
             )
-    caption = _caption(annotated, scores.vessel, frames)
+    caption = _caption(case, scores.vessel, frames)
     if any(line.hollow is not None and line.hollow.any() for line in curves):
         caption += " Hollow points are unreviewed or warm-up frames."
     return Chart(FRAME_AXIS, MEASURES[figure].title, curves, caption)
 
 
-def histogram_chart(annotated: AnnotatedRun, layer: ScoredLayer, index: int, vessel: str) -> Chart:
+def histogram_chart(case: Case, layer: ScoredLayer, index: int, vessel: str) -> Chart:
     curves = []
     if (image := layer.source.read(index)) is not None:
-        found = region_histograms(image, annotated.regions(index, vessel))
+        found = region_histograms(image, case.regions(index, vessel))
         curves = [
             Curve(name.replace("_", " "), REGION_COLOURS[name], found.edges, 100 * shares)
             for name, shares in found.shares.items()
         ]
-    caption = f"{_label(layer)}, frame {index}. {_caption(annotated, vessel, [index])}"
+    caption = f"{_label(layer)}, frame {index}. {_caption(case, vessel, [index])}"
     return Chart("Grey level", "Pixels (%)", curves, caption)
 
 
-def curve_chart(annotated: AnnotatedRun, layer: ScoredLayer, progress: Progress) -> Chart:
-    run = annotated.run
-    region = mask_of(annotated.annotations.curve_region, run.frame_shape)
+def curve_chart(case: Case, layer: ScoredLayer, progress: Progress) -> Chart:
+    run = case.run
+    region = mask_of(case.annotations.curve_region, run.frame_shape)
     means = time_intensity_curve(layer.source, region, run, progress)
     times = np.arange(run.frame_count) if run.times_ms is None else run.times_ms / 1000
     return Chart(
@@ -88,8 +86,8 @@ def _label(layer: ScoredLayer) -> str:
     return source.label + beta + " (out of date)" * source.stale
 
 
-def _caption(annotated: AnnotatedRun, vessel: str, frames: list[int]) -> str:
-    run, facts = annotated.run, [annotated.describe(index, vessel) for index in frames]
+def _caption(case: Case, vessel: str, frames: list[int]) -> str:
+    run, facts = case.run, [case.describe(index, vessel) for index in frames]
     parts = [run.run_id, "all vessels" if vessel == ALL_VESSELS else vessel]
     parts.append("regions: " + ", ".join(sorted({fact["regions"] for fact in facts})))
     if lengths_mm := [fact["traced_length_mm"] for fact in facts if fact["traced_length_mm"]]:

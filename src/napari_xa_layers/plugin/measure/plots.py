@@ -8,6 +8,7 @@ import numpy as np
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget, QVBoxLayout
 
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.layers import ROLES
 from napari_xa_layers.measurement.chart import save_chart
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.plugin.measure.charts import (
@@ -26,18 +27,20 @@ from napari_xa_layers.plugin.widgets.controls import (
     shrinkable,
 )
 from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, scored_layers
-from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
+from napari_xa_layers.plugin.widgets.tool_controls import tool_button
+from napari_xa_layers.workspace.jobs import Plan
 
 _CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", for_run=True)
-_COMPARED_KINDS = ("original", "vessel", "other")
+_DRAW_HINT = "Paint the region whose grey level is plotted."
 _CURVE_DELAY_MS = 100
 _LEAST_HEIGHT_PX = 180
 
 
 class Plots:
-    def __init__(self, dock: WorkDock, vessel: Callable[[], str]) -> None:
-        self._dock, self._session, self._vessel = dock, dock.session, vessel
+    def __init__(self, scope: Scope, vessel: Callable[[], str]) -> None:
+        self._scope, self._session, self._vessel = scope, scope.session, vessel
         self._scores: RunScores | None = None
         self.figure = shrinkable(QComboBox())
         self.figure.addItems([measure.title for measure in MEASURES.values()])
@@ -47,25 +50,20 @@ class Plots:
             "The layer for the histograms and the curve; it is plotted over the frames too."
         )
         self.over_frames = ChartView(
-            dock,
+            scope,
             "Click to go to a frame. Hollow points are unreviewed or warm-up frames.",
             self._go_to_scored_frame,
         )
         self.histograms = ChartView(
-            dock, "Grey levels of each region in this frame, in % of its pixels."
+            scope, "Grey levels of each region in this frame, in % of its pixels."
         )
         self.curve = ChartView(
-            dock, "Mean grey level of the region. Click to go to a frame.", self._go_to_time
+            scope, "Mean grey level of the region. Click to go to a frame.", self._go_to_time
         )
-        self.region = PaintLayer(dock, "curve region", (_CURVE_REGION,), self._show_tool)
-        self.draw_button = button(
-            "Draw region",
-            "Paint the region whose grey level is plotted.",
-            dock.guarded(self._draw_region),
-        )
-        self.draw_button.setCheckable(True)
+        self.region = PaintLayer(scope, "curve region", (_CURVE_REGION,), {"paint": _DRAW_HINT})
+        self.draw_button = tool_button(scope, self.region.tools["paint"], "Draw region", _DRAW_HINT)
         clear = button(
-            "Clear region", "Erase the curve's region.", dock.guarded(self._clear_region)
+            "Clear region", "Erase the curve's region.", scope.session.guarded(self._clear_region)
         )
         self.tabs = QTabWidget()
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
@@ -77,15 +75,11 @@ class Plots:
         cast(QVBoxLayout, self.widget.layout()).setStretch(0, 1)
         self._views = (self.over_frames, self.histograms, self.curve)
         session = self._session
-        changes = (
-            dock.work.changed,
-            dock.work.view_changed,
-            dock.work.images_changed,
-        )
-        self.refreshers = (
-            Refresher(dock, self._plan_frames),
-            Refresher(dock, self._plan_histograms, *changes, session.frame_changed),
-            Refresher(dock, self._plan_curve, *changes, delay_ms=_CURVE_DELAY_MS),
+        changes = session.work_changed, session.view_changed, session.images_changed
+        self._refreshers = (
+            scope.keep_fresh(self._plan_frames),
+            scope.keep_fresh(self._plan_histograms, *changes, session.frame_changed),
+            scope.keep_fresh(self._plan_curve, *changes, delay_ms=_CURVE_DELAY_MS),
         )
         for signal in (
             self.tabs.currentChanged,
@@ -93,36 +87,40 @@ class Plots:
             self.layer.currentIndexChanged,
         ):
             signal.connect(self.refresh)
-        dock.listen(session.layers_changed, self._list_layers)
-        dock.listen(dock.work.run_switched, self._list_layers)
-        dock.listen(dock.work.run_switched, self._blank)
-        dock.listen(session.frame_changed, self._move_cursors)
-        dock.listen(dock.work.changed, self._move_cursors)
+        scope.listen(self._list_layers, session.layers_changed)
+        scope.listen(self._list_layers, scope.session.case_switched)
+        scope.listen(self._blank, scope.session.case_switched)
+        scope.listen(self._move_cursors, session.frame_changed)
+        scope.listen(self._move_cursors, session.work_changed)
+        scope.listen(self.refresh, session.view_changed)
+        self._list_layers()
 
     def show_scores(self, scores: RunScores | None) -> None:
         if scores is not self._scores:
             self._scores = scores
-            self.refreshers[0].request()
+            self._refreshers[0]()
 
     def choose_layer(self, layer: ScoredLayer) -> None:
         self.layer.setCurrentText(layer.title)
 
     def refresh(self, _index: object = None) -> None:
         self.figure.setVisible(self.tabs.currentIndex() == 0)
-        if self._views[self.tabs.currentIndex()] is not self.curve:
+        if self._layer_for(self.curve) is None:
             self.region.own.remove()
-        for refresher in self.refreshers:
-            refresher.request()
+        for refresh in self._refreshers:
+            refresh()
 
     def save(self) -> None:
         chart = self._views[self.tabs.currentIndex()].chart
         if chart is None:
             raise InputError("There is no plot to save yet.")
         name = f"{self._session.require_current().run.run_id}-plot.png"
-        if path := ask_new_file(self._dock, "Save the plot", name, "Pictures (*.png *.svg)"):
-            self._dock.run_task(
+        if path := ask_new_file(
+            self._scope.widget, "Save the plot", name, "Pictures (*.png *.svg)"
+        ):
+            self._session.jobs.start(
                 lambda _: save_chart(path, chart, overwrite=True),
-                lambda _: self._dock.say(f"Saved {path.name}."),
+                lambda _: self._session.say(f"Saved {path.name}."),
             )
 
     def _blank(self) -> None:
@@ -139,7 +137,7 @@ class Plots:
 
     def _layer_for(self, view: ChartView) -> ScoredLayer | None:
         """The chosen layer, if this plot is on show."""
-        if self._views[self.tabs.currentIndex()] is not view or not self._dock.is_in_view:
+        if self._views[self.tabs.currentIndex()] is not view or not self._scope.is_in_view:
             return None
         return next((x for x in self._layers() if x.title == self.layer.currentText()), None)
 
@@ -148,7 +146,7 @@ class Plots:
             self.over_frames.show(None, "No frame is measured yet.")
             return None
         figure, chosen = list(MEASURES)[self.figure.currentIndex()], self.layer.currentText()
-        layers = [x for x in scores.by_layer if x.kind in _COMPARED_KINDS or x.title == chosen]
+        layers = [x for x in scores.by_layer if ROLES[x.kind].is_compared or x.title == chosen]
         show = partial(self.over_frames.show, placeholder="No layer has this value.")
         return lambda _: frames_chart(scores, figure, layers), show
 
@@ -156,12 +154,12 @@ class Plots:
         current, index, vessel = self._session.current, self._session.frame_index, self._vessel()
         if current is None or (layer := self._layer_for(self.histograms)) is None:
             return None
-        annotated = current.annotated
-        if not annotated.has_regions(index, vessel):
+        case = current.case
+        if not case.has_regions(index, vessel):
             self.histograms.show(None, "This frame has no regions.")
             return None
         show = partial(self.histograms.show, placeholder="The layer has nothing here yet.")
-        return lambda _: histogram_chart(annotated, layer, index, vessel), show
+        return lambda _: histogram_chart(case, layer, index, vessel), show
 
     def _plan_curve(self) -> Plan | None:
         current = self._session.current
@@ -173,21 +171,10 @@ class Plots:
         if self.curve.chart is None:
             self.curve.show(None, "Reading the frames…")
         self.region.show()
-        return partial(curve_chart, current.annotated, layer), self.curve.show
-
-    def _draw_region(self) -> None:
-        if self.draw_button.isChecked() and self._session.current:
-            self.region.start(_CURVE_REGION, "paint")
-        else:
-            self.region.stop()
-        self._show_tool()
-
-    def _show_tool(self) -> None:
-        self.draw_button.setChecked(self.region.mode is not None)
+        return partial(curve_chart, current.case, layer), self.curve.show
 
     def _clear_region(self) -> None:
-        current = self._session.require_current()
-        current.edit(current.annotations.but(curve_region=()))
+        self._session.require_current().set(curve_region=())
 
     def _move_cursors(self) -> None:
         current, index = self._session.current, self._session.frame_index

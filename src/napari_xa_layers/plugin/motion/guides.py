@@ -1,12 +1,8 @@
 """The list of the user's own motions, with the buttons that add, correct and remove them."""
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-
+import numpy as np
 from qtpy.QtWidgets import QCheckBox, QComboBox
 
-from napari_xa_layers.plugin.motion.landmark_editor import CORRECTING, PLACING, LandmarkEditor
 from napari_xa_layers.plugin.widgets.controls import (
     ask_file,
     button,
@@ -14,131 +10,88 @@ from napari_xa_layers.plugin.widgets.controls import (
     folded,
     row,
     set_entries,
+    text_label,
 )
-from napari_xa_layers.plugin.widgets.dock import Dock
-from napari_xa_layers.separation.motion.fields import Motion
-from napari_xa_layers.separation.motion.storage import load_motions
-from napari_xa_layers.workspace.motion_guides import Guide, MotionGuides
+from napari_xa_layers.plugin.widgets.line_layer import Line, LineLayer
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.plugin.widgets.tool_controls import history_buttons, tool_button
+from napari_xa_layers.plugin.widgets.tool_marks import cross
 
-_HINTS = {
-    PLACING: "Click edges that move together, such as the diaphragm. Each click is tracked.",
-    CORRECTING: "In any frame, drag a landmark to where it belongs. Delete removes a selected one.",
-}
+_PINNED_COLOUR, _TRACKED_COLOUR = "#ffc53d", "#0090ff"
+#: A landmark's cross is this many times as large as a tool's mark.
+_CROSS_SCALE = 3
 
 
 class GuideList:
-    def __init__(self, dock: Dock, on_change: Callable[[], None]) -> None:
-        self._dock, self._on_change = dock, on_change
-        self.editor = LandmarkEditor(dock, self._changed)
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._session = scope, scope.session
+        session, self._tool = scope.session, scope.session.tools.landmarks
         self.new_button = button(
             "Add by landmarks",
             "Add a layer that follows the points you click.",
-            dock.guarded(self._add),
+            session.queued(self._tool.add_guide),
         )
         self.load_button = button(
             "Load motions…",
             "Add layers from a .npz, .npy or .csv file of displacements in pixels.",
-            dock.guarded(self._ask_for_file),
+            session.queued(self._ask_for_file),
         )
         self.chosen = QComboBox()
         self.chosen.setToolTip("Your own layers. The buttons below act on the one chosen here.")
-        self.chosen.activated.connect(dock.guarded(self._choose))
-        self.place_button, self.correct_button = (
-            button(text, _HINTS[mode], dock.guarded(partial(self._toggle, mode)))
-            for text, mode in (("Place", PLACING), ("Correct", CORRECTING))
+        self.chosen.activated.connect(self._tool.choose)
+        self.edit_button = tool_button(scope, self._tool, "Landmarks", self._tool.hint)
+        self.hint = text_label(self._tool.hint)
+        self.remove_button = button(
+            "Remove", "Remove this layer.", session.queued(self._tool.remove_guide)
         )
-        for control in (self.place_button, self.correct_button):
-            control.setCheckable(True)
-        self.remove_button = button("Remove", "Remove this layer.", dock.guarded(self._remove))
         self.automatic = QCheckBox("Also find motions automatically")
         self.automatic.setToolTip("Look for more moving layers besides your own.")
-        self.automatic.clicked.connect(dock.guarded(self._set_automatic))
+        self.automatic.clicked.connect(session.guarded(self._set_automatic))
         self._details = column(
-            self.chosen,
-            row(self.place_button, self.correct_button, self.remove_button),
-            self.automatic,
+            self.chosen, row(self.edit_button, self.remove_button), self.hint, self.automatic
         )
         self.widget = folded(
             "Your own motions",
             "Add a layer by clicking landmarks, or load motions from a file.",
             row(self.new_button, self.load_button),
             self._details,
+            row(*history_buttons(scope)),
         )
-        dock.listen(dock.session.current_changed, self._refresh)
+        self.marks = LineLayer(scope, "landmarks")
+        changes = session.work_changed, session.tool_changed
+        scope.listen(self._refresh, *changes)
+        scope.soon(self._draw, *changes, session.frame_changed, session.pointer.dragged)
         self._refresh()
-
-    def load(self, path: Path) -> None:
-        open_run = self._dock.session.require_current()
-        run, guides = open_run.run, open_run.guides
-
-        def adopt(motions: list[Motion]) -> None:
-            guides.set_loaded(motions)
-            self._changed()
-            self._dock.say("The motions are loaded; press Subtract to use them.")
-
-        self._dock.run_task(lambda _: load_motions(path, run), adopt)
-
-    @property
-    def _guides(self) -> MotionGuides:
-        return self._dock.session.require_current().guides
-
-    @property
-    def _guide(self) -> Guide:
-        return self._guides.guides[int(self.chosen.currentIndex())]
 
     def _ask_for_file(self) -> None:
-        if path := ask_file(self._dock, "Load motions", "Motions (*.npz *.npy *.csv *.tsv *.txt)"):
-            self.load(path)
-
-    def _add(self) -> None:
-        self._guides.add_for_landmarks()
-        self._refresh()
-        self.chosen.setCurrentIndex(self.chosen.count() - 1)
-        self._edit(PLACING)
-
-    def _choose(self) -> None:
-        if self.editor.mode and not self._guide.loaded:
-            self._edit(self.editor.mode)
-        else:
-            self.editor.stop()
-            self._refresh()
-
-    def _toggle(self, mode: str) -> None:
-        if self.editor.mode == mode:
-            self.editor.stop()
-        else:
-            self._edit(mode)
-
-    def _edit(self, mode: str) -> None:
-        self.editor.edit(self._guide, mode)
-        self._dock.say(_HINTS[mode])
-
-    def _remove(self) -> None:
-        self.editor.stop()
-        self._guides.remove(self._guide)
-        self._changed()
+        file_filter = "Motions (*.npz *.npy *.csv *.tsv *.txt)"
+        if path := ask_file(self._scope.widget, "Load motions", file_filter):
+            self._tool.load(path)
 
     def _set_automatic(self) -> None:
-        self._guides.set_automatic(self.automatic.isChecked())
-        self._changed()
-
-    def _changed(self) -> None:
-        self._refresh()
-        self._on_change()
+        self._session.require_current().set(finds_more_motions=self.automatic.isChecked())
 
     def _refresh(self) -> None:
-        current = self._dock.session.current
-        guides = self._guides.guides if current else []
+        current, guides, guide = self._session.current, self._tool.guides, self._tool.guide
         self.widget.setEnabled(current is not None)
         self._details.setVisible(bool(guides))
-        index = min(max(self.chosen.currentIndex(), 0), len(guides) - 1)
-        set_entries(self.chosen, [guide.title for guide in guides], index)
-        for control, mode in ((self.place_button, PLACING), (self.correct_button, CORRECTING)):
-            control.setEnabled(bool(guides) and not self._guide.loaded)
-            control.setChecked(self.editor.mode == mode)
-        if guides:
-            given = self._guides.given
-            self.automatic.setChecked(given.automatic)
-            self.automatic.setEnabled(bool(given.sources))
-        if not self.editor.mode and self._dock.message.text() in _HINTS.values():
-            self._dock.say("")
+        self.hint.setVisible(self._session.tool is self._tool)
+        if current and guide:
+            set_entries(self.chosen, [one.title for one in guides], guides.index(guide))
+            self.edit_button.setEnabled(not guide.loaded)
+            has_motions = any(one.has_motion for one in guides)
+            self.automatic.setChecked(current.annotations.finds_more_motions or not has_motions)
+            self.automatic.setEnabled(has_motions)
+
+    def _draw(self) -> None:
+        session, guide, lines = self._session, self._tool.guide, list[Line]()
+        if session.current and guide and session.tool is self._tool:
+            index, (rows, columns) = session.frame_index, session.current.run.frame_shape
+            size = _CROSS_SCALE * rows, _CROSS_SCALE * columns
+            for saved in guide.landmarks:
+                colour = _PINNED_COLOUR if index in saved.landmark.pins else _TRACKED_COLOUR
+                lines += cross(np.array(saved.track_px[index]), size, colour)
+            if (dragged_to := session.pointer.dragged_to) is not None:
+                lines += cross(dragged_to, size, _PINNED_COLOUR)
+            session.canvas.bring_to_view(session.source)
+        self.marks.show(lines)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.plugin.widgets.controls import button, column, row
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.separation.dsa import DSA
 
 _FURTHEST_PX = 500
@@ -18,14 +18,14 @@ _FURTHEST_PX = 500
 class MaskForm:
     """Each correction is saved with the run, and `subtract` is called to show it."""
 
-    def __init__(self, dock: Dock, subtract: Callable[[], object]) -> None:
-        self._session, self._subtract = dock.session, subtract
+    def __init__(self, scope: Scope, subtract: Callable[[], object]) -> None:
+        self._session, self._subtract = scope.session, subtract
         self.mask_frames = QLineEdit()
         self.mask_frames.setToolTip(
             "Frames from before the agent, counted from 0, such as 0, 1, 2. Their mean is the "
             "mask. Leave it empty to have them found."
         )
-        self.mask_frames.editingFinished.connect(dock.guarded(self._type_frames))
+        self.mask_frames.editingFinished.connect(scope.session.guarded(self._type_frames))
         self.down, self.right = QDoubleSpinBox(), QDoubleSpinBox()
         for box, direction in ((self.down, "down"), (self.right, "right")):
             box.setRange(-_FURTHEST_PX, _FURTHEST_PX)
@@ -33,19 +33,21 @@ class MaskForm:
             box.setSuffix(f" {direction}")
             box.setKeyboardTracking(False)
             box.setToolTip(f"How many pixels the mask moves {direction} in this frame.")
-            box.valueChanged.connect(dock.guarded(self._type_shift))
+            box.valueChanged.connect(scope.session.guarded(self._type_shift))
         self.onwards = QCheckBox("And later frames")
         self.onwards.setToolTip("Correct, or fit again, every frame from this one to the last.")
         self.refit_button = button(
-            "Fit again", "Forget the shift that was given, and fit it.", dock.guarded(self._refit)
+            "Fit again",
+            "Forget the shift that was given, and fit it.",
+            scope.session.guarded(self._refit),
         )
         self._shift = column(
             row("Shift (px)", self.down, self.right), row(self.onwards, self.refit_button)
         )
         self.widget = column(row("Mask frames", self.mask_frames), self._shift)
-        session = dock.session
-        for signal in (session.current_changed, session.frame_changed, session.results.job_ended):
-            dock.listen(signal, self._refresh)
+        session = scope.session
+        changes = session.current_changed, session.frame_changed, session.separations.ended
+        scope.listen(self._refresh, *changes)
         self._refresh()
 
     def _refresh(self, *_signal_arguments: object) -> None:
@@ -93,6 +95,5 @@ class MaskForm:
         return range(index, count if self.onwards.isChecked() else index + 1)
 
     def _store(self, plan: MaskPlan) -> None:
-        current = self._session.require_current()
-        current.edit(current.annotations.but(mask_plan=plan))
+        self._session.require_current().set(mask_plan=plan)
         self._subtract()

@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QLabel
 from napari_xa_layers.core.calibration import PLANE_WORDS
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.plugin.widgets.controls import column, theme_colours
-from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.frame_cursor import FrameCursor
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.separation.motion.fields import Motion
 
 _HEIGHT_PX = 170
@@ -20,8 +20,8 @@ _COLOURS = ("#0090ff", "#e8830c", "#12a594", "#d6409f", "#8e4ec6", "#b59a00", "#
 
 
 class MotionPlot:
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         self._run: Run | None = None
         self._motions: Sequence[Motion] = ()
         self.curves: list[pg.PlotDataItem] = []
@@ -33,12 +33,12 @@ class MotionPlot:
         self.chart.setFixedHeight(_HEIGHT_PX)
         self.chart.setMouseEnabled(False, False)
         self.chart.hideButtons()
-        self.cursor = FrameCursor(dock, self.chart)
+        self.cursor = FrameCursor(scope, self.chart)
         self.legend = QLabel()
         self.legend.setWordWrap(True)
         self.widget = column(self.chart, self.legend)
         self.widget.hide()
-        dock.listen(dock.viewer.events.theme, self._draw)
+        scope.listen(self._draw, scope.session.viewer.events.theme)
 
     def show(self, run: Run | None, motions: Sequence[Motion]) -> None:
         if run is not self._run or motions is not self._motions:

@@ -2,38 +2,40 @@
 
 from napari.layers import Layer
 
-from napari_xa_layers.core.views import SUBTRACTION
+from napari_xa_layers.core.layers import RESULT_ROLES, SUBTRACTION
 from napari_xa_layers.plugin.widgets.controls import button, row
-from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.playback import Playback
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.separation.dsa import DSA
 from napari_xa_layers.separation.motion.subtraction import MOTION_DSA
 
 
 class MotionViews:
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         self._tiled = False
         self.all_button = button(
             "All layers",
             "Show the run, each layer with its motion, and the subtractions side by side.",
-            dock.guarded(self.show_all),
+            scope.session.guarded(self.show_all),
         )
         self.compare_button = button(
             "Compare",
             "Show mask subtraction beside motion-dsa, in the same window.",
-            dock.guarded(self.show_comparison),
+            scope.session.guarded(self.show_comparison),
         )
         self.result_button = button(
-            "Result", "Show the motion-dsa subtraction alone.", dock.guarded(self.show_result)
+            "Result",
+            "Show the motion-dsa subtraction alone.",
+            scope.session.guarded(self.show_result),
         )
-        self.playback = Playback(dock)
+        self.playback = Playback(scope)
         self.widget = row(
             self.all_button, self.compare_button, self.result_button, self.playback.button
         )
 
     def show_all(self) -> None:
-        hidden = ("breathing", "enhanced", "vessel", SUBTRACTION)
+        hidden = set(RESULT_ROLES) - {"static"}  # the moving layers make up the breathing one
         parts = [x for title, x in self._layers(MOTION_DSA.name).items() if title not in hidden]
         self._tile([self._session.source, *parts, *self._subtractions()])
 

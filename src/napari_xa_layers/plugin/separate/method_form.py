@@ -17,20 +17,21 @@ from napari_xa_layers.plugin.widgets.controls import (
     shrinkable,
     text_label,
 )
-from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.form import settings_form
-from napari_xa_layers.separation.methods import DEFAULT_METHOD, METHODS, find_method
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.separation.methods import METHODS, find_method
+from napari_xa_layers.separation.recipe import Request, make_recipe
 
 _FILE_FILTER = "Settings (*.json)"
-_STANDARD = "standard"
+_STANDARD, _DEFAULT = "standard", "default"
+_DEFAULT_SUMMARY = "The method is chosen for each run. Name one to change its parameters."
 
 
 class MethodForm:
-    def __init__(self, dock: Dock) -> None:
-        self._dock = dock
-        self.method = shrinkable(
-            ComboBox(choices=[(_entry(name), name) for name in METHODS], value=DEFAULT_METHOD)
-        )
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._session = scope, scope.session
+        entries = [("Best for this run (default)", _DEFAULT), *((_entry(n), n) for n in METHODS)]
+        self.method = shrinkable(ComboBox(choices=entries, value=_DEFAULT))
         self.preset = shrinkable(
             ComboBox(choices=self._presets, tooltip="Ready-made parameters for a kind of run.")
         )
@@ -42,16 +43,20 @@ class MethodForm:
             self._summary,
             self._holder,
             row(
-                button("Reset", "Go back to the preset's parameters.", dock.guarded(self._reset)),
+                button(
+                    "Reset",
+                    "Go back to the preset's parameters.",
+                    scope.session.guarded(self._reset),
+                ),
                 button(
                     "Load…",
                     "Load a settings file, such as one from study tune.",
-                    dock.guarded(self._load),
+                    scope.session.guarded(self._load),
                 ),
                 button(
                     "Save…",
                     "Save the method and parameters for the command line.",
-                    dock.guarded(self._save),
+                    scope.session.guarded(self._save),
                 ),
             ),
         )
@@ -59,11 +64,17 @@ class MethodForm:
         self.preset.changed.connect(self._reset)
         self._on_method()
 
-    def choice(self) -> MethodChoice:
-        settings = find_method(self.method.value).settings(self.parameters.asdict())
-        return MethodChoice(method=self.method.value, parameters=settings.model_dump(mode="json"))
+    @property
+    def is_default(self) -> bool:
+        return bool(self.method.value == _DEFAULT)
+
+    def request(self) -> Request:
+        return Request(self.method.value, None, {} if self.is_default else self.parameters.asdict())
 
     def set_choice(self, choice: MethodChoice) -> None:
+        if choice.method == _DEFAULT and not choice.parameters:
+            self.method.value = _DEFAULT
+            return
         method = find_method(choice.method)
         settings = method.settings(choice.parameters)  # a bad file changes nothing
         self.method.value = method.name
@@ -79,10 +90,11 @@ class MethodForm:
 
     def _on_method(self) -> None:
         method = find_method(self.method.value)
-        self.method.tooltip = method.summary
-        self._summary.setText(method.summary)
+        self.method.tooltip = summary = _DEFAULT_SUMMARY if self.is_default else method.summary
+        self._summary.setText(summary)
+        self._holder.setVisible(not self.is_default)
         self.preset.reset_choices()
-        self.preset.native.setVisible(bool(method.presets))
+        self.preset.native.setVisible(bool(method.presets) and not self.is_default)
         self._reset()
 
     def _reset(self) -> None:
@@ -97,16 +109,18 @@ class MethodForm:
         earlier.deleteLater()
 
     def _load(self) -> None:
-        if path := ask_file(self._dock, "Load settings", _FILE_FILTER):
+        if path := ask_file(self._scope.widget, "Load settings", _FILE_FILTER):
             self.set_choice(MethodChoice.load(path))
-            self._dock.say(f"Loaded the settings of {self.method.value}.")
+            self._session.say(f"Loaded the settings of {self.method.value}.")
 
     def _save(self) -> None:
-        text = self.choice().model_dump_json(indent=2)
-        if path := ask_new_file(self._dock, "Save settings", "settings.json", _FILE_FILTER):
+        choice = make_recipe(None, self.request()).choice
+        choice = MethodChoice(method=_DEFAULT) if self.is_default else choice
+        text = choice.model_dump_json(indent=2)
+        if path := ask_new_file(self._scope.widget, "Save settings", "settings.json", _FILE_FILTER):
             with atomic_file(path, overwrite=True) as partial:
                 partial.write_text(text + "\n", encoding="utf-8")
-            self._dock.say(f"Saved {path.name}.")
+            self._session.say(f"Saved {path.name}.")
 
 
 def _entry(name: str) -> str:

@@ -17,45 +17,44 @@ from napari_xa_layers.plugin.hooks import phantom_sample
 from napari_xa_layers.plugin.viewer.layers import TAG_KEY, LayerData, read_layer_data
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import ask_file, ask_folder, button, column, row
-from napari_xa_layers.plugin.widgets.dock import Dock
-from napari_xa_layers.plugin.widgets.queue import Queue
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.listing import THUMBNAIL_SIDE_PX, ListedRun, list_run
 
 _LIST_HEIGHT_PX = 3 * THUMBNAIL_SIDE_PX + 20
 
 
 class Opener:
-    def __init__(self, dock: Dock) -> None:
-        self._dock = dock
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._session = scope, scope.session
         self._paths: list[Path] = []
         #: The masks beside the listed stills.
         self._masks: dict[Path, Path | None] = {}
-        self._opening, self._listing = Queue(dock), Queue(dock)
+        self._opening, self._listing = scope.queue(), scope.queue()
         self.runs = QListWidget()
         self.runs.setToolTip("The runs in the folder. Click one to open it.")
         self.runs.setIconSize(QSize(THUMBNAIL_SIDE_PX, THUMBNAIL_SIDE_PX))
         self.runs.setFixedHeight(_LIST_HEIGHT_PX)
         self.runs.setWordWrap(True)
         self.runs.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.runs.itemClicked.connect(dock.guarded(self._open_listed))
-        self.runs.itemActivated.connect(dock.guarded(self._open_listed))
+        self.runs.itemClicked.connect(scope.session.guarded(self._open_listed))
+        self.runs.itemActivated.connect(scope.session.guarded(self._open_listed))
         self.list_button = button("Runs", "Show or hide the folder's runs.", self.runs.setVisible)
         self.list_button.setCheckable(True)
         buttons = row(
             button(
                 "Open…",
                 "Open a DICOM file, TIFF stack, video, NumPy file or zipped study.",
-                dock.guarded(self._ask_file),
+                scope.session.guarded(self._ask_file),
             ),
             button(
                 "CD/folder…",
                 "Open a folder of frames, or list the runs of a CD.",
-                dock.guarded(self._ask_folder),
+                scope.session.guarded(self._ask_folder),
             ),
             button(
                 "Stills…",
                 "List a folder of unrelated pictures with their masks, as public data sets come.",
-                dock.guarded(self._ask_stills),
+                scope.session.guarded(self._ask_stills),
             ),
             self.list_button,
         )
@@ -65,48 +64,48 @@ class Opener:
 
     def open(self, path: Path) -> None:
         """Open a run in the background, or list the runs of a folder that has several."""
-        self._dock.say("Opening…")
+        self._session.say("Opening…")
         folder = located(path.parent if path.name.upper() == "DICOMDIR" else path)
         if folder.is_dir():
-            self._dock.run_task(lambda _: find_runs(folder), partial(self._list, folder))
+            self._scope.run(lambda _: find_runs(folder), partial(self._list, folder))
         else:
-            self._open_run(path)
+            self._opened(path)
 
     def open_stills(self, folder: Path) -> None:
         def show(stills: list[Still]) -> None:
             self._list(folder, [still.path for still in stills])
             self._masks = {still.path: still.mask_path for still in stills}
             count = sum(still.mask_path is not None for still in stills)
-            self._dock.say(f"The folder holds {len(stills)} stills, {count} with a mask.")
+            self._session.say(f"The folder holds {len(stills)} stills, {count} with a mask.")
 
-        self._dock.run_task(lambda _: read_stills(folder), show)
+        self._scope.run(lambda _: read_stills(folder), show)
 
     def open_phantom(self) -> None:
         self.add(phantom_sample()[0])
 
     def add(self, layer_data: LayerData) -> None:
         data, options, _ = layer_data
-        self._dock.say("")
-        layer, session = self._dock.viewer.add_image(data, **options), self._dock.session
+        self._session.say("")
+        layer, session = self._session.viewer.add_image(data, **options), self._session
         if session.source is not layer:
-            self._dock.say(
+            self._session.say(
                 "Its values lie around 0, so it was added as a layer of the current run."
             )
 
     def _ask_file(self) -> None:
-        if path := ask_file(self._dock, "Open a run"):
+        if path := ask_file(self._scope.widget, "Open a run"):
             self.open(path)
 
     def _ask_folder(self) -> None:
-        if folder := ask_folder(self._dock, "Open a CD or a folder"):
+        if folder := ask_folder(self._scope.widget, "Open a CD or a folder"):
             self.open(folder)
 
     def _ask_stills(self) -> None:
-        if folder := ask_folder(self._dock, "Open a folder of stills"):
+        if folder := ask_folder(self._scope.widget, "Open a folder of stills"):
             self.open_stills(folder)
 
-    def _open_run(self, path: Path) -> None:
-        self._opening.add_quietly(partial(self._read, path))
+    def _opened(self, path: Path) -> None:
+        self._opening.add(partial(self._read, path))
 
     def _read(self, path: Path) -> None:
         def read(_progress: object) -> tuple[LayerData, str]:
@@ -117,10 +116,10 @@ class Opener:
 
     def _show_run(self, path: Path, layer_data: LayerData, fingerprint: str) -> None:
         """A path may hold another patient's run by now, as every CD has the same names."""
-        session = self._dock.session
-        for earlier in session.open_runs:
+        session = self._session
+        for earlier in session.open_cases:
             if earlier.run.path == path.absolute() and earlier.run.fingerprint == fingerprint:
-                self._dock.say("")
+                self._session.say("")
                 session.choose(session.source_of(earlier))
                 return
             # One still is open at a time, or browsing would pile them up.
@@ -131,30 +130,30 @@ class Opener:
             session.when_open(partial(self._take_mask, mask_path))
 
     def _take_mask(self, mask_path: Path) -> None:
-        current = self._dock.session.require_current()
+        current = self._session.require_current()
 
         def adopt(found: MaskImport) -> None:
             if not current.annotations.frames:
                 current.edit(found.applied_to(current.annotations))
-                self._dock.say(found.describe_doubts())
+                self._session.say(found.describe_doubts())
 
-        self._dock.run_task(lambda _: MaskImport(current.run).add_files(mask_path), adopt)
+        self._scope.run(lambda _: MaskImport(current.run).add_files(mask_path), adopt)
 
     def _list(self, folder: Path, paths: list[Path]) -> None:
         if not paths:
             raise InputError("The folder holds no run.")
         if len(paths) == 1:
-            self._open_run(paths[0])
+            self._opened(paths[0])
             return
         self._paths, self._masks = paths, {}
         self.runs.clear()
         self.runs.addItems([Path(os.path.relpath(path, folder)).as_posix() for path in paths])
-        self._dock.say(f"The folder holds {len(paths)} runs; click one to open it.")
+        self._session.say(f"The folder holds {len(paths)} runs; click one to open it.")
         self.list_button.show()
         self._show_list(True)
         self._listing.clear()
         for index, path in enumerate(paths):
-            self._listing.add_quietly(partial(self._look_into, index, path))
+            self._listing.add(partial(self._look_into, index, path))
 
     def _look_into(self, index: int, path: Path) -> None:
         self._listing.compute(lambda _: list_run(path), partial(self._describe, index))
@@ -170,8 +169,8 @@ class Opener:
 
     def _open_listed(self) -> None:
         self._show_list(bool(self._masks))
-        self._dock.say("Opening…")
-        self._open_run(self._paths[self.runs.currentRow()])
+        self._session.say("Opening…")
+        self._opened(self._paths[self.runs.currentRow()])
 
     def _show_list(self, shown: bool) -> None:
         self.list_button.setChecked(shown)

@@ -5,25 +5,27 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.layers import PARTS
 from napari_xa_layers.plugin.viewer.layers import tag_of
 from napari_xa_layers.plugin.widgets.controls import button, column, row, set_entries, shrinkable
-from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.playback import Playback
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _LARGEST_BETA = 5.0
 
 
 class Viewing:
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         self.shown = shrinkable(QComboBox())
         self.shown.setToolTip(
             "The layer on show. F flips between it and the frame; H hides overlays."
         )
-        self.shown.activated.connect(dock.guarded(self._show_chosen))
+        self.shown.activated.connect(scope.session.guarded(self._show_chosen))
         self.side_by_side = button(
-            "Side by side", "Show the run beside its layers.", dock.guarded(self._toggle_grid)
+            "Side by side",
+            "Show the run beside its layers.",
+            scope.session.guarded(self._toggle_grid),
         )
         self.side_by_side.setCheckable(True)
         self.beta = FloatSlider(
@@ -36,15 +38,15 @@ class Viewing:
         for part in self.beta.native.findChildren(QWidget):
             part.setToolTip(self.beta.tooltip)
         self.beta.changed.connect(self._enhance)
-        self.playback = Playback(dock)
+        self.playback = Playback(scope)
         self.widget = column(
             row("Show", self.shown),
             row(self.playback.button, self.side_by_side),
         )
-        dock.listen(self._session.layers_changed, self._refresh)
-        dock.listen(self._session.current_changed, self._refresh)
-        dock.listen(self._session.canvas.visibility_changed, self._refresh)
-        dock.listen(dock.viewer.canvas.grid.events.enabled, self._refresh)
+        scope.listen(self._refresh, self._session.layers_changed)
+        scope.listen(self._refresh, self._session.current_changed)
+        scope.listen(self._refresh, self._session.canvas.visibility_changed)
+        scope.listen(self._refresh, scope.session.viewer.canvas.grid.events.enabled)
         self._refresh()
 
     def _images(self) -> list[Layer]:
@@ -76,7 +78,7 @@ class Viewing:
         by_role = self._result_on_show()
         layers = [
             self._session.source,
-            *(self._session.results.view_of(by_role[r]) for r in ROLES if r in by_role),
+            *(self._session.results.view_of(by_role[r]) for r in PARTS if r in by_role),
         ]
         wanted = self.side_by_side.isChecked()
         self._session.canvas.show_side_by_side(layers if wanted and by_role else [])

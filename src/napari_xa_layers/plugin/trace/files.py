@@ -7,7 +7,7 @@ from typing import Literal
 
 from qtpy.QtCore import QDateTime
 
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun
+from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.mask_files import MaskImport
 from napari_xa_layers.annotation.mask_folders import export_masks
 from napari_xa_layers.annotation.model import Annotations
@@ -26,7 +26,8 @@ from napari_xa_layers.plugin.widgets.controls import (
     menu_button,
     row,
 )
-from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.workspace.desk import Desk
 
 _FILE_FILTER = "Annotations (*.json)"
 _DATA_SETS: dict[PairFormat, str] = {
@@ -37,11 +38,11 @@ _DATA_SETS: dict[PairFormat, str] = {
 }
 
 
-def take_over(dock: WorkDock, steps: Steps, read: Callable[[Run], MaskImport], done: str) -> None:
+def take_over(session: Desk, read: Callable[[Run], MaskImport], done: str) -> None:
     """Import masks in the background. Then show a frame of them, a misplaced one first."""
-    session, results = dock.session, list[MaskImport]()
+    results = list[MaskImport]()
 
-    def change(now: AnnotatedRun, _progress: Progress) -> Annotations:
+    def change(now: Case, _progress: Progress) -> Annotations:
         results.append(read(now.run))
         return results[0].applied_to(now.annotations)
 
@@ -50,17 +51,15 @@ def take_over(dock: WorkDock, steps: Steps, read: Callable[[Run], MaskImport], d
         if (frames := found.doubts or found.frames) and session.frame_index not in frames:
             session.go_to_frame(min(frames))
         doubts = found.doubts and f" {found.describe_doubts()} Such a mask is left unreviewed."
-        dock.say(f"{done} Frames: {len(found.frames)}.{doubts or ''}")
+        session.say(f"{done} Frames: {len(found.frames)}.{doubts or ''}")
 
-    steps.edit(change, tell, "Importing…")
+    session.edit(change, tell, "Importing…")
 
 
 class Files:
-    """Its methods are steps: call them through `Steps`."""
-
-    def __init__(self, dock: WorkDock, steps: Steps, import_layer: Callable[[], object]) -> None:
-        self._dock, self._session, self._steps = dock, dock.session, steps
-        queued = steps.queued
+    def __init__(self, scope: Scope, import_layer: Callable[[], object]) -> None:
+        self._scope, self._session = scope, scope.session
+        queued = self._session.queued
         self.save_button = button(
             "Save as…", "Save all annotations and the calibration to one file.", queued(self.save)
         )
@@ -105,20 +104,20 @@ class Files:
     def save(self) -> None:
         current = self._session.require_current()
         name, work = f"{current.run.run_id}-annotations.json", current.annotations
-        if path := ask_new_file(self._dock, "Save the annotations", name, _FILE_FILTER):
-            self._steps.compute(
+        if path := ask_new_file(self._scope.widget, "Save the annotations", name, _FILE_FILTER):
+            self._session.jobs.start(
                 lambda _: work.save(path, overwrite=True),
-                lambda _: self._dock.say(f"Saved {path.name}."),
+                lambda _: self._session.say(f"Saved {path.name}."),
             )
 
     def load(self, path: Path) -> None:
-        self._steps.edit(lambda now, _: Annotations.load(path, now.run), self._tell_what_came)
+        store = self._session.require_current().store
+        self._session.edit(lambda _case, _progress: store.read(path), self._tell_what_came)
 
     def import_masks(self, ask: Callable[..., Path | None] | None = None) -> None:
-        if path := (ask or ask_folder)(self._dock, "Import masks"):
+        if path := (ask or ask_folder)(self._scope.widget, "Import masks"):
             take_over(
-                self._dock,
-                self._steps,
+                self._session,
                 lambda run: MaskImport(run).add_files(path),
                 "Imported the masks.",
             )
@@ -129,8 +128,8 @@ class Files:
         accepted = [index for index in work.masked_frames if work.frame(index).accepted_mask]
         if not (indices := accepted or work.masked_frames):
             raise InputError("No frame has a mask yet.")
-        folder = ask_folder(self._dock, "Export the masks into a folder", to_save=True)
-        if not (folder and may_replace(self._dock, pair_paths(folder, run, indices, format))):
+        folder = ask_folder(self._scope.widget, "Export the masks into a folder", to_save=True)
+        if not (folder and may_replace(pair_paths(folder, run, indices, format))):
             return
 
         def write(progress: Progress) -> str:
@@ -138,19 +137,19 @@ class Files:
             kind = "accepted" if accepted else "unreviewed"
             return f"Wrote {kind} masks: {len(indices)}. {describe_privacy(run, format)}"
 
-        self._steps.compute(write, self._dock.say, "Exporting…")
+        self._session.jobs.start(write, self._session.say, "Exporting…")
 
     def export_masks(self, suffix: Literal[".png", ".tif"]) -> None:
-        annotated = self._session.require_current().annotated
-        if folder := ask_folder(self._dock, "Export the masks into a folder", to_save=True):
-            self._steps.compute(
-                lambda progress: export_masks(annotated, folder, suffix, progress),
-                lambda count: self._dock.say(f"Wrote {count} masks."),
+        case = self._session.require_current().case
+        if folder := ask_folder(self._scope.widget, "Export the masks into a folder", to_save=True):
+            self._session.jobs.start(
+                lambda progress: export_masks(case, folder, suffix, progress),
+                lambda count: self._session.say(f"Wrote {count} masks."),
                 "Exporting…",
             )
 
     def _ask_and_load(self) -> None:
-        if path := ask_file(self._dock, "Load annotations", _FILE_FILTER):
+        if path := ask_file(self._scope.widget, "Load annotations", _FILE_FILTER):
             self.load(path)
 
     def _list_revisions(self) -> None:
@@ -158,7 +157,7 @@ class Files:
         menu.clear()
         for path, saved_at in current.store.dated_revisions() if current else ():
             when = QDateTime.fromSecsSinceEpoch(int(saved_at)).toString("yyyy-MM-dd hh:mm:ss")
-            menu.addAction(when, self._steps.queued(partial(self.load, path)))
+            menu.addAction(when, self._session.queued(partial(self.load, path)))
         if menu.isEmpty():
             present(menu.addAction("Nothing is saved yet")).setEnabled(False)
 
@@ -166,4 +165,4 @@ class Files:
         frames = self._session.require_current().annotations.frames
         if frames and self._session.frame_index not in frames:
             self._session.go_to_frame(min(frames))
-        self._dock.say(f"Annotated frames: {len(frames)}.")
+        self._session.say(f"Annotated frames: {len(frames)}.")

@@ -26,21 +26,19 @@ from napari_xa_layers.plugin.widgets.controls import (
     shrinkable,
     text_label,
 )
-from napari_xa_layers.plugin.widgets.work_dock import Steps, WorkDock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _OURS, _FRESH, _FOLDER = _FIXED = ("these masks", "fresh proposals", "a folder…")
 
 
 class OtherMasks:
-    """Its methods are steps: call them through `Steps`."""
-
-    def __init__(self, dock: WorkDock, steps: Steps) -> None:
-        self._dock, self._session, self._steps = dock, dock.session, steps
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._session = scope, scope.session
         self.first, self.second = shrinkable(QComboBox()), shrinkable(QComboBox())
         for box in (self.first, self.second):
             box.setToolTip("The masks to compare; napari's Labels layers are listed too.")
         self.compare_button = button(
-            "Compare", "Show Dice and centreline Dice.", steps.queued(self.compare)
+            "Compare", "Show Dice and centreline Dice.", self._session.queued(self.compare)
         )
         self.result = text_label()
         self.widget = folded(
@@ -49,8 +47,8 @@ class OtherMasks:
             row(self.first, "with", self.second, self.compare_button),
             self.result,
         )
-        dock.listen(dock.session.layers_changed, self._list)
-        dock.listen(dock.work.changed, lambda: self.result.setText(""))
+        scope.listen(self._list, scope.session.layers_changed)
+        scope.listen(lambda: self.result.setText(""), self._session.work_changed)
         self._list()
 
     def import_layer(self) -> None:
@@ -65,12 +63,12 @@ class OtherMasks:
                 raise InputError("The Labels layer has no mark on the run's frames.")
             return found
 
-        take_over(self._dock, self._steps, imported, "Imported the Labels layer.")
+        take_over(self._session, imported, "Imported the Labels layer.")
 
     def compare(self) -> None:
         index, first = self._session.frame_index, self._reader(self.first)
         if first and (second := self._reader(self.second)):
-            self._steps.compute(
+            self._scope.run(
                 lambda _: describe_agreement(first(), second(), index),
                 self.result.setText,
                 "Comparing…",
@@ -107,7 +105,7 @@ class OtherMasks:
             )
 
     def _reader(self, box: QComboBox) -> Callable[[], MaskSet] | None:
-        now = self._session.require_current().annotated
+        now = self._session.require_current().case
         run, work = now.run, now.annotations
         if (position := box.currentIndex() - len(_FIXED)) >= 0:
             stored = self._layer_reader(self._labels_layers()[position])
@@ -116,10 +114,8 @@ class OtherMasks:
                 i: partial(mask_of, work.frame(i).mask, run.frame_shape) for i in work.masked_frames
             }
         elif box.currentText() == _FRESH:
-            return lambda: {
-                i: partial(now.maker.finder.lumen_mask, i) for i in range(run.frame_count)
-            }
-        elif folder := ask_folder(self._dock, "A folder of masks"):
+            return lambda: {i: partial(now.finder.lumen_mask, i) for i in range(run.frame_count)}
+        elif folder := ask_folder(self._scope.widget, "A folder of masks"):
             stored = partial(
                 read_masks, folder / LUMEN if (folder / LUMEN).is_dir() else folder, run
             )

@@ -6,19 +6,19 @@ from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox
 from napari_xa_layers.annotation import RegionSettings
 from napari_xa_layers.core.errors import validated
 from napari_xa_layers.plugin.widgets.controls import folded, row
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _SWITCH = "exclude_untraced_vessels"
 
 
 class RegionForm:
-    def __init__(self, dock: WorkDock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         fields = RegionSettings.model_json_schema()["properties"]
         switch = fields.pop(_SWITCH)
         self.switch = QCheckBox(switch["title"])
         self.switch.setToolTip(switch["description"])
-        self.switch.toggled.connect(dock.guarded(self._store))
+        self.switch.toggled.connect(scope.session.guarded(self._store))
         self.widths: dict[str, QDoubleSpinBox] = {}
         for name, spec in fields.items():
             box = self.widths[name] = QDoubleSpinBox()
@@ -27,7 +27,7 @@ class RegionForm:
             box.setSuffix(" mm")
             box.setKeyboardTracking(False)
             box.setToolTip(spec["description"])
-            box.valueChanged.connect(dock.guarded(self._store))
+            box.valueChanged.connect(scope.session.guarded(self._store))
         rows = [row(fields[name]["title"], box) for name, box in self.widths.items()]
         self.widget = folded(
             "Regions",
@@ -35,14 +35,14 @@ class RegionForm:
             self.switch,
             *rows,
         )
-        dock.listen(dock.work.changed, self._show)
+        scope.listen(self._show, scope.session.work_changed)
+        self._show()
 
     def _store(self) -> None:
         values = {name: box.value() for name, box in self.widths.items()}
         try:
             settings = validated(RegionSettings, {**values, _SWITCH: self.switch.isChecked()})
-            current = self._session.require_current()
-            current.edit(current.annotations.but(region_settings=settings))
+            self._session.require_current().set(region_settings=settings)
         finally:
             self._show()
 

@@ -11,9 +11,9 @@ from psygnal import Signal
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Box
-from napari_xa_layers.core.views import SUBTRACTION
+from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.plugin.viewer.layers import is_image_stack, layer_spacing_mm, tag_of
-from napari_xa_layers.plugin.viewer.qt import one_shot_timer
+from napari_xa_layers.plugin.viewer.qt import throttled
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 
@@ -33,8 +33,7 @@ class Canvas:
         #: The zoom at which the run fills the canvas.
         self.fitted_zoom = 0.0
         self._flipped_from: weakref.ref[Layer] | None = None
-        self._resizing = one_shot_timer(0, self._follow_resize)
-        runs.viewer.canvas.events.size.connect(self._on_resize)
+        runs.viewer.canvas.events.size.connect(throttled(self._follow_resize))
         runs.viewer.dims.events.range.connect(self._fit_slider)
 
     def show_current_run(self) -> None:
@@ -126,9 +125,6 @@ class Canvas:
         row, column = map(float, source.world_to_data((0, *camera.center[-2:]))[-2:])
         return (row, column), float(camera.zoom / (self.fitted_zoom or camera.zoom))
 
-    def _on_resize(self, _event: object) -> None:
-        self._resizing.start()
-
     def _follow_resize(self) -> None:
         """The same part of the run fills the new size."""
         with suppress(ReferenceError):
@@ -176,6 +172,20 @@ class Canvas:
                 layer.name = name
         self._runs.layers_changed.emit()
         self.fit_to_run()
+
+    @property
+    def shows_frames(self) -> bool:
+        """False while napari's axes are rolled, or its view is 3-D."""
+        dims = self._runs.viewer.dims
+        return set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
+
+    def show_one_frame(self) -> None:
+        """Give a tool the one still view that it needs."""
+        self.show_side_by_side()
+        if not self.shows_frames:
+            dims = self._runs.viewer.dims
+            dims.ndisplay, dims.order = 2, tuple(range(dims.ndim))
+            self.fit_to_run()
 
     def fit_to_run(self) -> None:
         viewer, source = self._runs.viewer, self._runs.source

@@ -10,9 +10,9 @@ from napari.layers import Labels, Layer, Vectors
 from napari_xa_layers import io
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames
+from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.record import SeparationRecord
-from napari_xa_layers.core.views import SUBTRACTION
 from napari_xa_layers.core.windows import Window
 from napari_xa_layers.plugin.viewer.layers import LayerTag
 

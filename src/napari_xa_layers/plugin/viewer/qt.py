@@ -1,9 +1,12 @@
 """Small helps with Qt."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtWidgets import QApplication, QMessageBox
+from superqt.utils import QSignalThrottler
 
 T = TypeVar("T")
 
@@ -14,11 +17,34 @@ def present(part: T | None) -> T:
     return part
 
 
-def one_shot_timer(
-    delay_ms: int, callback: Callable[[], object], parent: QObject | None = None
-) -> QTimer:
-    timer = QTimer(parent)
-    timer.setSingleShot(True)
-    timer.setInterval(delay_ms)
-    timer.timeout.connect(callback)
-    return timer
+def throttled(
+    callback: Callable[[], object], delay_ms: int = 0, parent: QObject | None = None
+) -> Callable[..., None]:
+    """Return a request that calls back once, a moment after the first of any number of them."""
+    throttler = QSignalThrottler(QSignalThrottler.EmissionPolicy.Trailing, parent)
+    throttler.setTimeout(delay_ms)
+    throttler.triggered.connect(callback)
+    return lambda *_signal_arguments: throttler.throttle()
+
+
+def confirm(question: str) -> bool:
+    yes, no = QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No
+    window = QApplication.activeWindow()
+    return bool(QMessageBox.question(window, "XA Layers", question, yes | no, no) == yes)
+
+
+class _MainThread(QObject):
+    call = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.call.connect(self._make, Qt.ConnectionType.QueuedConnection)
+
+    def _make(self, action: Callable[[], object]) -> None:
+        action()
+
+
+@cache
+def main_thread() -> _MainThread:
+    """Any thread may emit its `call`. superqt's `ensure_main_thread` would swallow errors."""
+    return _MainThread()

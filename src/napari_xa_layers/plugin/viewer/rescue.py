@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.open_case import OpenCase
 
 _Button = QMessageBox.StandardButton
 
@@ -19,40 +19,40 @@ class Rescue(QObject):
     def __init__(self, runs: RunLayers) -> None:
         super().__init__()
         self._runs = weakref.ref(runs)
-        self._settled: weakref.WeakSet[OpenRun] = weakref.WeakSet()
+        self._settled: weakref.WeakSet[OpenCase] = weakref.WeakSet()
         runs.run_closed.connect(self._on_closed)
 
     def eventFilter(self, _window: QObject | None, event: QEvent | None) -> bool:
         if event and event.type() == QEvent.Type.Close and (runs := self._runs()):
-            for open_run in runs.open_runs:
-                open_run.save_now()
-                if not self._may_go(open_run, _Button.Cancel):
+            for opened in runs.open_cases:
+                opened.save_now()
+                if not self._may_go(opened, _Button.Cancel):
                     event.ignore()
                     return True
         return False
 
-    def _on_closed(self, open_run: OpenRun) -> None:
-        self._may_go(open_run, _Button.NoButton)
+    def _on_closed(self, opened: OpenCase) -> None:
+        self._may_go(opened, _Button.NoButton)
 
-    def _may_go(self, open_run: OpenRun, way_back: QMessageBox.StandardButton) -> bool:
-        problem, window = open_run.saving_problem, QApplication.activeWindow()
-        while problem and open_run not in self._settled:
+    def _may_go(self, opened: OpenCase, way_back: QMessageBox.StandardButton) -> bool:
+        problem, window = opened.saving_problem, QApplication.activeWindow()
+        while problem and opened not in self._settled:
             answer = QMessageBox.warning(
                 window,
                 "Your work is not saved",
-                f"The work on {open_run.run.run_id} could not be saved. {problem}\n\n"
+                f"The work on {opened.run.run_id} could not be saved. {problem}\n\n"
                 "Save it to a file of your choice? Load… in Trace vessels brings it back.",
                 _Button.Save | _Button.Discard | way_back,
             )
             if answer == _Button.Cancel:
                 return False
-            name = str(Path.home() / f"{open_run.run.run_id}-annotations.json")
+            name = str(Path.home() / f"{opened.run.run_id}-annotations.json")
             if answer == _Button.Discard:
-                self._settled.add(open_run)
+                self._settled.add(opened)
             elif chosen := QFileDialog.getSaveFileName(window, "Save your work", name)[0]:
                 try:
-                    open_run.annotations.save(Path(chosen), overwrite=True)
-                    self._settled.add(open_run)
+                    opened.annotations.save(Path(chosen), overwrite=True)
+                    self._settled.add(opened)
                 except (InputError, OSError) as error:
                     problem = explain(error)
         return True

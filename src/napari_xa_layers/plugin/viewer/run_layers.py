@@ -27,20 +27,18 @@ from napari_xa_layers.plugin.viewer.layers import (
     run_geometry,
     tag_of,
 )
-from napari_xa_layers.plugin.viewer.qt import present
-from napari_xa_layers.plugin.viewer.tasks import TaskGroup
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.plugin.viewer.qt import confirm, main_thread, present
+from napari_xa_layers.workspace.desk import Desk
+from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.result import Result
 
 _SAVING_CHECK_MS = 300
 _PLACEMENT = ("translate", "rotate", "shear", "affine", "scale", "units")
 
 
-class RunLayers:
+class RunLayers(Desk):
     """Each run has one source layer, and the layers made from it follow its scale."""
 
-    #: `current` is another run or None, or its calibration, rate or polarity changed.
-    current_changed = Signal()
     #: `source` is about to change.
     source_changing = Signal()
     #: `source` is another layer, or its run has finished opening.
@@ -48,30 +46,26 @@ class RunLayers:
     #: The current run's layers have a new scale.
     rescaled = Signal()
     #: A layer that was made from a run was removed; carries the run and the layer.
-    layer_lost = Signal(OpenRun, Layer)
+    layer_lost = Signal(OpenCase, Layer)
     #: Layers were added, removed, moved or renamed.
     layers_changed = Signal()
-    #: The frame slider moved.
-    frame_changed = Signal()
-    #: A layer shows new values: more frames are separated, or β changed.
-    pixels_changed = Signal()
+    #: As above, or an image shows new values: more frames are separated, or β changed.
+    images_changed = Signal()
     #: A run is about to be closed.
-    run_closing = Signal(OpenRun)
-    #: A run has finished opening.
-    run_opened = Signal(OpenRun)
+    run_closing = Signal(OpenCase)
+    #: A run has finished opening, and no action was waiting for that.
+    run_opened = Signal(OpenCase)
     #: A run was closed, and is saved if that could be done.
-    run_closed = Signal(OpenRun)
-    #: Work that no dock started has failed.
-    failed = Signal(Exception)
+    run_closed = Signal(OpenCase)
 
     def __init__(self, viewer: Any) -> None:
+        super().__init__(main_thread().call.emit, confirm)
         self._viewer = weakref.ref(viewer)
-        self.tasks = TaskGroup()
         #: The source layer of the current run, which may still be opening.
         self.source: Layer | None = None
-        self._open_runs: dict[Layer, OpenRun] = {}
+        self._open_cases: dict[Layer, OpenCase] = {}
         self._opening: dict[Layer, list[Callable[[], object]]] = {}
-        self._owners: dict[Layer, OpenRun] = {}
+        self._owners: dict[Layer, OpenCase] = {}
         events = viewer.layers.events
         events.inserted.connect(self._on_inserted)
         events.removed.connect(self._on_removed)
@@ -79,6 +73,7 @@ class RunLayers:
         events.renamed.connect(self._announce_layers)
         viewer.dims.events.point.connect(self._announce_frame)
         events.connect(self._on_layer_event)
+        self.layers_changed.connect(self._announce_images)
         self._saving_check = QTimer()
         self._saving_check.setInterval(_SAVING_CHECK_MS)
         self._saving_check.timeout.connect(self._check_saving)
@@ -89,9 +84,9 @@ class RunLayers:
         return self._viewer()
 
     @property
-    def current(self) -> OpenRun | None:
+    def current(self) -> OpenCase | None:
         """The run that the docks work on; None while there is none or it is still opening."""
-        return self._open_runs.get(self.source)
+        return self._open_cases.get(self.source)
 
     @property
     def frame_index(self) -> int:
@@ -101,7 +96,7 @@ class RunLayers:
         index = round(float(self.source.world_to_data(self.viewer.dims.point)[0]))
         return int(np.clip(index, 0, self.source.data.shape[0] - 1))
 
-    def require_current(self) -> OpenRun:
+    def require_current(self) -> OpenCase:
         if self.current is None:
             raise InputError("The run is still opening." if self.source else "Open a run first.")
         return self.current
@@ -117,26 +112,26 @@ class RunLayers:
         return [s for s in stacks if (tag := tag_of(s)) is None or tag.role == "original"]
 
     @property
-    def open_runs(self) -> list[OpenRun]:
-        return list(self._open_runs.values())
+    def open_cases(self) -> list[OpenCase]:
+        return list(self._open_cases.values())
 
-    def source_of(self, open_run: OpenRun) -> Layer | None:
-        return next((layer for layer, run in self._open_runs.items() if run is open_run), None)
+    def source_of(self, opened: OpenCase) -> Layer | None:
+        return next((layer for layer, run in self._open_cases.items() if run is opened), None)
 
-    def owner_of(self, layer: Layer) -> OpenRun | None:
+    def owner_of(self, layer: Layer) -> OpenCase | None:
         return self._owners.get(layer)
 
-    def layers_of(self, open_run: OpenRun | None) -> list[Layer]:
+    def layers_of(self, opened: OpenCase | None) -> list[Layer]:
         """A run's source layer and those made from it, from the bottom up."""
-        return [x for x in self.viewer.layers if open_run and self._owners.get(x) is open_run]
+        return [x for x in self.viewer.layers if opened and self._owners.get(x) is opened]
 
-    def images_of(self, open_run: OpenRun) -> list[Layer]:
+    def images_of(self, opened: OpenCase) -> list[Layer]:
         """The run's image stacks, and the stacks of its shape that belong to no other run."""
         return [
             layer
             for layer in filter(is_image_stack, self.viewer.layers)
-            if tuple(layer.data.shape) == open_run.run.frames.shape
-            and self._owners.get(layer, open_run if may_be_result(layer) else None) is open_run
+            if tuple(layer.data.shape) == opened.run.frames.shape
+            and self._owners.get(layer, opened if may_be_result(layer) else None) is opened
         ]
 
     def choose(self, source: Layer | None) -> None:
@@ -145,28 +140,28 @@ class RunLayers:
             return
         self.source_changing.emit()
         self.source = source
-        if source is not None and source not in self._open_runs and source not in self._opening:
+        if source is not None and source not in self._open_cases and source not in self._opening:
             self._opening[source] = []
-            self.tasks.start(
-                partial(_open_run, _run_reader(source)),
+            read = _run_reader(source)
+            self.jobs.start(
+                lambda _: OpenCase(read()),
                 partial(self._adopt, source),
-                partial(self._refuse, source),
+                on_end=partial(self._give_up, source),
             )
         self._fit_scale()
         self.source_settled.emit()
-        self.current_changed.emit()
+        self.follow(self.current)
 
     def when_open(self, action: Callable[[], object]) -> None:
-        """Call `action` now, or as soon as the current run has finished opening."""
+        """Queue an action now, or as soon as the current run has finished opening."""
         if self.source in self._opening:
             self._opening[self.source].append(action)
         else:
-            self.require_current()
-            action()
+            self.edits.add(action)
 
     def add_layer(
         self,
-        open_run: OpenRun,
+        opened: OpenCase,
         kind: str,
         data: Any,
         *,
@@ -176,17 +171,17 @@ class RunLayers:
         **options: Any,
     ) -> Layer:
         """Add an "image", "labels", "points" or "shapes" layer in the run's geometry."""
-        source = self.source_of(open_run)
+        source = self.source_of(opened)
         if source is None:
             raise InputError("The run has been closed.")
         if kind == "image":
             options = {"rgb": False, "multiscale": False, "interpolation2d": SMOOTH, **options}
         if kind in ("points", "shapes", "vectors"):
             options = {"ndim": 3, **options}
-        metadata = {TAG_KEY: LayerTag(role, open_run.run, result, extra_name)}
+        metadata = {TAG_KEY: LayerTag(role, opened.run, result, extra_name)}
         layer = Layer.create(data, {"metadata": metadata, **options}, kind)
         copy_geometry(source, layer)
-        self._owners[layer] = open_run
+        self._owners[layer] = opened
         self.viewer.layers.append(layer)
         return layer
 
@@ -203,43 +198,43 @@ class RunLayers:
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
 
-    def _adopt(self, source: Layer, open_run: OpenRun) -> None:
+    def _adopt(self, source: Layer, opened: OpenCase) -> None:
         if (waiting := self._opening.pop(source, None)) is None:
-            open_run.close()
+            opened.close()
             return
-        self._open_runs[source] = self._owners[source] = open_run
+        self._open_cases[source] = self._owners[source] = opened
         is_sample = bool((tag := tag_of(source)) and tag.is_sample)
         source.metadata = {
             **source.metadata,
-            TAG_KEY: LayerTag("original", open_run.run, is_sample=is_sample),
+            TAG_KEY: LayerTag("original", opened.run, is_sample=is_sample),
         }
-        for sample, phantom in list(self._open_runs.items()) if open_run.run.files else ():
+        for sample, phantom in list(self._open_cases.items()) if opened.run.files else ():
             if (tag := tag_of(sample)) and tag.is_sample:
                 self.remove_layers(self.layers_of(phantom))
-        open_run.run_changed.connect(self._follow_runs)
-        open_run.saving_noticed.connect(self._pass_on_notice)
+        opened.run_changed.connect(self._follow_runs)
+        opened.saving_noticed.connect(self._pass_on_notice)
         self._saving_check.start()
         self._follow_runs()
         if source is self.source:
             self.source_settled.emit()
+            if not waiting:
+                self.run_opened.emit(opened)
             for action in waiting:
-                action()
-            self.run_opened.emit(open_run)
+                self.edits.add(action)
 
-    def _refuse(self, source: Layer, error: Exception) -> None:
-        self._opening.pop(source, None)
-        if source is self.source:
+    def _give_up(self, source: Layer) -> None:
+        """A run that is still opening when its job has ended could not be opened."""
+        if self._opening.pop(source, None) is not None and source is self.source:
             self.choose(None)
-        self.failed.emit(error)
 
     def _follow_runs(self) -> None:
         """Bring every layer's scale and tag in line with its run's calibration."""
         self._fit_scale()
-        for source, open_run in self._open_runs.items():
-            for layer in self.layers_of(open_run):
-                retag(layer, run=open_run.run)
-            source.metadata["frames_per_s"] = open_run.run.frames_per_s
-        self.current_changed.emit()
+        for source, opened in self._open_cases.items():
+            for layer in self.layers_of(opened):
+                retag(layer, run=opened.run)
+            source.metadata["frames_per_s"] = opened.run.frames_per_s
+        self.follow(self.current)
 
     def _fit_scale(self) -> None:
         """Give the current run its scale. Hidden runs borrow its units, or napari would warn."""
@@ -260,11 +255,11 @@ class RunLayers:
             if owner is not current and layer.units != source.units[-layer.ndim :]:
                 layer.units = source.units[-layer.ndim :]
 
-    def _rescale(self, open_run: OpenRun, source: Layer) -> None:
+    def _rescale(self, opened: OpenCase, source: Layer) -> None:
         # The user's own layers that lay exactly over the run stay there.
-        riders = [x for x in self.images_of(open_run) if np.array_equal(x.scale, source.scale)]
-        for layer in {*self.layers_of(open_run), *riders}:
-            for name, value in run_geometry(open_run.run).items():
+        aligned = [x for x in self.images_of(opened) if np.array_equal(x.scale, source.scale)]
+        for layer in {*self.layers_of(opened), *aligned}:
+            for name, value in run_geometry(opened.run).items():
                 setattr(layer, name, value[-layer.ndim :])
         if source is self.source:
             self.rescaled.emit()
@@ -273,9 +268,9 @@ class RunLayers:
         layer = event.value
         if (tag := tag_of(layer)) and tag.result and layer not in self._owners:
             retag(layer, is_copy=True)
-            for open_run in self._open_runs.values():
-                if open_run.run.frames is tag.run.frames:
-                    self._owners[layer] = open_run
+            for opened in self._open_cases.values():
+                if opened.run.frames is tag.run.frames:
+                    self._owners[layer] = opened
         if self.current and layer in self.images_of(self.current):
             if is_unplaced(layer):
                 copy_geometry(self.source, layer)
@@ -287,26 +282,27 @@ class RunLayers:
         layer = event.value
         self._opening.pop(layer, None)
         owner = self._owners.pop(layer, None)
-        if open_run := self._open_runs.get(layer):
-            self._close(open_run)
-            del self._open_runs[layer]
+        if opened := self._open_cases.get(layer):
+            self._close(opened)
+            del self._open_cases[layer]
         elif owner:
             self.layer_lost.emit(owner, layer)
         if layer is self.source:
             self.choose_any()
         self.layers_changed.emit()
 
-    def _close(self, open_run: OpenRun) -> None:
-        self.run_closing.emit(open_run)
-        open_run.run_changed.disconnect(self._follow_runs)
-        self._owners = {x: owner for x, owner in self._owners.items() if owner is not open_run}
-        open_run.close()
-        self.run_closed.emit(open_run)
+    def _close(self, opened: OpenCase) -> None:
+        self.run_closing.emit(opened)
+        opened.run_changed.disconnect(self._follow_runs)
+        self._owners = {x: owner for x, owner in self._owners.items() if owner is not opened}
+        opened.close()
+        self.run_closed.emit(opened)
 
     def _close_all(self) -> None:
-        self.tasks.close()
-        while self._open_runs:
-            self._close(self._open_runs.popitem()[1])
+        for job in self.jobs.running:
+            job.cancel()
+        while self._open_cases:
+            self._close(self._open_cases.popitem()[1])
 
     def choose_any(self) -> None:
         sources = self.sources()
@@ -318,7 +314,9 @@ class RunLayers:
     def _on_layer_event(self, event: Any) -> None:
         if event.type == "data":
             self._on_new_data(event.sources[0])
-        elif event.type in _PLACEMENT and (moved := self._open_runs.get(event.sources[0])):
+            if is_image_stack(event.sources[0]):
+                self.images_changed.emit()
+        elif event.type in _PLACEMENT and (moved := self._open_cases.get(event.sources[0])):
             for layer in set(self.layers_of(moved)) - {event.sources[0]}:
                 copy_geometry(event.sources[0], layer)
 
@@ -327,20 +325,23 @@ class RunLayers:
         tag = tag_of(source)
         if tag and tag.result and tag.result.stacks.get(tag.role, source.data) is not source.data:
             retag(source, role="edited", result=None)
-        elif source in self._open_runs:
-            self._close(self._open_runs.pop(source))
+        elif source in self._open_cases:
+            self._close(self._open_cases.pop(source))
             if source is self.source:
                 self.source = None
                 self.choose(source)
 
     def _check_saving(self) -> None:
-        for open_run in self._open_runs.values():
-            open_run.check_saving()
-        if not self._open_runs:
+        for opened in self._open_cases.values():
+            opened.check_saving()
+        if not self._open_cases:
             self._saving_check.stop()
 
     def _pass_on_notice(self, sentence: str) -> None:
-        self.failed.emit(InputError(sentence))
+        self.say(sentence, is_complaint=True)
+
+    def _announce_images(self) -> None:
+        self.images_changed.emit()
 
     def _announce_frame(self, event: Any) -> None:
         self.frame_changed.emit()
@@ -353,7 +354,3 @@ def _run_reader(layer: Layer) -> Callable[[], Run]:
         return lambda: run
     data = layer.data[0] if layer.multiscale else layer.data
     return partial(run_from_array, data, name=layer.name, spacing_mm=layer_spacing_mm(layer))
-
-
-def _open_run(read: Callable[[], Run], progress: object) -> OpenRun:
-    return OpenRun(read())

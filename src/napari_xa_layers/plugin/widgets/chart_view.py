@@ -8,16 +8,16 @@ import pyqtgraph as pg
 
 from napari_xa_layers.measurement.chart import Chart
 from napari_xa_layers.plugin.widgets.controls import theme_colours
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 
 class ChartView:
     """With `on_click`, which gets the x of a click, a cursor marks the frame in view."""
 
     def __init__(
-        self, dock: Dock, tooltip: str, on_click: Callable[[float], object] | None = None
+        self, scope: Scope, tooltip: str, on_click: Callable[[float], object] | None = None
     ) -> None:
-        self._session, self._on_click = dock.session, on_click
+        self._session, self._on_click = scope.session, on_click
         self.chart: Chart | None = None
         self._placeholder = ""
         self.widget = pg.PlotWidget(enableMenu=False)
@@ -28,7 +28,7 @@ class ChartView:
         self.cursor = pg.InfiniteLine()
         if on_click:
             self.widget.scene().sigMouseClicked.connect(self._click)
-        dock.listen(dock.viewer.events.theme, self._draw)
+        scope.listen(self._draw, scope.session.viewer.events.theme)
         self._draw()
 
     def show(self, chart: Chart | None, placeholder: str = "") -> None:

@@ -13,13 +13,12 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QMenu,
-    QMessageBox,
     QPushButton,
     QVBoxLayout,
     QWidget,
 )
 
-from napari_xa_layers.plugin.viewer.qt import present
+from napari_xa_layers.plugin.viewer.qt import confirm, present
 
 
 def button(text: str, tooltip: str, on_click: Callable[..., object]) -> QPushButton:
@@ -194,16 +193,11 @@ def ask_new_file(parent: QWidget, title: str, name: str, file_filter: str) -> Pa
     if path is None or (path.suffix and f"*{path.suffix.lower()}" in file_filter):
         return path
     path = path.with_name(path.name + Path(name).suffix)  # the dialog asked about another name
-    return path if may_replace(parent, [path]) else None
+    return path if may_replace([path]) else None
 
 
-def may_replace(parent: QWidget, paths: Sequence[Path]) -> bool:
+def may_replace(paths: Sequence[Path]) -> bool:
     """Ask before files are replaced; true if there are none."""
     names = [path.name for path in paths if path.exists()]
     listed = ", ".join(names[:6]) + "…" * bool(names[6:])
-    return not names or confirm(parent, "Replace files?", f"Replace {listed}?")
-
-
-def confirm(parent: QWidget, title: str, question: str) -> bool:
-    yes, no = QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No
-    return bool(QMessageBox.question(parent, title, question, yes | no, no) == yes)
+    return not names or confirm(f"Replace {listed}?")

@@ -9,14 +9,14 @@ from napari_xa_layers.core.frames import Array, Box, sample_frames
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _SIDE_PX = 330
 
 
 class CoverEditor:
-    def __init__(self, dock: Dock) -> None:
-        self._open_run = dock.session.require_current()
+    def __init__(self, scope: Scope) -> None:
+        self._opened = scope.session.require_current()
         self._found: tuple[Box, ...] | None = None
         self.rectangles: list[pg.RectROI] = []
         plot = pg.GraphicsLayoutWidget()
@@ -83,11 +83,11 @@ class CoverEditor:
         if self._found is None or set(boxes) == set(self._found):
             return False
         self._found = cast(tuple[Box, ...], boxes)
-        self._open_run.edit(self._open_run.annotations.but(covered_boxes=boxes))
+        self._opened.set(covered_boxes=boxes)
         return True
 
     def _add_in_middle(self) -> None:
-        rows, columns = self._open_run.run.frame_shape
+        rows, columns = self._opened.run.frame_shape
         self.add((rows // 3, columns // 3, rows // 2, 2 * columns // 3))
 
     def _touch(self, rectangle: pg.RectROI) -> None:

@@ -1,24 +1,23 @@
-"""What all docks share: the session, background work, a message line and clean-up."""
+"""What all docks have: the run and its timeline above, controls that scroll, and a status below."""
 
-import logging
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QFrame, QProgressBar, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QPushButton, QScrollArea, QVBoxLayout, QWidget
 
-from napari_xa_layers.core.errors import InputError, explain
-from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.viewer.session import session_for
-from napari_xa_layers.plugin.viewer.tasks import TaskGroup
-from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
+from napari_xa_layers.plugin.widgets.controls import button
+from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.plugin.widgets.status_area import StatusArea
+from napari_xa_layers.plugin.widgets.timeline import Timeline
 from napari_xa_layers.plugin.widgets.wheel_guard import WheelGuard
-from napari_xa_layers.workspace.task import Task
+from napari_xa_layers.workspace.desk import NO_TOOL
+from napari_xa_layers.workspace.tool import Tool
 
 PLUGIN_NAME = "napari-xa-layers"
-DOCK_NAMES = (
+SEPARATE, TRACE, CONTRAST, LUMEN, MOTION = DOCK_NAMES = (
     "Separate layers",
     "Trace vessels",
     "Measure contrast",
@@ -26,10 +25,7 @@ DOCK_NAMES = (
     "Motion layers",
 )
 WIDTH_PX = 350
-_PROGRESS_MS = 100
-
-# Reads on the dark and on the light theme.
-_COMPLAINT_STYLE = "background: #8c1d18; color: white; padding: 4px; border-radius: 3px"
+_POLL_MS = 100
 
 
 def show_dock(viewer: Any, name: str) -> Any:
@@ -38,6 +34,9 @@ def show_dock(viewer: Any, name: str) -> Any:
     dock.setWindowTitle(_short(name))
     dock.show()
     dock.raise_()
+    for other in viewer.window.dock_widgets.values():
+        if isinstance(other, Dock):
+            other.tell_view()
     return widget
 
 
@@ -47,13 +46,13 @@ def _short(name: str) -> str:
 
 
 class Dock(QWidget):
-    """Base of the docks. Controls go into `body`, which scrolls; messages stay in sight below."""
+    """Base of the docks. They put their controls into `body`, and then call `start`."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: Any, name: str) -> None:
         super().__init__()
         self.session = session_for(napari_viewer)
-        self.tasks = TaskGroup()
-        self._connections: list[tuple[Any, Callable[..., object]]] = []
+        self.scope = scope = Scope(self.session, self)
+        self._name, self._own_tool = name, NO_TOOL
         page = QWidget()
         self.body = QVBoxLayout(page)
         self.body.setContentsMargins(4, 4, 4, 4)
@@ -64,132 +63,55 @@ class Dock(QWidget):
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.message = text_label()
-        self.message.hide()
-        outer = self.outer = QVBoxLayout(self)
+        self.run_chooser, self.timeline = RunChooser(scope), Timeline(scope)
+        self.status_area = StatusArea(scope)
+        outer = QVBoxLayout(self)
         outer.setContentsMargins(0, 0, 0, 0)
+        outer.setSpacing(4)
+        outer.addWidget(self.run_chooser.widget)
+        outer.addWidget(self.timeline.widget)
         outer.addWidget(scroll, 1)
-        outer.addWidget(self.message)
-        #: Stays for as long as the work is not being saved.
-        self.warning = text_label()
-        self.warning.setStyleSheet(_COMPLAINT_STYLE)
-        self.warning.hide()
-        outer.addWidget(self.warning)
+        outer.addWidget(self.status_area.widget)
         self.setMinimumWidth(WIDTH_PX)
-        self.listen(self.session.failed, self.complain)
         # Closing the window destroys the widget without taking it out of its dock.
-        self.destroyed.connect(partial(_release, self._connections, self.tasks))
+        self.destroyed.connect(scope.close)
 
-    @property
-    def viewer(self) -> Any:
-        return self.session.viewer
+    def start(self, *widgets: QWidget, own_tool: Tool = NO_TOOL) -> None:
+        """Fill the body. While the dock is in view, `own_tool` is the one to fall back on."""
+        for widget in widgets:
+            self.body.addWidget(widget)
+        if widgets:
+            self.body.addStretch()
+        session, name, self._own_tool = self.session, self._name, own_tool
+        session.dock_opened()
+        self.scope.on_close(lambda: session.set_in_view(name, None) if session.viewer else None)
+        self.scope.on_close(session.dock_closed)
+        # Qt sends no event to a dock whose tab is covered.
+        poll = QTimer(self)
+        poll.timeout.connect(self.tell_view)
+        poll.start(_POLL_MS)
 
-    @property
-    def is_in_view(self) -> bool:
-        """False while the dock is hidden, or another tab covers it."""
-        window = present(self.window())
-        return not (window.isVisible() and self.visibleRegion().isEmpty())
+    def tell_view(self) -> None:
+        if self.session.viewer:
+            self.session.set_in_view(self._name, self._own_tool if self.scope.is_in_view else None)
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH_PX, 600)
-
-    def listen(self, signal: Any, callback: Callable[..., object]) -> None:
-        """Connect to a psygnal or napari signal until the dock closes."""
-        signal.connect(callback)
-        self._connections.append((signal, callback))
-
-    def run_task(
-        self,
-        work: Callable[[Progress], Any],
-        on_done: Callable[[Any], object] | None = None,
-        *,
-        on_end: Callable[[], object] | None = None,
-    ) -> Task:
-        """Run `work(progress)` off the GUI thread, as `TaskGroup.start`; errors are shown."""
-        done = on_done and partial(self._show_errors_of, on_done)
-        return self.tasks.start(work, done, self.complain, on_end=on_end)
-
-    def run_shown_task(
-        self,
-        caption: str,
-        work: Callable[[Progress], Any],
-        on_done: Callable[[Any], object],
-        *,
-        on_end: Callable[[], object] | None = None,
-    ) -> Task:
-        """`run_task` for long work: a progress bar with a Cancel button shows while it lasts."""
-        bar, timer = QProgressBar(), QTimer(self)
-        bar.setToolTip("Share of the work that is done.")
-        cancel = button("Cancel", "Stop this work.", lambda: task.cancel())
-        line = column(text_label(caption), row(bar, cancel))
-        self.outer.insertWidget(self.outer.indexOf(self.message), line)
-
-        def remove_line() -> None:
-            timer.stop()
-            timer.deleteLater()
-            line.deleteLater()
-            if on_end:
-                on_end()
-
-        task = self.run_task(work, on_done, on_end=remove_line)
-        timer.timeout.connect(lambda: bar.setValue(int(100 * task.share_done)))
-        timer.start(_PROGRESS_MS)
-        return task
-
-    def guarded(self, action: Callable[[], object]) -> Callable[..., None]:
-        """Wrap a user's action for a signal: the last message goes, and bad input is explained."""
-
-        def act(*_signal_arguments: object) -> None:
-            self.say("")
-            self._show_errors_of(action)
-
-        return act
-
-    def say(self, text: str) -> None:
-        self.message.setStyleSheet("padding: 4px")
-        self.message.setText(text)
-        self.message.setVisible(bool(text))
-
-    def complain(self, error: Exception) -> None:
-        if not isinstance(error, InputError | OSError | MemoryError):
-            logging.getLogger(PLUGIN_NAME).error("A dock's action failed.", exc_info=error)
-        self.say(explain(error))
-        self.message.setStyleSheet(_COMPLAINT_STYLE)
 
     def next_step_button(self, dock_name: str) -> QPushButton:
         """A button that leads on to another dock."""
         return button(
             f"{_short(dock_name)} ›",
             f"Go on to the {dock_name} dock.",
-            self.guarded(lambda: show_dock(self.viewer, dock_name)),
+            self.session.guarded(lambda: show_dock(self.session.viewer, dock_name)),
         )
-
-    def on_close(self) -> None:
-        """Called once when the user closes the dock: unbind keys and mouse callbacks here."""
 
     def event(self, event: QEvent | None) -> bool:
         event = present(event)
         # napari sends no close event; a closed dock's widget merely loses its parent.
-        if event.type() == QEvent.Type.ParentChange and not self.parent() and self._connections:
-            self.on_close()
-            _release(self._connections, self.tasks)
-            for timer in self.findChildren(QTimer):
-                timer.stop()
+        if event.type() == QEvent.Type.ParentChange and not self.parent():
+            self.scope.close()
+            self.scope.stop_timers()
         if event.type() == QEvent.Type.Show:
             present(self.window()).installEventFilter(self.session.rescue)
         return bool(super().event(event))
-
-    def _show_errors_of(self, action: Callable[..., object], *arguments: object) -> None:
-        try:
-            action(*arguments)
-        except (InputError, OSError, MemoryError) as error:
-            self.complain(error)
-
-
-def _release(
-    connections: list[tuple[Any, Callable[..., object]]], tasks: TaskGroup, *_widget: object
-) -> None:
-    tasks.close()
-    while connections:
-        signal, callback = connections.pop()
-        signal.disconnect(callback)

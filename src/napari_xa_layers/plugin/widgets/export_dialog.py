@@ -1,6 +1,5 @@
 """The dialog that saves layers as stacks, a film or a picture, and masks as pairs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -20,8 +19,8 @@ from napari_xa_layers import io
 from napari_xa_layers.annotation.pairs import PairFormat, pair_paths, write_pairs
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.frames import Array, Box
+from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.core.progress import Progress, part_of
-from napari_xa_layers.core.views import SUBTRACTION
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.plugin.viewer.export import (
     ExportedLayer,
@@ -41,10 +40,9 @@ from napari_xa_layers.plugin.widgets.controls import (
     text_label,
 )
 from napari_xa_layers.plugin.widgets.cover_editor import CoverEditor
-from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.export_options import FilmOptions, PictureOptions, check_box
-
-Work = Callable[[Progress], str]
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.workspace.jobs import Work
 
 PICTURE, FILM, PAIRS, PAIR_STACK = "picture", "mp4", "pairs", "pair-stack"
 _KINDS = {
@@ -64,11 +62,11 @@ _DESCRIPTIONS = {
 
 
 class ExportDialog(QDialog):
-    def __init__(self, dock: Dock, kind: str = PICTURE) -> None:
-        super().__init__(dock)
-        self._dock, session = dock, dock.session
-        self._open_run, index = session.require_current(), session.frame_index
-        self.setWindowTitle(f"Export {self._open_run.run.run_id}")
+    def __init__(self, scope: Scope, kind: str = PICTURE) -> None:
+        super().__init__(scope.widget)
+        self._session = session = scope.session
+        self._opened, index = session.require_current(), session.frame_index
+        self.setWindowTitle(f"Export {self._opened.run.run_id}")
         self.setModal(True)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.kind = QComboBox()
@@ -80,7 +78,7 @@ class ExportDialog(QDialog):
         self.layers = QListWidget()
         self.layers.setToolTip("Tick the layers to write.")
         self.layers.setStyleSheet("QListWidget::indicator:unchecked { border: 1px solid grey }")
-        self.picture, self.film = PictureOptions(index), FilmOptions(self._open_run.run.frame_count)
+        self.picture, self.film = PictureOptions(index), FilmOptions(self._opened.run.frame_count)
         self._crop = session.canvas.part_on_show()
         self._drawings = [
             drawing_of(x) for x in session.canvas.overlays if x.visible and x.ndim == 2
@@ -89,7 +87,7 @@ class ExportDialog(QDialog):
             "Only the part on screen", "Keep the present zoom.", bool(self._crop)
         )
         self.zoomed.setEnabled(bool(self._crop))
-        work = self._open_run.annotations
+        work = self._opened.annotations
         self._accepted = [i for i in work.masked_frames if work.frame(i).accepted_mask]
         others = len(work.masked_frames) - len(self._accepted)
         self.unreviewed = check_box(
@@ -98,7 +96,7 @@ class ExportDialog(QDialog):
             not self._accepted,
         )
         self.unreviewed.setEnabled(others > 0)
-        self.cover = CoverEditor(dock)
+        self.cover = CoverEditor(scope)
         self.save_button = button("Save…", "Choose where to write.", self._save)
         self.save_button.setEnabled(False)
         self.keep_button = button(
@@ -124,12 +122,12 @@ class ExportDialog(QDialog):
         self.kind.currentIndexChanged.connect(self._describe)
         self._describe()
         self.resize(720, 470)
-        run = self._open_run.run
-        survey = dock.run_task(lambda _: CoverEditor.survey(run, index), self._show_cover)
+        run = self._opened.run
+        survey = scope.run(lambda _: CoverEditor.survey(run, index), self._show_cover)
         self.finished.connect(lambda _: survey.cancel())
-        session.results.job_ended.connect(self._save_when_separated)
+        session.separations.ended.connect(self._save_when_separated)
         self.finished.connect(
-            lambda _: session.results.job_ended.disconnect(self._save_when_separated)
+            lambda _: session.separations.ended.disconnect(self._save_when_separated)
         )
 
     def _show_cover(self, found: tuple[tuple[Box, ...], Array]) -> None:
@@ -137,7 +135,7 @@ class ExportDialog(QDialog):
         self.save_button.setEnabled(True)
 
     def _offer_layers(self) -> list[Layer]:
-        session = self._dock.session
+        session = self._session
         current = session.require_current()
         # A vessel layer and its evened view make the same file, so only one of them is offered.
         images = [x for x in session.images_of(current) if session.results.view_of(x) is x]
@@ -151,7 +149,7 @@ class ExportDialog(QDialog):
         return images
 
     def _exported(self, layer: Layer) -> ExportedLayer:
-        session, run, tag = self._dock.session, self._open_run.run, tag_of(layer)
+        session, run, tag = self._session, self._opened.run, tag_of(layer)
         if tag is None or session.owner_of(layer) is None:
             tag = LayerTag("other layer", run)
         return ExportedLayer(replace(tag, run=run), layer.data, tuple(layer.contrast_limits))
@@ -170,7 +168,7 @@ class ExportDialog(QDialog):
         self.accept()
 
     def _save(self) -> None:
-        if self.cover.store() and self._dock.session.results.jobs_of(self._open_run):
+        if self.cover.store() and self._session.separations.of(self._opened):
             self._is_waiting = True
             self.save_button.setEnabled(False)
             self.note.setText("Separating again with the new boxes…")
@@ -178,14 +176,14 @@ class ExportDialog(QDialog):
             self._write()
 
     def _save_when_separated(self) -> None:
-        if self._is_waiting and not self._dock.session.results.jobs_of(self._open_run):
+        if self._is_waiting and not self._session.separations.of(self._opened):
             self._is_waiting = False
             self.save_button.setEnabled(True)
             self._describe()
             self._write()
 
     def _write(self) -> None:
-        run, kind = self._open_run.run, self.kind.currentData()
+        run, kind = self._opened.run, self.kind.currentData()
         layers = [
             self._exported(layer)
             for index, layer in enumerate(self._images)
@@ -200,13 +198,13 @@ class ExportDialog(QDialog):
             return
         if work:
             covered = _DESCRIPTIONS[kind] if kind == "dicom" else describe_blanking(run)
-            self._dock.run_shown_task(
-                "Exporting…", lambda p: f"{work(p)} {covered}", self._dock.say
+            self._session.jobs.start(
+                lambda progress: f"{work(progress)} {covered}", self._session.say, "Exporting…"
             )
             self.accept()
 
     def _plan_pairs(self) -> Work | None:
-        run, work = self._open_run.run, self._open_run.annotations
+        run, work = self._opened.run, self._opened.annotations
         indices = work.masked_frames if self.unreviewed.isChecked() else self._accepted
         if not indices:
             raise InputError(
@@ -220,7 +218,7 @@ class ExportDialog(QDialog):
             write_pairs(folder, run, work, indices, format, overwrite=True, progress=progress)
             return f"Saved {len(indices)} frames with their masks."
 
-        return write if may_replace(self, pair_paths(folder, run, indices, format)) else None
+        return write if may_replace(pair_paths(folder, run, indices, format)) else None
 
     def _plan_stacks(self, layers: list[ExportedLayer], _frames: range) -> Work | None:
         if (folder := ask_folder(self, "Folder for the layers", to_save=True)) is None:
@@ -239,7 +237,7 @@ class ExportDialog(QDialog):
                 )
             return f"Saved {', '.join(path.name for path in paths)}."
 
-        return write if may_replace(self, paths) else None
+        return write if may_replace(paths) else None
 
     def _plan_film(self, layers: list[ExportedLayer], frames: range) -> Work | None:
         run, frames = layers[0].tag.run, self.film.indices(frames)
@@ -291,12 +289,12 @@ class ExportDialog(QDialog):
         return write
 
 
-def show_export(dock: Dock, kind: str = PICTURE) -> ExportDialog:
-    dialog = ExportDialog(dock, kind)
+def show_export(scope: Scope, kind: str = PICTURE) -> ExportDialog:
+    dialog = ExportDialog(scope, kind)
     dialog.show()
     return dialog
 
 
-def export_button(dock: Dock, kind: str = PICTURE) -> QPushButton:
+def export_button(scope: Scope, kind: str = PICTURE) -> QPushButton:
     tooltip = "Save a picture, a film, layers, or frames with their masks."
-    return button("Export…", tooltip, dock.guarded(lambda: show_export(dock, kind)))
+    return button("Export…", tooltip, scope.session.guarded(lambda: show_export(scope, kind)))

@@ -4,17 +4,17 @@ from typing import Any
 
 import pyqtgraph as pg
 
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 
 class FrameCursor(pg.InfiniteLine):
-    def __init__(self, dock: Dock, plot: pg.PlotWidget) -> None:
+    def __init__(self, scope: Scope, plot: pg.PlotWidget) -> None:
         super().__init__(movable=True, pen=pg.mkPen("#0090ff", width=2))
-        self._session = dock.session
+        self._session = scope.session
         plot.addItem(self, ignoreBounds=True)
         plot.scene().sigMouseClicked.connect(self._on_click)
         self.sigDragged.connect(self._on_drag)
-        dock.listen(self._session.frame_changed, self._follow_slider)
+        scope.listen(self._follow_slider, self._session.frame_changed)
 
     def fit_to(self, frame_count: int) -> None:
         """Hold the line within a run of this length."""

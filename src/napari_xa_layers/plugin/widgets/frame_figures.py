@@ -1,9 +1,10 @@
 """The figures of the frame in view, kept up to date."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from napari_xa_layers.annotation import ALL_VESSELS, AnnotatedRun
+from napari_xa_layers.annotation import ALL_VESSELS, Case
+from napari_xa_layers.core.layers import ROLES
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.table import score_layer
 from napari_xa_layers.plugin.widgets.controls import column, text_label
@@ -13,45 +14,41 @@ from napari_xa_layers.plugin.widgets.figure_table import (
     figure_row,
     row_notes,
 )
+from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, bring_to_view, scored_layers
-from napari_xa_layers.plugin.widgets.work_dock import Plan, Refresher, WorkDock
+from napari_xa_layers.workspace.jobs import Plan
 
 
 class FrameFigures:
     def __init__(
         self,
-        dock: WorkDock,
+        scope: Scope,
         table: FigureTable,
         *,
         vessel: Callable[[], str] = lambda: ALL_VESSELS,
-        kinds: Sequence[str] | None = None,
+        compared_only: bool = False,
     ) -> None:
-        self._dock, self._vessel, self._kinds = dock, vessel, kinds
+        self._scope, self._vessel, self._compared_only = scope, vessel, compared_only
         self.table, self.caption = table, text_label()
         self.widget = column(self.table, self.caption)
-        session = dock.session
+        session = scope.session
         table.layer_chosen.connect(partial(bring_to_view, session))
-        dock.listen(dock.work.run_switched, self._blank)
-        self.refresher = Refresher(
-            dock,
-            self._plan,
-            dock.work.changed,
-            dock.work.view_changed,
-            session.frame_changed,
-            dock.work.images_changed,
-            delay_ms=None,
-        )
+        scope.listen(self._blank, scope.session.case_switched)
+        changes = session.work_changed, session.frame_changed, session.images_changed
+        self.refresh = scope.keep_fresh(self._plan, *changes, session.view_changed, delay_ms=None)
 
     def _plan(self) -> Plan | None:
-        session, vessel = self._dock.session, self._vessel()
-        if (current := session.current) is None or not self._dock.is_in_view:
+        session, vessel = self._scope.session, self._vessel()
+        if (current := session.current) is None or not self._scope.is_in_view:
             self._blank()  # rows that are not kept up would hold removed layers in memory
             return None
-        index, annotated = session.frame_index, current.annotated
+        index, case = session.frame_index, current.case
         layers = scored_layers(session, current)
-        layers = [layer for layer in layers if self._kinds is None or layer.kind in self._kinds]
-        if annotated.has_regions(index, vessel):
-            return partial(_score_frame, annotated, layers, index, vessel), self._show
+        layers = [
+            layer for layer in layers if ROLES[layer.kind].is_compared or not self._compared_only
+        ]
+        if case.has_regions(index, vessel):
+            return partial(_score_frame, case, layers, index, vessel), self._show
         frame = current.annotations.frame(index)
         if frame.mask and not frame.is_measurable:
             reason = "accept the mask to measure"
@@ -79,13 +76,13 @@ class FrameFigures:
 
 
 def _score_frame(
-    annotated: AnnotatedRun, layers: list[ScoredLayer], index: int, vessel: str, progress: Progress
+    case: Case, layers: list[ScoredLayer], index: int, vessel: str, progress: Progress
 ) -> tuple[list[FigureRow], str]:
     rows = [
-        figure_row(layer, [score_layer(annotated, layer.source, index, vessel)], as_mean=False)
+        figure_row(layer, [score_layer(case, layer.source, index, vessel)], as_mean=False)
         for layer in layers
     ]
-    facts = annotated.describe(index, vessel)
+    facts = case.describe(index, vessel)
     length_mm = facts["traced_length_mm"]
     basis = "painted regions" if length_mm is None else f"{length_mm:.0f} mm of vessel"
     return rows, f"Frame {index}: {basis}{'' if facts['reviewed'] else ', unreviewed'}."

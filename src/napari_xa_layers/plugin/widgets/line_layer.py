@@ -1,13 +1,12 @@
 """Lines over the frame that stay thin however far the user zooms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from napari.layers import Layer
 
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.plugin.widgets.own_layer import OwnLayer, locked
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 MARK_COLOUR = "#00e5ff"
 #: On the screen.
@@ -18,20 +17,10 @@ Line = tuple[Array, str]
 
 
 class LineLayer:
-    def __init__(
-        self, dock: WorkDock, role: str, on_added: Callable[[Layer], object] = lambda layer: None
-    ) -> None:
-        self._session = dock.session
-        self._own = OwnLayer(
-            dock,
-            "vectors",
-            role,
-            lambda layer: on_added(locked(layer)),
-            ndim=2,
-            vector_style="line",
-            opacity=1,
-        )
-        dock.listen(dock.viewer.scene.camera.events.zoom, self._keep_lines_thin)
+    def __init__(self, scope: Scope, role: str) -> None:
+        self._session = scope.session
+        self._own = OwnLayer(scope, "vectors", role, ndim=2, vector_style="line", opacity=1)
+        scope.listen(self._keep_lines_thin, self._session.viewer.scene.camera.events.zoom)
 
     def show(self, lines: Sequence[Line]) -> None:
         pieces = [np.stack([p[:-1], np.diff(p, axis=0)], axis=1) for p, _ in lines]

@@ -7,8 +7,7 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils import DirectLabelColormap
 
-from napari_xa_layers.plugin.widgets.queue import Soon
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 REGION_COLOURS = {
     "foreground": "#f5a300",
@@ -17,11 +16,10 @@ REGION_COLOURS = {
 }
 
 
-def locked(layer: Layer) -> Layer:
+def _lock(layer: Layer) -> None:
     """napari's own tools would change the picture and not the annotations."""
     layer.editable = False
     layer.events.editable.connect(lambda _: setattr(layer, "editable", False))
-    return layer
 
 
 def label_colours(colours: dict[int, str]) -> DirectLabelColormap:
@@ -36,19 +34,18 @@ class OwnLayer:
 
     def __init__(
         self,
-        dock: WorkDock,
+        scope: Scope,
         kind: str,
         role: str,
-        on_added: Callable[[Layer], object] = lambda layer: None,
+        on_added: Callable[[Layer], object] = _lock,
         **options: Any,
     ) -> None:
-        self._session, self._kind, self._role, self._options = dock.session, kind, role, options
+        self._session, self._kind, self._role, self._options = scope.session, kind, role, options
         self._on_added = on_added
         self._layer: Layer | None = None
         # The layer list must not be changed from within one of its own events.
-        self._tidying = Soon(dock, self._tidy)
-        dock.listen(dock.session.layers_changed, self._tidy_soon)
-        dock.listen(dock.work.run_switched, self._tidy_soon)
+        scope.soon(self._tidy, self._session.layers_changed, self._session.case_switched)
+        scope.on_close(self.remove)
 
     @property
     def layer(self) -> Layer | None:
@@ -78,6 +75,7 @@ class OwnLayer:
             **self._options,
         )
         selection.active = selected
+        self._session.keys.bind_to(layer)
         self._on_added(layer)
         return layer
 
@@ -85,10 +83,6 @@ class OwnLayer:
         layer, self._layer = self._layer, None
         if layer is not None and self._session.viewer is not None:
             self._session.remove_layers([layer])
-
-    def _tidy_soon(self) -> None:
-        if self._layer is not None:
-            self._tidying.request()
 
     def _tidy(self) -> None:
         if (layer := self.layer) is None:

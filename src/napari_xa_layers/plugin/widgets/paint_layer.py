@@ -1,6 +1,6 @@
 """Painting areas with napari's brush, polygon, fill and eraser."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,10 @@ from napari.layers import Layer
 
 from napari_xa_layers.annotation.model import Annotations, Area, area_of, mask_of
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.plugin.widgets.keys import REDO, UNDO
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer, label_colours
-from napari_xa_layers.plugin.widgets.queue import Soon
-from napari_xa_layers.plugin.widgets.work_dock import WorkDock
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.workspace.open_case import OpenCase
+from napari_xa_layers.workspace.tool import Tool
 
 _STROKE_MS = 10
 _BRUSH_SHARE_OF_FRAME = 1 / 64
@@ -37,53 +36,75 @@ class PaintKind:
         return work.with_frames({index: work.frame(index).but(**{self.field: area})})
 
 
+class PaintTool(Tool):
+    """One of napari's tools on a `PaintLayer`: "paint", "polygon", "fill" or "erase"."""
+
+    def __init__(self, layer: "PaintLayer", mode: str, hint: str) -> None:
+        self.layer, self.mode, self._hint = layer, mode, hint
+
+    @property
+    def hint(self) -> str:
+        return f"{self._hint} Esc puts the tool away."
+
+    def start(self) -> None:
+        self.layer.arm(self.mode)
+
+    def stop(self) -> None:
+        self.layer.disarm()
+
+
 class PaintLayer:
-    """A labels layer that mirrors painted areas; label n is the n-th kind."""
+    """A labels layer that mirrors painted areas; label n is the n-th kind.
+
+    `hints` has a sentence for each of napari's modes that gets a button. A layer that does not
+    `stay` is there only while it is painted on.
+    """
 
     def __init__(
         self,
-        dock: WorkDock,
+        scope: Scope,
         role: str,
         kinds: tuple[PaintKind, ...],
-        on_tool_change: Callable[[], object],
+        hints: dict[str, str],
+        *,
+        opacity: float = 0.5,
+        stays: bool = True,
     ) -> None:
-        #: Called with each new layer, for the dock to bind its keys.
-        self.on_added: Callable[[Layer], object] = lambda layer: None
-        self._on_tool_change = on_tool_change
-        self._dock, self._session, self._kinds = dock, dock.session, kinds
-        colours = {label: kind.colour for label, kind in enumerate(kinds, start=1)}
-        self.own = OwnLayer(
-            dock, "labels", role, self._connect, colormap=label_colours(colours), opacity=0.5
-        )
+        self._session = session = scope.session
+        self._kinds, self._stays = kinds, stays
+        #: What the brush paints.
+        self.kind = kinds[0]
+        self.tools = {mode: PaintTool(self, mode, hint) for mode, hint in hints.items()}
+        colours = label_colours({label: kind.colour for label, kind in enumerate(kinds, start=1)})
+        self.own = OwnLayer(scope, "labels", role, self._connect, colormap=colours, opacity=opacity)
         #: The run and frame that the layer shows, their areas, and the labels that these make.
-        self._shown: tuple[OpenRun, int, list[Area], Array] | None = None
+        self._shown: tuple[OpenCase, int, list[Area], Array] | None = None
         self._is_pressed = self._is_in_stroke = False
-        self._storing = Soon(dock, self._store, _STROKE_MS)
-        dock.listen(dock.viewer.layers.selection.events.active, self._announce_tool)
-        dock.listen(dock.work.run_switched, self._forget)
-        dock.listen(dock.work.changed, self._load)
-        dock.listen(dock.session.frame_changed, self._load)
+        self._store_soon = scope.soon(self._store, delay_ms=_STROKE_MS)
+        self._follow_soon = scope.soon(
+            self._follow_napari, session.viewer.layers.selection.events.active
+        )
+        scope.listen(self._forget, session.case_switched)
+        scope.listen(self._load, session.work_changed, session.frame_changed)
 
     @property
-    def mode(self) -> str | None:
-        """The napari tool that paints on the layer now, if any."""
-        layer = self.own.layer
-        is_active = layer is not None and self._session.viewer.layers.selection.active is layer
-        return str(layer.mode) if layer and is_active and layer.mode != "pan_zoom" else None
+    def is_armed(self) -> bool:
+        return isinstance(tool := self._session.tool, PaintTool) and tool.layer is self
 
-    def start(self, kind: PaintKind, mode: str) -> Layer:
-        """Hand the mouse to one of napari's tools: "paint", "polygon" or "erase"."""
+    def arm(self, mode: str) -> None:
         layer = self.show()
-        layer.visible, layer.selected_label = True, self._kinds.index(kind) + 1
+        layer.visible, layer.selected_label = True, self._kinds.index(self.kind) + 1
         self._session.viewer.layers.selection.active = layer
         layer.mode = mode
-        return layer
 
-    def stop(self) -> None:
-        if (layer := self.own.layer) is not None:
+    def disarm(self) -> None:
+        if (layer := self.own.layer) is not None and not self.is_armed:
+            self._store()
             layer.mode = "pan_zoom"
             if self._session.viewer.layers.selection.active is layer:
                 self._session.viewer.layers.selection.active = self._session.source
+            if not self._stays:
+                self.own.remove()
 
     def show(self) -> Layer:
         if (layer := self.own.layer) is not None:
@@ -95,30 +116,31 @@ class PaintLayer:
         # napari 0.10 can leave the backdrop of its brush cursor on the canvas as a black square.
         if cursor := getattr(self._session.viewer.canvas.overlays, "_brush_circle", None):
             cursor.box = False
-        layer.events.labels_update.connect(self._storing.request)
-        layer.events.set_data.connect(self._storing.request)
-        layer.events.paint.connect(self._storing.request)
+        for painted in (layer.events.labels_update, layer.events.set_data, layer.events.paint):
+            painted.connect(self._store_soon)
         layer.mouse_drag_callbacks.append(self._follow_stroke)
-        layer.events.mode.connect(self._announce_tool)
-        layer.bind_key("Escape", lambda _: self.stop(), overwrite=True)
-        # napari's own history knows nothing of frames or traces.
-        if current := self._session.current:
-            layer.bind_key(UNDO, lambda _: current.undo(), overwrite=True)
-            layer.bind_key(REDO, lambda _: current.redo(), overwrite=True)
-        self.on_added(layer)
+        layer.events.mode.connect(self._follow_soon)
 
-    def _announce_tool(self, _event: object = None) -> None:
-        self._on_tool_change()
+    def _follow_napari(self) -> None:
+        """The user may also pick or drop a tool with napari's own controls."""
+        session, layer = self._session, self.own.layer
+        is_active = layer is not None and session.viewer.layers.selection.active is layer
+        mode = str(layer.mode) if layer is not None and is_active else "pan_zoom"
+        if mode == "pan_zoom":
+            if self.is_armed:
+                session.put_tool_away()
+        elif not (self.is_armed and session.tool is self.tools.get(mode)):
+            session.use(self.tools.setdefault(mode, PaintTool(self, mode, "Paint on the image.")))
 
-    def _areas(self, open_run: OpenRun, index: int) -> list[Area]:
-        return [kind.area(open_run.annotations, index) for kind in self._kinds]
+    def _areas(self, opened: OpenCase, index: int) -> list[Area]:
+        return [kind.area(opened.annotations, index) for kind in self._kinds]
 
-    def _labels(self, open_run: OpenRun) -> Array:
-        index, shape = self._session.frame_index, open_run.run.frame_shape
-        areas, labels = self._areas(open_run, index), np.zeros(shape, np.uint8)
+    def _labels(self, opened: OpenCase) -> Array:
+        index, shape = self._session.frame_index, opened.run.frame_shape
+        areas, labels = self._areas(opened, index), np.zeros(shape, np.uint8)
         for label, area in enumerate(areas, start=1):
             labels[mask_of(area, shape)] = label
-        self._shown = open_run, index, areas, labels.copy()
+        self._shown = opened, index, areas, labels.copy()
         return labels
 
     def _forget(self) -> None:
@@ -149,15 +171,15 @@ class PaintLayer:
         """Put what differs from the labels as they were loaded into the annotations."""
         if self._shown is None or (layer := self.own.layer) is None:
             return
-        open_run, index, _, loaded = self._shown
+        opened, index, _, loaded = self._shown
         labels = np.array(layer.data)
         if labels.shape != loaded.shape or not (changed := labels != loaded).any():
             return
-        work = open_run.annotations
+        work = opened.annotations
         for label, kind in enumerate(self._kinds, start=1):
             mask = mask_of(kind.area(work, index), labels.shape)
             mask[changed] = labels[changed] == label
             work = kind.with_area(work, index, area_of(mask))
-        self._shown = open_run, index, [kind.area(work, index) for kind in self._kinds], labels
+        self._shown = opened, index, [kind.area(work, index) for kind in self._kinds], labels
         goes_on, self._is_in_stroke = self._is_in_stroke, self._is_pressed
-        open_run.edit(work, goes_on=goes_on)
+        opened.edit(work, goes_on=goes_on)

@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt, QTimer
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.plugin.widgets.controls import button
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _TICK_MS = 5
 
@@ -15,17 +15,18 @@ _TICK_MS = 5
 class Playback:
     """Plays by the clock, so a slow screen drops frames rather than slowing the heart."""
 
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         self.button = button(
-            "Play", "Play the run at its true frame rate.", dock.guarded(self.toggle)
+            "Play", "Play the run at its true frame rate.", scope.session.guarded(self.toggle)
         )
-        self._timer = QTimer(dock)
+        self._timer = QTimer(scope.widget)
         self._timer.setTimerType(Qt.TimerType.PreciseTimer)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._advance)
         self._zero_s, self._loop_ms, self._times_ms = 0.0, 1.0, np.zeros(1)
-        dock.listen(self._session.current_changed, self.stop)
+        session = self._session
+        scope.listen(self.stop, session.current_changed, session.view_changed)
 
     def stop(self) -> None:
         self._timer.stop()

@@ -5,13 +5,13 @@ from qtpy.QtWidgets import QComboBox
 
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import row, set_entries, shrinkable, text_label
-from napari_xa_layers.plugin.widgets.dock import Dock
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 
 class RunChooser(QComboBox):
-    def __init__(self, dock: Dock) -> None:
+    def __init__(self, scope: Scope) -> None:
         super().__init__()
-        self._session = dock.session
+        self._session = scope.session
         shrinkable(self)
         self.setToolTip("The run that all docks work on. Any stack of images can serve.")
         self.setPlaceholderText("No run is open")
@@ -22,9 +22,9 @@ class RunChooser(QComboBox):
         self.widget = row("Run", self)
         present(self.widget.layout()).setContentsMargins(4, 2, 4, 0)
         present(self.widget.layout()).addWidget(self.run_id)
-        self.currentIndexChanged.connect(dock.guarded(self._choose))
-        dock.listen(self._session.layers_changed, self._refresh)
-        dock.listen(self._session.current_changed, self._refresh)
+        self.currentIndexChanged.connect(scope.session.guarded(self._choose))
+        scope.listen(self._refresh, self._session.layers_changed)
+        scope.listen(self._refresh, self._session.current_changed)
         self._refresh()
 
     def _choose(self) -> None:

@@ -5,10 +5,8 @@ from qtpy.QtCore import QSignalBlocker
 
 from napari_xa_layers.core.calibration import Calibration, parse_spacing
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.plugin.widgets.controls import column, confirm, row, shrinkable, text_label
-from napari_xa_layers.plugin.widgets.dock import Dock
-from napari_xa_layers.vessels.catheter import doubt_about
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.plugin.widgets.controls import column, row, shrinkable, text_label
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _PLANES = [
     ("at patient", "patient"),
@@ -16,13 +14,10 @@ _PLANES = [
     ("unstated", "unstated"),
 ]
 
-#: A typed spacing is asked about only where it looks like a slip of the decimal point.
-_TYPING_SLIP_RATIO = 6.0
-
 
 class RunForm:
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         self.spacing = LineEdit(
             tooltip="Pixel spacing in mm, such as 0.28, or 0.2 x 0.4 for row and column."
         )
@@ -43,15 +38,17 @@ class RunForm:
         self.summary = text_label()
         for field, commit in ((self.spacing, self._type_spacing), (self.rate, self._type_rate)):
             field.native.setPlaceholderText("unknown")
-            field.native.editingFinished.connect(dock.guarded(commit))
+            field.native.editingFinished.connect(scope.session.guarded(commit))
             field.native.returnPressed.connect(field.native.clearFocus)  # or shortcuts get typed
-        self.plane.native.currentIndexChanged.connect(dock.guarded(self._choose_plane))
-        self.polarity.native.currentIndexChanged.connect(dock.guarded(self._choose_polarity))
+        self.plane.native.currentIndexChanged.connect(scope.session.guarded(self._choose_plane))
+        self.polarity.native.currentIndexChanged.connect(
+            scope.session.guarded(self._choose_polarity)
+        )
         self.widget = column(
             row("Spacing (mm)", self.spacing, self.plane),
             row("Frames per s", self.rate, self.polarity),
         )
-        dock.listen(self._session.current_changed, self._refresh)
+        scope.listen(self._refresh, self._session.current_changed)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -76,15 +73,12 @@ class RunForm:
             self.polarity.value = run.bright_contrast
 
     def _type_spacing(self) -> None:
-        if (current := self._session.current) and (text := self._typed(self.spacing)):
-            self._calibrate(current, Calibration.typed(parse_spacing(text)))
+        if self._session.current and (text := self._typed(self.spacing)):
+            self._calibrate(Calibration.typed(parse_spacing(text)))
 
-    def _calibrate(self, current: OpenRun, typed: Calibration) -> None:
-        doubt = doubt_about(current.run_as_read, typed, _TYPING_SLIP_RATIO)
-        if not doubt or confirm(self.widget, "Use this spacing?", f"{doubt} Use it all the same?"):
-            current.calibrate(typed)
-        else:
-            self._refresh()
+    def _calibrate(self, typed: Calibration) -> None:
+        self._session.tools.calibrator.type_spacing(typed)
+        self._refresh()
 
     def _type_rate(self) -> None:
         if (current := self._session.current) and (text := self._typed(self.rate)):
@@ -92,7 +86,7 @@ class RunForm:
                 frames_per_s = float(text.replace(",", "."))
             except ValueError:
                 raise InputError(f"{text!r} is no frame rate; type a number, such as 15.") from None
-            current.set_frame_rate(frames_per_s)
+            current.set(frames_per_s=frames_per_s)
 
     def _typed(self, field: LineEdit) -> str:
         """Return what the user changed the field to, and show the value in use again."""
@@ -102,8 +96,8 @@ class RunForm:
 
     def _choose_plane(self) -> None:
         if (current := self._session.current) and (known := current.run.calibration):
-            self._calibrate(current, Calibration.typed(known.spacing_mm, self.plane.value))
+            self._calibrate(Calibration.typed(known.spacing_mm, self.plane.value))
 
     def _choose_polarity(self) -> None:
         if current := self._session.current:
-            current.set_bright_contrast(self.polarity.value)
+            current.set(bright_contrast=self.polarity.value)

@@ -7,18 +7,17 @@ from itertools import count, cycle
 
 from napari.layers import Layer
 
-from napari_xa_layers.core.views import MASKED, SUBTRACTION
+from napari_xa_layers.core.layers import ROLES
 from napari_xa_layers.measurement.table import LayerSource
 from napari_xa_layers.plugin.viewer.layers import tag_of
 from napari_xa_layers.plugin.viewer.session import Session
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
-from napari_xa_layers.workspace.open_run import OpenRun
+from napari_xa_layers.workspace.open_case import OpenCase
 
 #: Told apart on a dark and on a light ground, and by the colour-blind.
 _COLOURS = ("#8b8d98", "#0090ff", "#e8830c", "#12a594", "#d6409f", "#8e4ec6", "#b59a00", "#e5484d")
 #: How many parts at the end of a run's path may bear the patient's name.
 _NAMED_FOLDERS = 5
-_ORDER = ("original", "vessel", "other", "enhanced", "static", "breathing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,28 +31,28 @@ class ScoredLayer:
     layer: "weakref.ref[Layer]"
 
 
-def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
+def scored_layers(session: Session, opened: OpenCase) -> list[ScoredLayer]:
     """Every image of the run's shape, those that users compare first."""
     others = count(1)
     found = []
-    run, shown = open_run.run, session.source_of(open_run)
+    run, shown = opened.run, session.source_of(opened)
     folders = run.path.parts[-_NAMED_FOLDERS:] if run.path else ()
     private_words = re.findall(
         r"[^\W_]{3,}", " ".join([run.name, getattr(shown, "name", ""), *folders]).lower()
     )
     private_words.append(run.name.lower())
-    for layer in session.images_of(open_run):
+    for layer in session.images_of(opened):
         tag, title = tag_of(layer), session.short_name(layer)
-        if tag and tag.role in (SUBTRACTION, MASKED):  # these are ways to look at the vessel layer
+        if tag and tag.role in ROLES and not ROLES[tag.role].is_scored:
             continue
         if layer is shown:
-            kind, source = "original", stack_source("original", open_run.run.frames)
-        elif tag and tag.result and tag.role in _ORDER:
+            kind, source = "original", stack_source("original", opened.run.frames)
+        elif tag and tag.result and tag.role in ROLES:
             beta = 1.0 if tag.beta is None else tag.beta
             kind, source = (
                 tag.role,
                 result_source(
-                    open_run.run, tag.result, tag.role, beta, stale=open_run.is_stale(tag.result)
+                    opened.run, tag.result, tag.role, beta, stale=tag.result.is_stale(opened.case)
                 ),
             )
         else:
@@ -64,7 +63,7 @@ def scored_layers(session: Session, open_run: OpenRun) -> list[ScoredLayer]:
             data = layer.data[0] if layer.multiscale else layer.data
             kind, source = "other", stack_source(name, data, is_vessel_layer=True)
         found.append(ScoredLayer(title, kind, "", source, weakref.ref(layer)))
-    found.sort(key=lambda scored: _ORDER.index(scored.kind))
+    found.sort(key=lambda scored: list(ROLES).index(scored.kind))
     return [replace(scored, colour=colour) for scored, colour in zip(found, cycle(_COLOURS))]
 
 
@@ -78,4 +77,4 @@ def _may_name_patient(layer: Layer, title: str, private_words: list[str]) -> boo
     tag = tag_of(layer)
     if layer.source.path or (tag and tag.role == "original"):
         return True
-    return any(word in title.lower() for word in private_words) or title in _ORDER
+    return any(word in title.lower() for word in private_words) or title in ROLES

@@ -5,15 +5,15 @@ import pyqtgraph as pg
 from qtpy.QtCore import Qt
 
 from napari_xa_layers.plugin.widgets.controls import theme_colours
-from napari_xa_layers.plugin.widgets.dock import Dock
 from napari_xa_layers.plugin.widgets.frame_cursor import FrameCursor
+from napari_xa_layers.plugin.widgets.scope import Scope
 
 _HEIGHT_PX, _WITH_ECG_PX = 18, 44
 
 
 class Timeline:
-    def __init__(self, dock: Dock) -> None:
-        self._session = dock.session
+    def __init__(self, scope: Scope) -> None:
+        self._session = scope.session
         self.widget = pg.PlotWidget(enableMenu=False)
         self.widget.setToolTip(
             "Click to go to a frame. Squares mark annotated frames, in pink if unreviewed; "
@@ -29,8 +29,9 @@ class Timeline:
             pen=None, symbol="t", symbolSize=7, symbolPen=None, symbolBrush="#e5484d"
         )
         self.marks = self.widget.plot(pen=None, symbol="s", symbolSize=6, symbolPen=None)
-        self.cursor = FrameCursor(dock, self.widget)
-        dock.listen(dock.viewer.events.theme, self.draw)
+        self.cursor = FrameCursor(scope, self.widget)
+        scope.listen(self.draw, scope.session.viewer.events.theme)
+        scope.listen(self.draw, self._session.work_changed)
         self.draw()
 
     def draw(self, _event: object = None) -> None:

@@ -2,14 +2,14 @@
 
 import hashlib
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from napari_xa_layers.annotation import AnnotatedRun, find_annotations
-from napari_xa_layers.annotation.annotated_run import RegionMaker
+from napari_xa_layers.annotation import Case, open_case
+from napari_xa_layers.annotation.case import centrelines_beside
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.regions import PAPER_REGIONS
 from napari_xa_layers.core.calibration import Calibration
@@ -18,6 +18,7 @@ from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.read.names import shareable_reason, without_names
+from napari_xa_layers.separation.choice import DefaultChoice, choose_default
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,8 @@ class CohortRun:
     #: The table columns that say how its regions came about.
     columns: dict[str, Any]
     notes: tuple[str, ...]
+    #: What `default` stands for.
+    default: DefaultChoice
     patient_key: str | None = field(repr=False)
     #: A neutral label, or None where the patient is not known.
     patient: str | None = None
@@ -51,7 +54,7 @@ class CohortRun:
         """Changes with the run's bytes, its annotations and what the user said of it."""
         return hashlib.sha256(self.packed_annotations).hexdigest()
 
-    def open(self) -> AnnotatedRun:
+    def open(self) -> Case:
         """Read the run again, as it was when the study began."""
         annotations = Annotations.model_validate_json(zlib.decompress(self.packed_annotations))
         try:
@@ -62,7 +65,7 @@ class CohortRun:
             ) from None
         if run.fingerprint != annotations.run_fingerprint:
             raise InputError("The run's files changed during the study.")
-        return AnnotatedRun(RegionMaker(annotations.applied_to(run)), annotations)
+        return Case(run, annotations)
 
 
 @dataclass(frozen=True)
@@ -83,28 +86,29 @@ def inspect_run(path: Path, overrides: Overrides, paper_regions: bool) -> Cohort
     try:
         run = read_run(path)
         run_id = run.run_id
-        return _cohort_run(path, _annotated(run, overrides, paper_regions))
+        return _cohort_run(path, _case(run, overrides, paper_regions))
     except Exception as error:  # whatever is wrong with one run must not stop the others
         return LeftOut(run_id, path, shareable_reason(error, path), explain(error))
 
 
-def _annotated(run: Run, overrides: Overrides, paper_regions: bool) -> AnnotatedRun:
-    found = find_annotations(run, overrides=overrides, prefer_saved=True)
-    # The last two change no figure, so changing them must not cost the finished work.
-    work = found.annotations.but(
-        calibration=found.run.calibration, last_separation=None, curve_region=()
+def _case(run: Run, overrides: Overrides, paper_regions: bool) -> Case:
+    case = open_case(run, overrides=overrides)
+    if not case.annotated_frames and (folder := centrelines_beside(run)):
+        case = case.with_masks(folder)
+    case.check_measurable()
+    # Whatever changes no figure must not cost the finished work.
+    work = case.annotations.but(
+        calibration=case.run.calibration, last_separation=None, curve_region=(), gauge=None
     )
-    return replace(
-        found, annotations=work.but(region_settings=PAPER_REGIONS) if paper_regions else work
-    )
+    return case.with_annotations(work.but(region_settings=PAPER_REGIONS) if paper_regions else work)
 
 
-def _cohort_run(path: Path, annotated: AnnotatedRun) -> CohortRun:
-    run, frames = annotated.run, annotated.frames
-    described = [annotated.describe(index) for index in frames]
+def _cohort_run(path: Path, case: Case) -> CohortRun:
+    run, frames = case.run, case.annotated_frames
+    described = [case.describe(index) for index in frames]
     traced = [frame for frame in described if frame["traced_length_mm"] is not None]
     columns = {
-        "annotations": annotated.source,
+        "annotations": case.source,
         "annotated_frames": len(frames),
         "unreviewed_frames": sum(not frame["reviewed"] for frame in described),
         **(traced or described)[0],
@@ -116,11 +120,12 @@ def _cohort_run(path: Path, annotated: AnnotatedRun) -> CohortRun:
     return CohortRun(
         run_id=run.run_id,
         path=path,
-        packed_annotations=zlib.compress(annotated.annotations.model_dump_json().encode()),
+        packed_annotations=zlib.compress(case.annotations.model_dump_json().encode()),
         shape=tuple(run.frames.shape),
         calibration=run.calibration,
         annotated_frames=tuple(frames),
         columns=columns,
         notes=tuple(without_names(note, path) for note in run.notes),
+        default=choose_default(run),
         patient_key=run.patient_key,
     )

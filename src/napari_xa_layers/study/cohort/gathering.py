@@ -10,6 +10,7 @@ from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.io.tables import column_name
+from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect_run
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
 from napari_xa_layers.study.workers.jobs import Job
@@ -65,6 +66,10 @@ class Cohort:
         for cohort_run in self.runs:
             groups[cohort_run.group].append(cohort_run)
         return dict(groups)
+
+    @property
+    def defaults(self) -> list[DefaultChoice]:
+        return [cohort_run.default for cohort_run in self.runs]
 
     @property
     def knows_every_patient(self) -> bool:

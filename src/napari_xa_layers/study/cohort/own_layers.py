@@ -8,7 +8,7 @@ from pathlib import Path
 from napari_xa_layers.core.cover import covers
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image, checked_frame
-from napari_xa_layers.core.layers import ROLES
+from napari_xa_layers.core.layers import PARTS
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_layer, read_run
 from napari_xa_layers.io.read.folders import SEQUENCE_MARK
@@ -39,7 +39,7 @@ class OwnLayers:
                 role: checked_frame(layer.frames[index - (first or 0)], f"The {role} layer")
                 for role, (layer, first) in stacks.items()
             }
-            total = sum(layers[role] for role in ROLES if role in layers)
+            total = sum(layers[role] for role in PARTS if role in layers)
             yield index, layers["vessel"], total if "static" in layers else None  # type: ignore[misc]
 
 
@@ -71,7 +71,7 @@ def _places(cohort_run: CohortRun, root: Path) -> list[Path]:
 
 
 def _layers_at(place: Path) -> dict[str, Path]:
-    by_role = {role: path for role in ROLES if (path := _stack_at(place / role))}
+    by_role = {role: path for role in PARTS if (path := _stack_at(place / role))}
     if "vessel" in by_role:
         return by_role
     alone = _stack_at(place)

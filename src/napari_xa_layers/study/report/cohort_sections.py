@@ -10,7 +10,7 @@ from napari_xa_layers.study.report.page import Block, Section, Table, Text, coun
 from napari_xa_layers.study.report.sections import NOTHING
 from napari_xa_layers.study.scoring.score import VESSEL_LAYER_ONLY
 from napari_xa_layers.study.scoring.statistics import Scores
-from napari_xa_layers.study.scoring.trials import Trial, describe_parameters
+from napari_xa_layers.study.scoring.trials import DEFAULT, Trial, describe_parameters
 
 _RULES = {
     "paper": "the paper's literal regions",
@@ -135,10 +135,16 @@ def method_section(cohort: Cohort, trials: Mapping[str, Trial | None]) -> Sectio
         "count."
     )
     rows = [
-        (label, describe_parameters(trial.parameters), trial.method.summary)
+        (label, describe_parameters(trial.parameters), _summary_of(trial))
         if trial
         else (label, NOTHING, f"Saved layers, given by the user. {VESSEL_LAYER_ONLY}")
         for label, trial in trials.items()
     ]
     parameters = Table(["Method", "Parameters", "What it does"], rows, text_columns=(0, 1, 2))
     return Section("How it was measured", [Text(f"Regions: {regions}."), Text(figures), parameters])
+
+
+def _summary_of(trial: Trial) -> str:
+    if trial.name == DEFAULT:
+        return "It is chosen for each run; scores.csv names the method and its parameters."
+    return trial.method.summary

@@ -57,12 +57,15 @@ class StudyResult:
 
 def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial | None) -> CsvRow:
     """A row of scores.csv, with all that is needed to make its figures again."""
+    used = trial and trial.settled(cohort_run.default)
+    if used and used != trial:  # `default` stands for several methods in this cohort
+        labels = {**labels, "method": used.name, "chosen_as": labels["method"]}
     return {
         "run": cohort_run.run_id,
         "patient": cohort_run.patient,
         **labels,
         **{figure: score[figure] for figure in (*VESSEL_FIGURES, *_ABOUT_SCORE)},
-        "parameters": trial and describe_parameters(trial.parameters),
+        "parameters": used and describe_parameters(used.parameters),
         **cohort_run.columns,
         "version": __version__,
         "note": score.note,

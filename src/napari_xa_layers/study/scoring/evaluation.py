@@ -64,7 +64,7 @@ class Evaluation:
 
     def score(self, cohort_run: CohortRun, candidate: Candidate) -> Score:
         """Return what `evaluate` found."""
-        return self._scores[cohort_run.run_id, candidate]
+        return self._scores[cohort_run.run_id, _settled(cohort_run, candidate)]
 
     def trials(self) -> list[Trial]:
         """Every trial that has been evaluated."""
@@ -79,7 +79,7 @@ class Evaluation:
         """Score these pairs, with example frames for some of the runs."""
         pictured = {cohort_run.run_id for cohort_run in pictures_of}
         by_run: dict[CohortRun, list[Candidate]] = defaultdict(list)
-        for cohort_run, candidate in dict.fromkeys(wanted):
+        for cohort_run, candidate in dict.fromkeys((m, _settled(m, c)) for m, c in wanted):
             by_run[cohort_run].append(candidate)
         missing = {
             cohort_run: self._not_yet_scored(cohort_run, candidates, cohort_run.run_id in pictured)
@@ -142,6 +142,10 @@ class Evaluation:
                 finished[_key(cohort_run, candidate)] = json.dumps(asdict(score))
         self._cache.put(finished)
         self.computed_count += len(batch)
+
+
+def _settled(cohort_run: CohortRun, candidate: Candidate) -> Candidate:
+    return candidate.settled(cohort_run.default) if isinstance(candidate, Trial) else candidate
 
 
 def _key(cohort_run: CohortRun, candidate: Candidate) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_xa_layers.annotation import AnnotatedRun
+from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image
 from napari_xa_layers.io.read.names import shareable_reason
@@ -52,8 +52,9 @@ def score_run(
 
 
 class _Scorer:
-    def __init__(self, annotated: AnnotatedRun, with_pictures: bool) -> None:
-        self._annotated, self._acquired = annotated, SharedRun(annotated.run)
+    def __init__(self, case: Case, with_pictures: bool) -> None:
+        self._case, self._inputs = case, case.method_inputs()
+        self._acquired = SharedRun(case.run, self._inputs)
         self._simulated: tuple[float, SharedRun] | None = None
         self._originals: dict[float | None, Summary] = {}
         self._indices, self._skipped = self._measurable_frames()
@@ -61,7 +62,7 @@ class _Scorer:
 
     def score(self, candidate: Candidate) -> Score:
         if isinstance(candidate, OwnLayers):
-            layers = candidate.read(self._annotated.run, self._indices)
+            layers = candidate.read(self._case.run, self._indices)
             has_sum = "static" in dict(candidate.paths)
             return self._measure(layers, None, has_sum)
         shared, along = self._with_share(candidate), {}
@@ -84,17 +85,17 @@ class _Scorer:
 
     @cached_property
     def _implants(self) -> Implants:
-        return Implants(self._annotated.run, self._acquired.frames, self._indices[0] // 2)
+        return Implants(self._case.run, self._acquired.frames, self._indices[0] // 2)
 
     @cached_property
     def _implanted(self) -> SharedRun:
-        return SharedRun(self._implants.added_to_run())
+        return SharedRun(self._implants.added_to_run(), self._inputs)
 
     def _measurable_frames(self) -> tuple[list[int], list[str]]:
         """A frame with no CNR of its own is skipped for every method alike."""
         indices, skipped = [], []
-        for index in self._annotated.frames:
-            contrast = Contrast(self._acquired.frames[index], self._annotated.regions(index))
+        for index in self._case.annotated_frames:
+            contrast = Contrast(self._acquired.frames[index], self._case.regions(index))
             if contrast.local_cnr is None:
                 skipped.append(f"Frame {index} is skipped: {contrast.reasons()['local_cnr']}.")
             else:
@@ -108,10 +109,8 @@ class _Scorer:
             return self._acquired
         if self._simulated is None or self._simulated[0] != trial.alpha:
             self._simulated = None  # a simulated run is large, so the last one goes first
-            run = simulate_low_contrast(
-                self._annotated.run, trial.alpha, simulation=trial.simulation
-            )
-            self._simulated = trial.alpha, SharedRun(run)
+            run = simulate_low_contrast(self._case.run, trial.alpha, simulation=trial.simulation)
+            self._simulated = trial.alpha, SharedRun(run, self._inputs)
         return self._simulated[1]
 
     def _original(self, trial: Trial | None) -> Summary:
@@ -122,7 +121,7 @@ class _Scorer:
 
     def _cnr(self, image: Image, index: int, is_warm_up: bool = False) -> FrameScore:
         return FrameScore.of(
-            Contrast(image, self._annotated.regions(index)), index, is_warm_up, IMAGE_FIGURES
+            Contrast(image, self._case.regions(index)), index, is_warm_up, IMAGE_FIGURES
         )
 
     def _measure(
@@ -136,7 +135,7 @@ class _Scorer:
         scores: dict[str, list[FrameScore]] = defaultdict(list)
         pictures = {}
         for index, vessel, total in layers:
-            frame, regions = frames[index], self._annotated.regions(index)
+            frame, regions = frames[index], self._case.regions(index)
             is_early = trial is not None and index < trial.method.warm_up_frames
             scores[""].append(
                 FrameScore.of(Contrast(vessel, regions, frame, total), index, is_early, names)
@@ -145,7 +144,7 @@ class _Scorer:
             for name, image in enhanced.items():
                 scores[f"{name}_"].append(self._cnr(image, index, is_early))
             if index == self._example:
-                camera = Camera(self._annotated.run, self._acquired.frames[index], regions)
+                camera = Camera(self._case.run, self._acquired.frames[index], regions)
                 pictures = {
                     n: camera.picture(v) for n, v in {"original": frame, **enhanced}.items()
                 }

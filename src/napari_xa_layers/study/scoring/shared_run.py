@@ -1,13 +1,14 @@
 """Separating one run many times: frames and closings are shared, and the method is timed."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
 import numpy as np
 
+from napari_xa_layers.core.case_like import RunWithInputs
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Image, LazyFrames
 from napari_xa_layers.core.layers import Layers
@@ -25,8 +26,8 @@ _warmed_up: set[Hashable] = set()
 class SharedRun:
     """A run whose frames are decoded once, and closed once for all the paper's methods."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, inputs: Mapping[str, Any]) -> None:
+        self.run, self._source = run, RunWithInputs(run, inputs)
         self.frames = LazyFrames(run.frames.shape, run.frames.dtype, self._frame)
         self._kept: dict[Hashable, tuple[Array, float]] = {}
         self._bytes_left = _SHARED_BYTES
@@ -39,7 +40,9 @@ class SharedRun:
         self._warm_up(trial)
         method = trial.method
         stop = indices[-1] + 1 if method.is_online else self.run.frame_count
-        separator = Separator.for_run(self.run, method, **trial.parameters, **self._inputs(trial))
+        separator = Separator.for_run(
+            self._source, method, **trial.parameters, **self._inputs(trial)
+        )
         stream, wanted, spent_s = separator.stream(self.frames, range(stop)), set(indices), 0.0
         for index in range(stop):
             self._correction_s, start = 0.0, time.thread_time()

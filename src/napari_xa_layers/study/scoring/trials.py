@@ -1,26 +1,29 @@
 """What is scored on a run: a method with its settings, or layers that the user made."""
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.separation.contract import Method
 from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.separation.methods import find_method
+from napari_xa_layers.separation.recipe import Request, make_recipe
 
 #: A name, "name:preset", "name:rank=8,closing=false", a settings file, or its content.
 MethodLike = str | Path | MethodChoice
+DEFAULT = "default"
 
 
 @dataclass(frozen=True)
 class Trial:
     """A method with every parameter. Equal trials give equal figures."""
 
-    #: The method's own name, never the alias.
+    #: The method's own name; or "default" with the parameters that were given, until `settled`.
     name: str
     parameters_json: str
     #: The share of contrast agent that is simulated first; None takes the run as it is.
@@ -32,9 +35,26 @@ class Trial:
     simulation: Simulation = "dilution"
 
     @classmethod
-    def of(cls, method: str, parameters: Mapping[str, Any] | None = None) -> Self:
-        found = find_method(method)
-        return cls(found.name, json.dumps(found.settings(parameters or {}).model_dump(mode="json")))
+    def of(
+        cls, method: str, parameters: Mapping[str, Any] | None = None, preset: str | None = None
+    ) -> Self:
+        request = Request(method, preset, parameters or {})
+        choice = make_recipe(None, request).choice
+        if request.depends_on_run:
+            given = {name: choice.parameters[name] for name in request.values}
+            return cls(DEFAULT, json.dumps(given))
+        return cls(choice.method, json.dumps(choice.parameters))
+
+    def settled(self, *defaults: DefaultChoice) -> Self:
+        """Return the trial with the method that `default` stands for, if it is one for all runs."""
+        if self.name != DEFAULT:
+            return self
+        request = Request(values=self.parameters)
+        choices = [make_recipe(None, request.settled_by(default)).choice for default in defaults]
+        if any(choice != choices[0] for choice in choices):
+            return self
+        parameters_json = json.dumps(choices[0].parameters)
+        return replace(self, name=choices[0].method, parameters_json=parameters_json)
 
     @property
     def method(self) -> Method:
@@ -52,7 +72,7 @@ class Trial:
     def label(self) -> str:
         """The name, with the parameters that differ from its defaults."""
         defaults = Trial.of(self.name).parameters
-        changed = {name: v for name, v in self.parameters.items() if v != defaults[name]}
+        changed = {name: v for name, v in self.parameters.items() if v != defaults.get(name)}
         return f"{self.name} ({describe_parameters(changed)})" if changed else self.name
 
 
@@ -62,11 +82,6 @@ def describe_parameters(parameters: Mapping[str, Any]) -> str:
         f"{name}={value:.15g}" if isinstance(value, float) else f"{name}={str(value).lower()}"
         for name, value in parameters.items()
     )
-
-
-def distinct_trials(methods: Iterable[MethodLike]) -> list[Trial]:
-    """`default` and the method that it stands for are one, and so are equal settings."""
-    return list(dict.fromkeys(map(trial_for, methods)))
 
 
 def trial_for(method: MethodLike) -> Trial:
@@ -79,6 +94,7 @@ def trial_for(method: MethodLike) -> Trial:
         return Trial.of(method.method, method.parameters)
     name, _, changes = method.partition(":")
     parameters: dict[str, Any] = {}
+    preset = None
     for change in filter(None, map(str.strip, changes.split(","))):
         key, is_assignment, value = change.partition("=")
         if is_assignment:
@@ -86,5 +102,5 @@ def trial_for(method: MethodLike) -> Trial:
         elif change[0].isdecimal():
             raise InputError(f"Write the numbers in {method!r} with a decimal point.")
         else:
-            parameters = {**find_method(name).preset(change), **parameters}
-    return Trial.of(name, parameters)
+            preset = change
+    return Trial.of(name, parameters, preset)

@@ -1,10 +1,11 @@
-"""A run that is open, with all that the user has done to it."""
+"""A case that is being worked on: its undo, its saving and its separations."""
 
 from collections import deque
+from typing import Any
 
 from psygnal import Signal
 
-from napari_xa_layers.annotation.annotated_run import AnnotatedRun, RegionMaker
+from napari_xa_layers.annotation.case import Case, open_case
 from napari_xa_layers.annotation.changes import changed_frames, describe_change
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
@@ -12,58 +13,47 @@ from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.record import LastSeparation, MethodChoice
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.vessels.catheter import Gauge
 from napari_xa_layers.workspace.autosave import Autosave
-from napari_xa_layers.workspace.motion_guides import MotionGuides
+from napari_xa_layers.workspace.last_view import load_view, save_view
 from napari_xa_layers.workspace.result import Result
 
 _UNDO_STEPS = 200
 
 
-class OpenRun:
+class OpenCase:
     """Build it off the GUI thread, as it reads the pixels; use it on that thread alone.
 
-    The work saved for the run comes back, and every change is saved. `run` and `annotated`
+    The work saved for the run comes back, and every change is saved. `run` and `case`
     never change in place, so other threads may hold them.
     """
 
     #: One of the user's overrides changed, and `run` is a new object.
     run_changed = Signal()
-    #: A result was added, replaced, finished or removed.
-    results_changed = Signal()
-    #: `annotations` and `annotated` are new objects.
-    annotations_changed = Signal()
+    #: `annotations` and `case` are new objects.
+    changed = Signal()
     #: A sentence about the saved work that the user must see; it comes from `check_saving`.
     saving_noticed = Signal(str)
 
     def __init__(self, run: Run) -> None:
-        self.run_as_read = run
-        self.store = Store(run)
-        saved = self.store.load()
-        self.annotated = AnnotatedRun(
-            RegionMaker(saved.annotations.applied_to(run)), saved.annotations
-        )
+        self.case, self.store = open_case(run), Store(run)
         self.results: dict[str, Result] = {}
-        self._autosave = Autosave(self.store, saved.annotations)
-        self._unread_note = saved.note
+        self._autosave = Autosave(self.store, self.annotations)
+        self._unread_note = self.case.notice
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
         # Of the run as it was read, since Undo can go back to the text that is found.
         _ = run.cautions, run.usable_pixels
         #: What is on show; it is saved when the run is closed.
-        self.view = saved.annotations.last_view
-        self.guides = MotionGuides()
-        #: What `default` stood for when the run was opened.
-        self.default_choice = Separator.for_run(self.run).choice
+        self.view = self._saved_view = load_view(run, self.store)
 
     @property
     def run(self) -> Run:
-        return self.annotated.run
+        return self.case.run
 
     @property
     def annotations(self) -> Annotations:
-        return self.annotated.annotations
+        return self.case.annotations
 
     @property
     def last_choice(self) -> LastSeparation | None:
@@ -72,13 +62,11 @@ class OpenRun:
 
     def calibrate(self, calibration: Calibration | None, gauge: Gauge | None = None) -> None:
         """Set the spacing, and what it was measured on; None goes back to the run's file."""
-        self.edit(self.annotations.but(calibration=calibration, gauge=gauge))
+        self.set(calibration=calibration, gauge=gauge)
 
-    def set_frame_rate(self, frames_per_s: float) -> None:
-        self.edit(self.annotations.but(frames_per_s=float(frames_per_s)))
-
-    def set_bright_contrast(self, bright: bool) -> None:
-        self.edit(self.annotations.but(bright_contrast=bool(bright)))
+    def set(self, **values: Any) -> None:
+        """Change fields of the annotations that hold for the whole run."""
+        self.edit(self.annotations.but(**values))
 
     def edit(
         self, after: Annotations, before: Annotations | None = None, *, goes_on: bool = False
@@ -92,12 +80,12 @@ class OpenRun:
         current = self.annotations
         changed = after if before is None else merge(before, after, current)
         if changed != current:
-            annotated = self._with(changed)
+            case = self.case.with_annotations(changed)
             if goes_on and self._done and self._done[-1][1] is current:
                 current = self._done.pop()[0]
             self._done.append((current, changed))
             self._undone.clear()
-            self._adopt(annotated)
+            self._adopt(case)
 
     @property
     def can_undo(self) -> bool:
@@ -119,24 +107,11 @@ class OpenRun:
     def redo(self) -> None:
         self._reverse(self._undone, self._done)
 
-    def add_result(self, result: Result) -> None:
-        """Keep a result in place of any earlier one of its method."""
-        record = result.record
-        self.results[record.method] = result
-        self.remember_choice(record)
-        self.results_changed.emit()
-
-    def remember_choice(self, choice: MethodChoice | None) -> None:
-        last = choice and LastSeparation.model_validate(choice.model_dump())
+    def remember_choice(self, choice: MethodChoice) -> None:
+        """Keep a recipe for `measure` and for the next day. Undo leaves it alone."""
+        last = LastSeparation.model_validate(choice.model_dump())
         if last != self.last_choice:
-            self._adopt(self._with(self.annotations.but(last_separation=last)))
-
-    def is_stale(self, result: Result) -> bool:
-        return result.is_stale(self.run, self.guides.given)
-
-    def remove_result(self, method: str) -> None:
-        if self.results.pop(method, None):
-            self.results_changed.emit()
+            self._adopt(self.case.with_annotations(self.annotations.but(last_separation=last)))
 
     def check_saving(self) -> None:
         """Take in what another window saved, and tell of it. Call it now and then."""
@@ -144,7 +119,7 @@ class OpenRun:
             self._unread_note = None
             self.saving_noticed.emit(note)
         if merged := self._autosave.with_work_of_others(self.annotations):
-            self._adopt(self._with(merged), save=False)
+            self._adopt(self.case.with_annotations(merged), save=False)
             self.saving_noticed.emit(
                 "Another window has also changed this run. Its work and yours are merged; where "
                 "both changed the same thing, yours holds and theirs is kept as a revision."
@@ -160,10 +135,10 @@ class OpenRun:
 
     def save_now(self) -> None:
         """Save the view too, try again what has failed, and wait."""
-        if self.view != self.annotations.last_view:
-            self.annotated = self._with(self.annotations.but(last_view=self.view))
-            self._autosave.submit(self.annotations)
-        elif self._autosave.problem:
+        if self.view and self.view != self._saved_view:
+            save_view(self.run, self.view)
+            self._saved_view = self.view
+        if self._autosave.problem:
             self._autosave.submit(self.annotations)
         self.wait_until_saved()
 
@@ -180,17 +155,12 @@ class OpenRun:
         if source:
             before, after = source.pop()
             target.append((after, before))
-            self._adopt(self._with(merge(after, before, self.annotations)))
+            self._adopt(self.case.with_annotations(merge(after, before, self.annotations)))
 
-    def _with(self, annotations: Annotations) -> AnnotatedRun:
-        if annotations.given == self.annotations.given:
-            return AnnotatedRun(self.annotated.maker, annotations)
-        return AnnotatedRun(RegionMaker(annotations.applied_to(self.run_as_read)), annotations)
-
-    def _adopt(self, annotated: AnnotatedRun, *, save: bool = True) -> None:
-        run, self.annotated = self.run, annotated
+    def _adopt(self, case: Case, *, save: bool = True) -> None:
+        run, self.case = self.run, case
         if save:
             self._autosave.submit(self.annotations)
         if self.run is not run:
             self.run_changed.emit()
-        self.annotations_changed.emit()
+        self.changed.emit()

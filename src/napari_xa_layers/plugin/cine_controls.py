@@ -1,4 +1,4 @@
-"""The habits of a cine viewer, for the window that `xa-layers view` opens and no other."""
+"""The controls of a cine viewer, for the window that `xa-layers view` opens and no other."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,7 +17,7 @@ _DRAG_PX = 250
 _RIGHT = 2
 
 
-class CineHabits(QObject):
+class CineControls(QObject):
     """The wheel and the arrows step, Ctrl+wheel zooms, Space plays, and a right-drag windows."""
 
     def __init__(self, session: Session, window: QWidget, play: Callable[[], object]) -> None:

@@ -1,0 +1,198 @@
+"""A run with all that the user did to it, and the one way to load it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from napari_xa_layers.annotation.derived import Derived, basis_of
+from napari_xa_layers.annotation.mask_files import read_vessels
+from napari_xa_layers.annotation.model import ALL_VESSELS, Annotations, Trace
+from napari_xa_layers.annotation.regions import PAPER_REGIONS, Regions
+from napari_xa_layers.annotation.store import SavedWork, Store
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io import read_run
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+
+
+class Case:
+    """A run with all that the user did to it. It never changes, so threads may share it.
+
+    Attributes
+    ----------
+    run : Run
+        With the spacing, frame rate, polarity and covers that the user gave.
+    annotations : Annotations
+        Masks, traces, lesions, landmarks and the last separation's recipe.
+    """
+
+    def __init__(
+        self,
+        run_as_read: Run,
+        annotations: Annotations | None = None,
+        source: Literal["dock", "centrelines"] = "dock",
+        notice: str | None = None,
+        _derived: Derived | None = None,
+    ) -> None:
+        self.run_as_read, self.source = run_as_read, source
+        self.annotations = annotations or Annotations.empty(run_as_read)
+        #: Why the newest saved work could not be used, if so. The run's notes end with it.
+        self.notice = notice
+        noted = replace(run_as_read, notes=(*run_as_read.notes, notice)) if notice else run_as_read
+        self._derived = _derived or Derived(self.annotations.applied_to(noted))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Case, (self.run_as_read, self.annotations, self.source, self.notice)
+
+    def __repr__(self) -> str:
+        count = len(self.annotations.frames)
+        return f"<Case: {self.run.describe_timing()}, {count} of them annotated>"
+
+    @property
+    def run(self) -> Run:
+        return self._derived.run
+
+    @property
+    def finder(self) -> VesselFinder:
+        return self._derived.finder
+
+    @property
+    def annotated_frames(self) -> list[int]:
+        """The frames that have something to measure, in order."""
+        return self.annotations.annotated_frames
+
+    def with_annotations(self, annotations: Annotations) -> "Case":
+        """Return the case with other work. What is known of its pixels is kept where it holds."""
+        derived = self._derived if annotations.given == self.annotations.given else None
+        return Case(self.run_as_read, annotations, self.source, self.notice, derived)
+
+    def with_masks(self, path: Path) -> "Case":
+        """Return the case with centrelines or masks from files as its only marks.
+
+        They get the paper's literal regions.
+        """
+        work = self.annotations.but(
+            frames={}, left_out=(), region_settings=PAPER_REGIONS, last_separation=None
+        )
+        work = work.with_frames(read_vessels(path, self.run))
+        return Case(self.run_as_read, work, "centrelines", self.notice, self._derived)
+
+    def method_inputs(self) -> dict[str, Any]:
+        """The motions that the user has given."""
+        guides = [guide for guide in self.annotations.motion_guides if guide.has_motion]
+        return {"motions": [guide.motion(self.run.frame_shape) for guide in guides]}
+
+    def check_measurable(self) -> None:
+        """Raise `InputError` if no contrast can be measured."""
+        if not self.annotated_frames:
+            raise InputError(
+                "Every mask is empty."
+                if self.source == "centrelines"
+                else "The run has no annotations; trace it in the dock or give --centrelines."
+            )
+        if len(self.frames_with_regions()) < len(self.annotated_frames):
+            raise InputError(
+                "The run does not give its pixel spacing, which regions in millimetres need; "
+                "give --spacing-mm."
+            )
+
+    def is_reviewed(self, index: int) -> bool:
+        return self.annotations.frame(index).reviewed
+
+    def has_regions(self, index: int, vessel: str = ALL_VESSELS) -> bool:
+        """Whether a frame can be measured: traces need a spacing, and paint does not."""
+        frame = self.annotations.frame(index)
+        is_there = frame.is_measurable and vessel in (ALL_VESSELS, *frame.vessels)
+        return is_there and (self.run.calibration is not None or not frame.needs_spacing)
+
+    def frames_with_regions(self, vessel: str = ALL_VESSELS) -> list[int]:
+        return [index for index in self.annotated_frames if self.has_regions(index, vessel)]
+
+    def regions(self, index: int, vessel: str = ALL_VESSELS) -> Regions:
+        """Return a frame's regions, for every trace or for those of one named vessel."""
+        work = self.annotations
+        return self._derived.regions(
+            index, work.frame(index), vessel, work.region_settings, work.left_out
+        )
+
+    def lumen(self, index: int, trace: Trace) -> Lumen:
+        """Return the walls, diameters and lesions along a trace, with the user's corrections."""
+        return self._derived.lumen_fit(index, trace.path).lumen(trace.lumen)
+
+    def describe(self, index: int, vessel: str = ALL_VESSELS) -> dict[str, Any]:
+        """Return the table columns that say how a frame's regions came about."""
+        frame, settings = self.annotations.frame(index), self.annotations.region_settings
+        traces, mask = basis_of(frame, vessel)
+        has_bands = bool(traces or mask)
+        rule = "untraced-vessels-excluded" if settings.exclude_untraced_vessels else "paper"
+        widths = settings.model_dump(exclude={"exclude_untraced_vessels"})
+        return {
+            "reviewed": frame.reviewed,
+            "regions": rule if has_bands else "painted",
+            "masked": bool(frame.accepted_mask),
+            "painted": frame.is_painted or bool(self.annotations.left_out),
+            "covered_pixels": int(self.run.covered_pixels.sum()),
+            "traced_length_mm": self._derived.length_mm(traces, mask) if has_bands else None,
+            **(widths if has_bands else dict.fromkeys(widths)),
+            **self.spacing_columns,
+        }
+
+    @property
+    def spacing_columns(self) -> dict[str, Any]:
+        calibration = self.run.calibration
+        return {
+            "spacing_row_mm": calibration and calibration.spacing_mm[0],
+            "spacing_column_mm": calibration and calibration.spacing_mm[1],
+            "spacing_plane": calibration and calibration.plane,
+            "spacing_source": calibration and calibration.source,
+        }
+
+
+def centrelines_beside(run: Run) -> Path | None:
+    """Return the `centrelines` folder that lies beside the run's `frames` folder, if any."""
+    if run.path is None:
+        return None
+    folder = (run.path.parent if run.path.name.lower() == "frames" else run.path) / "centrelines"
+    return folder if folder.is_dir() else None
+
+
+def open_case(
+    source: str | os.PathLike[str] | Run,
+    spacing_mm: SpacingLike | None = None,
+    *,
+    annotation_file: str | os.PathLike[str] | None = None,
+    overrides: Overrides | None = None,
+) -> Case:
+    """Open a run together with the work that was saved for it.
+
+    Parameters
+    ----------
+    source : path or Run
+    spacing_mm : float or (row, column), optional
+        It outranks the saved calibration, which outranks the run's file.
+    annotation_file : path, optional
+        A file saved from the window, in place of the work that was saved automatically.
+    overrides : Overrides, optional
+        What else is to outrank the saved work.
+
+    Returns
+    -------
+    Case
+        Every function that takes a run takes it too. Without saved work, it has no annotations.
+    """
+    run = source if isinstance(source, Run) else read_run(source)
+    store = Store(run)
+    saved = SavedWork(store.read(Path(annotation_file))) if annotation_file else store.load()
+    given = overrides.given if overrides else {}
+    if spacing_mm is not None:
+        given["calibration"] = Calibration.typed(spacing_mm)
+    return Case(run, saved.annotations.but(**given), notice=saved.note)
+
+
+def with_saved_work(run: Run) -> Run:
+    """Return the run with the calibration, frame rate and polarity that the window saved."""
+    return open_case(run).run

@@ -1,0 +1,49 @@
+"""What stays in sight at the foot of every dock: the jobs, the last message, and lost saving."""
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QProgressBar
+
+from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
+from napari_xa_layers.plugin.widgets.scope import Scope
+
+_REFRESH_MS = 100
+# Reads on the dark and on the light theme.
+_COMPLAINT_STYLE = "background: #8c1d18; color: white; padding: 4px; border-radius: 3px"
+
+
+class StatusArea:
+    def __init__(self, scope: Scope) -> None:
+        self._session, jobs = scope.session, scope.session.jobs
+        self.caption, self.message, self.warning = text_label(), text_label(), text_label()
+        self.warning.setStyleSheet(_COMPLAINT_STYLE)
+        self.bar = QProgressBar()
+        self.bar.setToolTip("Share of the work that is done.")
+        self.pause_button = button("Pause", "Hold this work, or go on with it.", jobs.toggle_pause)
+        self.cancel_button = button(
+            "Cancel", "Stop this work. Frames that are separated are kept.", jobs.cancel_shown
+        )
+        self._progress = column(self.caption, row(self.bar, self.pause_button, self.cancel_button))
+        self.widget = column(self._progress, self.message, self.warning)
+        timer = QTimer(scope.widget)
+        timer.timeout.connect(self._show_progress)
+        timer.start(_REFRESH_MS)
+        scope.listen(self._show_progress, jobs.changed)
+        scope.listen(self._show_message, self._session.message_changed)
+        self._show_progress()
+        self._show_message()
+
+    def _show_progress(self) -> None:
+        jobs = self._session.jobs.shown
+        self._progress.setVisible(bool(jobs))
+        self.caption.setText(" ".join(dict.fromkeys(job.caption for job in jobs)))
+        self.bar.setValue(int(100 * min((job.share_done for job in jobs), default=0)))
+        self.pause_button.setText("Resume" if any(job.is_paused for job in jobs) else "Pause")
+        problem = next(filter(None, (one.saving_problem for one in self._session.open_cases)), None)
+        self.warning.setText(f"Your work is not being saved. {problem}" if problem else "")
+        self.warning.setVisible(bool(problem))
+
+    def _show_message(self) -> None:
+        session = self._session
+        self.message.setStyleSheet(_COMPLAINT_STYLE if session.is_complaint else "padding: 4px")
+        self.message.setText(session.message)
+        self.message.setVisible(bool(session.message))

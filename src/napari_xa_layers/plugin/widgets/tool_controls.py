@@ -1,0 +1,100 @@
+"""Controls for the tools that several docks offer."""
+
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QPushButton, QWidget
+
+from napari_xa_layers.annotation.model import MAX_NAME_LENGTH
+from napari_xa_layers.plugin.widgets.controls import button, hint_label, row, shrinkable
+from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.workspace.tool import Tool
+from napari_xa_layers.workspace.tools.pen import Pen
+
+_USUAL_NAMES = ("", "LM", "LAD", "LCx", "RCA")
+
+
+def tool_button(scope: Scope, tool: Tool, text: str, tooltip: str) -> QPushButton:
+    """It is down while its tool is active. Pressing it again puts the tool away."""
+    session = scope.session
+
+    def toggle() -> None:
+        session.require_current()
+        session.use(session.home_tool if session.tool is tool else tool)
+
+    def show() -> None:
+        control.setChecked(session.tool is tool)
+
+    control = button(text, tooltip, session.queued(toggle))
+    control.setCheckable(True)
+    control.clicked.connect(show)
+    scope.listen(show, session.tool_changed)
+    return control
+
+
+def tool_hint(scope: Scope) -> QLabel:
+    """Says what the active tool waits for."""
+    session, label = scope.session, hint_label()
+
+    def show() -> None:
+        no_run = "Opening the run…" if session.source else "Open a run in Separate layers."
+        label.setText(session.tool.hint if session.current else no_run)
+
+    changes = session.tool_changed, session.work_changed, session.frame_changed
+    scope.listen(show, *changes, session.tools.lumen.measured)
+    show()
+    return label
+
+
+def history_buttons(scope: Scope) -> tuple[QPushButton, QPushButton]:
+    """Undo and Redo, which say what they would change."""
+    session = scope.session
+    undo = button("Undo", "Take back the last change.", session.queued(session.undo))
+    redo = button("Redo", "Make the change again.", session.queued(session.redo))
+
+    def show() -> None:
+        if opened := session.current:
+            undo.setEnabled(opened.can_undo or bool(session.tool.first_clicks(session.frame_index)))
+            redo.setEnabled(opened.can_redo)
+            undo.setToolTip(f"Undo {opened.next_change(undo=True)[0]} (Ctrl+Z).")
+            redo.setToolTip(f"Redo {opened.next_change(undo=False)[0]} (Ctrl+Shift+Z).")
+
+    scope.listen(show, session.work_changed, session.tool_changed)
+    show()
+    return undo, redo
+
+
+class PenOptions:
+    """The vessel's name, and whether traces follow the vessel."""
+
+    def __init__(self, scope: Scope, pen: Pen) -> None:
+        self._session, self._pen = scope.session, pen
+        self.name = shrinkable(QComboBox())
+        self.name.setEditable(True)
+        self.name.addItems(_USUAL_NAMES)
+        self.name.setCompleter(None)
+        self.name.setToolTip(
+            "Name of the selected trace, or else of the next one. Each name is also measured alone."
+        )
+        field = self.name.lineEdit()
+        field.setPlaceholderText("no name")
+        field.setMaxLength(MAX_NAME_LENGTH)
+        field.editingFinished.connect(self._rename)
+        self.name.activated.connect(self._rename)
+        self.snap = QCheckBox("Snap")
+        self.snap.setChecked(pen.snaps)
+        self.snap.setToolTip(
+            "Follow the vessel between clicks. Off, or with Shift held, lines are straight."
+        )
+        self.snap.toggled.connect(lambda snaps: setattr(pen, "snaps", snaps))
+        self.widget: QWidget = row("Vessel", self.name, self.snap)
+        session = self._session
+        scope.listen(self._show, session.tool_changed, session.work_changed, session.frame_changed)
+
+    def _rename(self, *_signal_arguments: object) -> None:
+        text = self.name.currentText()
+        self.name.lineEdit().setModified(False)
+        self._session.queue(lambda: self._pen.rename(text))
+
+    def _show(self) -> None:
+        if not self.name.lineEdit().isModified():
+            with QSignalBlocker(self.name):
+                self.name.setCurrentText(self._pen.name)
