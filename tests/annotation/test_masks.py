@@ -30,7 +30,7 @@ WORK = EMPTY.with_frames(
 
 def test_an_accepted_mask_gives_the_papers_bands_and_a_proposal_gives_none():
     run = Case(RUN, WORK)
-    assert run.frames == [5]
+    assert run.annotated_frames == [5]
     regions, frame = run.regions(5), RUN.frames[5]
     assert not lumen(5).ravel()[regions.global_background].any()
     traced = xa.measure_contrast(frame, mask_along(upper(5)) | mask_along(lower(5)), SPACING_MM)

@@ -216,10 +216,14 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     assert "motion-dsa" in first.results and not second.results and not dock.plot.curves
     assert [layer.name for layer in viewer.layers if layer.visible] == ["b"]
 
+    def cancel(separation):
+        if separation.result.record.method == "motion-dsa":
+            dock.status_area.cancel_button.click()
+
+    session.separations.started.connect(cancel, priority=1)
     dock.subtract_button.click()
-    qtbot.waitUntil(lambda: "motion-dsa" in second.results, timeout=60_000)
-    dock.status_area.cancel_button.click()
     settle()
+    session.separations.started.disconnect(cancel)
     assert not second.results["motion-dsa"].done.all()
 
     dock.guides.new_button.click()

@@ -24,7 +24,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 import napari_xa_layers as xa
 from napari_xa_layers.io import write_layers
-from napari_xa_layers.separation.methods import DEFAULT_METHOD
 from napari_xa_layers.study import compare
 from napari_xa_layers.study.scoring import scorer as scoring
 
@@ -77,10 +76,11 @@ def test_real_runs_give_the_figures_of_a_plain_transcription(real_data, output):
 
 def test_each_method_is_named_once_with_what_differs(folder, output):
     write_run(folder / "one", 1)
-    methods = ["default", DEFAULT_METHOD, "MS", "ms:median-frames=10", "ms:median_frames=4"]
+    chosen = xa.Separator.for_run(xa.read_run(folder / "one", SPACING_MM)).recipe.choice
+    methods = ["default", chosen, "MS", "ms:median-frames=10", "ms:median_frames=4"]
     compare(folder, output, methods, reference="ms", options=options())
     rows = read_csv(output / "scores.csv")
-    assert [row["method"] for row in rows] == [DEFAULT_METHOD, "ms", "ms (median_frames=4)"]
+    assert [row["method"] for row in rows] == [chosen.method, "ms", "ms (median_frames=4)"]
     assert rows[2]["parameters"] == "median_frames=4"
     assert (rows[2]["spacing_plane"], rows[2]["regions"]) == ("unstated", "paper")
     assert rows[2]["version"] == xa.__version__

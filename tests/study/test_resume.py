@@ -106,7 +106,7 @@ def test_settings_share_frames_and_closings_as_far_as_they_fit(monkeypatch, shar
     monkeypatch.setattr(separating, "_SHARED_BYTES", shared_bytes)
     monkeypatch.setattr(separating.SharedRun, "_warm_up", lambda shared, trial: None)
     monkeypatch.setattr(closing, "close_with_disc", lambda *a: closings.append(1) or close(*a))
-    shared = separating.SharedRun(counting_run(reads))
+    shared = separating.SharedRun(counting_run(reads), {})
     for trial, vessel in zip(trials, expected, strict=True):
         for index, layers in shared.layers(trial, list(ANNOTATED)):
             np.testing.assert_array_equal(layers.vessel, vessel[index])
@@ -121,8 +121,8 @@ def test_settings_share_frames_and_closings_as_far_as_they_fit(monkeypatch, shar
 def test_no_run_outlives_its_job(folder, table, output, monkeypatch):
     alive, most_alive, start = weakref.WeakSet(), [], separating.SharedRun.__init__
 
-    def watched(shared, run):
-        start(shared, run)
+    def watched(shared, run, inputs):
+        start(shared, run, inputs)
         alive.update([shared, run])
         most_alive.append(len(alive))
 
