@@ -92,6 +92,18 @@ def test_a_still_vessel_stays_whole_when_the_patient_shifts(diameter_mm):
     assert_vessels_whole(subtracted(frames, spacing_mm)[:, 3:-3], truth[:, 3:-3])
 
 
+@pytest.mark.parametrize("diameter_mm", [20, 30, 40])
+def test_a_wide_vessel_stays_while_the_patient_breathes(diameter_mm):
+    made = phantom()
+    y_mm, x_mm = np.indices(made.shape[1:]) * made.spacing_mm
+    across = (y_mm - 62 - 3 * np.sin(x_mm / 12)) / (diameter_mm / 2)
+    filled = np.clip((np.arange(24)[:, None, None] - 3) / 4, 0, 1)
+    added = made.run.frames * np.expm1(-0.45 * np.sqrt(np.clip(1 - across**2, 0, 1)) * filled)
+    found = subtracted(made.run.frames + added, made.spacing_mm) - made.layers.vessel
+    inside = added < added.min() / 3
+    assert found[inside].sum() / added[inside].sum() == pytest.approx(1, abs=0.1)
+
+
 @pytest.mark.parametrize(("down_px", "right_px"), [(6, 0), (0, 25), (4, -15)])
 def test_the_motion_is_found_with_its_direction_and_size(down_px, right_px):
     shifts = breathing_shifts(20, down_px, right_px)

@@ -9,6 +9,10 @@ from still_scenes import ROWS_MM, SPACING_MM, TUBES, shares_along, still_run, tu
 import napari_xa_layers as xa
 
 
+def as_run(frames):
+    return xa.io.run_from_array(frames, spacing_mm=SPACING_MM)
+
+
 def separate(frames, method="dsa", **options):
     return xa.separate(frames, SPACING_MM, method, **options)
 
@@ -94,13 +98,27 @@ def with_wide_vessel(frames, diameter_mm):
     return frames * np.exp(-tube(diameter_mm, 95, 0.35) * filling)
 
 
-@pytest.mark.parametrize("diameter_mm", [15, 25])
-def test_a_wide_vessel_over_a_beating_heart_is_kept_by_default(diameter_mm):
+@pytest.mark.parametrize("method", ["default", "steady"])
+@pytest.mark.parametrize("diameter_mm", [15, 25, 35])
+def test_a_wide_vessel_over_a_beating_heart_is_kept_and_the_rest_stays_clean(diameter_mm, method):
     empty = xa.make_phantom(size_px=256, frame_count=20, frames_per_s=7.5).run.frames
     frames = with_wide_vessel(empty, diameter_mm)
-    layers, core = separate(frames, "default"), tube(diameter_mm, 95, 1) > 0.9
-    assert layers.record.parameters == {"diameter_mm": 70, "kept_from_start": "all"}
-    assert np.mean(layers.vessel[12:, core] < 0.5 * (frames - empty)[12:, core]) > 0.9
+    vessel, core = separate(frames, method).vessel[12:], tube(diameter_mm, 95, 1) > 0.9
+    assert np.mean(vessel[:, core] < 0.5 * (frames - empty)[12:, core]) > 0.9
+    far_off = np.s_[:, :100]
+    assert (vessel - separate(empty, method).vessel[12:])[far_off].std() < 0.6
+
+
+@pytest.mark.parametrize("copy_noise", [0, 0.4], ids=["exact", "encoded again"])
+@pytest.mark.parametrize("copies", [[2] + [1] * 14, [14] + [1] * 14, [3] * 15], ids=str)
+def test_copies_of_a_frame_do_not_pass_for_stillness(copies, copy_noise):
+    def recorded(frames):
+        frames = np.repeat(frames, copies, axis=0)
+        return frames + np.random.default_rng(0).normal(0, copy_noise, frames.shape)
+
+    frames, _ = still_run()
+    assert xa.Separator.for_run(as_run(recorded(frames[5:]))).method != "dsa"
+    assert xa.Separator.for_run(as_run(recorded(frames[:15]))).method == "dsa"
 
 
 @pytest.mark.parametrize(
@@ -119,7 +137,7 @@ def test_a_mask_is_subtracted_only_where_there_is_one(make, method):
 
 def test_the_default_of_a_still_run_also_works_frame_by_frame():
     frames, truth = still_run()
-    separator = xa.Separator.for_run(xa.io.run_from_array(frames, spacing_mm=SPACING_MM))
+    separator = xa.Separator.for_run(as_run(frames))
     assert separator.choice.describe() == "dsa, because the anatomy stands still"
     vessel = [separator.update(frame).vessel for frame in frames][-1]
     assert separator.method == "dsa"

@@ -211,6 +211,13 @@ def test_a_still_vessel_that_is_filled_from_the_start_stays(kept_from_start, sha
     assert shares_along(layers.vessel[-1], truth[-1], 2).mean() == pytest.approx(share, abs=0.25)
 
 
+@pytest.mark.parametrize("diameter_mm", [6, 12])
+def test_so_does_a_wide_and_dense_one(diameter_mm):
+    frames, truth = still_run(tubes={diameter_mm: TUBES[diameter_mm]})
+    vessel = xa.separate(frames[9:], 0.56, "steady").vessel[-1]
+    assert shares_along(vessel, truth[-1], diameter_mm) == pytest.approx(1, abs=0.25)
+
+
 def test_a_vessel_that_fills_slowly_does_not_fade_and_memory_does_not_grow():
     separator, sizes, rng = xa.Separator(0.56, "steady"), [], np.random.default_rng(0)
     tracemalloc.start()

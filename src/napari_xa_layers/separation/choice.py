@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.conditions import Conditions
 from napari_xa_layers.separation.dsa import DSA
-from napari_xa_layers.separation.steady import ALL_VESSELS_PRESET, STEADY
+from napari_xa_layers.separation.steady import STEADY
 from napari_xa_layers.separation.survey import Survey
 
 
@@ -25,6 +25,4 @@ def choose_default(run: Run, conditions: Conditions | None = None) -> DefaultCho
     survey = Survey(*conditions.prepared(run.frames_without_text, range(run.frame_count)))
     if survey.is_still:
         return DefaultChoice(DSA.name, None, "the anatomy stands still")
-    if survey.has_wide_vessel:
-        return DefaultChoice(STEADY.name, ALL_VESSELS_PRESET, "a vessel wider than 10 mm fills")
     return DefaultChoice(STEADY.name, None, "the anatomy moves, or no frame is free of agent")

@@ -10,6 +10,7 @@ from napari_xa_layers.core.frames import Frames, Image, is_blank, part_of_run
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.separation.attenuation import GreyScale
+from napari_xa_layers.separation.cells import CELL_MM
 from napari_xa_layers.separation.contract import (
     Acquisition,
     Method,
@@ -19,7 +20,6 @@ from napari_xa_layers.separation.contract import (
 from napari_xa_layers.separation.shifts import Shift, fitted_shift, shifted
 from napari_xa_layers.separation.survey import Survey
 
-_CELL_MM = 0.45
 #: A place keeps its mask unshifted where that leaves under this share of the squared misfit.
 _STAYING_SHARE = 0.25
 
@@ -59,7 +59,7 @@ class _Mask:
     def __init__(self, frames: Frames, acquisition: Acquisition, indices: tuple[int, ...]) -> None:
         self._grey = (sum(part_of_run(frames, indices)) / np.float32(len(indices))).astype("f4")
         self._scale = GreyScale.of_frame(self._grey, acquisition)
-        self._factors, _ = acquisition.cells(_CELL_MM)
+        self._factors, _ = acquisition.cells(CELL_MM)
         field = acquisition.field_of_view
         self._field = np.ones(self._grey.shape, bool) if field is None else field
         if self._field.any():

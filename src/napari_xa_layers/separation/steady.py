@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import Field
 from scipy import ndimage
 
-from napari_xa_layers.core.filters import binned, blur, grow, median, nearest_inside, unbinned
+from napari_xa_layers.core.filters import binned, blur, grow, median, unbinned
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.record import MethodInputs
-from napari_xa_layers.separation.attenuation import GreyScale
+from napari_xa_layers.separation.cells import Cells
 from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.contract import (
     Acquisition,
@@ -23,18 +23,17 @@ from napari_xa_layers.separation.contract import (
     MethodSettings,
     OnlineAlgorithm,
 )
-from napari_xa_layers.separation.limits import reuse_freed_frames
 from napari_xa_layers.separation.shifts import (
     Shift,
     fitted_shift,
     rough_shift,
     shifted,
 )
+from napari_xa_layers.separation.wide_vessels import WideVessels
 
 #: The preset that keeps most: wide vessels, and those that are filled from the start.
 ALL_VESSELS_PRESET = "all-vessels"
 
-_CELL_MM = 0.45
 #: Cells in a patch. What varies slowly is worked out on patches.
 _PATCH = (4, 4)
 #: Sigma, in cells. It keeps noise from lifting the closing, and out of the pattern.
@@ -45,6 +44,8 @@ _CLOSING_SMOOTHING = 1.5
 _LEARNING_FRAMES = 4
 #: What is this narrow, deep and long in those frames may be a filled vessel, and is not learnt.
 _LINE_MM, _LINE_DEPTH, _LINE_LENGTH_MM = 6.0, 0.024, 18.0
+#: So may a wider line, if it is deeper than a rib.
+_WIDE_LINE_MM, _WIDE_LINE_DEPTH = 16.0, 0.08
 #: Sigmas, in patches, of the windows for the local level, gain and slope.
 _LEVEL_WINDOW, _GAIN_WINDOW, _SLOPE_WINDOW = 8.0, 4.0, 3.0
 #: Across a wider disc the anatomy is too uneven to be closed, so it is subtracted first.
@@ -59,8 +60,8 @@ class SteadySettings(MethodSettings, frozen=True):
         ge=2,
         le=100,
         title="Disc (mm)",
-        description="Diameter of the closing's disc, in mm. Wider vessels are lost to the "
-        "breathing layer.",
+        description="Diameter of the closing's disc, in mm. A wider vessel is kept only if it "
+        "is dense and fills during the run.",
     )
     kept_from_start: Literal["all", "none"] = Field(
         "all",
@@ -77,23 +78,15 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         self, settings: SteadySettings, acquisition: Acquisition, inputs: MethodInputs
     ) -> None:
         super().__init__(settings, acquisition, inputs)
-        reuse_freed_frames()
-        self._factors, self._cell_mm = acquisition.cells(_CELL_MM)
+        self._cells = Cells(acquisition)
+        self._factors, self._cell_mm = self._cells.factors, self._cells.size_mm
         self._pattern = binned(np.zeros(acquisition.frame_shape), self._factors)
         #: For how many frames each cell has been in view.
         self._age = np.zeros_like(self._pattern)
-        self._scale: GreyScale | None = None
-        field, self._hidden, self._stand_ins = acquisition.field_of_view, None, None
-        if field is not None and not field.all():
-            self._hidden, inside = np.flatnonzero(~field), binned(field, self._factors) > 0.999
-            self._stand_ins = nearest_inside(inside) if inside.any() else None
+        self._wide: WideVessels | None = None
 
     def update(self, frame: Image) -> Layers:
-        scale = self._scale = self._scale or GreyScale.of_frame(frame, self.acquisition)
-        cells = scale.attenuation(binned(frame, self._factors))
-        if self._stand_ins is not None:
-            cells = cells.take(self._stand_ins)
-        smooth = blur(cells, _SMOOTHING)
+        smooth = blur(self._cells.attenuation(frame), _SMOOTHING)
         if is_even := self.settings.diameter_mm <= _EVEN_GROUND_MM:
             broad = self._closed_on_slopes(smooth)
             self._follow_pan(smooth - broad, rough_shift(self._pattern, smooth - broad))
@@ -109,14 +102,11 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         # A closing rests on the peaks of the noise. Once learnt, the pattern holds that offset.
         has_offset = not (is_even and self._age.any())
         level = np.float32(median((detail - static)[::3, ::3]) if has_offset else 0)
-        breathing, background = (
-            unbinned(scale.grey(part + level), frame.shape, self._factors)
-            for part in (broad, broad + static)
-        )
-        if self._hidden is not None:
-            background.put(self._hidden, frame.take(self._hidden))
+        if is_even:
+            self._wide = self._wide or WideVessels(broad, self._cell_mm)
+            broad = self._wide.without_agent(broad)
         self._learn(smooth, detail, noise)
-        return Layers(breathing, background - breathing, frame - background)
+        return self._cells.layers(frame, broad + level, broad + static + level)
 
     def _closed(self, image: Image) -> Image:
         return without_ridges(image, self._cell_mm, self.settings.diameter_mm)
@@ -136,6 +126,8 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         """Move the pattern with the anatomy, except where it fits better in place, as blades do."""
         if not np.rint(np.multiply(shift, self._factors)).any():
             return
+        if self._wide:
+            self._wide.follow(shift)
         panned = shifted(self._pattern, shift)
         misfits = (_levelled(detail - pattern)[0] ** 2 for pattern in (self._pattern, panned))
         still, moving = (blur(binned(misfit, _PATCH), _GAIN_WINDOW / 3) for misfit in misfits)
@@ -160,11 +152,18 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
             return np.zeros_like(smooth)
         smoother = blur(smooth, _SMOOTHING * 4 / 3)
         ground = without_ridges(smoother, self._cell_mm, _LINE_MM)
-        pieces, _ = ndimage.label(smoother - ground > _LINE_DEPTH)
+        wide = ground - without_ridges(ground, self._cell_mm, _WIDE_LINE_MM)
+        depth = smoother - ground
+        on_wide = self._long_ones((wide > 1.5 * _LINE_DEPTH) & (depth + wide > _WIDE_LINE_DEPTH))
+        on_any = np.maximum(self._long_ones(depth > _LINE_DEPTH), on_wide)
+        return np.asarray((smooth - ground) * on_any + wide * on_wide)
+
+    def _long_ones(self, lines: Mask) -> Image:
+        """1 on the lines that are long enough for a vessel, falling to 0 beside them."""
+        pieces, _ = ndimage.label(lines)
         extents = [[side.stop - side.start for side in box] for box in ndimage.find_objects(pieces)]
         is_long = np.hypot(*(np.reshape(extents, (-1, 2)) * self._cell_mm).T) >= _LINE_LENGTH_MM
-        lines = np.insert(is_long, 0, False)[pieces]
-        return (smooth - ground) * blur(grow(lines, 2).astype(np.float32), 1.0)
+        return blur(grow(np.insert(is_long, 0, False)[pieces], 2).astype(np.float32), 1.0)
 
 
 def _levelled(change: Image) -> tuple[Image, np.float32]:

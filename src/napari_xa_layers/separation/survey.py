@@ -1,16 +1,15 @@
-"""A quick look through a run: does it stand still, when does the agent come, and how wide is it?"""
+"""A quick look through a run: does it stand still, and when does the agent come?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from napari_xa_layers.core.filters import binned, blur, grow, median, nearest_inside
-from napari_xa_layers.core.frames import Frames, Image, Mask, is_blank, spread_indices
+from napari_xa_layers.core.filters import binned, blur, median, nearest_inside
+from napari_xa_layers.core.frames import Frames, Image, is_blank, spread_indices
 from napari_xa_layers.separation.attenuation import GreyScale
-from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.contract import Acquisition
 from napari_xa_layers.separation.shifts import fitted_shift, shifted
 
@@ -22,8 +21,19 @@ _LEADING_FRAMES = 10
 _NOISE_MULTIPLE, _LEAST_CHANGE = 7.0, 0.008
 #: Where the agent darkens this many times more than anything brightens, that is no motion.
 _AGENT_TO_MISFIT = 8.0
-#: A wide vessel is a new ridge between these widths, this deep over one area of this size.
-_WIDE_MM, _WIDE_DEPTH, _WIDE_AREA_MM2 = (10.0, 36.0), 0.04, 600.0
+#: Two exposures differ by their noise. A frame that differs by under this share of it is a copy.
+_COPY_NOISE_SHARE = 0.5
+
+
+class _Change(NamedTuple):
+    #: How much darker and how much brighter a frame is in places; 1 is significant.
+    darkening: float
+    brightening: float
+    noise: float
+
+    @property
+    def is_significant(self) -> bool:
+        return max(self.darkening, self.brightening) >= 1
 
 
 class Survey:
@@ -31,7 +41,7 @@ class Survey:
 
     def __init__(self, frames: Frames, acquisition: Acquisition) -> None:
         self._frames, self._acquisition = frames, acquisition
-        self._factors, self._cell_mm = acquisition.cells(_CELL_MM)
+        self._factors, _ = acquisition.cells(_CELL_MM)
         field = acquisition.field_of_view
         field = np.ones(acquisition.frame_shape, bool) if field is None else field
         self._inside = binned(field, self._factors) > 0.999
@@ -40,8 +50,7 @@ class Survey:
         self._scale: GreyScale | None = None
         self._cells = lru_cache(None)(self._read)
         self._changes = lru_cache(None)(self._compare)
-        self._leading = self._shown(range(frames.shape[0]), _LEADING_FRAMES)
-        self._spread = self._shown(spread_indices(frames.shape[0], _SPREAD_FRAMES), _SPREAD_FRAMES)
+        self._spread = list(self._shown(spread_indices(frames.shape[0], _SPREAD_FRAMES)))
 
     @cached_property
     def mask_frames(self) -> list[int]:
@@ -53,37 +62,36 @@ class Survey:
         """Whether the agent comes to an empty scene, which at most shifts as a whole."""
         if len(self._quiet) < 2:
             return False
-        darkening, brightening = np.max([self._changes(self._quiet[0], i) for i in self._spread], 0)
+        changes = [self._changes(self._quiet[0], index) for index in self._spread]
+        darkening, brightening, _ = np.max(changes or [(0, 0, 0)], axis=0)
         return bool(darkening > 1 and brightening < max(1, darkening / _AGENT_TO_MISFIT))
 
     @cached_property
-    def has_wide_vessel(self) -> bool:
-        """Whether something fills that is too wide for a coronary artery."""
-        if not self._leading:
-            return False
-        first_level, first_depth = self._wide_ridges(self._leading[0])
-        known = grow(first_depth, 3)  # ribs and the spine move a little
-        least_cells = _WIDE_AREA_MM2 / np.prod(self._cell_mm)
-        return any(
-            _largest_piece(np.minimum(depth - known, level - first_level) > _WIDE_DEPTH)
-            > least_cells
-            for level, depth in map(self._wide_ridges, self._spread)
-        )
-
-    @cached_property
     def _quiet(self) -> list[int]:
-        """The frames at the run's emptier end that all look alike, from that end inwards."""
-        if not self._leading:
+        """The exposures at the run's emptier end that all look alike, from that end inwards."""
+        order = range(self._frames.shape[0])
+        if (first := next(self._shown(order), None)) is None:
             return []
-        trailing = self._shown(range(self._frames.shape[0])[::-1], 1)
-        darkening, brightening = self._changes(self._leading[0], trailing[0])
-        ends = self._leading
-        if darkening < 1 < brightening:
-            ends = self._shown(range(self._frames.shape[0])[::-1], _LEADING_FRAMES)
-        return list(takewhile(lambda index: max(self._changes(ends[0], index)) < 1, ends))
+        change = self._changes(first, last := next(self._shown(order[::-1])))
+        if change.darkening < 1 < change.brightening:
+            first, order = last, order[::-1]
+        ends = islice(self._exposures(first, order), _LEADING_FRAMES)
+        return list(takewhile(lambda index: not self._changes(first, index).is_significant, ends))
 
-    def _shown(self, indices: Sequence[int], most: int) -> list[int]:
-        return list(islice((index for index in indices if self._cells(index).size), most))
+    def _exposures(self, first: int, order: range) -> Iterator[int]:
+        """Leave out the copies that a screen recording makes, which would pass for stillness."""
+        changes = (self._changes(first, index) for index in self._spread)
+        noise = min((change.noise for change in changes if change.is_significant), default=0)
+        yield (last := first)
+        for index in self._shown(order[order.index(first) + 1 :]):
+            if self._noise(self._cells(index) - self._cells(last)) >= _COPY_NOISE_SHARE * noise:
+                yield (last := index)
+
+    def _shown(self, indices: Iterable[int]) -> Iterator[int]:
+        return (index for index in indices if self._cells(index).size)
+
+    def _noise(self, difference: Image) -> float:
+        return 3.5 * median(np.abs(difference - blur(difference, 1.0))[self._inside])
 
     def _read(self, index: int) -> Image:
         """A frame's attenuation on cells; empty for a blank one."""
@@ -94,8 +102,7 @@ class Survey:
             self._scale.attenuation(binned(frame, self._factors).take(self._stand_ins)), 0.7
         )
 
-    def _compare(self, first: int, second: int) -> tuple[float, float]:
-        """How much darker and how much brighter the second frame is in places; 1 is significant."""
+    def _compare(self, first: int, second: int) -> _Change:
         before, now = self._cells(first), self._cells(second)
         shift = fitted_shift(before, now, self._inside)
         changes = np.stack([now - before, now - shifted(before, shift)])
@@ -103,18 +110,9 @@ class Survey:
         margin = 2 + int(np.abs(shift).max())
         inner = np.s_[margin:-margin, margin:-margin]
         if not (counted := self._inside[inner]).any():
-            return 0.0, 0.0
+            return _Change(0.0, 0.0, 0.0)
         # Blades and lettering stay behind when the patient shifts.
         change = np.clip(0, changes.min(axis=0), changes.max(axis=0))[inner][counted]
-        noise = 3.5 * median(np.abs(changes[1] - blur(changes[1], 1.0))[inner][counted])
+        noise = self._noise(changes[1])
         low, high = np.percentile(change, [0.3, 99.9]) / max(_NOISE_MULTIPLE * noise, _LEAST_CHANGE)
-        return float(high), float(-low)
-
-    def _wide_ridges(self, index: int) -> tuple[Image, Image]:
-        level = without_ridges(self._cells(index), self._cell_mm, _WIDE_MM[0])
-        depth = level - without_ridges(level, self._cell_mm, _WIDE_MM[1])
-        return level - np.float32(median(level)), depth
-
-
-def _largest_piece(mask: Mask) -> int:
-    return int(np.bincount(ndimage.label(mask)[0][mask], minlength=1).max())
+        return _Change(float(high), float(-low), noise)

@@ -9,6 +9,7 @@ from scipy import ndimage
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.separation.closing import close_with_disc, without_ridges
+from napari_xa_layers.separation.wide_vessels import WideVessels
 
 _THIN_MM, _NARROW_MM, _WIDE_MM = 3.0, 8.0, 24.0
 _BLUR_MM, _LEAST_BLUR_PX = 0.45, 0.6
@@ -50,6 +51,7 @@ class VesselRemover:
     def __init__(self, shape: tuple[int, int], spacing_mm: tuple[float, float]) -> None:
         self._spacing_mm = spacing_mm
         self._least_narrow, self._least_wide = np.full((2, *shape), np.inf, np.float32)
+        self._widest: WideVessels | None = None
 
     def remove(self, frames: Image, usable: Mask, progress: Progress) -> VesselFree:
         levelled, narrow, wide = (np.empty_like(frames) for _ in range(3))
@@ -60,9 +62,9 @@ class VesselRemover:
             )
             levelled[index] = without_ridges(smooth, self._spacing_mm, _NARROW_MM)
             narrow[index] = smooth - levelled[index]
-            wide[index] = levelled[index] - without_ridges(
-                levelled[index], self._spacing_mm, _WIDE_MM
-            )
+            self._widest = self._widest or WideVessels(levelled[index], self._spacing_mm)
+            empty = self._widest.without_agent(levelled[index])
+            wide[index] = levelled[index] - without_ridges(empty, self._spacing_mm, _WIDE_MM)
         self._least_narrow = np.minimum(self._least_narrow, narrow.min(axis=0))
         self._least_wide = np.minimum(self._least_wide, wide.min(axis=0))
         noise = _typical_depth(narrow[::4, usable])

@@ -18,7 +18,7 @@ from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.record import MethodInputs
 from napari_xa_layers.separation.contract import Acquisition, Method, OnlineAlgorithm
-from napari_xa_layers.separation.limits import check_working_memory, reuse_freed_frames
+from napari_xa_layers.separation.limits import check_working_memory
 from napari_xa_layers.separation.rpca.huber import fit_coefficients
 from napari_xa_layers.separation.rpca.image_bank import ImageBank
 from napari_xa_layers.separation.rpca.settings import (
@@ -100,7 +100,6 @@ class OnlineRpca(OnlineAlgorithm[OnlineRpcaSettings, OnlineRpcaInputs]):
         )
         bank_size = self._history.image_count + rank
         check_working_memory(4 * bank_size * pixel_count, "lower the rank or the window")
-        reuse_freed_frames()
         self._bank = ImageBank(bank_size, shape)
         self._basis_images = range(self._history.image_count, bank_size)
         self._stored_basis = np.eye(bank_size)[:, self._basis_images]

@@ -1,0 +1,44 @@
+"""From a frame to attenuation on cells of about half a millimetre, and from there to layers."""
+
+import numpy as np
+
+from napari_xa_layers.core.filters import binned, nearest_inside, unbinned
+from napari_xa_layers.core.frames import Image
+from napari_xa_layers.core.layers import Layers
+from napari_xa_layers.separation.attenuation import GreyScale
+from napari_xa_layers.separation.contract import Acquisition
+
+CELL_MM = 0.45
+
+
+class Cells:
+    """The grid of one run. Its first frame sets the grey scale."""
+
+    def __init__(self, acquisition: Acquisition) -> None:
+        self._acquisition = acquisition
+        #: The (rows, columns) of pixels in a cell, and its size.
+        self.factors, self.size_mm = acquisition.cells(CELL_MM)
+        self._scale: GreyScale | None = None
+        field, self._hidden, self._stand_ins = acquisition.field_of_view, None, None
+        if field is not None and not field.all():
+            self._hidden, inside = np.flatnonzero(~field), binned(field, self.factors) > 0.999
+            self._stand_ins = nearest_inside(inside) if inside.any() else None
+
+    def attenuation(self, frame: Image) -> Image:
+        """A cell outside the field of view repeats the nearest one inside."""
+        cells = self._scale_for(frame).attenuation(binned(frame, self.factors))
+        return cells if self._stand_ins is None else cells.take(self._stand_ins)
+
+    def layers(self, frame: Image, broad: Image, whole: Image) -> Layers:
+        """Split a frame's own pixels, given the broad part and the whole of its background."""
+        breathing, background = (
+            unbinned(self._scale_for(frame).grey(part), frame.shape, self.factors)
+            for part in (broad, whole)
+        )
+        if self._hidden is not None:
+            background.put(self._hidden, frame.take(self._hidden))
+        return Layers(breathing, background - breathing, frame - background)
+
+    def _scale_for(self, frame: Image) -> GreyScale:
+        self._scale = self._scale or GreyScale.of_frame(frame, self._acquisition)
+        return self._scale
