@@ -42,9 +42,16 @@ def test_known_noise_is_found_in_one_frame(sd, smoothing_px, tolerance):
     assert measured(frame).noise_sd == pytest.approx(sd, rel=tolerance)
 
 
-def test_a_simulated_quarter_of_the_agent_is_like_a_true_one():
-    simulated, true = simulate_low_contrast(phantom().run, 0.25), phantom(agent_share=0.25).run
-    ours, theirs = (measured(xa.separate(run).vessel[FRAME]) for run in (simulated, true))
+@pytest.mark.parametrize("size_px", [256, 512])
+def test_a_simulated_quarter_of_the_agent_is_like_a_true_one(size_px):
+    made, true = (phantom(size_px=size_px, agent_share=share) for share in (1, 0.25))
+    simulated = simulate_low_contrast(made.run, 0.25)
+    ours, theirs = (
+        xa.measure_contrast(
+            xa.separate(run).vessel[FRAME], made.centrelines[FRAME], made.spacing_mm
+        )
+        for run in (simulated, true.run)
+    )
     assert ours.local_cnr == pytest.approx(theirs.local_cnr, rel=0.15)
     assert ours.noise_sd == pytest.approx(theirs.noise_sd, rel=0.1)
     assert "% of their contrast" in simulated.notes[-1]

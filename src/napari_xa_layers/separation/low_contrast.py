@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.filters import blur, median
+from napari_xa_layers.core.filters import blur, median, resized
 from napari_xa_layers.core.frames import Image, Mask, infer_full_scale, spread_indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
@@ -16,12 +16,14 @@ from napari_xa_layers.separation.closing import close_with_disc
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.vessels.exposure import with_dark_agent
 from napari_xa_layers.vessels.finder import detect
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 
 #: "dilution" thins the agent and keeps the noise; "paper" is that of Ma et al. 2017.
 Simulation = Literal["dilution", "paper"]
 
-#: Sigma, in pixels, of the smoothing that keeps the noise out of the agent's estimate.
-_SMOOTHING_PX = 0.8
+#: Sigma of the smoothing that keeps the noise out of the agent's estimate: in pixels, unless that
+#: is more than in mm, which would leave thin vessels undiluted.
+_SMOOTHING_PX, _MOST_SMOOTHING_MM = 0.8, 0.25
 #: What the finder misses, such as an aorta, is agent if it is this many times the clutter.
 _PLAIN_MULTIPLE = 8.0
 
@@ -75,16 +77,23 @@ def _as_published(run: Run, alpha: float, progress: Progress) -> Iterator[Image]
 def _diluted(run: Run, alpha: float, white: float, progress: Progress) -> Iterator[Image]:
     """The agent lets a share T of the light through, and diluted it lets T to the power of α."""
     bright, spacing_mm = run.bright_contrast, run.working_calibration.spacing_mm
-    frames = run.frames_without_text
+    frames, sigma = (
+        run.frames_without_text,
+        min(_SMOOTHING_PX, _MOST_SMOOTHING_MM / max(spacing_mm)),
+    )
+    # The finder misses thin vessels in a small frame, so it is shown a larger one.
+    zoom = max(1, round(WORKING_SIDE_PX / max(run.frame_shape)))
+    enlarged = zoom * run.frame_shape[0], zoom * run.frame_shape[1]
     for index, layers in enumerate(Separator.for_run(run).stream(run.frames, progress=progress)):
         frame = with_dark_agent(np.asarray(frames[index], np.float32), bright, white)
         vessel = -layers.vessel if bright else layers.vessel
-        depth, found = -blur(vessel, _SMOOTHING_PX), detect(frame, spacing_mm)
+        depth = -blur(vessel, sigma)
+        found = replace(detect(resized(frame, enlarged), spacing_mm), frame_shape=frame.shape)
         is_agent = found.on_pixels(ndimage.maximum_filter(found.vessel > -1, 5)) > 0.5
         is_plain = depth > _PLAIN_MULTIPLE * 1.48 * median(np.abs(depth[::3, ::3]))
         is_agent |= ndimage.maximum_filter(is_plain, 5) & (found.on_pixels(found.device) < -2)
         # Smoothing twice over what it missed gives the walls back, and little of the noise.
-        depth += blur(-vessel - depth, _SMOOTHING_PX)
+        depth += blur(-vessel - depth, sigma)
         depth *= blur(is_agent.astype(np.float32), 1.0)
         ground = np.maximum(frame - vessel - min(float(frame.min()), 0), 1e-3 * white)
         through = np.maximum(1 - depth / ground, 0.01)
