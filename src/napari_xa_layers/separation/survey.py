@@ -63,7 +63,7 @@ class Survey:
         if len(self._quiet) < 2:
             return False
         changes = [self._changes(self._quiet[0], index) for index in self._spread]
-        darkening, brightening, _ = np.max(changes or [(0, 0, 0)], axis=0)
+        darkening, brightening, _ = np.max(changes or [_Change(0, 0, 0)], axis=0)
         return bool(darkening > 1 and brightening < max(1, darkening / _AGENT_TO_MISFIT))
 
     @cached_property
