@@ -11,8 +11,9 @@ from napari_xa_layers.vessels.walls import Walls
 _SCATTER, _SLOPE, _BEND, _BEND_LENGTH = 0.06, 0.03, 0.08, 10.0
 #: By how much the width may step along one diameter of a large fork.
 _STEP = 0.15
-#: A section whose width lies this near the taper is healthy, and speaks for itself.
-_HEALTHY_SPREAD = 0.1
+#: A section is healthy, and speaks for itself, if it is about this much narrower or wider than
+#: the taper at most. As for a reader, the wider ones count more: disease narrows.
+_NARROWER, _WIDER = 0.05, 0.3
 _KNOTS_PER_DIAMETER = 3
 
 
@@ -22,10 +23,12 @@ def reference_widths(walls: Walls, widths: Array, weights: Array) -> Array:
     It starts from the healthy widths that the network expects. Then the sections that are about
     as wide as that, with the user's corrections, take their place.
     """
-    first = _taper(walls, walls.healthy, weights, walls.large_forks)
-    is_healthy = np.exp(-(((widths / first - 1) / _HEALTHY_SPREAD) ** 2))
-    healthy = walls.healthy + is_healthy * (widths - walls.healthy)
-    taper = _taper(walls, healthy, weights, walls.large_forks)
+    taper = _taper(walls, walls.healthy, weights, walls.large_forks)
+    for _ in range(2):
+        excess = widths / taper - 1
+        is_healthy = np.exp(-((excess / np.where(excess > 0, _WIDER, _NARROWER)) ** 2))
+        healthy = walls.healthy + is_healthy * (widths - walls.healthy)
+        taper = _taper(walls, healthy, weights, walls.large_forks)
     from_start, from_end = np.maximum.accumulate(taper), np.maximum.accumulate(taper[::-1])[::-1]
     return np.asarray(np.minimum(from_start, from_end))
 

@@ -14,8 +14,9 @@ NOT_MEASURABLE = "not measurable here"
 _LESION_EDGE = 0.9
 #: Milder narrowings are listed only if they are the worst.
 _LISTED_PERCENT = 25.0
-#: A narrowing whose range spans more points than this cannot be judged.
-_WIDEST_RANGE = 60.0
+#: A narrowing cannot be judged if its range spans nearly everything, or if it reads as
+#: significant though the picture also allows next to none.
+_WIDEST_RANGE, _SIGNIFICANT_PERCENT, _NEXT_TO_NONE_PERCENT = 85.0, 50.0, 15.0
 #: An aneurysm is this many times as wide as the reference, and ends where it falls to the second.
 _ANEURYSM, _ANEURYSM_EDGE = 1.5, 1.1
 
@@ -110,7 +111,8 @@ class Calibre:
         at = first + int(share.argmin()) if at is None else at
         lowest = float(_percent(self._share[at] + self.margins[1, at]))
         highest = float(_percent((share - margin).min()))
-        if highest - lowest > _WIDEST_RANGE:
+        is_significant = _percent(self._share[at]) >= _SIGNIFICANT_PERCENT
+        if highest - lowest > _WIDEST_RANGE or (is_significant and lowest < _NEXT_TO_NONE_PERCENT):
             reason = self.hindrances[first + int((share - margin).argmin())]
             return Lesion(first, at, last, np.nan, np.nan, np.nan, (np.nan, np.nan), reason)
         sizes = self.diameter[at], self.reference[at], self.along[last] - self.along[first]
