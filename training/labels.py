@@ -1,5 +1,6 @@
 """Completing ARCADE's masks, which leave out whole branches and say nothing of the catheter."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,22 +17,43 @@ OSTIAL_SEGMENTS = (1, 5)
 @dataclass
 class Example:
     frame: np.ndarray
-    #: ARCADE's own mask.
-    labelled: np.ndarray
+    #: The doctors' SYNTAX segments and outlines of lesions. Most frames have only one of them.
+    segments: np.ndarray | None
+    lesions: np.ndarray | None
     #: The catheter's centreline; empty where it was not found.
-    catheter: np.ndarray
+    catheter: np.ndarray | None = None
     classes: np.ndarray | None = None
     #: The frame with its vessels painted over.
     without_agent: np.ndarray | None = None
 
+    @property
+    def labelled(self):
+        """What doctors marked as vessel."""
+        return self.lesions if self.segments is None else self.segments > 0
 
-def load_arcade(folder: Path) -> list[Example]:
-    """Read `images/*` and `masks/*.png`, whose values are SYNTAX segments."""
+
+def load_training_frames(stills: Path) -> list[Example]:
+    """Read the `train` frames of `arcade/` and `lesions/`, less any that is also a `val` frame."""
+
+    def read(part, name):
+        file = stills / part / f"{name}.{'png' if part.endswith('masks') else 'jpg'}"
+        return cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
+
+    def names(part):
+        return sorted(file.stem for file in (stills / part / "masks").glob("train*"))
+
+    with (stills / "lesions" / "also_in_arcade.csv").open() as table:
+        twins = [(row["name"], row["name_in_arcade"]) for row in csv.DictReader(table)]
     examples = []
-    for file in sorted((folder / "images").iterdir()):
-        frame = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
-        segments = cv2.imread(str(folder / "masks" / f"{file.stem}.png"), cv2.IMREAD_GRAYSCALE)
-        examples.append(Example(frame, segments > 0, catheter_line(frame, segments)))
+    for name in names("arcade"):
+        same = [ours for ours, theirs in twins if theirs == name]
+        if all(twin.startswith("train") for twin in same):
+            lesions = read("lesions/masks", same[0]) > 0 if same else None
+            frame, segments = read("arcade/images", name), read("arcade/masks", name)
+            examples.append(Example(frame, segments, lesions))
+    for name in sorted(set(names("lesions")) - {ours for ours, _ in twins}):
+        frame, lesions = read("lesions/images", name), read("lesions/masks", name) > 0
+        examples.append(Example(frame, None, lesions))
     return examples
 
 
@@ -102,6 +124,7 @@ def label_by_filter(example):
     lines = dark_lines(example.frame)
     clear = dilated(lines > 3.5, 3)
     near_tree = dilated(joined_to((lines > 2) | clear, example.labelled), 2)
+    example.catheter = catheter_line(example.frame, example.segments)
     _assign(example, example.labelled, near_tree, clear)
 
 

@@ -101,6 +101,39 @@ def _add_tree(rng, drawn, classes):
         _add_vessel(rng, drawn, classes, rng.choice(trunk[:120]), *size)
 
 
+def other_organ(rng, example):
+    """Return a frame whose coronary tree gave way to a leg's, a brain's or a graft's vessels."""
+    log, clear = (np.log(frame + np.float32(8)) for frame in (example.frame, example.without_agent))
+    drawn, classes = np.zeros_like(log), np.zeros(log.shape, np.uint8)
+    side, density = len(log), rng.uniform(0.015, 0.06)
+    kind = rng.choice(["leg", "brain", "graft", "other"])
+    if kind == "graft":
+        # The native tree fills only around the place where the graft joins it.
+        joint = np.argwhere(example.labelled)[-rng.integers(example.labelled.sum() // 2) - 1]
+        distance = np.hypot(*(np.indices(log.shape) - joint[:, None, None]))
+        clear += (log - clear) * (rng.uniform(4, 8) - distance / 20).clip(0, 1).astype(np.float32)
+        course = _curve(rng, joint, -np.pi / 2 + rng.normal(0, 0.4), side, 0.5, 700)
+        drawn += density * _chord(course, rng.uniform(4, 9), log.shape)
+    elif kind == "other":
+        _add_tree(rng, drawn, classes)
+    else:
+        is_leg = kind == "leg"
+        start = np.array([0 if is_leg else side, rng.uniform(0.3, 0.7) * side])
+        heading = (1 if is_leg else -1) * np.pi / 2 + rng.normal(0, 0.15)
+        bend, wave_px, spread = (0.15, 400, 0.5) if is_leg else (0.9, 130, 0.9)
+        growing = [(start, heading, rng.uniform(4, 11), side * (1.2 if is_leg else 0.6))]
+        for _ in range(rng.integers(3, 14) if is_leg else rng.integers(12, 50)):
+            start, heading, radius_px, length_px = growing.pop(0)
+            course = _curve(rng, start, heading, length_px, bend, wave_px)
+            radii_px = np.linspace(radius_px, 0.7 * radius_px, len(course)).clip(1)
+            drawn = np.maximum(drawn, density * _chord(course, radii_px, log.shape))
+            for at in rng.integers(len(course) // 3, len(course), 3):
+                size = radii_px[at] * rng.uniform(0.4, 0.8), length_px * rng.uniform(0.4, 0.8)
+                growing.append((course[at], heading + rng.normal(0, spread), *size))
+    image = np.exp(clear - cv2.GaussianBlur(drawn, (0, 0), rng.uniform(0.6, 1.3)))
+    return _as_scanned(rng, image.astype(np.float32), classes)
+
+
 def _add_devices(rng, drawn, classes):
     """Catheters and leads keep their width and bend gently; sternal wires are tight loops."""
     side = len(drawn)

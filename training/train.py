@@ -1,9 +1,4 @@
-"""Rebuild the vessel finder's weights from ARCADE, on one core of a CPU.
-
-    python training/train.py ARCADE_FOLDER src/napari_xa_layers/vessels/finder.onnx
-
-docs/vessel-finder.md describes the folder and the result.
-"""
+"""What the training scripts share: the optimisers, the loop and the export to ONNX."""
 
 import argparse
 import time
@@ -12,41 +7,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from labels import label_by_filter, label_by_network, load_arcade
-from samples import sample, targets_and_weights
-from torch.nn import functional
-from unet import Muon, UNet
+from unet import Muon
 
-from napari_xa_layers.vessels.network_input import network_input
-
-#: Crops as (count, side). The large ones teach what only context shows, such as a catheter.
-BATCHES = ((8, 224), (8, 224), (3, 384))
-#: Shares of the training after which the network completes the masks again.
-RELABEL_AT = (0.2, 0.5)
-
-
-def loss_of(logits, targets, weights):
-    """Cross-entropy, and the Dice of the vessels over the whole batch."""
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights)
-    found, truth = logits[:, 0].sigmoid() * weights[:, 0], targets[:, 0]
-    return 4 * entropy + 1 - (2 * (found * truth).sum() + 100) / (found.sum() + truth.sum() + 100)
-
-
-def relabel(network, examples):
-    network.eval()
-    for example in examples:
-        image = torch.from_numpy(network_input(example.frame.astype(np.float32)))
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-            logits = network(image[None, None])
-        label_by_network(example, logits[0, 0].float().sigmoid().numpy())
-    network.train()
+_STEPS_PER_SAVE = 500
 
 
 def export(network, path):
     network.eval()
     torch.onnx.export(
         network,
-        (torch.zeros(1, 1, 512, 512),),
+        (torch.zeros(1, next(network.parameters()).shape[1], 512, 512),),
         path,
         input_names=["frame"],
         output_names=["logits"],
@@ -71,48 +41,40 @@ def steppers_for(network, head, step_count):
     return [*optimisers, *schedules]
 
 
-def train(examples, step_count, seed, output):
-    rng = np.random.default_rng(seed)
-    torch.manual_seed(seed)
-    network = UNet().to(memory_format=torch.channels_last)
-    steppers = steppers_for(network, network.head, step_count)
+def parse_arguments(description, step_count):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("stills", type=Path, help="a folder with arcade/ and lesions/")
+    parser.add_argument("output", type=Path, help="the ONNX file to write")
+    parser.add_argument("--steps", type=int, default=step_count)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--checkpoint", type=Path, help="a file to save to, and to resume from")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    torch.manual_seed(arguments.seed)
+    return arguments
+
+
+def fit(network, loss_at, arguments):
+    """Minimise `loss_at(step, rng)`, and export the network as it improves."""
+    network.to(memory_format=torch.channels_last)
+    steppers = steppers_for(network, network.head, arguments.steps)
+    parts, first = [network, *steppers], 0
+    if arguments.checkpoint and arguments.checkpoint.exists():
+        first, states = torch.load(arguments.checkpoint)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
     started, losses = time.monotonic(), []
-    for step in range(step_count):
-        if step in [int(share * step_count) for share in RELABEL_AT]:
-            relabel(network, examples)
-        count, side_px = BATCHES[step % len(BATCHES)]
-        crops = [sample(rng, examples[i], side_px) for i in rng.integers(len(examples), size=count)]
-        images, classes = map(np.stack, zip(*crops, strict=True))
-        with torch.autocast("cpu", torch.bfloat16):
-            logits = network(torch.from_numpy(images)[:, None])
-        loss = loss_of(logits.float(), *map(torch.from_numpy, targets_and_weights(classes)))
+    for step in range(first, arguments.steps):
+        loss = loss_at(step, np.random.default_rng([arguments.seed, step]))
         network.zero_grad()
         loss.backward()
         for stepper in steppers:
             stepper.step()
         losses.append(loss.item())
-        if (step + 1) % 500 == 0 or step + 1 == step_count:
-            minutes = (time.monotonic() - started) / 60
-            print(
-                f"step {step + 1}, {minutes:.1f} min, loss {np.mean(losses[-500:]):.3f}", flush=True
-            )
-            export(network, output)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("arcade", type=Path, help="a folder with images/ and masks/")
-    parser.add_argument("output", type=Path, help="the ONNX file to write")
-    parser.add_argument("--steps", type=int, default=24_000)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    examples = load_arcade(arguments.arcade)
-    for example in examples:
-        label_by_filter(example)
-    train(examples, arguments.steps, arguments.seed, arguments.output)
-
-
-if __name__ == "__main__":
-    main()
+        if (done := step + 1) % _STEPS_PER_SAVE == 0 or done == arguments.steps:
+            minutes, mean = (time.monotonic() - started) / 60, np.mean(losses[-_STEPS_PER_SAVE:])
+            print(f"step {done}, {minutes:.1f} min, loss {mean:.3f}", flush=True)
+            export(network, arguments.output)
+            if arguments.checkpoint:
+                torch.save((done, [part.state_dict() for part in parts]), arguments.checkpoint)

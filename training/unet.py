@@ -1,10 +1,8 @@
-"""The network: a U-Net that works at half the frame's size and gives two logits for each pixel."""
+"""The network: a U-Net that works at half the frame's size and gives logits for each pixel."""
 
 import torch
 from torch import nn
 from torch.nn import functional
-
-CHANNELS = (16, 32, 64, 80, 80)
 
 
 def _convolution(inputs, outputs, size=3, stride=1):
@@ -16,36 +14,42 @@ def _convolution(inputs, outputs, size=3, stride=1):
 
 
 class UNet(nn.Module):
-    """Takes (N, 1, Y, X), with sides that are multiples of 32; gives vessel and device logits."""
+    """Takes (N, channels, Y, X), with sides that are multiples of 32."""
 
-    def __init__(self):
+    def __init__(self, channels, classes, widths, head_size=3):
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(_convolution(inputs, outputs, size, 2), _convolution(outputs, outputs))
             for inputs, outputs, size in zip(
-                (1, *CHANNELS), CHANNELS, (6, 3, 3, 3, 3), strict=False
+                (channels, *widths), widths, (6, 3, 3, 3, 3), strict=False
             )
         )
-        self.bottom = _convolution(CHANNELS[-1], CHANNELS[-1])
-        finer, coarser = CHANNELS[-2::-1], CHANNELS[:0:-1]
+        self.bottom = _convolution(widths[-1], widths[-1])
+        finer, coarser = widths[-2::-1], widths[:0:-1]
         self.narrow = nn.ModuleList(
             nn.Conv2d(inputs, outputs, 1) for inputs, outputs in zip(coarser, finer, strict=True)
         )
         self.up = nn.ModuleList(
-            nn.Sequential(*(_convolution(width, width) for _ in range(1 if width == 16 else 2)))
+            nn.Sequential(
+                *(_convolution(width, width) for _ in range(1 if width == widths[0] else 2))
+            )
             for width in finer
         )
-        self.head = nn.Conv2d(CHANNELS[0], 2 * 4, 3, padding=1)
+        self.head = nn.Conv2d(widths[0], classes * 4, head_size, padding=head_size // 2)
         nn.init.constant_(self.head.bias, -3)
 
     def forward(self, image):
+        return functional.pixel_shuffle(self.unshuffled(image), 2)
+
+    def unshuffled(self, image):
+        """The logits at half the size, with each class's four pixels as channels."""
         skips = []
         for step in self.down:
             skips.append(image := step(image))
         image = skips.pop() + self.bottom(image)
         for narrow, step in zip(self.narrow, self.up, strict=True):
             image = step(skips.pop() + functional.interpolate(narrow(image), scale_factor=2))
-        return functional.pixel_shuffle(self.head(image), 2)
+        return self.head(image)
 
 
 class Muon(torch.optim.Optimizer):
@@ -61,7 +65,7 @@ class Muon(torch.optim.Optimizer):
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 0.08)
             step = weight.grad.lerp(momentum, 0.92).flatten(1)
-            step /= step.norm() + 1e-12
+            step = (step / (step.norm() + 1e-12)).bfloat16()
             for _ in range(5):  # Newton–Schulz, which draws all singular values towards 1
                 gram = step @ step.T
                 step = 3.4445 * step + (2.0315 * gram @ gram - 4.775 * gram) @ step

@@ -22,6 +22,9 @@ from .separation.motion.storage import save_motions as save_motions
 from .separation.separator import Separator as Separator
 from .separation.separator import separate as separate
 from .vessels.catheter import calibrate_on_catheter as calibrate_on_catheter
-from .vessels.finder import find_vessels as find_vessels
+from .vessels.finding import filling_scores as filling_scores
+from .vessels.finding import find_lesions as find_lesions
+from .vessels.finding import find_tree as find_tree
+from .vessels.finding import find_vessels as find_vessels
 from .vessels.lumen_fit import measure_lumen as measure_lumen
 from .vessels.tracing import trace_vessel as trace_vessel

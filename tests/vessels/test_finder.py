@@ -35,10 +35,9 @@ def test_size_depth_and_polarity_do_not_matter(side_px, bright):
     assert Agreement.of(mask, expected).dice > 0.75
 
 
-def test_a_blank_frame_has_no_vessel_and_a_stack_is_refused():
+def test_a_blank_frame_has_no_vessel():
     assert not xa.find_vessels(np.zeros((64, 80))).any()
-    with pytest.raises(xa.InputError):
-        xa.find_vessels(np.zeros((2, 64, 80)))
+    assert not xa.find_vessels(np.zeros((2, 64, 80))).any()
 
 
 def test_a_trace_through_the_background_is_doubted():

@@ -17,6 +17,7 @@ _COMMANDS = {
     "separate": "Write the breathing, static and vessel layers of a run or a folder of runs.",
     "measure": "Write the contrast of annotated frames to a CSV file.",
     "segment": "Write frames and their vessel masks as pairs.",
+    "train": "Fine-tune the vessel finder on reviewed pairs.",
     "study": "Compare or tune methods on a folder of annotated runs.",
     "demo": "Separate the phantom, in napari or, without a display, into files.",
 }

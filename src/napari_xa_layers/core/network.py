@@ -1,4 +1,4 @@
-"""Running the networks that ship in the package, each call on one core."""
+"""Running ONNX networks, each call on one core."""
 
 from functools import cache
 from importlib.resources import files
@@ -16,12 +16,19 @@ def run_network(package: str, file_name: str, image: Array) -> Array:
 
 def run_network_on_batch(package: str, file_name: str, batch: Array) -> Array:
     """Return the output of a network with one input and one output."""
-    session = _session(package, file_name)
+    return run_session(_shipped_session(package, file_name), batch)
+
+
+def run_session(session: Any, batch: Array) -> Array:
     return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
 
 
 @cache
-def _session(package: str, file_name: str) -> Any:
+def _shipped_session(package: str, file_name: str) -> Any:
+    return open_session(files(package).joinpath(file_name).read_bytes())
+
+
+def open_session(weights: bytes) -> Any:
     import onnxruntime
 
     # The package's __init__ turns telemetry off. This is for builds that trace through Windows,
@@ -29,6 +36,5 @@ def _session(package: str, file_name: str) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 3
-    weights = files(package).joinpath(file_name).read_bytes()
+    options.log_severity_level = 4
     return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_xa_layers.annotation import Case
-from napari_xa_layers.annotation.carry import moved_paths
 from napari_xa_layers.annotation.model import Heartbeat, LesionSizes, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
@@ -14,6 +13,7 @@ from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.lumen_fit import LumenFit
 from napari_xa_layers.vessels.stenosis import Lesion
 from napari_xa_layers.vessels.tracing import in_frame
+from napari_xa_layers.vessels.tracking import Motion
 
 #: Half a heartbeat each way; without a frame rate, that many frames.
 _REACH_MS, _USUAL_REACH, _LONGEST_REACH = 500.0, 5, 15
@@ -48,7 +48,7 @@ def follow_lesion(
                 break
             progress((done / reach + (step < 0)) / 2)
             tracer = finder.tracer(other)
-            (guide,) = moved_paths([guide], finder.tracer(other - step), tracer)
+            guide = Motion.between(finder.detection(other - step), tracer.found, guide).moved(guide)
             try:
                 inside = guide[in_frame(guide, run.frame_shape)]
                 now = LumenFit(tracer, tracer.follow(inside) if len(inside) > 1 else inside).lumen()

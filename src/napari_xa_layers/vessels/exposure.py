@@ -48,9 +48,7 @@ class Exposure:
     ) -> Self:
         """Check what a user passed: a bare frame, or a run or case and a frame's number."""
         source = run_of(source)
-        given: Any = spacing_mm
-        is_known = given is None or isinstance(given, Calibration)
-        calibration: Calibration | None = given if is_known else Calibration.typed(given)
+        calibration = checked_calibration(spacing_mm)
         if isinstance(source, Run):
             run = Overrides(calibration=calibration, bright_contrast=bright_contrast).applied_to(
                 source
@@ -107,6 +105,12 @@ def with_dark_agent(image: Image, bright_contrast: bool, full_scale: float | Non
 def is_signed(frame: Array) -> bool:
     """Whether so many grey levels lie below zero that they cannot be intensities."""
     return bool(np.mean(frame[::4, ::4] < 0) > _NEGATIVE_SHARE)
+
+
+def checked_calibration(spacing_mm: SpacingLike | Calibration | None) -> Calibration | None:
+    if spacing_mm is None or isinstance(spacing_mm, Calibration):
+        return spacing_mm
+    return Calibration.typed(spacing_mm)
 
 
 def checked_index(run: Run, frame: Any) -> int:

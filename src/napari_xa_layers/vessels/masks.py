@@ -73,7 +73,7 @@ def without_branch(mask: Mask, point: Array, reach_px: float) -> Mask:
     return np.asarray(mask & ~(piece & (beyond_kept > np.maximum(beyond_gone, 0.5))))
 
 
-def tube_along(path: Indices, radii_px: Array, shape: tuple[int, int]) -> Mask:
+def tube_along(path: Indices, radii_px: Array, shape: tuple[int, ...]) -> Mask:
     """Return the union of a disc around each pixel of a path."""
     tube = np.zeros(shape, bool)
     for centre, radius in zip(path, radii_px, strict=True):
@@ -108,9 +108,15 @@ def _small_pieces(mask: Mask, touching: Mask | None) -> Mask:
     return np.asarray(mask & is_small[pieces])
 
 
+def neighbour_counts(skeleton: Mask) -> Array:
+    """Return how many pixels of a skeleton touch each pixel."""
+    counts = ndimage.convolve(skeleton.astype(np.uint8), TOUCHING, mode="constant")
+    return np.asarray(counts - skeleton)
+
+
 def _segments(skeleton: Mask) -> tuple[Array, Array]:
     """Number the stretches between junctions, and count each pixel's neighbours."""
-    neighbours = ndimage.convolve(skeleton.astype(np.uint8), TOUCHING, mode="constant") - skeleton
+    neighbours = neighbour_counts(skeleton)
     return ndimage.label(skeleton & (neighbours <= 2), TOUCHING)[0], neighbours
 
 

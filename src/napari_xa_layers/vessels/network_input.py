@@ -1,15 +1,29 @@
-"""What the network is shown of a frame. Training uses the same function."""
+"""What the networks are shown of a frame. Training uses the same functions."""
+
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, special
+
+from napari_xa_layers.core.filters import binned, resized, unbinned
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.vessels.paths import normals_of
 
 #: Frames are scaled so that their longer side has this many pixels.
 WORKING_SIDE_PX = 512
-_BROAD_PX = 41
+NAMING_SIDE_PX = 160
+#: Lesions are sought on the straightened vessel: its step, its columns and those on its axis.
+STRIP_STEP_PX, STRIP_SMOOTHING_PX = 1.5, 5.0
+STRIP_OFFSETS_PX = STRIP_STEP_PX * (np.arange(32) - 15.5)
+STRIP_AXIS = slice(14, 18)
+#: The broad blur is a triangle that reaches 41 pixels each way. Bins make it faster.
+_BROAD_BINS = 4, 4
+_TRIANGLE = 41 - np.abs(np.arange(-40, 41, 4))
+#: The networks halve their input five times.
+_MULTIPLE_PX = 32
 
 
-def network_input(image: NDArray[np.float32]) -> NDArray[np.float32]:
+def network_input(image: Image) -> Image:
     """Return the logarithm less a broad blur, in units of the frame's own texture.
 
     Neither a gain nor an offset changes it, so the bit depth does not matter.
@@ -17,6 +31,37 @@ def network_input(image: NDArray[np.float32]) -> NDArray[np.float32]:
     black, white = np.percentile(image[::4, ::4], [0.5, 99.5])
     levels = (image - np.float32(black)) / np.float32(white - black or 1)
     log = np.log(levels.clip(0, 2) + np.float32(0.2))
-    detail = log - ndimage.uniform_filter(ndimage.uniform_filter(log, _BROAD_PX), _BROAD_PX)
+    broad = binned(log, _BROAD_BINS)
+    for axis in (0, 1):
+        broad = ndimage.correlate1d(broad, _TRIANGLE / _TRIANGLE.sum(), axis)
+    detail = log - unbinned(broad, log.shape, _BROAD_BINS)
     texture = np.float32(np.percentile(np.abs(detail[::4, ::4]), 60) + 0.004)
     return np.asarray(np.arcsinh(detail / (2 * texture)), np.float32)
+
+
+def padded_for_network(planes: Image, mode: Literal["symmetric", "constant"]) -> Image:
+    """Add rows below and columns to the right, up to a size that the networks take."""
+    margins = [(0, -side % _MULTIPLE_PX) for side in planes.shape[-2:]]
+    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + margins, mode)
+
+
+def namer_input(
+    detail: Image, vessel_logits: Image, device_logits: Image, side_px: int = NAMING_SIDE_PX
+) -> Image:
+    """Return a small (3, rows, columns) view of the whole frame, its vessels and its devices."""
+    shape = np.rint(np.multiply(detail.shape, side_px / max(detail.shape))).clip(1).astype(int)
+    planes = detail / 2, 2 * special.expit(vessel_logits), 2 * special.expit(device_logits)
+    return np.stack([resized(plane, (shape[0], shape[1])) for plane in planes])
+
+
+def lesion_input(
+    planes: Image, centres: Array, offsets_px: Array = STRIP_OFFSETS_PX, first_step: int = 0
+) -> Image:
+    """Straighten the detail and the vessels' probability along evenly spaced (n, 2) centres.
+
+    The third plane says how far from the root each row lies; the first is `first_step` from it.
+    """
+    places = centres.T[..., None] + normals_of(centres).T[..., None] * offsets_px
+    detail, vessel = (ndimage.map_coordinates(plane, places, order=1) for plane in planes)
+    from_root = 2 * np.exp(-(first_step + np.indices(detail.shape)[0]) / 150)
+    return np.array([detail, 2 * vessel, from_root], np.float32)

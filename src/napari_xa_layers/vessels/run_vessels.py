@@ -1,35 +1,98 @@
 """Finding vessels in the original frames of a run, with no help from the user."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Indices, Mask, spread_indices
+from napari_xa_layers.core.kernels import run_blocks, thread_count
 from napari_xa_layers.core.memo import memo
-from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.carried_mask import Corrections
+from napari_xa_layers.vessels.early_catheter import EarlyCatheter
 from napari_xa_layers.vessels.exposure import Exposure
-from napari_xa_layers.vessels.finder import detect, lumen_mask
+from napari_xa_layers.vessels.finder import Detection, detect
+from napari_xa_layers.vessels.finder_model import ModelLike, load_model
+from napari_xa_layers.vessels.findings import ProposedLesions
+from napari_xa_layers.vessels.lasting_lesions import lasting_lesions
 from napari_xa_layers.vessels.masks import mask_centreline
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 from napari_xa_layers.vessels.paths import split_into_paths
+from napari_xa_layers.vessels.steady_mask import steady_lumen
 from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.vessels.tree import Tree
+
+Result = TypeVar("Result")
+
+#: A frame counts as filled from this filling score on.
+FILLED_SCORE = 0.6
 
 _MOST_FRAMES_RATED = 60
 _RATING_SIDE_PX = 320
+#: A first frame is empty below this share of the most agent in so many frames.
+_EMPTY_SCORE, _FRAMES_FOR_PEAK = 0.25, 8
+#: The faintest tree that gets the full score, as the frame's mean depth of agent.
+_LEAST_AGENT = 0.01
 #: As a share of the frame's longer side.
 _SHORTEST_BRANCH = 0.04
+#: Lesions are sought over a slow heartbeat, in frames about this far apart.
+_BEAT_MS, _LESION_STEP_MS, _ASSUMED_INTERVAL_MS = 1200.0, 70.0, 70.0
 
 
 class VesselFinder:
     """What a run shows of its vessels. It remembers its latest answers; threads may share it."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, model: ModelLike = None) -> None:
         self._run = run
+        self.model = load_model(model)
         self.spacing_mm = run.working_calibration.spacing_mm
+        self.detection = memo(self._detect_in_run, 2 * thread_count() + 6)
         self.tracer = memo(self._make_tracer, 6)
+        self.named_tree = memo(self._make_tree, 2)
         self._tubular_bits = memo(self._find_tubular_bits, 512)
+        self._early_catheter = memo(self._find_early_catheter, 1)
+        self._agent = memo(self._find_agent, run.frame_count)
+
+    def own_mask(self, index: int) -> Mask:
+        """Return the mask of a frame's filled vessels, without the help of its neighbours."""
+        return self.detection(index).lumen() & self._run.usable_pixels
 
     def lumen_mask(self, index: int) -> Mask:
-        """Return the mask of a frame's filled vessels, without the catheter."""
-        return lumen_mask(Exposure.of_run(self._run, index))
+        """Return the mask of a frame's filled vessels, steadied by the frames beside it."""
+        beside = [other for other in (index - 1, index + 1) if 0 <= other < self._run.frame_count]
+        if not beside or self._run.cautions:
+            return self.own_mask(index)
+        neighbours = [*map(self.detection, beside)]
+        return steady_lumen(self.detection(index), neighbours) & self._run.usable_pixels
+
+    def lumen_masks(self, indices: Sequence[int], progress: Progress = ignore_progress) -> Mask:
+        """Return `lumen_mask` of these frames as (n, Y, X), using all cores."""
+        masks = np.zeros((len(indices), *self._run.frame_shape), bool)
+
+        def fill(position: int) -> None:
+            masks[position] = self.lumen_mask(indices[position])
+
+        self._on_all_cores(fill, range(len(indices)), progress)
+        return masks
+
+    def carried_masks(
+        self, index: int, mask: Mask, reach: int, progress: Progress = ignore_progress
+    ) -> dict[int, Mask]:
+        """Propose masks for up to `reach` frames each way, with the corrections of this one."""
+        start, masks = Corrections.of(self.detection(index), self.lumen_mask(index), mask), {}
+        for others in (
+            range(index + 1, min(index + reach + 1, self._run.frame_count)),
+            range(index - 1, max(index - reach - 1, -1), -1),
+        ):
+            corrections = start
+            for other in others:
+                progress(len(masks) / (2 * reach))
+                proposed = self.lumen_mask(other)
+                masks[other], corrections = corrections.carried(self.detection(other), proposed)
+                masks[other] &= self._run.usable_pixels
+        return dict(sorted(masks.items()))
 
     def vessel_mask(self, index: int) -> Mask:
         """Return every pixel of a frame that lies on a vessel or catheter, faint ones too."""
@@ -39,26 +102,74 @@ class VesselFinder:
 
     def tree(self, index: int) -> list[Indices]:
         """Return the centrelines of a frame's vessels, longest first."""
-        mask = self.tracer(index).found.lumen() & self._run.usable_pixels
+        mask = self.own_mask(index)
         paths = split_into_paths(mask_centreline(mask))
         long_enough = [path for path in paths if len(path) >= _SHORTEST_BRANCH * max(mask.shape)]
         return sorted(long_enough, key=len, reverse=True)
 
+    def filling(self, progress: Progress = ignore_progress) -> Array:
+        """Return each frame's agent in vessels as a share of the best-filled frame's."""
+        return self._scores(range(self._run.frame_count), progress)
+
+    def filled_frames(self, progress: Progress = ignore_progress) -> list[int]:
+        """Return all frames whose filling score reaches `FILLED_SCORE`, in order."""
+        return [int(index) for index in np.flatnonzero(self.filling(progress) >= FILLED_SCORE)]
+
     def well_filled_frames(self, count: int, progress: Progress = ignore_progress) -> list[int]:
-        """Return up to `count` frames that show the most agent in vessels, the best first."""
+        """Return up to `count` filled frames, the best first. A long run is only sampled."""
         indices = spread_indices(self._run.frame_count, _MOST_FRAMES_RATED)
-        agent = np.zeros(len(indices))
-        for position, index in enumerate(indices):
-            progress(position / len(indices))
-            found = detect(
-                Exposure.of_run(self._run, index).image, self.spacing_mm, _RATING_SIDE_PX
-            )
-            agent[position] = -found.detail[found.lumen_cells].sum()
-        halfway = (agent.min() + agent.max()) / 2
-        return [indices[i] for i in np.argsort(-agent)[:count] if agent[i] >= halfway]
+        scores = self._scores(indices, progress)
+        return [indices[at] for at in np.argsort(-scores)[:count] if scores[at] >= FILLED_SCORE]
+
+    def lesions(self, progress: Progress = ignore_progress) -> ProposedLesions:
+        """Return the lesions that hold through the best-filled heartbeat."""
+        scores = self.filling(part_of(progress, 0, 0.3))
+        interval_ms = self._run.frame_interval_ms or _ASSUMED_INTERVAL_MS
+        length = min(max(round(_BEAT_MS / interval_ms), 1), len(scores))
+        first = int(np.convolve(scores, np.ones(length), "valid").argmax())
+        beat = range(first, first + length, max(round(_LESION_STEP_MS / interval_ms), 1))
+        indices = [index for index in beat if scores[index] >= FILLED_SCORE]
+        return lasting_lesions(indices, self.tracer, self.model.name, part_of(progress, 0.3, 1))
+
+    def _scores(self, indices: Sequence[int], progress: Progress) -> Array:
+        agent = np.array(self._on_all_cores(self._agent, indices, progress))
+        return np.asarray(agent / max(agent.max(), _LEAST_AGENT))
+
+    def _on_all_cores(
+        self, work: Callable[[int], Result], items: Sequence[int], progress: Progress
+    ) -> list[Result]:
+        """The threads take neighbouring frames, which share detections, a round at a time."""
+        results: list[Result] = []
+        self._run.usable_pixels  # noqa: B018 (found once, and not by every thread)
+        while todo := items[len(results) : len(results) + thread_count()]:
+            progress(len(results) / len(items))
+            results += run_blocks(lambda first, _: work(todo[first]), len(todo))
+        return results
+
+    def _detect(self, index: int, side_px: int = WORKING_SIDE_PX) -> Detection:
+        image = Exposure.of_run(self._run, index).image
+        return detect(image, self.spacing_mm, side_px, self.model)
+
+    def _detect_in_run(self, index: int) -> Detection:
+        found, catheter = self._detect(index), self._early_catheter()
+        return catheter.taken_from(found) if catheter else found
+
+    def _find_early_catheter(self) -> EarlyCatheter | None:
+        catheter = EarlyCatheter.mistaken_in(self._detect(0))
+        if catheter is None or self._run.cautions:
+            return None
+        most = max(map(self._agent, spread_indices(self._run.frame_count, _FRAMES_FOR_PEAK)))
+        return catheter if self._agent(0) < _EMPTY_SCORE * most else None
+
+    def _find_agent(self, index: int) -> float:
+        found = self._detect(index, _RATING_SIDE_PX)
+        return max(0.0, -float(np.mean(found.detail * found.lumen_cells)))
 
     def _make_tracer(self, index: int) -> Tracer:
-        return Tracer(Exposure.of_run(self._run, index))
+        return Tracer(Exposure.of_run(self._run, index), self.model, self.detection(index))
+
+    def _make_tree(self, index: int) -> Tree:
+        return Tree(self.tracer(index), index)
 
     def _find_tubular_bits(self, index: int) -> Array:
-        return np.packbits(self.tracer(index).found.anything_tubular())
+        return np.packbits(self.detection(index).anything_tubular())

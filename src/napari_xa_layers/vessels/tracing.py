@@ -15,7 +15,8 @@ from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure
-from napari_xa_layers.vessels.finder import Detection, detect
+from napari_xa_layers.vessels.finder import Detection, detect_in
+from napari_xa_layers.vessels.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.paths import smoothed, straight_path, window_around
 from napari_xa_layers.vessels.plain_tubes import darkest_course, plain_tube_along
 from napari_xa_layers.vessels.walls import Walls
@@ -32,6 +33,8 @@ _DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
 _THINNEST_RADIUS, _COST_OUTSIDE = 1.5, 1000.0
 #: Where the finder sees less than this share of a path, it may not know the kind of vessel.
 _KNOWN_SHARE = 0.75
+#: How much the weaker of two clicks says of their vessel, and the weakness of the faintest one.
+_WEAK_END_SHARE, _FAINTEST_TWIG = 0.75, 40.0
 
 
 class DoubtfulTraceWarning(UserWarning):
@@ -41,10 +44,13 @@ class DoubtfulTraceWarning(UserWarning):
 class Tracer:
     """Traces vessels in one frame, and catheters where the clicks lie on one."""
 
-    def __init__(self, exposure: Exposure) -> None:
-        self.exposure = exposure
+    def __init__(
+        self, exposure: Exposure, model: ModelLike = None, found: Detection | None = None
+    ) -> None:
+        """`found` spares running the network, if that has been done."""
+        self.exposure, self.model = exposure, load_model(model)
         self.image, self.spacing_mm = exposure.image, exposure.spacing_mm
-        self.found: Detection = detect(self.image, self.spacing_mm)
+        self.found: Detection = found or detect_in(exposure, self.model)
         # A tube that may be a vessel or a catheter is certainly one of the two.
         self._logits = np.maximum(
             self.found.vessel, special.logit(self.found.either.clip(1e-6, 0.7))
@@ -59,7 +65,8 @@ class Tracer:
         above = depth - (ground := local_min(depth, 5))
         self._centredness *= above / (local_max(depth, 3) - ground + np.float32(1e-6))
         clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)
-        self._cost = (1 + 6 * (1 - self._centredness)) / (clarity**2 * (1 + self._radius))
+        self._weakness = 1 / (clarity**2 * (1 + self._radius))
+        self._cost = (1 + 6 * (1 - self._centredness)) * self._weakness
 
     def trace(self, points: Array) -> Indices:
         """Return the pixels of the centreline through (n, 2) points."""
@@ -148,7 +155,13 @@ class Tracer:
         if guide is not None:
             window = window_around(np.vstack([guide, start, stop]), _CORRIDOR)
         corner, cost = np.array([side.start for side in window]), self._cost[window]
-        if guide is not None:
+        if guide is None:
+            # No vessel is cheaper than the one that was clicked, or a twig would be traced as a
+            # detour through the big arteries.
+            strong, weak = np.sort(self._weakness[tuple(np.transpose([start, stop]))])
+            clicked = min(strong ** (1 - _WEAK_END_SHARE) * weak**_WEAK_END_SHARE, _FAINTEST_TWIG)
+            cost = cost * np.maximum(clicked / self._weakness[window], 1)
+        else:
             off_guide = np.ones(cost.shape, bool)
             off_guide[tuple((guide - corner).T)] = False
             cost = cost * (1 + (ndimage.distance_transform_edt(off_guide) / _CORRIDOR) ** 6)
@@ -173,6 +186,7 @@ def trace_vessel(
     *,
     frame: int | None = None,
     bright_contrast: bool | None = None,
+    model: ModelLike = None,
 ) -> Indices:
     """Return the centreline of the vessel that runs through two or more points.
 
@@ -187,6 +201,8 @@ def trace_vessel(
         Which frame of a run.
     bright_contrast : bool, optional
         Whether vessels are brighter than their surroundings. Only a run knows by itself.
+    model : str or Path, optional
+        An ONNX file to use in place of the vessel finder that ships.
 
     Returns
     -------
@@ -198,7 +214,7 @@ def trace_vessel(
     DoubtfulTraceWarning
         If a stretch of about 3 mm or more lies on no vessel.
     """
-    tracer = Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast))
+    tracer = Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast), model)
     path = tracer.trace(checked_points(points, tracer.image.shape))
     if (doubtful := tracer.doubtful(path)).any():
         warnings.warn(

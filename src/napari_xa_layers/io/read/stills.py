@@ -52,6 +52,12 @@ class Still:
         return stored.mask if stored else None
 
     @property
+    def is_reviewed(self) -> bool:
+        """Whether it has a mask that is no mere proposal. Masks from elsewhere count."""
+        stored = self._stored
+        return stored is not None and stored.reviewed is not False
+
+    @property
     def vessels(self) -> dict[str, Mask]:
         """The parts of the mask that have a name."""
         stored = self._stored

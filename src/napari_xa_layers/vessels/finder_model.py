@@ -1,0 +1,104 @@
+"""The network behind the finder: ours, or a user's ONNX file with the same interface."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Image
+from napari_xa_layers.core.network import open_session, run_session
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, padded_for_network
+
+_INTERFACE = "docs/vessel-finder.md states the interface"
+_MOST_MB = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class FinderModel:
+    #: What results record: "built-in" or "own", and the start of the file's SHA-256.
+    name: str
+    onnx_bytes: bytes = field(repr=False)
+    _session: Any = field(repr=False)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self is _built_in()
+
+    def logits(self, detail: Image) -> Image:
+        """Return (channels, rows, columns) for a frame that `network_input` has prepared."""
+        padded = padded_for_network(detail, "symmetric")
+        # A network that was exported for one size gets every frame padded to that size.
+        sizes = zip(self._session.get_inputs()[0].shape[2:], padded.shape, strict=True)
+        margins = [(0, max(size - has, 0) if isinstance(size, int) else 0) for size, has in sizes]
+        padded = np.pad(padded, margins, "symmetric")
+        try:
+            logits = run_session(self._session, padded[None, None])
+        except Exception as error:  # onnxruntime's errors share no narrower class
+            raise InputError(
+                "The model cannot take a float32 frame of shape (1, 1, {}, {}); {}.".format(
+                    *padded.shape, _INTERFACE
+                )
+            ) from error
+        if logits.ndim != 4 or logits.shape[2:] != padded.shape or logits.dtype.kind != "f":
+            raise InputError(
+                f"The model gives {logits.dtype} values of shape {logits.shape}, not logits for "
+                f"each of the frame's {padded.shape} pixels; {_INTERFACE}."
+            )
+        if not np.isfinite(logits).all():
+            raise InputError("The model gives NaN or infinite values.")
+        return np.ascontiguousarray(logits[0, :, : len(detail), : detail.shape[1]], np.float32)
+
+
+#: The path of an ONNX file, or None for the network that ships.
+ModelLike: TypeAlias = FinderModel | str | os.PathLike[str] | None
+
+
+def load_model(model: ModelLike = None) -> FinderModel:
+    """Return the network, or raise `InputError` if the file does not keep to the interface."""
+    if model is None:
+        return _built_in()
+    if isinstance(model, FinderModel):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"model= takes the path of an ONNX file, not {type(model).__name__}.")
+    if not (path := Path(model)).is_file():
+        raise InputError("The model's file does not exist.")
+    if (status := path.stat()).st_size > _MOST_MB * 1e6:
+        raise InputError(f"The model's file is past the limit of {_MOST_MB} MB.")
+    return _own(path.resolve(), status.st_mtime_ns, status.st_size)
+
+
+def model_from_bytes(onnx_bytes: bytes, kind: str = "own") -> FinderModel:
+    try:
+        session = open_session(onnx_bytes)
+    except Exception as error:  # as above
+        raise InputError("The model is no ONNX file with its weights inside.") from error
+    if [len(given.shape) for given in session.get_inputs()] != [4]:
+        raise InputError(f"The model must have one input, with four axes; {_INTERFACE}.")
+    return FinderModel(f"{kind} {hashlib.sha256(onnx_bytes).hexdigest()[:12]}", onnx_bytes, session)
+
+
+@cache
+def _built_in() -> FinderModel:
+    return model_from_bytes(files(__package__).joinpath("finder.onnx").read_bytes(), "built-in")
+
+
+@lru_cache(4)
+def _own(path: Path, modified_ns: int, size: int) -> FinderModel:
+    if (onnx_bytes := path.read_bytes()) == _built_in().onnx_bytes:
+        return _built_in()
+    model = model_from_bytes(onnx_bytes)
+    noise = np.random.default_rng(0).normal(size=(WORKING_SIDE_PX,) * 2).astype(np.float32)
+    # Probabilities, read as logits, would call every pixel a vessel.
+    if model.logits(noise)[0].min() >= 0:
+        raise InputError(
+            "The model's first channel is nowhere below 0 on noise; it must hold the vessels' "
+            f"logits, not probabilities or the background's; {_INTERFACE}."
+        )
+    return model

@@ -1,0 +1,130 @@
+"""The public calls that need no click: masks, the named tree, and lesions."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, Mask, check_size, checked_frame
+from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.exposure import Exposure, checked_calibration, checked_index
+from napari_xa_layers.vessels.finder import detect_in
+from napari_xa_layers.vessels.finder_model import ModelLike
+from napari_xa_layers.vessels.findings import ProposedLesions
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.vessels.tree import Tree
+
+
+def find_vessels(
+    image: Array | Run,
+    *,
+    frame: int | None = None,
+    bright_contrast: bool | None = None,
+    model: ModelLike = None,
+) -> Mask:
+    """Return the mask of the filled vessels in a frame, or in each frame of a run.
+
+    It needs no spacing, and the bit depth does not matter. Catheters and other devices are left
+    out. The network was trained on coronary angiograms; check its masks before you measure.
+
+    Parameters
+    ----------
+    image : (Y, X) array, (T, Y, X) array or Run
+        In a run, neighbouring frames steady each other's masks.
+    frame : int, optional
+        One frame of a run, whose mask is then found from that frame alone.
+    bright_contrast : bool, optional
+        Whether vessels are brighter than their surroundings. Only a Run knows by itself.
+    model : str or Path, optional
+        An ONNX file to use in place of the network that ships.
+
+    Returns
+    -------
+    (Y, X) or (T, Y, X) bool array
+        A still that `read_run` has opened counts as one frame.
+    """
+    if frame is None and (image.frame_count > 1 if isinstance(image, Run) else np.ndim(image) > 2):
+        run = _as_run(image, None, bright_contrast)
+        return VesselFinder(run, model).lumen_masks(range(run.frame_count))
+    exposure = Exposure.given(image, frame, None, bright_contrast)
+    mask = detect_in(exposure, model).lumen()
+    return mask & exposure.run.usable_pixels if exposure.run else mask
+
+
+def find_tree(
+    image: Array | Run,
+    spacing_mm: SpacingLike | Calibration | None = None,
+    *,
+    frame: int | None = None,
+    bright_contrast: bool | None = None,
+    model: ModelLike = None,
+) -> Tree:
+    """Return a frame's vessels as a rooted tree, with SYNTAX names, devices and lesions.
+
+    Parameters
+    ----------
+    image : (Y, X) array or Run
+    spacing_mm : float, (row, column) or Calibration, optional
+        Only the lesions' diameters in millimetres need it.
+    frame, bright_contrast, model
+        As for `find_vessels`.
+
+    Returns
+    -------
+    Tree
+        With `branches`, `mask`, `devices`, `lesions` and `segments_at(points)`. If the vessels
+        are no filled coronary tree, it has neither names nor lesions, and `reason` says so.
+    """
+    if isinstance(image, Run):
+        run = _as_run(image, spacing_mm, bright_contrast)
+        return VesselFinder(run, model).named_tree(checked_index(run, frame))
+    return Tree(Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast), model), None)
+
+
+def find_lesions(
+    run: Array | Run,
+    spacing_mm: SpacingLike | Calibration | None = None,
+    *,
+    bright_contrast: bool | None = None,
+    model: ModelLike = None,
+) -> ProposedLesions:
+    """Propose the lesions that hold through a heartbeat, each measured in its best frame.
+
+    Parameters
+    ----------
+    run : (T, Y, X) array or Run
+    spacing_mm, bright_contrast, model
+        As for `find_tree`.
+
+    Returns
+    -------
+    list of ProposedLesion
+        Each has `frame`, `position`, `segment` and `stenosis_percent`. The list's `note` says
+        what it means; an empty one does not mean that the arteries are healthy.
+    """
+    return VesselFinder(_as_run(run, spacing_mm, bright_contrast), model).lesions()
+
+
+def filling_scores(
+    run: Array | Run, *, bright_contrast: bool | None = None, model: ModelLike = None
+) -> Array:
+    """Return for each frame how well its vessels are filled: 1 for the best, 0 without agent."""
+    return VesselFinder(_as_run(run, None, bright_contrast), model).filling()
+
+
+def _as_run(
+    source: Any, spacing_mm: SpacingLike | Calibration | None, bright_contrast: bool | None
+) -> Run:
+    if not isinstance(source, Run):
+        frames = source if hasattr(source, "dtype") else np.asarray(source)
+        check_size(frames.shape)
+        if frames.shape[-1] in (3, 4):
+            raise InputError(f"An array of shape {frames.shape} has colours; give grey levels.")
+        for index in range(frames.shape[0] * (frames.dtype.kind == "f")):
+            checked_frame(frames[index], f"Frame {index}")
+        source = Run(frames, bright_contrast_override=False)
+    calibration = checked_calibration(spacing_mm)
+    return Overrides(calibration=calibration, bright_contrast=bright_contrast).applied_to(source)

@@ -1,0 +1,84 @@
+"""Proposed lesions: suspects that the lumen fit has measured."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Indices
+from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.lumen_fit import LEAVES_VESSEL, LumenFit
+from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Lesion
+from napari_xa_layers.vessels.suspects import Suspect
+from napari_xa_layers.vessels.tracing import Tracer
+
+_NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProposedLesion:
+    """A narrowing for a reader to accept or reject. One that cannot be measured is listed too."""
+
+    #: The (row, column) of its narrowest place.
+    position: tuple[float, float]
+    #: Its frame in the run; None in a bare frame.
+    frame: int | None
+    artery: str
+    segment: str
+    #: From 0 to 1: how sure the network is that doctors would outline it.
+    confidence: float
+    #: The centreline through it, which serves as a trace, and the fit along that.
+    path: Indices
+    lumen: Lumen
+    #: Its diameters and length, within `lumen`; None if it has none.
+    lesion: Lesion | None
+    #: In a run: the frames in which it was proposed.
+    seen_in: tuple[int, ...] = ()
+
+    @property
+    def stenosis_percent(self) -> float:
+        return self.lesion.stenosis_percent if self.lesion else np.nan
+
+    @property
+    def reason(self) -> str:
+        """Why `stenosis_percent` is NaN; empty if it is measured."""
+        cause = self.lesion.reason if self.lesion else self.lumen.obstacle or LEAVES_VESSEL
+        return cause and f"{NOT_MEASURABLE}: {cause}"
+
+    def __repr__(self) -> str:
+        grade = self.reason or f"{self.stenosis_percent:.0f} % stenosis"
+        place = "({:.0f}, {:.0f})".format(*self.position)
+        frame = "" if self.frame is None else f" in frame {self.frame}"
+        return f"<Proposed lesion, {self.artery} {self.segment}, at {place}{frame}: {grade}>"
+
+
+class ProposedLesions(list[ProposedLesion]):
+    """The surest first. Show `note` with them: an empty list does not mean healthy arteries."""
+
+    def __init__(self, lesions: Iterable[ProposedLesion], model: str, reason: str = "") -> None:
+        super().__init__(lesions)
+        #: The name of the finder whose mask they lie on.
+        self.model = model
+        #: Why none could be sought; "" if they were.
+        self.reason = reason
+
+    @property
+    def note(self) -> str:
+        if self.reason:
+            return f"No lesions were sought, because {self.reason}."
+        count = {0: "No lesion is", 1: "One lesion is"}.get(len(self), f"{len(self)} lesions are")
+        return f"{count} proposed. {_NOT_HEALTH}"
+
+
+def measured(suspect: Suspect, tracer: Tracer, frame: int | None) -> ProposedLesion:
+    """Fit the lumen along a suspect, and take the narrowest place within it."""
+    path = tracer.follow(suspect.path)
+    lumen = LumenFit(tracer, path if len(path) > len(suspect.path) / 2 else suspect.path).lumen()
+    first, last = sorted(map(lumen.index_near, suspect.path[[suspect.first, suspect.last]]))
+    shares = (lumen.diameter / lumen.reference)[first : last + 1]
+    lesion, (row, column) = None, suspect.position.tolist()
+    if not lumen.obstacle and np.isfinite(shares).any():
+        lesion = lumen.calibre.lesion_at(first + int(np.nanargmin(shares)))
+        row, column = lumen.path[lesion.narrowest].tolist()
+    place = float(row), float(column)
+    return ProposedLesion(place, frame, *suspect.name, suspect.confidence, path, lumen, lesion)

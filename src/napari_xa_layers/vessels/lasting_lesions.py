@@ -1,0 +1,82 @@
+"""The lesions of a run: those that frame after frame proposes at the same place on the artery."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.vessels.findings import ProposedLesion, ProposedLesions, measured
+from napari_xa_layers.vessels.rooted_tree import NO_AGENT
+from napari_xa_layers.vessels.suspects import LEAST_CONFIDENCE, Suspect
+from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.vessels.tracking import Motion
+from napari_xa_layers.vessels.tree import Tree
+
+#: A frame supports a lesion from this confidence on.
+_SUPPORTING_CONFIDENCE = 0.25
+#: Part of the beat may hide or foreshorten a lesion, so this share of the frames is enough.
+_LASTING_SHARE = 0.5
+#: A suspect this many cells from where a lesion has moved to is that lesion.
+_SAME_CELLS = 22
+_MOST_FRAMES_MEASURED = 3
+
+
+@dataclass
+class _Track:
+    position: Array
+    seen: dict[int, Suspect] = field(default_factory=dict)
+
+
+def lasting_lesions(
+    indices: Sequence[int], tracer_of: Callable[[int], Tracer], model: str, progress: Progress
+) -> ProposedLesions:
+    """Follow the suspects through these neighbouring frames, and measure those that last."""
+    tracks: list[_Track] = []
+    reasons, before = [], None
+    for done, index in enumerate(indices):
+        progress(0.8 * done / len(indices))
+        tracer = tracer_of(index)
+        if before and tracks:
+            moved = Motion.between(before, tracer.found).moved([t.position for t in tracks])
+            for track, position in zip(tracks, moved, strict=True):
+                track.position = position
+        tree, before = Tree(tracer, index), tracer.found
+        reasons.append(tree.reason)
+        for suspect in tree.suspects(_SUPPORTING_CONFIDENCE):
+            _add(tracks, suspect, index, _SAME_CELLS / before.cells_per_px.mean())
+    if (count := reasons.count("")) <= len(indices) / 2:
+        return ProposedLesions([], model, max(reasons, key=bool, default=NO_AGENT))
+    lesions = []
+    for done, track in enumerate(tracks):
+        progress(0.8 + 0.2 * done / len(tracks))
+        confidences = sorted((suspect.confidence for suspect in track.seen.values()), reverse=True)
+        needed = int(np.ceil(_LASTING_SHARE * count))
+        if len(confidences) >= needed and np.mean(confidences[:needed]) >= LEAST_CONFIDENCE:
+            lesions.append(_in_best_frame(track, tracer_of))
+    return ProposedLesions(sorted(lesions, key=lambda lesion: -lesion.confidence), model)
+
+
+def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) -> None:
+    def apart(track: _Track) -> float:
+        return float(np.hypot(*(suspect.stretch - track.position).T).min())
+
+    near = [track for track in tracks if apart(track) <= reach_px]
+    if not near:
+        tracks.append(_Track(suspect.position, {index: suspect}))
+    elif free := [track for track in near if index not in track.seen]:
+        track = max(free, key=lambda track: (len(track.seen), -apart(track)))
+        track.position, track.seen[index] = suspect.position, suspect
+
+
+def _in_best_frame(track: _Track, tracer_of: Callable[[int], Tracer]) -> ProposedLesion:
+    """Of the frames that show it most plainly, the one with the middle reading, for the worst
+    reading of several is likely to be an error. The name is the one that most frames give."""
+    plainest = sorted(track.seen, key=lambda index: -track.seen[index].confidence)
+    lesions = [measured(track.seen[i], tracer_of(i), i) for i in plainest[:_MOST_FRAMES_MEASURED]]
+    graded = sorted((one for one in lesions if not one.reason), key=lambda x: x.stenosis_percent)
+    names = [track.seen[index].name for index in plainest]
+    artery, segment = max(names, key=names.count)
+    best = graded[len(graded) // 2] if graded else lesions[0]
+    return replace(best, artery=artery, segment=segment, seen_in=tuple(track.seen))

@@ -1,0 +1,90 @@
+"""The stretches of a coronary tree that the network would outline as lesions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from napari_xa_layers.core.frames import Array, Image, Indices
+from napari_xa_layers.core.network import run_network_on_batch
+from napari_xa_layers.vessels.finder import Detection
+from napari_xa_layers.vessels.network_input import (
+    STRIP_AXIS,
+    STRIP_SMOOTHING_PX,
+    STRIP_STEP_PX,
+    lesion_input,
+    padded_for_network,
+)
+from napari_xa_layers.vessels.paths import evenly_spaced, lengths_along, smoothed
+from napari_xa_layers.vessels.rooted_tree import RootedTree
+from napari_xa_layers.vessels.syntax import Name
+
+#: A lesion is proposed from this confidence on.
+LEAST_CONFIDENCE = 0.5
+
+#: A suspect reaches as far as the confidence keeps this share of its peak.
+_EDGE_SHARE = 0.5
+# Lengths are in the network's cells.
+_SMOOTHING = 4.0
+#: How much vessel to each side goes with it, for the reference diameter.
+_MARGIN = 40
+#: A second peak this near to a suspect is the same one, seen from a side branch.
+_SAME = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    #: (n, 2) pixels downstream, with healthy vessel to each side where there is any.
+    path: Indices
+    #: Indices into `path`.
+    first: int
+    peak: int
+    last: int
+    confidence: float
+    name: Name
+
+    @property
+    def position(self) -> Array:
+        return np.asarray(self.path[self.peak])
+
+    @property
+    def stretch(self) -> Indices:
+        return self.path[self.first : self.last + 1]
+
+
+def suspects_in(tree: RootedTree, found: Detection, least: float) -> list[Suspect]:
+    """Return those of at least this confidence, the surest first. A nameless tree has none."""
+    if tree.reason:
+        return []
+    px_per_cell, peaks = 1 / found.cells_per_px.mean(), []
+    planes = np.array([found.detail, special.expit(found.vessel)])
+    for path, own_start in tree.courses():
+        chance = _lesion_chance(planes, found.to_cells(path))
+        chance = ndimage.gaussian_filter1d(chance, _SMOOTHING * px_per_cell)
+        is_peak = (chance == ndimage.maximum_filter1d(chance, 3)) & (chance >= least)
+        for at in np.flatnonzero(is_peak[own_start:]) + own_start:
+            stretches = ndimage.label(chance > _EDGE_SHARE * chance[at])[0]
+            first, last = np.flatnonzero(stretches == stretches[at])[[0, -1]]
+            start = max(first - (margin := round(_MARGIN * px_per_cell)), 0)
+            places = (int(place - start) for place in (first, at, last))
+            name = tree.name_of(path[first : last + 1])
+            peaks.append(Suspect(path[start : last + margin + 1], *places, float(chance[at]), name))
+    kept: list[Suspect] = []
+    for suspect in sorted(peaks, key=lambda suspect: -suspect.confidence):
+        apart = (np.hypot(*(other.stretch - suspect.position).T).min() for other in kept)
+        if min(apart, default=np.inf) > _SAME * px_per_cell:
+            kept.append(suspect)
+    return kept
+
+
+def _lesion_chance(planes: Image, cells: Indices) -> Array:
+    """For each cell of a course from the root: the mean over the strip and its mirror image."""
+    along = lengths_along(course := smoothed(cells, STRIP_SMOOTHING_PX))
+    if along[-1] < _SAME:
+        return np.zeros(len(cells))
+    centres = evenly_spaced(course, STRIP_STEP_PX)
+    strip = padded_for_network(lesion_input(planes, centres), "constant")
+    batch = np.array([strip, strip[..., ::-1]])
+    logits = run_network_on_batch(__package__, "lesions.onnx", batch)[:, 0, : len(centres)]
+    chance = special.expit(logits[..., STRIP_AXIS].mean(axis=(0, 2)))
+    return np.asarray(np.interp(along, np.linspace(0, along[-1], len(chance)), chance))

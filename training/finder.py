@@ -1,0 +1,64 @@
+"""Rebuild the vessel finder's weights from ARCADE, on one core of a CPU.
+
+    python training/finder.py STILLS src/napari_xa_layers/vessels/finder.onnx
+
+docs/vessel-finder.md describes the folder and the result.
+"""
+
+import numpy as np
+import torch
+from labels import label_by_filter, label_by_network, load_training_frames
+from samples import sample, targets_and_weights
+from torch.nn import functional
+from train import fit, parse_arguments
+from unet import UNet
+
+from napari_xa_layers.vessels.network_input import network_input
+
+#: Crops as (count, side). The large ones teach what only context shows, such as a catheter.
+BATCHES = ((8, 224), (8, 224), (3, 384))
+#: Shares of the training after which the network completes the masks again.
+RELABEL_AT = (0.2, 0.5)
+
+
+def loss_of(logits, targets, weights):
+    """Cross-entropy, and the Dice of the vessels over the whole batch."""
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights)
+    found, truth = logits[:, 0].sigmoid() * weights[:, 0], targets[:, 0]
+    return 4 * entropy + 1 - (2 * (found * truth).sum() + 100) / (found.sum() + truth.sum() + 100)
+
+
+def relabel(network, examples):
+    network.eval()
+    for example in examples:
+        image = torch.from_numpy(network_input(example.frame.astype(np.float32)))
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+            logits = network(image[None, None])
+        label_by_network(example, logits[0, 0].float().sigmoid().numpy())
+    network.train()
+
+
+def main():
+    arguments = parse_arguments(__doc__, step_count=24_000)
+    examples = [e for e in load_training_frames(arguments.stills) if e.segments is not None]
+    for example in examples:
+        label_by_filter(example)
+    network = UNet(channels=1, classes=2, widths=(16, 32, 64, 80, 80))
+    due = [share * arguments.steps for share in RELABEL_AT]
+
+    def loss_at(step, rng):
+        if due and step >= due[0]:
+            relabel(network, examples)
+            due[:] = [later for later in due if later > step]
+        count, side_px = BATCHES[step % len(BATCHES)]
+        crops = [sample(rng, examples[i], side_px) for i in rng.integers(len(examples), size=count)]
+        images, classes = map(np.stack, zip(*crops, strict=True))
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = network(torch.from_numpy(images)[:, None])
+        return loss_of(logits.float(), *map(torch.from_numpy, targets_and_weights(classes)))
+
+    fit(network, loss_at, arguments)
+
+
+if __name__ == "__main__":
+    main()

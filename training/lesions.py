@@ -1,0 +1,118 @@
+"""Rebuild the network that marks lesions on straightened vessels, on one core of a CPU.
+
+    python training/lesions.py STILLS src/napari_xa_layers/vessels/lesions.onnx
+
+It learns along the trees that the installed finder and namer give, so train those first.
+docs/vessel-finder.md describes the folder and the result.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from labels import dilated, load_training_frames
+from scipy import ndimage, special
+from torch.nn import functional
+from train import fit, parse_arguments
+from unet import UNet
+
+from napari_xa_layers.vessels.finder import detect
+from napari_xa_layers.vessels.network_input import (
+    STRIP_AXIS,
+    STRIP_OFFSETS_PX,
+    STRIP_SMOOTHING_PX,
+    STRIP_STEP_PX,
+    lesion_input,
+)
+from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
+from napari_xa_layers.vessels.rooted_tree import RootedTree
+
+BATCH, ROWS = 40, 160
+#: The shares of the strips that are cut at a lesion, and that get a drawn one if they are wide.
+AT_LESION, DRAWN = 0.3, 0.25
+
+
+@dataclass
+class Course:
+    planes: np.ndarray
+    #: Points a pixel apart from the root, and for each the vessel's radius and the doctors' word.
+    points: np.ndarray
+    radii_px: np.ndarray
+    is_lesion: np.ndarray
+    #: Where it leaves the larger courses.
+    own_start: int
+
+
+def gather_courses(stills):
+    courses = []
+    for example in (e for e in load_training_frames(stills) if e.lesions is not None):
+        found = detect(example.frame.astype(np.float32))
+        planes = np.array([found.detail, special.expit(found.vessel)])
+        radius = cv2.distanceTransform(found.lumen_cells.view(np.uint8), cv2.DIST_L2, 3)
+        outlined = dilated(example.lesions, 2)
+        for path, own_start in RootedTree(found).courses():
+            if len(path) - own_start > 15:
+                points = evenly_spaced(smoothed(path, STRIP_SMOOTHING_PX), 1.0)
+                at = tuple(found.to_cells(points).T)
+                own_start = own_start * len(points) // len(path)
+                courses.append(Course(planes, points, radius[at], outlined[at], own_start))
+    return courses
+
+
+def sample(rng, course, middle):
+    """Return a strip around a point of a course, its targets, and which of its rows exist."""
+    zoom = np.exp(rng.uniform(-0.35, 0.35))
+    step = STRIP_STEP_PX * zoom * np.exp(rng.normal(0, 0.12))
+    first = max(middle - rng.uniform(0.1, 0.9) * ROWS * step, 0)
+    along = np.arange(first, len(course.points) - 1, step)[:ROWS]
+    centres = np.transpose([np.interp(along, np.arange(len(x)), x) for x in course.points.T])
+    centres += ndimage.gaussian_filter1d(rng.normal(0, 5, centres.shape), 8, axis=0)
+    is_lesion, radii_px = (
+        values[along.astype(int)] for values in (course.is_lesion, course.radii_px)
+    )
+    offsets = np.tile(STRIP_OFFSETS_PX * zoom * rng.choice([-1, 1]), (len(along), 1))
+    share, at = np.ones((len(along), 1)), rng.integers(len(along))
+    radius_px = np.median(radii_px[max(at - 8, 0) : at + 8])
+    if rng.random() < DRAWN and radius_px >= 4 and 8 < at < len(along) - 15:
+        notch = np.exp(-(np.abs((along - along[at]) / (radius_px * rng.uniform(1, 4))) ** 3))
+        share = 1 - rng.uniform(0.45, 0.8) * notch[:, None]
+        aside = rng.uniform(-0.7, 0.7) * radius_px * (1 - share)
+        offsets += (
+            radius_px * (1 - share) * np.tanh((offsets - aside) / (radius_px * share)) - aside
+        )
+        is_lesion = is_lesion | ndimage.binary_dilation(notch > 0.1, iterations=3)
+    strip = lesion_input(course.planes, centres, offsets, int(first / step))
+    strip[0] *= np.exp(rng.normal(0, 0.15)) * (1 - (1 - share) * 0.4 * strip[1])
+    if rng.random() < 0.3:
+        strip[0] = cv2.GaussianBlur(strip[0], (0, 0), rng.uniform(0.4, 1))
+    strip[0] += rng.uniform(0, 0.3) * rng.standard_normal(strip[0].shape, np.float32)
+    missing = (0, ROWS - len(along))
+    truth = np.pad(np.float32([is_lesion, np.ones(len(along))]), [(0, 0), missing])
+    return np.pad(strip, [(0, 0), missing, (0, 0)]), *truth
+
+
+def main():
+    arguments = parse_arguments(__doc__, step_count=4000)
+    courses = gather_courses(arguments.stills)
+    # Each tenth point stands for its surroundings. Wide vessels are where lesions are outlined.
+    places = [(c, at) for c in courses for at in range(c.own_start, len(c.points), 10)]
+    calibres = np.array([min(course.radii_px[at], 6) + 0.5 for course, at in places])
+    outlined = np.array([course.is_lesion[at] for course, at in places])
+    chances = (1 - AT_LESION) * calibres / calibres.sum() + AT_LESION * outlined / outlined.sum()
+    chances = chances.astype(float) / chances.sum(dtype=float)
+    network = UNet(channels=3, classes=1, widths=(16, 32, 48, 64, 64), head_size=1)
+
+    def loss_at(step, rng):
+        samples = [sample(rng, *places[at]) for at in rng.choice(len(places), BATCH, p=chances)]
+        strips, *truth = (torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True))
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = network(strips.contiguous(memory_format=torch.channels_last))
+        on_axis = logits[:, 0, :, STRIP_AXIS].float().mean(-1)
+        return 4 * functional.binary_cross_entropy_with_logits(on_axis, *truth)
+
+    fit(network, loss_at, arguments)
+
+
+if __name__ == "__main__":
+    main()
