@@ -56,9 +56,16 @@ def branches_of(stretches: Stretches, found: Detection, naming: Naming | None) -
     names = _named(order, steps, naming) if naming else {}
     branches: list[Branch] = []
     last_of: dict[int, int] = {}
+    root = next(iter(order))
+    at_ostium = {root, *stretches.joints[root]} if stretches.joints[root] else set()
+    if at_ostium:  # a branch of one pixel keeps the tree to one root
+        name = names[root][0] if naming else Name()
+        branches.append(Branch(straight_path(found.to_pixels(paths[root][:1])), None, *name))
     for end, upstream in order.items():
         own = names.get(end, [Name()] * len(steps[end]))
         parent = None if upstream is None else last_of[upstream]
+        if end in at_ostium and upstream is None:
+            parent = 0
         if naming and parent is not None and steps_between(branches[parent].name, own[0]) == np.inf:
             parent = None
         changes = [at for at in range(1, len(own)) if own[at] != own[at - 1]]

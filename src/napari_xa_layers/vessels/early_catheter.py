@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
-from napari_xa_layers.core.filters import blur, grow
+from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.vessels.finder import TOUCHING, Detection
 from napari_xa_layers.vessels.masks import tube_along
@@ -20,8 +20,8 @@ from napari_xa_layers.vessels.tracking import Motion
 _SHORTEST = 30
 #: How far the tracker may be off.
 _SLACK = 6
-#: A catheter keeps its width and its depth to within this factor. The first agent does not.
-_EVEN = 1.35
+#: A catheter keeps its width to within this factor. The first agent does not.
+_EVEN = 1.4
 _NO_VESSEL_LOGIT = -6.0
 
 
@@ -41,10 +41,9 @@ class EarlyCatheter:
         if min(known.sum(), mistaken.sum()) < _SHORTEST:
             return None
         radius = ndimage.distance_transform_edt(tubes)
-        for size in (radius, -blur(empty.detail, 1.5)):
-            low, high = np.percentile(size[mistaken], [10, 90])
-            if not high / _EVEN <= np.median(size[known]) <= low * _EVEN:
-                return None
+        low, high = np.percentile(radius[mistaken], [10, 90])
+        if not high / _EVEN <= np.median(radius[known]) <= low * _EVEN:
+            return None
         return cls(empty, np.argwhere(axis), float(np.median(radius[mistaken])))
 
     def taken_from(self, found: Detection) -> Detection:

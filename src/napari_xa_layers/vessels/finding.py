@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask, check_size, checked_frame
 from napari_xa_layers.core.overrides import Overrides
@@ -19,7 +20,7 @@ from napari_xa_layers.vessels.tree import Tree
 
 
 def find_vessels(
-    image: Array | Run,
+    image: Array | Run | CaseLike,
     *,
     frame: int | None = None,
     bright_contrast: bool | None = None,
@@ -32,7 +33,7 @@ def find_vessels(
 
     Parameters
     ----------
-    image : (Y, X) array, (T, Y, X) array or Run
+    image : (Y, X) array, (T, Y, X) array, Run or Case
         In a run, neighbouring frames steady each other's masks.
     frame : int, optional
         One frame of a run, whose mask is then found from that frame alone.
@@ -46,6 +47,7 @@ def find_vessels(
     (Y, X) or (T, Y, X) bool array
         A still that `read_run` has opened counts as one frame.
     """
+    image = run_of(image)
     if frame is None and (image.frame_count > 1 if isinstance(image, Run) else np.ndim(image) > 2):
         run = _as_run(image, None, bright_contrast)
         return VesselFinder(run, model).lumen_masks(range(run.frame_count))
@@ -55,7 +57,7 @@ def find_vessels(
 
 
 def find_tree(
-    image: Array | Run,
+    image: Array | Run | CaseLike,
     spacing_mm: SpacingLike | Calibration | None = None,
     *,
     frame: int | None = None,
@@ -66,7 +68,7 @@ def find_tree(
 
     Parameters
     ----------
-    image : (Y, X) array or Run
+    image : (Y, X) array, Run or Case
     spacing_mm : float, (row, column) or Calibration, optional
         Only the lesions' diameters in millimetres need it.
     frame, bright_contrast, model
@@ -78,14 +80,14 @@ def find_tree(
         With `branches`, `mask`, `devices`, `lesions` and `segments_at(points)`. If the vessels
         are no filled coronary tree, it has neither names nor lesions, and `reason` says so.
     """
-    if isinstance(image, Run):
+    if isinstance(image := run_of(image), Run):
         run = _as_run(image, spacing_mm, bright_contrast)
         return VesselFinder(run, model).named_tree(checked_index(run, frame))
     return Tree(Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast), model), None)
 
 
 def find_lesions(
-    run: Array | Run,
+    run: Array | Run | CaseLike,
     spacing_mm: SpacingLike | Calibration | None = None,
     *,
     bright_contrast: bool | None = None,
@@ -95,7 +97,7 @@ def find_lesions(
 
     Parameters
     ----------
-    run : (T, Y, X) array or Run
+    run : (T, Y, X) array, Run or Case
     spacing_mm, bright_contrast, model
         As for `find_tree`.
 
@@ -109,7 +111,7 @@ def find_lesions(
 
 
 def filling_scores(
-    run: Array | Run, *, bright_contrast: bool | None = None, model: ModelLike = None
+    run: Array | Run | CaseLike, *, bright_contrast: bool | None = None, model: ModelLike = None
 ) -> Array:
     """Return for each frame how well its vessels are filled: 1 for the best, 0 without agent."""
     return VesselFinder(_as_run(run, None, bright_contrast), model).filling()
@@ -118,7 +120,7 @@ def filling_scores(
 def _as_run(
     source: Any, spacing_mm: SpacingLike | Calibration | None, bright_contrast: bool | None
 ) -> Run:
-    if not isinstance(source, Run):
+    if not isinstance(source := run_of(source), Run):
         frames = source if hasattr(source, "dtype") else np.asarray(source)
         check_size(frames.shape)
         if frames.shape[-1] in (3, 4):

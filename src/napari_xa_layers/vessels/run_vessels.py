@@ -18,7 +18,6 @@ from napari_xa_layers.vessels.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.findings import ProposedLesions
 from napari_xa_layers.vessels.lasting_lesions import lasting_lesions
 from napari_xa_layers.vessels.masks import mask_centreline
-from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 from napari_xa_layers.vessels.paths import split_into_paths
 from napari_xa_layers.vessels.steady_mask import steady_lumen
 from napari_xa_layers.vessels.tracing import Tracer
@@ -30,7 +29,6 @@ Result = TypeVar("Result")
 FILLED_SCORE = 0.6
 
 _MOST_FRAMES_RATED = 60
-_RATING_SIDE_PX = 320
 #: A first frame is empty below this share of the most agent in so many frames.
 _EMPTY_SCORE, _FRAMES_FOR_PEAK = 0.25, 8
 #: The faintest tree that gets the full score, as the frame's mean depth of agent.
@@ -81,7 +79,8 @@ class VesselFinder:
         self, index: int, mask: Mask, reach: int, progress: Progress = ignore_progress
     ) -> dict[int, Mask]:
         """Propose masks for up to `reach` frames each way, with the corrections of this one."""
-        start, masks = Corrections.of(self.detection(index), self.lumen_mask(index), mask), {}
+        masks: dict[int, Mask] = {}
+        start = Corrections.of(self.detection(index), self.lumen_mask(index), mask)
         for others in (
             range(index + 1, min(index + reach + 1, self._run.frame_count)),
             range(index - 1, max(index - reach - 1, -1), -1),
@@ -146,9 +145,9 @@ class VesselFinder:
             results += run_blocks(lambda first, _: work(todo[first]), len(todo))
         return results
 
-    def _detect(self, index: int, side_px: int = WORKING_SIDE_PX) -> Detection:
+    def _detect(self, index: int) -> Detection:
         image = Exposure.of_run(self._run, index).image
-        return detect(image, self.spacing_mm, side_px, self.model)
+        return detect(image, self.spacing_mm, model=self.model)
 
     def _detect_in_run(self, index: int) -> Detection:
         found, catheter = self._detect(index), self._early_catheter()
@@ -162,7 +161,7 @@ class VesselFinder:
         return catheter if self._agent(0) < _EMPTY_SCORE * most else None
 
     def _find_agent(self, index: int) -> float:
-        found = self._detect(index, _RATING_SIDE_PX)
+        found = self._detect(index)
         return max(0.0, -float(np.mean(found.detail * found.lumen_cells)))
 
     def _make_tracer(self, index: int) -> Tracer:

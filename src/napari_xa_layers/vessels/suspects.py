@@ -66,9 +66,10 @@ def suspects_in(tree: RootedTree, found: Detection, least: float) -> list[Suspec
             stretches = ndimage.label(chance > _EDGE_SHARE * chance[at])[0]
             first, last = np.flatnonzero(stretches == stretches[at])[[0, -1]]
             start = max(first - (margin := round(_MARGIN * px_per_cell)), 0)
-            places = (int(place - start) for place in (first, at, last))
             name = tree.name_of(path[first : last + 1])
-            peaks.append(Suspect(path[start : last + margin + 1], *places, float(chance[at]), name))
+            own = path[start : last + margin + 1]
+            first, peak, last = (int(place - start) for place in (first, at, last))
+            peaks.append(Suspect(own, first, peak, last, float(chance[at]), name))
     kept: list[Suspect] = []
     for suspect in sorted(peaks, key=lambda suspect: -suspect.confidence):
         apart = (np.hypot(*(other.stretch - suspect.position).T).min() for other in kept)
