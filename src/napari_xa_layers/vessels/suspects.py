@@ -20,7 +20,7 @@ from napari_xa_layers.vessels.rooted_tree import RootedTree
 from napari_xa_layers.vessels.syntax import Name
 
 #: A lesion is proposed from this confidence on.
-LEAST_CONFIDENCE = 0.5
+LEAST_CONFIDENCE = 0.6
 
 #: A suspect reaches as far as the confidence keeps this share of its peak.
 _EDGE_SHARE = 0.5
@@ -85,7 +85,7 @@ def _lesion_chance(planes: Image, cells: Indices) -> Array:
         return np.zeros(len(cells))
     centres = evenly_spaced(course, STRIP_STEP_PX)
     strip = padded_for_network(lesion_input(planes, centres), "constant")
-    batch = np.array([strip, strip[..., ::-1]])
-    logits = run_network_on_batch(__package__, "lesions.onnx", batch)[:, 0, : len(centres)]
-    chance = special.expit(logits[..., STRIP_AXIS].mean(axis=(0, 2)))
+    mirrored = strip[None], strip[None, ..., ::-1]
+    logits = np.vstack([run_network_on_batch(__package__, "lesions.onnx", s) for s in mirrored])
+    chance = special.expit(logits[:, 0, : len(centres), STRIP_AXIS].mean(axis=(0, 2)))
     return np.asarray(np.interp(along, np.linspace(0, along[-1], len(chance)), chance))
