@@ -20,8 +20,8 @@ TOUCHING = np.ones((3, 3), bool)
 PATTERN_CELLS = 2
 
 _NEVER_LOGIT = -20.0
-#: Enlarging a small frame further would only blur it.
-_MOST_ZOOM = 1.15
+#: A frame under this size is enlarged towards it. More would only blur it, and widen its mask.
+_SMALL_SIDE_PX, _MOST_ZOOM = 352, 1.35
 #: A vessel is a piece above the first logit, if enough of it lies above the second.
 _PIECE_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 0.0, 3.0, 30
 #: Our network draws as widely as ARCADE does. So a mask asks this much more of a logit, and puts
@@ -158,7 +158,7 @@ def detect(
 ) -> Detection:
     """Run the network on a frame with dark vessels. Only the spacing's shape matters."""
     extent = np.multiply(image.shape, spacing_mm)
-    side = min(side_px, _MOST_ZOOM * max(image.shape))
+    side = min(side_px, _MOST_ZOOM * max(image.shape), max(*image.shape, _SMALL_SIDE_PX))
     rows, columns = np.maximum(np.rint(extent * side / extent.max()), 1).astype(int).tolist()
     network, nothing = load_model(model), np.full((rows, columns), _NEVER_LOGIT, np.float32)
     if is_blank(image):

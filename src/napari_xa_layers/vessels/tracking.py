@@ -40,7 +40,10 @@ class Motion:
             return cls(source, np.zeros((1, 2)), np.zeros((1, 2)))
         span = _TILE * PATTERN_CELLS
         _, first, tile_of = np.unique(cells // span @ [1 << 16, 1], True, True)
-        places = np.transpose([np.bincount(tile_of, axis) for axis in cells.T]) / np.bincount(tile_of)[:, None]
+        places = (
+            np.transpose([np.bincount(tile_of, axis) for axis in cells.T])
+            / np.bincount(tile_of)[:, None]
+        )
         corners = cells[first] // span * _TILE
         shifts = _best_shifts(source.pattern, target.pattern, corners, places / PATTERN_CELLS)
         return cls(source, places, PATTERN_CELLS * shifts)
