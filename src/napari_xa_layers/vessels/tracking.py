@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from napari_xa_layers.core.frames import Array, Image, Indices
@@ -19,6 +21,7 @@ _REACH = 32
 _NEIGHBOURHOODS = ((7.0, 0), (21.0, 2), (62.0, 5))
 #: What the furthest shift costs, where a perfect match gains 1 in each neighbourhood.
 _FAR_COST = 0.1
+_STRENGTH_COST = 0.5
 #: A point takes its shift from the tiles about this near.
 _BLEND = 4.0
 
@@ -68,7 +71,11 @@ def _best_shifts(source: Image, target: Image, corners: Indices, places: Array) 
     """A stretch of vessel matches anywhere along itself, so its neighbours have a say."""
     side = 2 * _REACH + 1
     matches, energies = np.zeros((len(corners), side, side), np.float32), np.zeros(len(corners))
-    _correlate(source, np.pad(target, _REACH), corners, matches, energies)
+    target = np.pad(target, _REACH)
+    _correlate(source, target, corners, matches, energies)
+    # As in a sum of squared differences; else a stenosis would match a healthy stretch best.
+    strength = _TILE**2 * ndimage.uniform_filter(target**2, _TILE, origin=-_TILE // 2)
+    matches -= _STRENGTH_COST * sliding_window_view(strength, (side, side))[tuple(corners.T)]
     offsets = np.indices((side, side)).reshape(2, -1).T - _REACH
     support = (-_FAR_COST * (offsets**2).sum(axis=1) / _REACH**2).astype(np.float32)
     apart, widened = cdist(places, places), 0
