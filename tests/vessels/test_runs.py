@@ -10,6 +10,7 @@ from tubes import beating_run, distances_px, lower, mask_along, picture, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.kernels import THREADS_VARIABLE
+from napari_xa_layers.vessels.early_catheter import EarlyCatheter
 from napari_xa_layers.vessels.finder import Detection
 from napari_xa_layers.vessels.masks import Agreement
 from napari_xa_layers.vessels.run_vessels import VesselFinder
@@ -128,3 +129,19 @@ def test_a_run_without_agent_says_that_no_lesions_were_sought():
 def test_what_is_no_run_is_refused(find, frames, cause):
     with pytest.raises(xa.InputError, match=cause):
         find(frames)
+
+
+@pytest.mark.parametrize(("early_radius", "is_catheter"), [(4, True), (2, False)])
+def test_a_tube_from_before_the_agent_is_catheter_only_if_it_keeps_the_catheters_width(
+    early_radius, is_catheter
+):
+    def scene(radius, has_artery):
+        vessel, device = np.full((2, 200, 200), -8, np.float32)
+        device[:60, 46:54] = vessel[60:130, 50 - radius : 50 + radius] = 8
+        vessel[130:146, 20:180] = 8 if has_artery else -8
+        return Detection(vessel.shape, -np.maximum(vessel, device), vessel, device)
+
+    catheter, filled = EarlyCatheter.mistaken_in(scene(early_radius, False)), scene(4, True)
+    mask = (catheter.taken_from(filled) if catheter else filled).lumen()
+    assert mask[70:115, 50].mean() == (not is_catheter)
+    assert mask[131:145, 25:175].all()

@@ -150,3 +150,12 @@ def test_nine_in_ten_real_traces_stay_within_a_millimetre(real_data):
                 successes.append(np.mean(off_mm[tuple(path.T)] <= 1) >= 0.9)
     assert len(successes) > 80
     assert np.mean(successes) >= 0.9
+
+
+def test_a_faint_twig_is_not_traced_as_a_detour_through_the_big_arteries():
+    turn = np.linspace(0, np.pi, 500)
+    bow = np.transpose([30 + 110 * np.sin(turn), 80 + 35 * np.cos(turn)])
+    twig = np.linspace((50, 46), (50, 114), 200)
+    frame = picture(bow, radius_px=6, depth=60) + picture(twig, radius_px=1.6, depth=14) * 1.0
+    path = xa.trace_vessel(frame - picture(), twig[[25, -25]], SPACING_MM)
+    assert distances_px(path, twig).max() < 3

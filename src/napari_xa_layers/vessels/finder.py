@@ -129,6 +129,8 @@ class Detection:
             ground = local_min(depth, 5)
             inside = (depth - ground) / (local_max(depth, 3) - ground + np.float32(1e-6))
             inside -= _WALL_SHARE - _WALL_SHARE_PER_LOGIT * self.lumen_logits.clip(-3, 6)
+            # Coarse pixels blur a vessel, so its wall lies nearer to its middle.
+            inside -= np.float32(max(self.cells_per_px.mean() - 1, 0) / 2)
             middle |= ~grow(~(cells & self.lumen_cells), 3)
         inside = np.where(cells, inside, np.float32(-0.3))
         inside[middle] = inside[middle].clip(0.3)

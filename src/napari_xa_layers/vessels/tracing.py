@@ -17,7 +17,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.finder import Detection, detect_in
 from napari_xa_layers.vessels.finder_model import ModelLike, load_model
-from napari_xa_layers.vessels.paths import smoothed, straight_path, window_around
+from napari_xa_layers.vessels.paths import lengths_along, smoothed, straight_path, window_around
 from napari_xa_layers.vessels.plain_tubes import darkest_course, plain_tube_along
 from napari_xa_layers.vessels.walls import Walls
 
@@ -33,8 +33,10 @@ _DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
 _THINNEST_RADIUS, _COST_OUTSIDE = 1.5, 1000.0
 #: Where the finder sees less than this share of a path, it may not know the kind of vessel.
 _KNOWN_SHARE = 0.75
-#: How much the weaker of two clicks says of their vessel, and the weakness of the faintest one.
-_WEAK_END_SHARE, _FAINTEST_TWIG = 0.75, 40.0
+#: A way is a detour if it is this many times as long as another.
+_DETOUR = 1.3
+#: The weakness of a vessel that just shows. A click on the background counts as no weaker.
+_FAINTEST_TWIG = 40.0
 
 
 class DoubtfulTraceWarning(UserWarning):
@@ -82,7 +84,7 @@ class Tracer:
         """Return the pixels of the centreline that runs close to a rough path."""
         cells = straight_path(self.found.to_cells(guide))
         start, stop = self._snapped(cells[0]), self._snapped(cells[-1])
-        path = self._as_pixels(self._route(start, stop, cells))
+        path = self._as_pixels(self._route_beside(cells, start, stop))
         return (
             path
             if self.seen_share(path) >= _KNOWN_SHARE
@@ -150,24 +152,24 @@ class Tracer:
         pull = appeal.ravel() * np.exp(-(distance**2) / 2) * (distance <= 1)
         return np.asarray(cells[pull.argmax()]) if pull.any() else cell
 
-    def _route(self, start: Indices, stop: Indices, guide: Indices | None = None) -> Indices:
-        window = window_around(np.array([start, stop]), max(self._cost.shape))
-        if guide is not None:
-            window = window_around(np.vstack([guide, start, stop]), _CORRIDOR)
+    def _route(self, start: Indices, stop: Indices) -> Indices:
+        """The way along the strongest vessels, unless it is a detour from the clicked one."""
+        strong = _cheapest_way(self._cost, start, stop)
+        length = lengths_along(strong)[-1]
+        if length <= _DETOUR * np.hypot(*(stop - start)):
+            return strong
+        # Here no vessel is cheaper than the weaker of the two that were clicked.
+        clicked = min(self._weakness[tuple(np.transpose([start, stop]))].max(), _FAINTEST_TWIG)
+        own = _cheapest_way(self._cost * np.maximum(clicked / self._weakness, 1), start, stop)
+        return own if length > _DETOUR * lengths_along(own)[-1] else strong
+
+    def _route_beside(self, guide: Indices, start: Indices, stop: Indices) -> Indices:
+        window = window_around(np.vstack([guide, start, stop]), _CORRIDOR)
         corner, cost = np.array([side.start for side in window]), self._cost[window]
-        if guide is None:
-            # No vessel is cheaper than the one that was clicked, or a twig would be traced as a
-            # detour through the big arteries.
-            strong, weak = np.sort(self._weakness[tuple(np.transpose([start, stop]))])
-            clicked = min(strong ** (1 - _WEAK_END_SHARE) * weak**_WEAK_END_SHARE, _FAINTEST_TWIG)
-            cost = cost * np.maximum(clicked / self._weakness[window], 1)
-        else:
-            off_guide = np.ones(cost.shape, bool)
-            off_guide[tuple((guide - corner).T)] = False
-            cost = cost * (1 + (ndimage.distance_transform_edt(off_guide) / _CORRIDOR) ** 6)
-        search = MCP_Geometric(cost)
-        search.find_costs([start - corner], [stop - corner])
-        return np.asarray(np.array(search.traceback(stop - corner)) + corner)
+        off_guide = np.ones(cost.shape, bool)
+        off_guide[tuple((guide - corner).T)] = False
+        cost = cost * (1 + (ndimage.distance_transform_edt(off_guide) / _CORRIDOR) ** 6)
+        return np.asarray(_cheapest_way(cost, start - corner, stop - corner) + corner)
 
     def _middle_of(self, tube: Walls | None, otherwise: Indices) -> Indices:
         if tube is None:
@@ -177,6 +179,12 @@ class Tracer:
 
     def _as_pixels(self, cells: Indices) -> Indices:
         return straight_path(self.found.to_pixels(smoothed(cells, 1.5)))
+
+
+def _cheapest_way(cost: Image, start: Indices, stop: Indices) -> Indices:
+    search = MCP_Geometric(cost)
+    search.find_costs([start], [stop])
+    return np.array(search.traceback(stop))
 
 
 def trace_vessel(
