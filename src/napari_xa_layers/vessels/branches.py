@@ -17,9 +17,9 @@ from napari_xa_layers.vessels.syntax import NAMES, OSTIAL, Name, steps_between
 #: Names are judged once for this many cells of a centreline, as neighbours say much the same.
 _STEP_CELLS = 6
 #: What each change of name costs, and what it costs to say that two stretches only touch.
-_RENAMING_COST, _PARTING_COST = 1.5, 12.0
+_RENAMING_COST, _PARTING_COST = 1.5, 30.0
 #: A numbered segment is worth more to the user than "a side branch", so it wins in doubt.
-_PRIOR = np.array([1.0 if name.segment else 0.3 for name in NAMES])
+_PRIOR = np.array([1.0 if name.segment else 0.1 for name in NAMES])
 _STEPS = np.array([[steps_between(upper, lower) for lower in NAMES] for upper in NAMES])
 _NEARNESS_TO_OSTIUM = 0.2 ** _STEPS[[NAMES.index(name) for name in OSTIAL]].min(axis=0)
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.vessels.branches import Branch, branches_of
 from napari_xa_layers.vessels.bridges import bridged
-from napari_xa_layers.vessels.finder import Detection
+from napari_xa_layers.vessels.finder import Detection, sure_pieces
 from napari_xa_layers.vessels.naming import Naming
 from napari_xa_layers.vessels.stretches import Stretches
 from napari_xa_layers.vessels.syntax import MAIN_COURSES, Name
@@ -22,9 +24,10 @@ NOT_CORONARY = "the vessels do not look like a coronary tree in a usual view"
 #: A tree is named if it is at least this many times as long as the frame's longer side.
 _SHORTEST_TREE = 0.25
 _LEAST_CORONARY_CHANCE = 0.5
-_BRIDGED_LOGIT = -5.0
+#: The tree takes fainter twigs than a mask does, and crosses gaps down to the second logit.
+_FAINT_BONUS, _BRIDGED_LOGIT = 2.0, -5.0
 #: A point is on the tree up to this many of the network's cells beyond the wall.
-_BESIDE_CELLS = 6
+_BESIDE_CELLS = 10
 
 
 class RootedTree:
@@ -32,7 +35,11 @@ class RootedTree:
 
     def __init__(self, found: Detection, usable_cells: Mask | bool = True) -> None:
         # The mask may break at a tight stenosis, which is where the tree is needed most.
-        joined, loose = bridged(found.lumen_cells, found.lumen_logits, _BRIDGED_LOGIT)
+        cells = found.lumen_cells
+        # Faint twigs join by their axes alone, so that neighbouring vessels do not merge.
+        twigs = skeletonize(sure_pieces(found.lumen_logits + _FAINT_BONUS)) & ~grow(cells, 2)
+        cells = cells | grow(twigs, 1)
+        joined, loose = bridged(cells, found.lumen_logits, _BRIDGED_LOGIT)
         cells = (joined | loose) & usable_cells
         stretches, naming, reason = Stretches.of(cells), None, NO_AGENT
         if sum(map(len, stretches.paths)) >= _SHORTEST_TREE * max(cells.shape):
