@@ -12,6 +12,10 @@ from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Lesion
 from napari_xa_layers.vessels.suspects import Suspect
 from napari_xa_layers.vessels.tracing import Tracer
 
+#: A suspect is measured from this chance on, and is listed from this confidence on.
+LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.62
+#: A reading above this speaks for a lesion, and one below it against.
+_NEUTRAL_PERCENT = 45.0
 _NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
 
 
@@ -25,8 +29,8 @@ class ProposedLesion:
     frame: int | None
     artery: str
     segment: str
-    #: From 0 to 1: how sure the network is that doctors would outline it.
-    confidence: float
+    #: From 0 to 1: how likely doctors would outline it, as the network sees it.
+    chance: float
     #: The centreline through it, which serves as a trace, and the fit along that.
     path: Indices
     lumen: Lumen
@@ -38,6 +42,12 @@ class ProposedLesion:
     @property
     def stenosis_percent(self) -> float:
         return self.lesion.stenosis_percent if self.lesion else np.nan
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: the network's chance and the measured stenosis together."""
+        gain = np.nan_to_num(self.stenosis_percent - _NEUTRAL_PERCENT) / 100
+        return float(np.clip(self.chance + gain, 0, 1))
 
     @property
     def reason(self) -> str:
@@ -53,10 +63,11 @@ class ProposedLesion:
 
 
 class ProposedLesions(list[ProposedLesion]):
-    """The surest first. Show `note` with them: an empty list does not mean healthy arteries."""
+    """The likely ones, surest first. Show `note` too: an empty list does not mean health."""
 
     def __init__(self, lesions: Iterable[ProposedLesion], model: str, reason: str = "") -> None:
-        super().__init__(lesions)
+        likely = (lesion for lesion in lesions if lesion.confidence >= _LEAST_CONFIDENCE)
+        super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
         #: The name of the finder whose mask they lie on.
         self.model = model
         #: Why none could be sought; "" if they were.
@@ -81,4 +92,4 @@ def measured(suspect: Suspect, tracer: Tracer, frame: int | None) -> ProposedLes
         lesion = lumen.calibre.lesion_at(first + int(np.nanargmin(shares)))
         row, column = lumen.path[lesion.narrowest].tolist()
     place = float(row), float(column)
-    return ProposedLesion(place, frame, *suspect.name, suspect.confidence, path, lumen, lesion)
+    return ProposedLesion(place, frame, *suspect.name, suspect.chance, path, lumen, lesion)

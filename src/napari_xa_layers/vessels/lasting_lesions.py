@@ -7,15 +7,20 @@ import numpy as np
 
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.vessels.findings import ProposedLesion, ProposedLesions, measured
+from napari_xa_layers.vessels.findings import (
+    LEAST_CHANCE,
+    ProposedLesion,
+    ProposedLesions,
+    measured,
+)
 from napari_xa_layers.vessels.rooted_tree import NO_AGENT
-from napari_xa_layers.vessels.suspects import LEAST_CONFIDENCE, Suspect
+from napari_xa_layers.vessels.suspects import Suspect
 from napari_xa_layers.vessels.tracing import Tracer
 from napari_xa_layers.vessels.tracking import Motion
 from napari_xa_layers.vessels.tree import Tree
 
-#: A frame supports a lesion from this confidence on.
-_SUPPORTING_CONFIDENCE = 0.25
+#: A frame supports a lesion from this chance on.
+_SUPPORTING_CHANCE = 0.25
 #: Part of the beat may hide or foreshorten a lesion, so this share of the frames is enough.
 _LASTING_SHARE = 0.5
 #: A suspect this many cells from where a lesion has moved to is that lesion.
@@ -44,18 +49,18 @@ def lasting_lesions(
                 track.position = position
         tree, before = Tree(tracer, index), tracer.found
         reasons.append(tree.reason)
-        for suspect in tree.suspects(_SUPPORTING_CONFIDENCE):
+        for suspect in tree.suspects(_SUPPORTING_CHANCE):
             _add(tracks, suspect, index, _SAME_CELLS / before.cells_per_px.mean())
     if (count := reasons.count("")) <= len(indices) / 2:
         return ProposedLesions([], model, max(reasons, key=bool, default=NO_AGENT))
     lesions = []
     for done, track in enumerate(tracks):
         progress(0.8 + 0.2 * done / len(tracks))
-        confidences = sorted((suspect.confidence for suspect in track.seen.values()), reverse=True)
+        chances = sorted((suspect.chance for suspect in track.seen.values()), reverse=True)
         needed = int(np.ceil(_LASTING_SHARE * count))
-        if len(confidences) >= needed and np.mean(confidences[:needed]) >= LEAST_CONFIDENCE:
-            lesions.append(_in_best_frame(track, tracer_of))
-    return ProposedLesions(sorted(lesions, key=lambda lesion: -lesion.confidence), model)
+        if len(chances) >= needed and (chance := float(np.mean(chances[:needed]))) >= LEAST_CHANCE:
+            lesions.append(replace(_in_best_frame(track, tracer_of), chance=chance))
+    return ProposedLesions(lesions, model)
 
 
 def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) -> None:
@@ -73,7 +78,7 @@ def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) ->
 def _in_best_frame(track: _Track, tracer_of: Callable[[int], Tracer]) -> ProposedLesion:
     """Of the frames that show it most plainly, the one with the middle reading, for the worst
     reading of several is likely to be an error. The name is the one that most frames give."""
-    plainest = sorted(track.seen, key=lambda index: -track.seen[index].confidence)
+    plainest = sorted(track.seen, key=lambda index: -track.seen[index].chance)
     lesions = [measured(track.seen[i], tracer_of(i), i) for i in plainest[:_MOST_FRAMES_MEASURED]]
     graded = sorted((one for one in lesions if not one.reason), key=lambda x: x.stenosis_percent)
     names = [track.seen[index].name for index in plainest]

@@ -23,7 +23,7 @@ NOT_CORONARY = "the vessels do not look like a coronary tree in a usual view"
 
 #: A tree is named if it is at least this many times as long as the frame's longer side.
 _SHORTEST_TREE = 0.25
-_LEAST_CORONARY_CHANCE = 0.5
+_LEAST_CORONARY_CHANCE = 0.4
 #: The tree takes fainter twigs than a mask does, and crosses gaps down to the second logit.
 _FAINT_BONUS, _BRIDGED_LOGIT = 2.0, -5.0
 #: A point is on the tree up to this many of the network's cells beyond the wall.

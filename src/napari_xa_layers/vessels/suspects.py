@@ -19,10 +19,7 @@ from napari_xa_layers.vessels.paths import evenly_spaced, lengths_along, smoothe
 from napari_xa_layers.vessels.rooted_tree import RootedTree
 from napari_xa_layers.vessels.syntax import Name
 
-#: A lesion is proposed from this confidence on.
-LEAST_CONFIDENCE = 0.6
-
-#: A suspect reaches as far as the confidence keeps this share of its peak.
+#: A suspect reaches as far as the chance keeps this share of its peak.
 _EDGE_SHARE = 0.5
 # Lengths are in the network's cells.
 _SMOOTHING = 4.0
@@ -40,7 +37,7 @@ class Suspect:
     first: int
     peak: int
     last: int
-    confidence: float
+    chance: float
     name: Name
 
     @property
@@ -53,7 +50,7 @@ class Suspect:
 
 
 def suspects_in(tree: RootedTree, found: Detection, least: float) -> list[Suspect]:
-    """Return those of at least this confidence, the surest first. A nameless tree has none."""
+    """Return those of at least this chance, the surest first. A nameless tree has none."""
     if tree.reason:
         return []
     px_per_cell, peaks = 1 / found.cells_per_px.mean(), []
@@ -71,7 +68,7 @@ def suspects_in(tree: RootedTree, found: Detection, least: float) -> list[Suspec
             first, peak, last = (int(place - start) for place in (first, at, last))
             peaks.append(Suspect(own, first, peak, last, float(chance[at]), name))
     kept: list[Suspect] = []
-    for suspect in sorted(peaks, key=lambda suspect: -suspect.confidence):
+    for suspect in sorted(peaks, key=lambda suspect: -suspect.chance):
         apart = (np.hypot(*(other.stretch - suspect.position).T).min() for other in kept)
         if min(apart, default=np.inf) > _SAME * px_per_cell:
             kept.append(suspect)

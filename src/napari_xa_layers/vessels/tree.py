@@ -3,9 +3,9 @@
 from functools import cached_property
 
 from napari_xa_layers.core.frames import Mask
-from napari_xa_layers.vessels.findings import ProposedLesions, measured
+from napari_xa_layers.vessels.findings import LEAST_CHANCE, ProposedLesions, measured
 from napari_xa_layers.vessels.rooted_tree import RootedTree
-from napari_xa_layers.vessels.suspects import LEAST_CONFIDENCE, Suspect, suspects_in
+from napari_xa_layers.vessels.suspects import Suspect, suspects_in
 from napari_xa_layers.vessels.tracing import Tracer
 
 
@@ -35,13 +35,13 @@ class Tree(RootedTree):
 
     @cached_property
     def lesions(self) -> ProposedLesions:
-        suspects = self.suspects(LEAST_CONFIDENCE)
+        suspects = self.suspects(LEAST_CHANCE)
         proposed = (measured(suspect, self._tracer, self._frame) for suspect in suspects)
         return ProposedLesions(proposed, self.model, self.reason)
 
-    def suspects(self, least_confidence: float) -> list[Suspect]:
+    def suspects(self, least_chance: float) -> list[Suspect]:
         """Return the places of lesions, unmeasured."""
-        return suspects_in(self, self._tracer.found, least_confidence)
+        return suspects_in(self, self._tracer.found, least_chance)
 
     def __repr__(self) -> str:
         names = ", ".join(sorted({branch.artery for branch in self.branches}))
