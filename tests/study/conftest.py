@@ -24,7 +24,7 @@ def output(tmp_path):
 def quick_plots(request, monkeypatch):
     """Drawing takes longer than a small study does; tests that ask for `drawn` get real plots."""
     if "drawn" not in request.fixturenames:
-        monkeypatch.setattr(plots, "_svg", lambda figure: "")
+        monkeypatch.setattr(plots, "_svg", lambda draw: "")
         monkeypatch.setattr(sections, "box_plots", lambda panels, text: plots.Plot("", text))
 
 

@@ -27,7 +27,7 @@ from napari_xa_layers.io import write_layers
 from napari_xa_layers.study import compare
 from napari_xa_layers.study.scoring import scorer as scoring
 
-FIGURES = ("local_cnr", "global_cnr", "retention")
+MEASURES = ("local_cnr", "global_cnr", "retention")
 AT_DETECTOR = {"ImagerPixelSpacing": [1.5, 1.5]}
 AT_PATIENT = {**AT_DETECTOR, "EstimatedRadiographicMagnificationFactor": 1.3}
 
@@ -43,7 +43,7 @@ def test_scores_follow_their_definitions(folder, table, output):
         layers = xa.separate(frames, SPACING_MM, method)
         row = scores_of(result, method)[run_id(folder / "Müller_0")]
         expected = plain_scores(frames, layers.vessel, lines, SPACING_MM)
-        assert [row[figure] for figure in FIGURES] == pytest.approx(expected, rel=1e-4)
+        assert [row[measure] for measure in MEASURES] == pytest.approx(expected, rel=1e-4)
         missed = np.abs(frames - layers.breathing - layers.static - layers.vessel)
         error = fmean(missed[t].sum() / frames[t].sum() for t in ANNOTATED)
         assert row["reconstruction_error"] == pytest.approx(error, abs=1e-6)
@@ -60,7 +60,7 @@ def test_scores_follow_their_definitions(folder, table, output):
     assert any("With 3 patients, no test can reach" in caution for caution in result.cautions)
 
 
-def test_real_runs_give_the_figures_of_a_plain_transcription(real_data, output):
+def test_real_runs_give_the_values_of_a_plain_transcription(real_data, output):
     result = compare(real_data / "runs/p1_c1", output, ["ms"], options=options(spacing_mm=0.278875))
     run = xa.read_run(real_data / "runs/p1_c1")
     frames = np.asarray(run.frames, float)
@@ -209,9 +209,9 @@ def test_saved_layers_get_the_scores_of_their_method(folder, table, output, tmp_
     result = compare(folder, output, ["cf"], layers={"A": ours, name: theirs}, options=options())
     built_in, saved, foreign = (scores_of(result, label) for label in ("cf", "A", name))
     assert "has shape (15, 96, 96)" in foreign.pop(run_id(folder / "Okafor_0"))["note"]
-    for figure in FIGURES:
-        assert all(saved[run][figure] == built_in[run][figure] for run in built_in)
-        assert all(foreign[run][figure] == built_in[run][figure] for run in foreign)
+    for measure in MEASURES:
+        assert all(saved[run][measure] == built_in[run][measure] for run in built_in)
+        assert all(foreign[run][measure] == built_in[run][measure] for run in foreign)
     assert all(
         saved[r]["reconstruction_error"] == built_in[r]["reconstruction_error"] for r in saved
     )

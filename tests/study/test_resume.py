@@ -104,7 +104,7 @@ def test_settings_share_frames_and_closings_as_far_as_they_fit(monkeypatch, shar
     expected = [xa.separate(phantom(1).run, None, t.name, **t.parameters).vessel for t in trials]
     reads, closings, close = [], [], closing.close_with_disc
     monkeypatch.setattr(separating, "_SHARED_BYTES", shared_bytes)
-    monkeypatch.setattr(separating.SharedRun, "_warm_up", lambda shared, trial: None)
+    monkeypatch.setattr(separating.SharedRun, "_compile", lambda shared, trial: None)
     monkeypatch.setattr(closing, "close_with_disc", lambda *a: closings.append(1) or close(*a))
     shared = separating.SharedRun(counting_run(reads), {})
     for trial, vessel in zip(trials, expected, strict=True):

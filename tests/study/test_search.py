@@ -66,12 +66,12 @@ def test_the_floor_stops_the_erasing(floor, weight):
     assert outcome.best.means["retention"] >= outcome.floors["retention"]
 
 
-@pytest.mark.parametrize("figure", ["thin_gaps", "throat_gaps", "stretches_lost"])
-def test_tuning_may_not_buy_cnr_with_gaps(figure):
+@pytest.mark.parametrize("measure", ["thin_gaps", "throat_gaps", "stretches_lost"])
+def test_tuning_may_not_buy_cnr_with_gaps(measure):
     def score_of(cohort_run, trial):
         erased = trial.parameters["lambda2"] / 10
         cnr = dict.fromkeys(("local_cnr", "corrected_local_cnr"), 5 + erased)
-        return Score({**cnr, "retention": 0.9, figure: erased})
+        return Score({**cnr, "retention": 0.9, measure: erased})
 
     start = Trial.of("cf")
     steps = Search(start, stages_for(start, ["lambda2"]), RUNS, score_of).steps()
@@ -84,7 +84,7 @@ def test_an_optimum_at_the_edge_of_its_range_is_known():
     assert not inside.stages[0].axes_at_edge
 
 
-def test_a_setting_without_a_figure_is_never_chosen():
+def test_a_setting_without_a_value_is_never_chosen():
     def score_of(cohort_run, trial):
         fails = trial.parameters["rank"] > 9
         return Score.failure("no memory") if fails else landscape(20, 2.0)(cohort_run, trial)

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from napari_xa_layers.study.report.outputs import summary_rows
+from napari_xa_layers.study.report.sections import summary_table
 from napari_xa_layers.study.scoring.score import Score
 from napari_xa_layers.study.scoring.statistics import Spread, groups_needed, holm, paired_tests
 
@@ -14,6 +16,7 @@ from napari_xa_layers.study.scoring.statistics import Spread, groups_needed, hol
 class Run:
     number: int
     group: str
+    patient = None
 
 
 def compared(differences_by_patient):
@@ -76,3 +79,29 @@ def test_the_fewest_patients_for_significance(tests, patients):
 def test_the_deviation_is_that_of_a_sample():
     assert Spread.of([1.0, 2.0, 3.0]) == Spread(3, 2.0, 1.0)
     assert Spread.of([1.0]) == Spread(1, 1.0, None)
+
+
+@pytest.mark.parametrize(
+    ("measure", "expected"),
+    [
+        ("ms_per_frame", (0, 5.5825)),
+        ("local_cnr", (0, 5.5825)),
+        ("thin_gaps", (0, 1)),
+        ("retention", (-4.5825, 5.5825)),
+    ],
+)
+def test_no_interval_passes_a_limit_of_its_measure(measure, expected):
+    scores = {Run(n, f"p{n}"): Score({measure: value}) for n, value in enumerate([0.1, 0.9])}
+    row = summary_rows({"a": scores}, {"a": {}})[-1]
+    assert (row["ci95_low"], row["ci95_high"]) == pytest.approx(expected, abs=1e-4)
+    shown = summary_table({"a": scores}, [measure]).rows[0][-1]
+    assert ("−" in shown) == (expected[0] < 0)
+
+
+def test_a_difference_of_shares_lies_between_minus_one_and_one():
+    runs = [Run(0, "A"), Run(1, "B")]
+    table = {
+        label: {run: Score({"width_kept": value}) for run, value in zip(runs, own, strict=True)}
+        for label, own in {"a": [0.9, 0.1], "b": [0.1, 0.8]}.items()
+    }
+    assert paired_tests(table, [("a", "b")], "width_kept")[0].interval == (-1, 1)

@@ -72,9 +72,9 @@ def test_added_vessels_are_whole_under_a_plain_mask_and_gone_past_a_threshold(fo
     path = write_run(folder, 1, 255 - frames if is_bright else frames)
     cohort_run = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides, False)
     trials = [Trial.of("ms", {"median_frames": 3}), Trial.of("cf", {"lambda2": 20})]
-    whole, erased = scoring.score_run(cohort_run, trials, False)
-    for figure in ("thin_gaps", "pale_gaps", "throat_gaps"):
-        assert whole[figure] < 0.1 and erased[figure] > 0.9
+    whole, erased = scoring.score_run(cohort_run, trials, 0, False)
+    for measure in ("thin_gaps", "pale_gaps", "throat_gaps"):
+        assert whole[measure] < 0.1 and erased[measure] > 0.9
 
 
 def test_one_patient_gets_settings_but_no_claim(folder, output):

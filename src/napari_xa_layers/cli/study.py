@@ -22,6 +22,7 @@ from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.gathering import Planes
 from napari_xa_layers.study.comparing import DEFAULT_METHODS
 from napari_xa_layers.study.dilution import DEFAULT_BETAS
+from napari_xa_layers.study.scoring.user_function import names_a_function
 
 _SEVERAL = Parameter(consume_multiple=True, negative="")
 _Methods = Annotated[list[str] | None, _SEVERAL, Parameter(name=["--methods", "--method"])]
@@ -77,7 +78,7 @@ def compare(
     flags: StudyFlags = StudyFlags(),
     run_options: RunOptions = RunOptions(),
 ) -> None:
-    """Compare methods by CNR and by what they erase, with paired tests.
+    """Compare methods by contrast-to-noise ratio and by the vessels that they erase.
 
     Parameters
     ----------
@@ -86,8 +87,8 @@ def compare(
     output
         The folder to write into. An interrupted study resumes from it.
     methods
-        Names, variants such as sw-cf:rank=8, or settings files. Without any: default, sw-cf,
-        mc-ms and ms.
+        Names, variants such as sw-cf:rank=8, settings files, or your own Python function as
+        FILE.py:function or module:function. Without any: default, sw-cf, mc-ms and ms.
     layers
         Your own method's saved layers, as NAME=FOLDER.
     reference
@@ -116,7 +117,7 @@ def tune(
     flags: StudyFlags = StudyFlags(),
     run_options: RunOptions = RunOptions(),
 ) -> None:
-    """Find the settings that suit these runs, with leave-one-out figures.
+    """Find the settings that suit these runs, and test them on patients left out in turn.
 
     Parameters
     ----------
@@ -173,9 +174,13 @@ def low_contrast(
     beta
         Weights of the enhanced view, frame + β · vessel. Without any: 1 and 2.
     simulation
-        dilution thins the whole vessel and keeps the noise; paper is the formula of Ma et al.
+        dilution makes whole vessels paler and keeps the noise. paper is the formula of Ma et al.,
+        which also removes noise.
     """
-    method, betas = method_options.choice(), beta or DEFAULT_BETAS
+    named, betas = method_options.method or "", beta or DEFAULT_BETAS
+    if names_a_function(named) and method_options != MethodOptions(method=named):
+        raise InputError("Your own function takes no parameters, preset or settings file.")
+    method = named if names_a_function(named) else method_options.choice()
     with _options(flags, run_options, overwrite) as options:
         result = studies.low_contrast(
             folder,

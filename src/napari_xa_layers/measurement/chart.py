@@ -33,7 +33,7 @@ class Curve:
     #: For a line with markers: which of them are drawn hollow.
     hollow: Array | None = None
     style: Literal["line", "marked", "dots", "star"] = "line"
-    #: How far each error bar reaches up and down; NaN draws none.
+    #: How far each error bar reaches, (n,), or down and up, (2, n); NaN draws none.
     margins: Array | None = None
 
     @classmethod

@@ -4,7 +4,8 @@ from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.study.cohort.gathering import CohortOptions
 from napari_xa_layers.study.comparing import compare
 from napari_xa_layers.study.dilution import low_contrast
-from napari_xa_layers.study.report.outputs import StudyResult
+from napari_xa_layers.study.example_runs import write_example_runs
+from napari_xa_layers.study.report.result import StudyResult
 from napari_xa_layers.study.scoring.evaluation import StudyOptions
 from napari_xa_layers.study.tuning import tune
 from napari_xa_layers.study.workers.jobs import Status, Watcher, Workers
@@ -20,4 +21,5 @@ __all__ = [
     "compare",
     "low_contrast",
     "tune",
+    "write_example_runs",
 ]

@@ -8,15 +8,14 @@ from pathlib import Path
 from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.read.names import shareable_reason
-from napari_xa_layers.separation.methods import METHODS
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.cohort.own_layers import OwnLayers, find_own_layers, identify
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
-from napari_xa_layers.study.report.outputs import StudyResult
 from napari_xa_layers.study.report.page import Report, Section
+from napari_xa_layers.study.report.result import CsvRow, StudyResult
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
-from napari_xa_layers.study.scoring.score import CNR_FIGURES, Score
+from napari_xa_layers.study.scoring.score import CNR_MEASURES, Score
 from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
@@ -25,59 +24,101 @@ from napari_xa_layers.study.scoring.statistics import (
     relative,
     with_original,
 )
-from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
+from napari_xa_layers.study.scoring.trials import MethodLike, Trial, check_own_name, trial_for
+from napari_xa_layers.study.scoring.user_function import Function
 
 DEFAULT_METHODS = ("default", "sw-cf", "mc-ms", "ms")
-MAX_LABEL_LENGTH = 40
 
 
 def compare(
     folder: str | os.PathLike[str],
     output: str | os.PathLike[str],
-    methods: Sequence[MethodLike] = DEFAULT_METHODS,
+    methods: Sequence[MethodLike] | Mapping[str, Function | str] = DEFAULT_METHODS,
     *,
     layers: Mapping[str, str | os.PathLike[str]] | None = None,
     reference: MethodLike | None = None,
     spacing_mm: SpacingLike | None = None,
+    cohort: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
     options: StudyOptions | None = None,
 ) -> StudyResult:
     """Score methods on every annotated run in a folder, and write the tables and the report.
 
     Parameters
     ----------
-    folder
-        Runs that are annotated in the dock, or have a centrelines folder.
-    output
+    folder : str or Path
+        Holds runs that were annotated in the dock, or that have a `centrelines` folder.
+    output : str or Path
         The folder to write into. An interrupted study resumes from it.
-    methods
-        Names, such as "sw-cf" or "sw-cf:rank=8", or settings files.
-    layers
+    methods : list
+        Each is a name such as "sw-cf" or "sw-cf:rank=8", a settings file, a function, or a
+        (name, function) pair. A function gets a run's frames as a (T, Y, X) float32 array with a
+        dark agent. It returns the vessel layer in that shape, with vessels negative.
+    layers : dict, optional
         Folders of saved layers, by the name of the method that made them.
-    reference
-        Test the others against this one alone, which takes fewer patients than all pairs do,
-        and give their CNR relative to it.
-    spacing_mm
-        The pixel spacing of every run, in place of the files'.
-    options
-        The cohort table, the workers, and whether files may be replaced.
+    reference : str or function, optional
+        Test the others against this method alone, and give their CNR relative to it. That needs
+        fewer patients than testing all pairs.
+    spacing_mm : float or (row, column), optional
+        The pixel spacing of every run, in place of what the files say.
+    cohort : str or Path, optional
+        A CSV file with the columns `run` and `patient`.
+    workers : int, optional
+        The number of worker processes; by default, one for each core. 0 works in this process.
+    overwrite : bool
+        Replace the files of a finished study.
+    options : StudyOptions, optional
+        The less usual options.
+
+    Returns
+    -------
+    StudyResult
+        With `to_dataframe()`, `to_latex()` and `plot()`.
+
+    Examples
+    --------
+    >>> from napari_xa_layers import study
+    >>> runs = study.write_example_runs("runs", count=2)
+    >>> def minus_first(frames):
+    ...     return frames - frames[0]
+    >>> result = study.compare(runs, "comparison", ["ms", minus_first], spacing_mm=1.5, workers=0)
+    >>> result.to_dataframe()["method"].tolist()
+    ['ms', 'minus_first', 'ms', 'minus_first']
     """
-    output, options = (
-        Path(output).expanduser(),
-        (options or StudyOptions()).with_spacing(spacing_mm),
-    )
-    asked = [trial_for(method) for method in methods]
-    folders = _checked_folders(layers or {}, {trial.label: trial for trial in asked})
-    reference_trial = None if reference is None or reference in folders else trial_for(reference)
+    output = Path(output).expanduser()
+    options = (options or StudyOptions()).with_spacing(spacing_mm)
+    options = options.with_arguments(cohort, workers, overwrite)
+    listed = _listed(methods)
+    asked = [trial_for(method) for method in listed]
+    folders = {name: Path(path).expanduser().absolute() for name, path in (layers or {}).items()}
+    _check_methods(asked, folders)
+    base_method = None if reference is None else _reference(reference, listed, asked, folders)
+    if options.workers.count != 0:
+        asked = [trial.for_workers() for trial in asked]
     with open_evaluation(
-        folder, output, outputs.COMMON_FILES, options, [*folders.values()]
+        folder, output, outputs.COMMON_FILES, options, asked, [*folders.values()]
     ) as evaluation:
         defaults = evaluation.cohort.defaults
         trials = {t.label: t for t in (trial.settled(*defaults) for trial in asked)}
-        base_label = reference_trial.settled(*defaults).label if reference_trial else str(reference)
-        pairs = _pairs([*trials, *folders], None if reference is None else base_label)
+        base = (
+            base_method.settled(*defaults).label if isinstance(base_method, Trial) else base_method
+        )
+        pairs = _pairs([*trials, *folders], base)
         table = _scores(evaluation, trials, folders)
-    cohort = evaluation.cohort
-    figures = (*sections.MAIN_FIGURES, "reconstruction_error")
+    report, tables = _describe(evaluation.cohort, table, trials, pairs, base)
+    return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
+
+
+def _describe(
+    cohort: Cohort,
+    table: Mapping[str, Scores],
+    trials: Mapping[str, Trial],
+    pairs: list[tuple[str, str]],
+    reference: str | None,
+) -> tuple[Report, dict[str, list[CsvRow]]]:
+    """Return the report, and the rows of each CSV file."""
+    measures = (*sections.MAIN_MEASURES, "reconstruction_error")
     summary = _by_condition(with_original(on_common_runs(table)))
     conditions = sorted({run.condition for run in cohort.runs})
     pairs = [(_label(a, c), _label(b, c)) for c in conditions for a, b in pairs]
@@ -87,13 +128,13 @@ def compare(
         for a, b in combinations(conditions, 2)
     ]
     tested = _by_condition(with_original(table))
-    tests = [test for figure in figures for test in paired_tests(tested, pairs, figure)]
+    tests = [test for measure in measures for test in paired_tests(tested, pairs, measure)]
     columns = {
         _label(name, c): {"method": name} | ({"group": c} if c else {})
         for name in ("original", *table)
         for c in conditions
     }
-    base = table[base_label] if reference else {}
+    base = table[reference] if reference else {}
     tables = {
         "scores.csv": [
             outputs.score_row(
@@ -101,7 +142,7 @@ def compare(
             )
             | {
                 f"relative_{f}": relative({run: scores[run]}, base, f).get(run)
-                for f in CNR_FIGURES
+                for f in CNR_MEASURES
                 if base
             }
             for run in cohort.runs
@@ -112,13 +153,13 @@ def compare(
     }
     results = sections.results_section(table, split=_by_condition)
     if reference:
-        ratios = sections.relative_table(_by_condition(table), base, base_label)
+        ratios = sections.relative_table(_by_condition(table), base, reference)
         results = Section(results.title, [*results.blocks, ratios])
-    shown_tests = [test for test in tests if test.figure in sections.MAIN_FIGURES]
+    shown_tests = [test for test in tests if test.measure in sections.MAIN_MEASURES]
     report = _report(
         cohort, table, results, shown_tests, {label: trials.get(label) for label in table}
     )
-    return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
+    return report, tables
 
 
 def _label(method: str, condition: str) -> str:
@@ -137,20 +178,40 @@ def _by_condition(table: Mapping[str, Scores]) -> dict[str, Scores]:
     }
 
 
-def _checked_folders(
-    layers: Mapping[str, str | os.PathLike[str]], trials: Mapping[str, Trial]
-) -> dict[str, Path]:
-    folders = {name: Path(folder).expanduser().absolute() for name, folder in layers.items()}
-    for name, folder in folders.items():
-        if not name.strip() or len(name) > MAX_LABEL_LENGTH:
-            raise InputError(f"Saved layers need a name of 1 to {MAX_LABEL_LENGTH} characters.")
-        if name.strip().lower() in {*METHODS, *trials, "default", "original"}:
-            raise InputError(f"The name {name!r} is taken; give the saved layers another.")
-        if not folder.is_dir():
-            raise InputError(f"The folder of the saved layers {name!r} does not exist.")
+def _listed(methods: Sequence[MethodLike] | Mapping[str, Function | str]) -> list[MethodLike]:
+    if isinstance(methods, Mapping):
+        return list(methods.items())
+    return [methods] if callable(methods) or isinstance(methods, str) else list(methods)
+
+
+def _check_methods(trials: Sequence[Trial], folders: Mapping[str, Path]) -> None:
     if not (trials or folders):
         raise InputError("Name at least one method to compare.")
-    return folders
+    labels = [*(trial.label for trial in trials), *folders]
+    for name in [*(trial.name for trial in trials if trial.function), *folders]:
+        check_own_name(name)
+        if labels.count(name) > 1:
+            raise InputError(
+                f"Two methods are called {name!r}; give each function as (name, function)."
+            )
+    for name, folder in folders.items():
+        if not folder.is_dir():
+            raise InputError(f"The folder of the saved layers {name!r} does not exist.")
+
+
+def _reference(
+    reference: MethodLike,
+    listed: Sequence[MethodLike],
+    trials: Sequence[Trial],
+    folders: Mapping[str, Path],
+) -> Trial | str:
+    """Return the reference's trial, or the name of its saved layers."""
+    if isinstance(reference, str) and reference in folders:
+        return reference
+    for method, trial in zip(listed, trials, strict=True):
+        if trial.function and reference in (method if isinstance(method, tuple) else [trial.name]):
+            return trial
+    return trial_for(reference)
 
 
 def _pairs(labels: list[str], label: str | None) -> list[tuple[str, str]]:

@@ -9,16 +9,22 @@ from pathlib import Path
 
 from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.measurement.chart import Chart, Curve
+from napari_xa_layers.measurement.chart import Chart
 from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
-from napari_xa_layers.study.report.outputs import CsvRow, StudyResult
 from napari_xa_layers.study.report.page import Block, Gallery, Plot, Report, Section, Text
-from napari_xa_layers.study.report.plots import curves
+from napari_xa_layers.study.report.plots import Estimate, curve_with_intervals, curves
+from napari_xa_layers.study.report.result import CsvRow, StudyResult
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
-from napari_xa_layers.study.scoring.score import CNR_FIGURES, TITLES, Score, enhanced_name
+from napari_xa_layers.study.scoring.score import (
+    CNR_MEASURES,
+    TITLES,
+    Score,
+    enhanced_name,
+    limits_of,
+)
 from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
@@ -31,7 +37,7 @@ from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
 
 DEFAULT_ALPHAS = (0.5,)
 DEFAULT_BETAS = (1.0, 2.0)
-_FIGURES = (*CNR_FIGURES, "noise_cnr", "retention", "contrast_left")
+_MEASURES = (*CNR_MEASURES, "noise_cnr", "retention", "contrast_left")
 _SIMULATIONS = {
     "dilution": "A share α is simulated by raising the vessels' transmission to the power of α, "
     "which leaves the noise and the anatomy as they are.",
@@ -87,32 +93,56 @@ def low_contrast(
     betas: Sequence[float] = DEFAULT_BETAS,
     simulation: Simulation = "dilution",
     spacing_mm: SpacingLike | None = None,
+    cohort: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
     options: StudyOptions | None = None,
 ) -> StudyResult:
     """Measure frames, vessel layers and enhanced views at lower doses of contrast agent.
 
     Parameters
     ----------
-    folder
-        Runs that are annotated in the dock, or have a centrelines folder.
-    output
+    folder : str or Path
+        Holds runs that were annotated in the dock, or that have a `centrelines` folder.
+    output : str or Path
         The folder to write into. An interrupted study resumes from it.
-    alphas
-        Shares of the agent to simulate. By default 0.5, or none if the cohort table gives real
+    method : str, Path or function
+        One method, in any form that `compare` takes.
+    alphas : list of float, optional
+        Shares of the agent to simulate. The default is 0.5, or none if the cohort table gives real
         concentrations. The runs as acquired are always measured too.
-    betas
+    betas : list of float
         Weights of the enhanced view, frame + β · vessel.
-    simulation
-        "dilution" thins the whole vessel and keeps the noise; "paper" is the formula of Ma et al.
-    spacing_mm
-        The pixel spacing of every run, in place of the files'.
-    options
-        The cohort table, the workers, and whether files may be replaced.
+    simulation : "dilution" or "paper"
+        The first makes whole vessels paler and keeps the noise. The second is the formula of
+        Ma et al. 2017, which also removes noise.
+    spacing_mm : float or (row, column), optional
+        The pixel spacing of every run, in place of what the files say.
+    cohort : str or Path, optional
+        A CSV file with the columns `run` and `patient`.
+    workers : int, optional
+        The number of worker processes; by default, one for each core. 0 works in this process.
+    overwrite : bool
+        Replace the files of a finished study.
+    options : StudyOptions, optional
+        The less usual options.
+
+    Returns
+    -------
+    StudyResult
+        With `to_dataframe()`, `to_latex()` and `plot()`.
+
+    Examples
+    --------
+    >>> from napari_xa_layers import study
+    >>> runs = study.write_example_runs("runs", count=2)
+    >>> result = study.low_contrast(runs, "diluted", "ms", betas=[2], spacing_mm=1.5, workers=0)
+    >>> result.to_dataframe().query("alpha == 0.5")["layer"].unique().tolist()
+    ['original', 'vessel', 'enhanced']
     """
-    output, options = (
-        Path(output).expanduser(),
-        (options or StudyOptions()).with_spacing(spacing_mm),
-    )
+    output = Path(output).expanduser()
+    options = (options or StudyOptions()).with_spacing(spacing_mm)
+    options = options.with_arguments(cohort, workers, overwrite)
     if not all(0 < alpha <= 1 for alpha in alphas or ()):
         raise InputError("Each share of contrast agent α must lie above 0, up to 1.")
     if not all(0 < beta < math.inf for beta in betas):
@@ -120,13 +150,22 @@ def low_contrast(
     trial = replace(
         trial_for(method),
         betas=tuple(sorted(set(map(float, betas)))),
-        probed=False,
+        with_implants=False,
         simulation=simulation,
     )
-    with open_evaluation(folder, output, outputs.COMMON_FILES, options) as evaluation:
+    if options.workers.count != 0:
+        trial = trial.for_workers()
+    with open_evaluation(folder, output, outputs.COMMON_FILES, options, [trial]) as evaluation:
         trial = trial.settled(*evaluation.cohort.defaults)
         doses = _scores(evaluation, trial, alphas)
-    cohort = evaluation.cohort
+    report, tables = _describe(evaluation.cohort, trial, doses)
+    return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
+
+
+def _describe(
+    cohort: Cohort, trial: Trial, doses: Mapping[_Dose, Scores]
+) -> tuple[Report, dict[str, list[CsvRow]]]:
+    """Return the report, and the rows of each CSV file."""
     views = [_View("original"), _View("vessel"), *(_View("enhanced", b) for b in trial.betas)]
     labels = {(dose, view): f"{dose.label}: {view.label}" for dose in doses for view in views}
     table: dict[str, Scores] = {
@@ -139,7 +178,7 @@ def low_contrast(
         for (dose, view), label in labels.items()
     }
     pairs = [(labels[dose, view], labels[dose, views[0]]) for dose in doses for view in views[1:]]
-    tests = [test for figure in CNR_FIGURES for test in paired_tests(table, pairs, figure)]
+    tests = [test for measure in CNR_MEASURES for test in paired_tests(table, pairs, measure)]
     # Simulated doses share their runs, and are shown on the same ones; real doses cannot.
     summary = table if _is_dilution_series(cohort) else on_common_runs(table)
     tables = {
@@ -153,8 +192,7 @@ def low_contrast(
         "tests.csv": outputs.test_rows(tests, cohort),
     }
     plot = _dose_curves({key: summary[label] for key, label in labels.items()}, cohort)
-    report = _report(cohort, trial, doses, views, summary, tests, plot)
-    return outputs.write_study(output, evaluation, report, tables, overwrite=options.overwrite)
+    return _report(cohort, trial, doses, views, summary, tests, plot), tables
 
 
 def _is_dilution_series(cohort: Cohort) -> bool:
@@ -187,15 +225,16 @@ def _scores(
 def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) -> Plot:
     x_label = "Concentration" if _is_dilution_series(cohort) else "Share of the contrast agent"
     charts = []
-    for figure in (*CNR_FIGURES, "noise_cnr"):
-        lines = defaultdict(list)
+    for measure in (*CNR_MEASURES, "noise_cnr"):
+        lines: dict[str, list[Estimate]] = defaultdict(list)
         for (dose, view), scores in table.items():
-            if values := defined(scores, figure):
+            if values := defined(scores, measure):
                 spread = over_patients(values)
-                lines[view.label].append((dose.amount, spread.mean, spread.margin))
+                low, high = spread.interval(limits_of(measure))
+                lines[view.label].append((dose.amount, spread.mean or 0.0, low, high))
         ticks = {dose.amount: f"{dose.amount:.4g}" for dose, _ in table}
-        drawn = [Curve.through(label, points) for label, points in lines.items()]
-        charts.append(Chart(x_label, TITLES[figure], drawn, ticks=ticks))
+        drawn = [curve_with_intervals(label, points) for label, points in lines.items()]
+        charts.append(Chart(x_label, TITLES[measure], drawn, ticks=ticks))
     return curves(charts, "Means over the patients at each dose, with 95 % confidence intervals.")
 
 
@@ -226,9 +265,9 @@ def _report(
     by_dose = {dose.label: scores for dose, scores in doses.items()}
     results: list[Block] = [
         Text(explanation),
-        sections.summary_table(summary, _FIGURES),
+        sections.summary_table(summary, _MEASURES),
         plot,
-        sections.spread_plot(summary, _FIGURES),
+        sections.spread_plot(summary, _MEASURES),
     ]
     return Report(
         "Less contrast agent",

@@ -1,4 +1,4 @@
-"""Tuning methods on a cohort, with figures from patients that the tuning never saw."""
+"""Tuning methods on a cohort, with values from patients that the tuning never saw."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,11 @@ from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.study.report import outputs
-from napari_xa_layers.study.report.outputs import StudyResult
+from napari_xa_layers.study.report.result import StudyResult
 from napari_xa_layers.study.report.tuning import TUNING_FILES, Tuned, describe_tuning
 from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
 from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
-from napari_xa_layers.study.search.search import NEEDED_FIGURES, Outcome, Search
+from napari_xa_layers.study.search.search import NEEDED_MEASURES, Outcome, Search
 from napari_xa_layers.study.search.space import Stage, follows_the_paper, stages_for
 
 #: The fold that leaves nothing out, and gives the settings file.
@@ -29,35 +29,60 @@ def tune(
     min_retention: float | None = None,
     full_grid: bool = False,
     spacing_mm: SpacingLike | None = None,
+    cohort: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
     options: StudyOptions | None = None,
 ) -> StudyResult:
     """Find each method's best settings for a folder of annotated runs, and write them.
 
     Parameters
     ----------
-    folder
-        Runs that are annotated in the dock, or have a centrelines folder.
-    output
+    folder : str or Path
+        Holds runs that were annotated in the dock, or that have a `centrelines` folder.
+    output : str or Path
         The folder to write into. An interrupted study resumes from it.
-    methods
-        Names, or settings to start from. The paper's eight get the paper's search.
-    parameters
-        Vary these, one after the other, and no others.
-    min_retention
-        The lowest mean retention that may be chosen; by default, 0.02 below that of the start.
-    full_grid
-        Try every value rather than refining a coarse grid.
-    spacing_mm
-        The pixel spacing of every run, in place of the files'.
-    options
-        The cohort table, the workers, and whether files may be replaced.
+    methods : list
+        Names, or settings to start from. The eight methods of Ma et al. 2017 get their search.
+    parameters : list of str, optional
+        Vary only these, one after the other.
+    min_retention : float, optional
+        The lowest mean retention to accept; by default, 0.02 below that of the untuned settings.
+    full_grid : bool
+        Try every value, in place of refining a coarse grid.
+    spacing_mm : float or (row, column), optional
+        The pixel spacing of every run, in place of what the files say.
+    cohort : str or Path, optional
+        A CSV file with the columns `run` and `patient`.
+    workers : int, optional
+        The number of worker processes; by default, one for each core. 0 works in this process.
+    overwrite : bool
+        Replace the files of a finished study.
+    options : StudyOptions, optional
+        The less usual options.
+
+    Returns
+    -------
+    StudyResult
+        With `to_dataframe()`, `to_latex()` and `plot()`.
+
+    Examples
+    --------
+    >>> from napari_xa_layers import study
+    >>> runs = study.write_example_runs("runs", count=2)
+    >>> result = study.tune(
+    ...     runs, "tuning", ["ms"], parameters=["median_frames"], spacing_mm=1.5, workers=0
+    ... )
+    >>> result.to_dataframe()["settings"].unique().tolist()
+    ['untuned', 'tuned, leave-one-out', 'tuned on all runs']
     """
-    output, options = (
-        Path(output).expanduser(),
-        (options or StudyOptions()).with_spacing(spacing_mm),
-    )
+    output = Path(output).expanduser()
+    options = (options or StudyOptions()).with_spacing(spacing_mm)
+    options = options.with_arguments(cohort, workers, overwrite)
+    asked = [trial_for(method) for method in methods]
+    if any(trial.function for trial in asked):
+        raise InputError("A function cannot be tuned; compare several versions of it instead.")
     # The outcome is one method's settings for all runs, so `default` is the usual method here.
-    asked = map(trial_for, methods)
     starts = list(dict.fromkeys(Trial.of(trial.method.name, trial.parameters) for trial in asked))
     if not starts or len({start.name for start in starts}) < len(starts):
         raise InputError("Name one or more methods to tune, each of them once.")
@@ -67,7 +92,8 @@ def tune(
     files = {s: "settings.json" if len(starts) == 1 else f"settings-{s.name}.json" for s in starts}
     is_paper = any(follows_the_paper(start.method, parameters) for start in starts)
     reference = Trial.of("rpca") if is_paper and "rpca" not in {s.name for s in starts} else None
-    with open_evaluation(folder, output, [*TUNING_FILES, *files.values()], options) as evaluation:
+    names = [*TUNING_FILES, *files.values()]
+    with open_evaluation(folder, output, names, options, starts) as evaluation:
         _score_starts(evaluation, starts, reference)
         outcomes = _search(evaluation, stages, min_retention, full_grid)
         tuned = [_tuned(start, outcomes[start], files[start]) for start in starts]
@@ -91,7 +117,7 @@ def _score_starts(evaluation: Evaluation, starts: list[Trial], reference: Trial 
         cohort_run.run_id: score.note or "Its vessels have no contrast."
         for cohort_run in runs
         for start in starts
-        if not (score := evaluation.score(cohort_run, start)).figures.keys() >= NEEDED_FIGURES
+        if not (score := evaluation.score(cohort_run, start)).values.keys() >= NEEDED_MEASURES
     }
     evaluation.cohort = evaluation.cohort.without(reasons)
 

@@ -69,7 +69,7 @@ def cohort_cautions(cohort: Cohort) -> list[str]:
     if columns := cohort.pooled_columns:
         cautions.append(
             f"The runs differ in {', '.join(columns)} of the cohort table, and are pooled. "
-            f"--group-by {columns[0]} gives each group its own figures."
+            f"--group-by {columns[0]} gives each group its own values."
         )
     if lines := cohort.unused_table_lines:
         listed = ", ".join(map(str, lines[:10])) + (
@@ -124,13 +124,14 @@ def method_section(cohort: Cohort, trials: Mapping[str, Trial | None]) -> Sectio
     """What a paper's methods section needs. A label without a trial is the user's own layers."""
     rules = Counter(map(_region_rule, cohort.runs))
     regions = "; ".join(f"{rule} ({counted(count, 'run')})" for rule, count in rules.items())
-    figures = (
+    definitions = (
         "CNR is |foreground mean − background mean| / background SD, with the local or the global "
         "background. Corrected CNR adds the mean square of frame − sum of layers in the vessel "
         "area to the background's variance. Reconstruction error is Σ|frame − sum of layers| / "
         "Σ frame. Noise CNR divides the local contrast by the noise alone, read from "
         "second differences in the local background. Each is averaged over a run's annotated "
-        "frames, without warm-up frames. Retention is the vessel layer's "
+        "frames, the same for all methods, without any method's warm-up frames. Retention is "
+        "the vessel layer's "
         "mean local contrast over the frame's. Shutters, black borders and burnt-in text never "
         "count."
     )
@@ -141,10 +142,14 @@ def method_section(cohort: Cohort, trials: Mapping[str, Trial | None]) -> Sectio
         for label, trial in trials.items()
     ]
     parameters = Table(["Method", "Parameters", "What it does"], rows, text_columns=(0, 1, 2))
-    return Section("How it was measured", [Text(f"Regions: {regions}."), Text(figures), parameters])
+    return Section(
+        "How it was measured", [Text(f"Regions: {regions}."), Text(definitions), parameters]
+    )
 
 
 def _summary_of(trial: Trial) -> str:
+    if trial.function:
+        return f"A Python function, given by the user. {VESSEL_LAYER_ONLY}"
     if trial.name == DEFAULT:
         return "It is chosen for each run; scores.csv names the method and its parameters."
     return trial.method.summary

@@ -1,18 +1,18 @@
 """The files that every study writes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from napari_xa_layers.core.files import KEY_FILE_NAME, atomic_files
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
-from napari_xa_layers.study.report.page import Plot, Report, Table
+from napari_xa_layers.study.report.latex import latex_tables
+from napari_xa_layers.study.report.page import Report
+from napari_xa_layers.study.report.result import CsvRow, StudyResult
 from napari_xa_layers.study.scoring.evaluation import Evaluation
-from napari_xa_layers.study.scoring.score import VESSEL_FIGURES, Score
+from napari_xa_layers.study.scoring.score import VESSEL_MEASURES, Score, limits_of
 from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
     Scores,
@@ -22,10 +22,16 @@ from napari_xa_layers.study.scoring.statistics import (
 )
 from napari_xa_layers.study.scoring.trials import Trial, describe_parameters
 
-REPORT_NAME = "report.html"
-COMMON_FILES = (REPORT_NAME, "scores.csv", "summary.csv", "tests.csv", "runs.csv", KEY_FILE_NAME)
-
-CsvRow = dict[str, Any]
+REPORT_NAME, _LATEX_NAME = "report.html", "tables.tex"
+COMMON_FILES = (
+    REPORT_NAME,
+    _LATEX_NAME,
+    "scores.csv",
+    "summary.csv",
+    "tests.csv",
+    "runs.csv",
+    KEY_FILE_NAME,
+)
 
 _ABOUT_SCORE = (
     "original_local_cnr",
@@ -39,24 +45,8 @@ _ABOUT_SCORE = (
 )
 
 
-@dataclass(frozen=True)
-class StudyResult:
-    """What a study wrote, and the heart of it."""
-
-    report: Path
-    files: tuple[Path, ...]
-    #: The rows of each CSV file, by its name.
-    tables: Mapping[str, Sequence[CsvRow]]
-    #: The report's first table.
-    headline: Table
-    cautions: tuple[str, ...]
-    #: How many scores were computed, and how many were taken from an earlier study.
-    computed_count: int
-    reused_count: int
-
-
 def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial | None) -> CsvRow:
-    """A row of scores.csv, with all that is needed to make its figures again."""
+    """A row of scores.csv, with all that is needed to make its values again."""
     used = trial and trial.settled(cohort_run.default)
     if used and used != trial:  # `default` stands for several methods in this cohort
         labels = {**labels, "method": used.name, "chosen_as": labels["method"]}
@@ -64,7 +54,7 @@ def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial 
         "run": cohort_run.run_id,
         "patient": cohort_run.patient,
         **labels,
-        **{figure: score[figure] for figure in (*VESSEL_FIGURES, *_ABOUT_SCORE)},
+        **{measure: score[measure] for measure in (*VESSEL_MEASURES, *_ABOUT_SCORE)},
         "parameters": used and describe_parameters(used.parameters),
         **cohort_run.columns,
         "version": __version__,
@@ -73,19 +63,19 @@ def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial 
 
 
 def summary_rows(table: Mapping[str, Scores], labels: Mapping[str, CsvRow]) -> list[CsvRow]:
-    """Each figure's mean and SD over runs, and over patient means with their 95 % interval."""
+    """Each measure's mean and SD over runs, and over patient means with their 95 % interval."""
     rows = []
     for label, scores in table.items():
-        for figure in (*VESSEL_FIGURES, "contrast_left", "ms_per_frame"):
-            if not (values := defined(scores, figure)) and figure != "local_cnr":
+        for measure in (*VESSEL_MEASURES, "contrast_left", "ms_per_frame"):
+            if not (values := defined(scores, measure)) and measure != "local_cnr":
                 continue
             runs, patients = Spread.of(values.values()), over_patients(values)
-            low, high = patients.interval
+            low, high = patients.interval(limits_of(measure))
             if not all(cohort_run.patient for cohort_run in values):
                 patients = Spread.of([])
             rows.append(
                 labels[label]
-                | {"figure": figure, "runs": runs.count, "mean": runs.mean, "sd": runs.sd}
+                | {"figure": measure, "runs": runs.count, "mean": runs.mean, "sd": runs.sd}
                 | {"patients": patients.count or None}
                 | {"patient_mean": patients.mean, "patient_sd": patients.sd}
                 | {"ci95_low": low, "ci95_high": high}
@@ -98,7 +88,7 @@ def test_rows(tests: Sequence[PairedTest], cohort: Cohort) -> list[CsvRow]:
     nothing = PairedTest("", "", "", 0, 0, 0, note="There is only one method.")
     return [
         {
-            "figure": test.figure,
+            "figure": test.measure,
             "a": test.first,
             "b": test.second,
             "runs": test.run_count,
@@ -128,11 +118,12 @@ def write_study(
 ) -> StudyResult:
     """Write the report, the tables and any other text files: all of them, or none."""
     cohort = evaluation.cohort
-    texts = {REPORT_NAME: report.html(), **(texts or {})}
-    plots = [
-        block for section in report.sections for block in section.blocks if isinstance(block, Plot)
-    ]
-    texts |= {f"plot-{number}.svg": plot.svg for number, plot in enumerate(plots, start=1)}
+    texts = {
+        REPORT_NAME: report.html(),
+        _LATEX_NAME: latex_tables(report.result_tables),
+        **(texts or {}),
+    }
+    texts |= {f"plot-{number}.svg": plot.svg for number, plot in enumerate(report.plots, start=1)}
     tables = {**tables, "runs.csv": _run_rows(cohort), KEY_FILE_NAME: _key_rows(cohort)}
     paths = [output / name for name in (*texts, *tables)]
     with atomic_files(paths, overwrite=overwrite) as partials:
@@ -145,10 +136,9 @@ def write_study(
         report=output / REPORT_NAME,
         files=tuple(paths),
         tables=tables,
-        headline=next(block for block in report.sections[0].blocks if isinstance(block, Table)),
-        cautions=tuple(report.cautions),
         computed_count=evaluation.computed_count,
         reused_count=evaluation.reused_count,
+        _page=report,
     )
 
 

@@ -1,8 +1,9 @@
 """One self-contained HTML page, made of a few kinds of block."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -23,12 +24,16 @@ class Table:
     text_columns: Sequence[int] = (0,)
     #: The words that unfold the table; without any, it is always shown.
     folded_under: str = ""
+    #: Whether it is one for a paper, and so is written as LaTeX too.
+    holds_results: bool = False
 
 
 @dataclass(frozen=True)
 class Plot:
     svg: str
     caption: str
+    #: Draws the plot again, on a matplotlib figure.
+    draw: Callable[[Any], None] = lambda figure: None
 
     @property
     def svg_base64(self) -> str:
@@ -61,7 +66,7 @@ class Section:
 class Report:
     title: str
     subtitle: str
-    #: What the reader must know before trusting a figure, one sentence or two each.
+    #: What the reader must know before trusting a value, one sentence or two each.
     cautions: Sequence[str]
     sections: Sequence[Section]
 
@@ -75,6 +80,15 @@ class Report:
         )
         environment.filters["kind"] = lambda block: type(block).__name__
         return environment.get_template("report.html.j2").render(report=self, version=__version__)
+
+    @property
+    def plots(self) -> list[Plot]:
+        return [b for section in self.sections for b in section.blocks if isinstance(b, Plot)]
+
+    @property
+    def result_tables(self) -> list[Table]:
+        blocks = (block for section in self.sections for block in section.blocks)
+        return [block for block in blocks if isinstance(block, Table) and block.holds_results]
 
 
 def counted(count: int, noun: str) -> str:

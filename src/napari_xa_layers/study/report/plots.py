@@ -1,20 +1,23 @@
-"""Box plots and curves, as SVG."""
+"""Box plots and curves, as SVG for the report or on the screen."""
 
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_xa_layers.measurement.chart import Chart, draw_chart
+from napari_xa_layers.measurement.chart import Chart, Curve, draw_chart
 from napari_xa_layers.study.report.page import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+#: A position, the mean there, and the ends of its confidence interval.
+Estimate = tuple[float, float, float | None, float | None]
 
 _WIDTH_IN = 11.0
 _BLUE, _PALE_BLUE = "#1b5e9e", "#d6e5f4"
@@ -37,7 +40,9 @@ def box_plots(panels: Mapping[str, Mapping[str, Sequence[float]]], caption: str)
     labels = list(dict.fromkeys(label for rows in panels.values() for label in rows))
     wrapped = [textwrap.fill(label, 34, max_lines=3, placeholder=" …") for label in labels]
     row_in = 0.16 + 0.16 * max(text.count("\n") + 1 for text in wrapped)
-    with _figure(0.8 + row_in * len(labels)) as figure:
+
+    def draw(figure: "Figure") -> None:
+        figure.set_size_inches(_WIDTH_IN, 0.8 + row_in * len(labels))
         row = figure.subplots(
             1, len(panels), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08}
         )[0]
@@ -52,7 +57,8 @@ def box_plots(panels: Mapping[str, Mapping[str, Sequence[float]]], caption: str)
             axes.tick_params(axis="y", length=0)
         row[0].set_yticks(range(len(labels)), wrapped)
         row[0].set_ylim(len(labels) - 0.5, -0.5)
-        return Plot(_svg(figure), caption)
+
+    return Plot(_svg(draw), caption, draw)
 
 
 def _draw_box(axes: "Axes", position: int, values: Sequence[float]) -> None:
@@ -75,7 +81,9 @@ def _draw_box(axes: "Axes", position: int, values: Sequence[float]) -> None:
 
 def curves(charts: Sequence[Chart], caption: str) -> Plot:
     """Draw charts side by side."""
-    with _figure(3.1) as figure:
+
+    def draw(figure: "Figure") -> None:
+        figure.set_size_inches(_WIDTH_IN, 3.1)
         row = figure.subplots(1, len(charts), squeeze=False)[0]
         named: dict[str, Any] = {}
         for axes, chart in zip(row, charts, strict=True):
@@ -83,20 +91,40 @@ def curves(charts: Sequence[Chart], caption: str) -> Plot:
             axes.grid()
         if named:
             figure.legend(list(named.values()), list(named), loc="outside right upper")
-        return Plot(_svg(figure), caption)
+
+    return Plot(_svg(draw), caption, draw)
+
+
+def curve_with_intervals(label: str, estimates: Sequence[Estimate]) -> Curve:
+    """A curve whose error bars may reach further up than down."""
+    x, mean, low, high = np.array(sorted(estimates, key=lambda point: point[0]), float).T
+    margins = np.maximum([mean - low, high - mean], 0)
+    return Curve(label, None, x, mean, style="marked", margins=margins)
+
+
+def draw_on_screen(plot: Plot) -> "Figure":
+    """Draw through pyplot, so that a notebook shows the plot."""
+    from matplotlib import pyplot
+
+    with _styled():
+        plot.draw(figure := pyplot.figure(layout="constrained"))
+    return figure
+
+
+def _svg(draw: Callable[["Figure"], None]) -> str:
+    from matplotlib.figure import Figure
+
+    file = io.BytesIO()
+    with _styled():
+        draw(figure := Figure(layout="constrained"))
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+    return file.getvalue().decode()
 
 
 @contextmanager
-def _figure(height_in: float) -> Iterator["Figure"]:
+def _styled() -> Iterator[None]:
     from matplotlib import rc_context  # slow to import, and workers never need it
-    from matplotlib.figure import Figure
 
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield Figure(figsize=(_WIDTH_IN, height_in), layout="constrained")
-
-
-def _svg(figure: "Figure") -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
-    return file.getvalue().decode()
+        yield

@@ -1,6 +1,6 @@
 """The parts of a report that show scores. A table of scores maps a label to each run's score."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -17,16 +17,18 @@ from napari_xa_layers.study.report.page import (
     counted,
 )
 from napari_xa_layers.study.report.plots import box_plots
-from napari_xa_layers.study.scoring.implants import GAP_FIGURES
+from napari_xa_layers.study.scoring.implants import GAP_MEASURES
 from napari_xa_layers.study.scoring.score import (
-    CNR_FIGURES,
-    FIDELITY_FIGURES,
+    CNR_MEASURES,
+    FIDELITY_MEASURES,
     TITLES,
-    VESSEL_FIGURES,
+    VESSEL_MEASURES,
     Score,
+    limits_of,
 )
 from napari_xa_layers.study.scoring.statistics import (
     SIGNIFICANCE,
+    Interval,
     PairedTest,
     Scores,
     Spread,
@@ -38,23 +40,23 @@ from napari_xa_layers.study.scoring.statistics import (
     with_original,
 )
 
-SHOWN_FIGURES = (*CNR_FIGURES, "noise_cnr", "retention", *FIDELITY_FIGURES)
+SHOWN_MEASURES = (*CNR_MEASURES, "noise_cnr", "retention", *FIDELITY_MEASURES)
 #: Those that are plotted and tested.
-MAIN_FIGURES = (*CNR_FIGURES, "noise_cnr", "retention", "stretches_lost")
+MAIN_MEASURES = (*CNR_MEASURES, "noise_cnr", "retention", "stretches_lost")
 NOTHING = "–"
 _MOST_UNFOLDED_ROWS = 15
 
 
-def number(figure: str, value: float | None, sign: str = "") -> str:
+def number(measure: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return NOTHING
-    digits = {"reconstruction_error": 3, "ms_per_frame": 1}.get(figure, 2)
+    digits = {"reconstruction_error": 3, "ms_per_frame": 1}.get(measure, 2)
     return f"{value:{sign if value else ''}z.{digits}f}".replace("-", "−")
 
 
 def results_section(
     table: Mapping[str, Scores],
-    figures: Sequence[str] = SHOWN_FIGURES,
+    measures: Sequence[str] = SHOWN_MEASURES,
     split: Callable[[Mapping[str, Scores]], Mapping[str, Scores]] = dict,
 ) -> Section:
     """Methods are set side by side on the same runs; what else they scored comes after."""
@@ -62,109 +64,117 @@ def results_section(
     count, most = len(whole["original"]), len(with_original(table)["original"])
     every, common = split(with_original(table)), split(whole)
     if count == most:
-        return Section("Results", [*_summaries(every, figures), spread_plot(every)])
+        return Section("Results", [*_summaries(every, measures), spread_plot(every)])
     apart = Text("Each method on all the runs that it scored. These rows are not comparable.")
-    blocks: list[Block] = [apart, summary_table(every, figures)]
+    blocks: list[Block] = [apart, summary_table(every, measures)]
     if count:
         same = Text(f"On the {count} of {most} runs that the methods have in common.")
-        blocks = [same, *_summaries(common, figures), spread_plot(common), *blocks]
+        blocks = [same, *_summaries(common, measures), spread_plot(common), *blocks]
     return Section("Results", blocks)
 
 
-def _summaries(table: Mapping[str, Scores], figures: Sequence[str]) -> list[Block]:
-    further = [*GAP_FIGURES, "noise_sd", "reconstruction_error", "ms_per_frame"]
+def _summaries(table: Mapping[str, Scores], measures: Sequence[str]) -> list[Block]:
+    further = [*GAP_MEASURES, "noise_sd", "reconstruction_error", "ms_per_frame"]
     caption = (
         "Gaps are the share of an added vessel's stretches of which the layer gains under half: a "
         "thin one of 0.5 mm, a pale one of 3 mm with a quarter of the agent, and the throats of "
-        "80 % stenoses. Saved layers cannot be tried so. Time is that of one processor core."
+        "80 % stenoses. Saved layers cannot be tested this way. Time is that of one processor core."
     )
-    return [summary_table(table, figures), replace(summary_table(table, further), caption=caption)]
+    return [summary_table(table, measures), replace(summary_table(table, further), caption=caption)]
 
 
-def summary_table(table: Mapping[str, Scores], figures: Sequence[str]) -> Table:
+def summary_table(table: Mapping[str, Scores], measures: Sequence[str]) -> Table:
     rows = []
     for label, scores in table.items():
         count = len(defined(scores, "local_cnr"))
-        rows.append([label, str(count), *(_spread(f, defined(scores, f), count) for f in figures)])
+        rows.append([label, str(count), *(_spread(f, defined(scores, f), count) for f in measures)])
     caption = (
         "The mean over patients, with its 95 % confidence interval; a run whose patient is not "
         "known counts as one. Local and global CNR compare a vessel with its background's "
-        "anatomy, and noise CNR with the noise alone, so only noise CNR follows the dose. Any CNR "
-        "rewards erasing, and a gain restores retention. Neither improves the last three: a plain "
+        "anatomy, and noise CNR with the noise alone, so only noise CNR follows the dose. Erasing "
+        "faint vessels raises any CNR, and amplifying a layer raises its retention. Neither "
+        "improves Lost, Width kept or Noise left: a plain "
         "subtraction loses no stretch, keeps widths near 0.9 and leaves 1 of the noise."
     )
-    return Table(["", "Runs", *(TITLES[figure] for figure in figures)], rows, caption)
+    return Table(
+        ["", "Runs", *(TITLES[measure] for measure in measures)], rows, caption, holds_results=True
+    )
 
 
 def relative_table(table: Mapping[str, Scores], reference: Scores, name: str) -> Table:
-    figures = (*CNR_FIGURES, "noise_cnr")
+    measures = (*CNR_MEASURES, "noise_cnr")
     rows = [
         [
             label,
-            *(_spread(f, values := relative(scores, reference, f), len(values)) for f in figures),
+            *(_spread(f, values := relative(scores, reference, f), len(values)) for f in measures),
         ]
         for label, scores in table.items()
     ]
     caption = f"Each run's CNR as a multiple of that of {name}, as in Fig. 7 of Ma et al."
-    return Table([f"Relative to {name}", *(TITLES[figure] for figure in figures)], rows, caption)
+    return Table(
+        [f"Relative to {name}", *(TITLES[measure] for measure in measures)],
+        rows,
+        caption,
+        holds_results=True,
+    )
 
 
-def _spread(figure: str, values: Mapping[CohortRun, float], run_count: int) -> str:
+def _spread(measure: str, values: Mapping[CohortRun, float], run_count: int) -> str:
     spread = over_patients(values)
-    text = number(figure, spread.mean) + _interval(figure, spread.interval)
+    text = number(measure, spread.mean) + _interval(measure, spread.interval(limits_of(measure)))
     return text if len(values) in (0, run_count) else f"{text}, n = {len(values)}"
 
 
-def _interval(figure: str, interval: tuple[float | None, float | None]) -> str:
-    low, high = (number(figure, end) for end in interval)
+def _interval(measure: str, interval: Interval) -> str:
+    low, high = (number(measure, end) for end in interval)
     return "" if interval[0] is None else f"\n({low}\N{NBSP}to\N{NBSP}{high})"
 
 
-def spread_plot(table: Mapping[str, Scores], figures: Sequence[str] = MAIN_FIGURES) -> Block:
+def spread_plot(table: Mapping[str, Scores], measures: Sequence[str] = MAIN_MEASURES) -> Block:
     panels = {
-        TITLES[figure]: {
-            label: [round(value, 6) for value in defined(scores, figure).values()]
+        TITLES[measure]: {
+            label: [round(value, 6) for value in defined(scores, measure).values()]
             for label, scores in table.items()
         }
-        for figure in figures
+        for measure in measures
     }
     return box_plots(panels, "Each dot is a run. Boxes show the median and the quartiles.")
 
 
 def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
-    """A row for each pair, with its mean difference and corrected p for each figure."""
+    """A row for each pair, with its mean difference and corrected p for each measure."""
     title, is_known = "Paired tests", cohort.knows_every_patient
     if not tests:
         return Section(title, [Text("There is only one method, so there is nothing to test.")])
     by_pair = defaultdict(list)
     for test in tests:
         by_pair[test.first, test.second].append(test)
-    figures = dict.fromkeys(test.figure for test in tests)
+    measures = dict.fromkeys(test.measure for test in tests)
     rows = [
         [*pair, str(own[0].group_count), *(c for t in own for c in _test_cells(t, is_known))]
         for pair, own in by_pair.items()
     ]
-    columns = [name for figure in figures for name in (f"Δ\N{NBSP}{TITLES[figure]}", "p (Holm)")]
+    columns = [name for measure in measures for name in (f"Δ\N{NBSP}{TITLES[measure]}", "p (Holm)")]
     unit = "each patient's mean" if is_known else "each patient's mean, or each run without one"
     method = (
         f"Two-sided Wilcoxon signed-rank tests on {unit}, over the runs that both sides scored. "
-        "Each p is corrected by Holm's method for all pairs tested on that figure."
+        "Each p is corrected by Holm's method for all pairs tested on that measure."
     )
     caption = (
         f"Δ is the mean of A − B over the n {'patients' if is_known else 'observations'}, with its "
         "95 % confidence interval. "
         + (f"* marks p < {SIGNIFICANCE}. " if is_known else "")
-        + f"{NOTHING} means no test: the figures are equal or missing, or n is 1. tests.csv also "
+        + f"{NOTHING} means no test: the values are equal or missing, or n is 1. tests.csv also "
         "has the uncorrected p."
     )
     folded = f"Show all {len(rows)} pairs" if len(rows) > _MOST_UNFOLDED_ROWS else ""
-    table = Table(["A", "B", "n", *columns], rows, caption, (0, 1), folded)
+    table = Table(["A", "B", "n", *columns], rows, caption, (0, 1), folded, holds_results=True)
     return Section(title, [Text(method), *map(Text, test_cautions(tests, cohort)), table])
 
 
 def _test_cells(test: PairedTest, marks_significance: bool) -> tuple[str, str]:
-    difference = number(test.figure, test.mean_difference, "+") + _interval(
-        test.figure, test.interval
+    difference = number(test.measure, test.mean_difference, "+") + _interval(
+        test.measure, test.interval
     )
     if test.p_holm is None:
         return difference, NOTHING
@@ -182,7 +192,7 @@ def test_cautions(tests: Sequence[PairedTest], cohort: Cohort) -> list[str]:
             "each of these counts as a patient of its own. If any share a patient, the statistics "
             "overstate the evidence; name the patients in a table (--cohort)."
         )
-    family = sum(test.p is not None and test.figure == "local_cnr" for test in tests)
+    family = sum(test.p is not None and test.measure == "local_cnr" for test in tests)
     most, needed = max((test.group_count for test in tests), default=0), groups_needed(family or 1)
     if tests and most < needed:
         cautions.append(
@@ -195,7 +205,7 @@ def test_cautions(tests: Sequence[PairedTest], cohort: Cohort) -> list[str]:
 
 
 def picture_of(score: Score, image: str, label: str) -> list[Picture]:
-    """The example frame of one image with the run's figures, if there is one."""
+    """The example frame of one image with the run's values, if there is one."""
     if image not in score.pictures:
         return []
     prefix = "" if image == "vessel" else f"{image}_"
@@ -229,20 +239,20 @@ def example_title(run_id: str, score: Score) -> str:
 def examples_section(galleries: Sequence[Gallery]) -> Section:
     explanation = (
         "The runs are chosen by their IDs, not by their results. A run's vessel layers share one "
-        "grey scale, so a vessel that is erased looks faint. The figures are the run's means. "
+        "grey scale, so a vessel that is erased looks faint. The values are the run's means. "
         "Burnt-in text is blanked where it was found; check the pictures before you share them."
     )
     return Section("Example frames", [Text(explanation), *galleries])
 
 
 def score_cautions(table: Mapping[str, Scores]) -> list[str]:
-    """Say where a method's figures are missing, early, upside down or got by erasing."""
+    """Warn of missing values, an inverted sign, erased vessels and frames in the warm-up."""
     cautions, early = [], []
     for label, scores in table.items():
-        if missing := len(scores) - len(defined(scores, "local_cnr")):
+        if missing := [score.note for score in scores.values() if score["local_cnr"] is None]:
             cautions.append(
-                f"{label} has no CNR on {missing} of {counted(len(scores), 'run')}; the reasons "
-                "are under Runs."
+                f"{label} has no CNR on {len(missing)} of {counted(len(scores), 'run')}. "
+                f"{Counter(missing).most_common(1)[0][0]} All reasons are under Runs."
             )
         if inverted := sum(value < 0 for value in defined(scores, "retention").values()):
             cautions.append(
@@ -250,14 +260,14 @@ def score_cautions(table: Mapping[str, Scores]) -> list[str]:
                 "have the opposite sign to the frame's."
             )
         if words := erasing_words(
-            {f: Spread.of(defined(scores, f).values()).mean for f in VESSEL_FIGURES}
+            {f: Spread.of(defined(scores, f).values()).mean for f in VESSEL_MEASURES}
         ):
             cautions.append(f"{label}: {words}.")
         early += [m for m, count in defined(scores, "frames_in_warm_up").items() if count]
     if early:
         cautions.append(
             f"In {counted(len(set(early)), 'run')}, annotated frames lie among the first, where a "
-            "method is still learning the background. Those are left out of its means, "
+            "method is still learning the background. They are left out for every method, "
             "unless the run has no others; see frames_in_warm_up in scores.csv."
         )
     return cautions

@@ -8,11 +8,11 @@ from statistics import fmean
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
-from napari_xa_layers.study.report.outputs import CsvRow
 from napari_xa_layers.study.report.page import Block, Report, Section, Table, Text, counted
+from napari_xa_layers.study.report.result import CsvRow
 from napari_xa_layers.study.report.tuning_curves import stage_plots
 from napari_xa_layers.study.scoring.evaluation import Evaluation
-from napari_xa_layers.study.scoring.score import TITLES, VESSEL_FIGURES
+from napari_xa_layers.study.scoring.score import TITLES, VESSEL_MEASURES
 from napari_xa_layers.study.scoring.statistics import (
     Scores,
     defined,
@@ -26,7 +26,7 @@ from napari_xa_layers.study.search.search import Outcome
 TUNING_FILES = (*outputs.COMMON_FILES, "folds.csv", "search.csv")
 
 _CRITERION = "corrected_local_cnr"
-_FIGURES = ("local_cnr", "global_cnr", "noise_cnr", "retention", _CRITERION)
+_MEASURES = ("local_cnr", "global_cnr", "noise_cnr", "retention", _CRITERION)
 _START, _LEFT_OUT, _FITTED = "untuned", "tuned, leave-one-out", "tuned on all runs"
 
 
@@ -63,11 +63,11 @@ def describe_tuning(
         }
         for entry, plan in plans.items()
     }
-    # Figures on the runs that chose the settings are shown, but they are no evidence.
+    # Values on the runs that chose the settings are shown, but they are no evidence.
     unseen = {one.start.name: label[one.start.name, _LEFT_OUT] for one in tuned if one.folds}
     pairs = [(own, label[name, _START]) for name, own in unseen.items()]
     pairs += combinations(unseen.values(), 2)
-    tests = [test for f in _FIGURES for test in paired_tests(table, pairs, f)]
+    tests = [test for f in _MEASURES for test in paired_tests(table, pairs, f)]
     columns: dict[str, CsvRow] = {label[e]: {"method": e[0], "settings": e[1]} for e in plans}
     columns["original"] = {"method": "original", "settings": None}
     tables = {
@@ -125,8 +125,8 @@ def _plans(
 def _fold_rows(one: Tuned) -> list[CsvRow]:
     return [
         {"method": one.start.name, "left_out": fold}
-        | {figure: outcome.best.means[figure] for figure in outcome.floors}
-        | {f"{figure}_floor": floor for figure, floor in outcome.floors.items()}
+        | {measure: outcome.best.means[measure] for measure in outcome.floors}
+        | {f"{measure}_floor": floor for measure, floor in outcome.floors.items()}
         | outcome.chosen.parameters
         for fold, outcome in {"nothing": one.final, **one.folds}.items()
     ]
@@ -139,7 +139,7 @@ def _search_rows(evaluation: Evaluation) -> Iterator[CsvRow]:
             score = evaluation.score(cohort_run, trial)
             yield (
                 {"run": cohort_run.run_id, "patient": cohort_run.patient, "method": trial.name}
-                | {figure: score[figure] for figure in VESSEL_FIGURES}
+                | {measure: score[measure] for measure in VESSEL_MEASURES}
                 | {"note": score.note, **parameters}
             )
 
@@ -149,12 +149,12 @@ def _cautions(one: Tuned, table: Mapping[str, Scores]) -> Iterator[str]:
     for axis in (axis for stage in one.final.stages for axis in stage.axes_at_edge):
         yield (
             f"The best {axis.title} of {name} lies at the edge of the range that was searched, "
-            f"{axis.values[0]:g} to {axis.values[-1]:g}. It is no optimum: the figures keep "
+            f"{axis.values[0]:g} to {axis.values[-1]:g}. It is no optimum: the values keep "
             "changing up to there."
         )
     if not one.folds:
         yield (
-            f"With one patient, nobody can be left out. The tuned figures of {name} come from the "
+            f"With one patient, nobody can be left out. The tuned values of {name} come from the "
             "runs that chose its settings, so they promise too much."
         )
         return
@@ -174,11 +174,11 @@ def _cautions(one: Tuned, table: Mapping[str, Scores]) -> Iterator[str]:
 def _results(table: Mapping[str, Scores], cohort: Cohort) -> Section:
     unit = "patient" if cohort.knows_every_patient else "patient (or run, where none is known)"
     explanation = (
-        f"For the leave-one-out figures, the whole search is repeated without each {unit} in turn, "
-        "who is then scored with the settings found. These are the figures to publish. Those "
+        f"For the leave-one-out values, the whole search is repeated without each {unit} in turn, "
+        "who is then scored with the settings found. These are the values to publish. Those "
         "tuned on all runs belong to the settings file, and are optimistic."
     )
-    results = sections.results_section(table, [*sections.SHOWN_FIGURES, _CRITERION])
+    results = sections.results_section(table, [*sections.SHOWN_MEASURES, _CRITERION])
     if len(cohort.groups) < 2:
         return results
     return Section(results.title, [Text(explanation), *results.blocks])
@@ -203,7 +203,7 @@ def _varied(one: Tuned, trial: Trial) -> str:
 def _search_section(one: Tuned, rpca_local_cnr: float | None, full_grid: bool) -> Section:
     final = one.final
     stages = [f"{s.stage.title} ({counted(len(s.tried), 'setting')})" for s in final.stages]
-    floors = [f"{TITLES[figure].lower()} {floor:.3f}" for figure, floor in final.floors.items()]
+    floors = [f"{TITLES[measure].lower()} {floor:.3f}" for measure, floor in final.floors.items()]
     text = (
         f"{'Full grid' if full_grid else 'Coarse-to-fine'} search of {', then '.join(stages)}. "
         f"The worst means allowed: {', '.join(floors)}."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.study.report.page import Plot
-from napari_xa_layers.study.report.plots import curves
+from napari_xa_layers.study.report.plots import Estimate, curve_with_intervals, curves
 from napari_xa_layers.study.scoring.score import TITLES
 from napari_xa_layers.study.search.search import Floors, Point, StageOutcome
 
@@ -22,8 +22,8 @@ def stage_plots(outcome: StageOutcome, floors: Floors, rpca_local_cnr: float | N
         if rpca:
             criterion = replace(criterion, y_label="Local CNR relative to rpca", levels={"rpca": 1})
         guards = [
-            replace(_chart(outcome, position, figure), levels={"limit": floor})
-            for figure, floor in floors.items()
+            replace(_chart(outcome, position, measure), levels={"limit": floor})
+            for measure, floor in floors.items()
         ]
         caption = (
             f"Means of {stage.method} over all runs. The star is the highest in the first panel, "
@@ -34,15 +34,18 @@ def stage_plots(outcome: StageOutcome, floors: Floors, rpca_local_cnr: float | N
     return plots
 
 
-def _chart(outcome: StageOutcome, position: int, figure: str, unit: float = 1.0) -> Chart:
+def _chart(outcome: StageOutcome, position: int, measure: str, unit: float = 1.0) -> Chart:
     axes = outcome.stage.axes
     axis, others = axes[position], [i for i in range(len(axes)) if i != position]
     in_even_steps = axis.names == ("decay",)  # its values crowd against 1
 
-    def at(point: Point) -> tuple[float, float, float | None]:
-        x = point[position] if in_even_steps else axis.values[point[position]]
-        margin = outcome.tried[point].margins.get(figure)
-        return x, outcome.tried[point].means[figure] / unit, margin and margin / unit
+    def at(point: Point) -> Estimate:
+        x, tried = (
+            point[position] if in_even_steps else axis.values[point[position]],
+            outcome.tried[point],
+        )
+        low, high = tried.intervals[measure]
+        return x, tried.means[measure] / unit, low and low / unit, high and high / unit
 
     lines, dots = defaultdict(list), []
     for point in sorted(outcome.tried):
@@ -56,11 +59,11 @@ def _chart(outcome: StageOutcome, position: int, figure: str, unit: float = 1.0)
     log_x = is_wide and not in_even_steps and isinstance(axis.values[0], float)
     if not in_even_steps:
         ticks = {value: f"{value:g}" for value in axis.coarse} if len(axis.coarse) <= 15 else {}
-    drawn = [Curve.through(label, points) for label, points in lines.items()]
+    drawn = [curve_with_intervals(label, points) for label, points in lines.items()]
     drawn += (
         [Curve.through("also tried", [dot[:2] for dot in dots], "#98a2ad", style="dots")]
         if dots
         else []
     )
     drawn.append(Curve.through("chosen", [at(outcome.best)[:2]], "black", style="star"))
-    return Chart(axis.title, TITLES[figure], drawn, ticks=ticks, log_x=log_x)
+    return Chart(axis.title, TITLES[measure], drawn, ticks=ticks, log_x=log_x)

@@ -1,1 +1,1 @@
-"""The figures of each method on each run, and their statistics."""
+"""The values of each method on each run, and their statistics."""

@@ -37,11 +37,29 @@ _MOST_TRIALS_IN_A_JOB = 48
 
 @dataclass(frozen=True)
 class StudyOptions:
-    """What every study takes."""
+    """The less usual options, which every study takes.
+
+    Parameters
+    ----------
+    cohort : CohortOptions
+    workers : Workers
+    overwrite : bool
+        Replace a finished study's files. Scores that are still valid are reused.
+    watcher : Watcher
+
+    Examples
+    --------
+    >>> from napari_xa_layers import study
+    >>> options = study.StudyOptions(
+    ...     cohort=study.CohortOptions(planes="detector"),
+    ...     watcher=study.Watcher(on_status=print),
+    ... )
+    >>> options.cohort.planes
+    'detector'
+    """
 
     cohort: CohortOptions = field(default_factory=CohortOptions)
     workers: Workers = field(default_factory=Workers)
-    #: Replace a finished study's files. Its results are still reused where they hold.
     overwrite: bool = False
     watcher: Watcher = field(default_factory=Watcher)
 
@@ -53,13 +71,29 @@ class StudyOptions:
         overrides = self.cohort.overrides.model_copy(update=typed)
         return replace(self, cohort=replace(self.cohort, overrides=overrides))
 
+    def with_arguments(
+        self, cohort: str | os.PathLike[str] | None, workers: int | None, overwrite: bool
+    ) -> "StudyOptions":
+        """Return these options with those arguments of a study that were given."""
+        return replace(
+            self,
+            cohort=self.cohort if cohort is None else replace(self.cohort, table=Path(cohort)),
+            workers=self.workers if workers is None else Workers(workers),
+            overwrite=self.overwrite or overwrite,
+        )
+
 
 class Evaluation:
     """Scores each run and candidate once, whether in this study or an earlier one."""
 
-    def __init__(self, cohort: Cohort, pool: Pool, cache: Cache) -> None:
+    def __init__(self, cohort: Cohort, pool: Pool, cache: Cache, trials: Sequence[Trial]) -> None:
+        """`trials` are all the study's methods: the longest of their warm-ups holds for each."""
         self.cohort, self._pool, self._cache = cohort, pool, cache
         self._scores: dict[tuple[str, Candidate], Score] = {}
+        self._warm_up_frames = {
+            run: max((trial.settled(run.default).warm_up_frames for trial in trials), default=0)
+            for run in cohort.runs
+        }
         self.computed_count = self.reused_count = 0
 
     def score(self, cohort_run: CohortRun, candidate: Candidate) -> Score:
@@ -87,8 +121,11 @@ class Evaluation:
         }
         batches = self._batches(missing)
         jobs = [
-            Job(partial(score_run, m, batch, m.run_id in pictured), math.prod(m.shape) * len(batch))
-            for m, batch in batches
+            Job(
+                partial(score_run, run, batch, self._warm_up_frames[run], run.run_id in pictured),
+                math.prod(run.shape) * len(batch),
+            )
+            for run, batch in batches
         ]
         for index, scores in self._pool.run(step, jobs):
             cohort_run, batch = batches[index]
@@ -108,7 +145,9 @@ class Evaluation:
         self, cohort_run: CohortRun, candidates: list[Candidate], needs_pictures: bool
     ) -> list[Candidate]:
         unseen = {
-            _key(cohort_run, c): c for c in candidates if (cohort_run.run_id, c) not in self._scores
+            self._key(cohort_run, c): c
+            for c in candidates
+            if _is_storable(c) and (cohort_run.run_id, c) not in self._scores
         }
         for key, text in self._cache.get(list(unseen)).items():
             stored = json.loads(text) | ({} if needs_pictures else {"pictures": {}})
@@ -138,18 +177,23 @@ class Evaluation:
         finished = {}
         for candidate, score in zip(batch, scores, strict=True):
             self._scores[cohort_run.run_id, candidate] = score
-            if not score.failed:
-                finished[_key(cohort_run, candidate)] = json.dumps(asdict(score))
+            if _is_storable(candidate) and not score.failed:
+                finished[self._key(cohort_run, candidate)] = json.dumps(asdict(score))
         self._cache.put(finished)
         self.computed_count += len(batch)
+
+    def _key(self, cohort_run: CohortRun, candidate: Candidate) -> str:
+        early = [i for i in cohort_run.annotated_frames if i < self._warm_up_frames[cohort_run]]
+        return cache_key(cohort_run.identity, candidate.identity, str(early))
 
 
 def _settled(cohort_run: CohortRun, candidate: Candidate) -> Candidate:
     return candidate.settled(cohort_run.default) if isinstance(candidate, Trial) else candidate
 
 
-def _key(cohort_run: CohortRun, candidate: Candidate) -> str:
-    return cache_key(cohort_run.identity, candidate.identity)
+def _is_storable(candidate: Candidate) -> bool:
+    """A user's function may change with any file or variable, so its scores are never reused."""
+    return not (isinstance(candidate, Trial) and candidate.function)
 
 
 @contextmanager
@@ -158,6 +202,7 @@ def open_evaluation(
     output: Path,
     file_names: Sequence[str],
     options: StudyOptions,
+    trials: Sequence[Trial],
     not_runs: Sequence[Path] = (),
 ) -> Iterator[Evaluation]:
     """Check the output folder, read the cohort, and hold the workers until the scoring is done."""
@@ -170,4 +215,5 @@ def open_evaluation(
         pool = Pool(options.workers, options.watcher, cleanup, most=len(paths))
         if options.workers.scheduler is not None:
             pool.connect()  # a wrong address should not cost the reading of the whole cohort
-        yield Evaluation(gather_cohort(root, paths, options.cohort, pool), pool, Cache(output))
+        cohort = gather_cohort(root, paths, options.cohort, pool)
+        yield Evaluation(cohort, pool, Cache(output), trials)

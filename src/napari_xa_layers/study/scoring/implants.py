@@ -20,7 +20,7 @@ _RINGS = {
     "pale_gaps": (0.16, 3.0, 0.25),
     "throat_gaps": (0.25, 2.5, 1.0),
 }
-GAP_FIGURES = tuple(_RINGS)
+GAP_MEASURES = tuple(_RINGS)
 #: Attenuation of a millimetre of full agent, as in a proximal coronary artery.
 _PER_MM = 0.06
 #: The narrowed vessel loses this share of its diameter in each of this many throats.

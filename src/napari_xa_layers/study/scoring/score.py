@@ -1,19 +1,20 @@
-"""The figures of one method on one run: means over its annotated frames."""
+"""The values of one method on one run: means over its annotated frames."""
 
+import math
 from dataclasses import dataclass, field
 
 from napari_xa_layers.measurement import MEASURES
-from napari_xa_layers.study.scoring.implants import GAP_FIGURES
+from napari_xa_layers.study.scoring.implants import GAP_MEASURES
 
-CNR_FIGURES = ("local_cnr", "global_cnr")
+CNR_MEASURES = ("local_cnr", "global_cnr")
 #: What any image has, and what no gain or threshold improves in a vessel layer.
-IMAGE_FIGURES = (*CNR_FIGURES, "noise_cnr", "noise_sd", "local_contrast")
-FIDELITY_FIGURES = ("stretches_lost", "width_kept", "noise_left")
-VESSEL_FIGURES = (
-    *CNR_FIGURES,
+IMAGE_MEASURES = (*CNR_MEASURES, "noise_cnr", "noise_sd", "local_contrast")
+FIDELITY_MEASURES = ("stretches_lost", "width_kept", "noise_left")
+VESSEL_MEASURES = (
+    *CNR_MEASURES,
     *("noise_cnr", "noise_sd", "retention"),
-    *FIDELITY_FIGURES,
-    *GAP_FIGURES,
+    *FIDELITY_MEASURES,
+    *GAP_MEASURES,
     *("reconstruction_error", "corrected_local_cnr"),
 )
 TITLES = {name: measure.title for name, measure in MEASURES.items()} | {
@@ -24,13 +25,31 @@ TITLES = {name: measure.title for name, measure in MEASURES.items()} | {
     "ms_per_frame": "Time per frame (ms)",
 }
 VESSEL_LAYER_ONLY = "Reconstruction error and corrected CNR need the static layer too."
+#: The lowest and highest value that a measure can have. The others have no limit.
+_LIMITS = dict.fromkeys(
+    ("stretches_lost", "width_kept", *GAP_MEASURES), (0.0, 1.0)
+) | dict.fromkeys(
+    (
+        *CNR_MEASURES,
+        "noise_cnr",
+        "corrected_local_cnr",
+        "noise_sd",
+        "reconstruction_error",
+        "ms_per_frame",
+    ),
+    (0.0, math.inf),
+)
+
+
+def limits_of(measure: str) -> tuple[float, float]:
+    return _LIMITS.get(measure, (-math.inf, math.inf))
 
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """`figures` lacks what is undefined, and `note` says why."""
+    """`values` lacks what is undefined, and `note` says why."""
 
-    figures: dict[str, float] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)
     note: str = ""
     #: Whether the work failed altogether. A failure is never kept for a later study.
     failed: bool = False
@@ -41,16 +60,16 @@ class Score:
     def failure(cls, reason: str) -> "Score":
         return cls(note=reason, failed=True)
 
-    def __getitem__(self, figure: str) -> float | None:
-        return self.figures.get(figure)
+    def __getitem__(self, measure: str) -> float | None:
+        return self.values.get(measure)
 
     def of_image(self, image: str) -> "Score":
         """The CNR of "original" or of an enhanced view, in place of the vessel layer's."""
-        found = {figure: self[f"{image}_{figure}"] for figure in IMAGE_FIGURES}
+        found = {measure: self[f"{image}_{measure}"] for measure in IMAGE_MEASURES}
         found["frames"] = self["frames"]
         found["contrast_left"] = self["contrast_left"] if image == "original" else None
-        figures = {name: value for name, value in found.items() if value is not None}
-        return Score(figures, self.note, self.failed)
+        values = {name: value for name, value in found.items() if value is not None}
+        return Score(values, self.note, self.failed)
 
 
 def enhanced_name(beta: float) -> str:

@@ -16,10 +16,10 @@ from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.own_layers import OwnLayers
 from napari_xa_layers.study.scoring.implants import Implants
-from napari_xa_layers.study.scoring.pictures import Camera, example_frame
+from napari_xa_layers.study.scoring.pictures import ExamplePictures, example_frame
 from napari_xa_layers.study.scoring.score import (
-    FIDELITY_FIGURES,
-    IMAGE_FIGURES,
+    FIDELITY_MEASURES,
+    IMAGE_MEASURES,
     VESSEL_LAYER_ONLY,
     Score,
     enhanced_name,
@@ -29,16 +29,19 @@ from napari_xa_layers.study.scoring.trials import Trial
 
 Candidate = Trial | OwnLayers
 
-_OF_VESSEL_LAYER = (*IMAGE_FIGURES, *FIDELITY_FIGURES, "frame_contrast")
+_OF_VESSEL_LAYER = (*IMAGE_MEASURES, *FIDELITY_MEASURES, "frame_contrast")
 _OF_ALL_LAYERS = ("reconstruction_error", "corrected_local_cnr")
 
 
 def score_run(
-    cohort_run: CohortRun, candidates: Sequence[Candidate], with_pictures: bool
+    cohort_run: CohortRun, candidates: Sequence[Candidate], warm_up_frames: int, with_pictures: bool
 ) -> list[Score]:
-    """Return a score for each candidate. One that fails stops none of the others."""
+    """Return a score for each candidate. One that fails stops none of the others.
+
+    All are scored on the same frames: those after `warm_up_frames`, if the run has any.
+    """
     try:
-        scorer = _Scorer(cohort_run.open(), with_pictures)
+        scorer = _Scorer(cohort_run.open(), warm_up_frames, with_pictures)
     except Exception as error:
         return [Score.failure(shareable_reason(error, cohort_run.path))] * len(candidates)
     scores = []
@@ -52,40 +55,50 @@ def score_run(
 
 
 class _Scorer:
-    def __init__(self, case: Case, with_pictures: bool) -> None:
+    def __init__(self, case: Case, warm_up_frames: int, with_pictures: bool) -> None:
         self._case, self._inputs = case, case.method_inputs()
         self._acquired = SharedRun(case.run, self._inputs)
         self._simulated: tuple[float, SharedRun] | None = None
         self._originals: dict[float | None, Summary] = {}
-        self._indices, self._skipped = self._measurable_frames()
+        self._measurable, self._skipped = self._measurable_frames()
+        after_warm_up = [index for index in self._measurable if index >= warm_up_frames]
+        self._indices = after_warm_up or self._measurable
+        self._frames_in_warm_up = len(self._measurable) - len(after_warm_up)
         self._example = example_frame(self._indices) if with_pictures else None
 
     def score(self, candidate: Candidate) -> Score:
         if isinstance(candidate, OwnLayers):
-            layers = candidate.read(self._case.run, self._indices)
-            has_sum = "static" in dict(candidate.paths)
-            return self._measure(layers, None, has_sum)
-        shared, along = self._with_share(candidate), {}
+            saved = candidate.read(self._case.run, self._indices)
+            return self._measure(saved, None, has_sum="static" in dict(candidate.paths))
+        shared = self._at_dose(candidate)
+        # The vessel layer's means where the implants will be, by frame.
+        without_implants = {}
 
-        def sums() -> Iterator[tuple[int, Image, Image]]:
+        def vessel_and_sum() -> Iterator[tuple[int, Image, Image | None]]:
             for index, layers in shared.layers(candidate, self._indices):
-                if candidate.probed and index >= candidate.method.warm_up_frames:
-                    along[index] = self._implants.along(layers.vessel, index)
-                yield index, layers.vessel, layers.breathing + layers.static + layers.vessel
+                if candidate.with_implants:
+                    without_implants[index] = self._implants.along(layers.vessel, index)
+                total = layers.breathing + layers.static + layers.vessel
+                yield index, layers.vessel, None if candidate.function else total
 
-        score = self._measure(sums(), candidate, has_sum=True)
-        warm_up = sum(index < candidate.method.warm_up_frames for index in self._indices)
-        score.figures.update(ms_per_frame=shared.ms_per_frame, frames_in_warm_up=warm_up)
-        if along:
-            for index, implanted in self._implanted.layers(candidate, list(along)):
-                grown = self._implants.along(implanted.vessel, index)
-                along[index] = {name: grown[name] - along[index][name] for name in grown}
-            score.figures.update(self._implants.gaps(along, gain=max(score["retention"] or 1, 1)))
+        score = self._measure(vessel_and_sum(), candidate, has_sum=not candidate.function)
+        times_ms = [shared.ms_per_frame]
+        if candidate.with_implants:
+            gained = {}
+            for index, layers in self._implanted.layers(candidate, self._indices):
+                means = self._implants.along(layers.vessel, index)
+                gained[index] = {
+                    ring: means[ring] - without_implants[index][ring] for ring in means
+                }
+            score.values.update(self._implants.gaps(gained, gain=max(score["retention"] or 1, 1)))
+            times_ms.append(self._implanted.ms_per_frame)
+        # A first call may also load or compile something.
+        score.values.update(ms_per_frame=min(times_ms))
         return score
 
     @cached_property
     def _implants(self) -> Implants:
-        return Implants(self._case.run, self._acquired.frames, self._indices[0] // 2)
+        return Implants(self._case.run, self._acquired.frames, self._measurable[0] // 2)
 
     @cached_property
     def _implanted(self) -> SharedRun:
@@ -104,7 +117,7 @@ class _Scorer:
             raise InputError(f"No annotated frame can be measured. {skipped[0]}")
         return indices, skipped
 
-    def _with_share(self, trial: Trial | None) -> SharedRun:
+    def _at_dose(self, trial: Trial | None) -> SharedRun:
         if trial is None or trial.alpha is None:
             return self._acquired
         if self._simulated is None or self._simulated[0] != trial.alpha:
@@ -115,14 +128,13 @@ class _Scorer:
 
     def _original(self, trial: Trial | None) -> Summary:
         if (alpha := trial.alpha if trial else None) not in self._originals:
-            frames = self._with_share(trial).frames
+            frames = self._at_dose(trial).frames
             self._originals[alpha] = summarise([self._cnr(frames[i], i) for i in self._indices])
         return self._originals[alpha]
 
-    def _cnr(self, image: Image, index: int, is_warm_up: bool = False) -> FrameScore:
-        return FrameScore.of(
-            Contrast(image, self._case.regions(index)), index, is_warm_up, IMAGE_FIGURES
-        )
+    def _cnr(self, image: Image, index: int) -> FrameScore:
+        contrast = Contrast(image, self._case.regions(index))
+        return FrameScore.of(contrast, index, False, IMAGE_MEASURES)
 
     def _measure(
         self,
@@ -130,35 +142,38 @@ class _Scorer:
         trial: Trial | None,
         has_sum: bool,
     ) -> Score:
-        frames, betas = self._with_share(trial).frames, trial.betas if trial else ()
+        frames, betas = self._at_dose(trial).frames, trial.betas if trial else ()
         names = _OF_VESSEL_LAYER + (_OF_ALL_LAYERS if has_sum else ())
         scores: dict[str, list[FrameScore]] = defaultdict(list)
         pictures = {}
         for index, vessel, total in layers:
             frame, regions = frames[index], self._case.regions(index)
-            is_early = trial is not None and index < trial.method.warm_up_frames
             scores[""].append(
-                FrameScore.of(Contrast(vessel, regions, frame, total), index, is_early, names)
+                FrameScore.of(Contrast(vessel, regions, frame, total), index, False, names)
             )
             enhanced = {enhanced_name(beta): frame + np.float32(beta) * vessel for beta in betas}
             for name, image in enhanced.items():
-                scores[f"{name}_"].append(self._cnr(image, index, is_early))
+                scores[f"{name}_"].append(self._cnr(image, index))
             if index == self._example:
-                camera = Camera(self._case.run, self._acquired.frames[index], regions)
+                example = ExamplePictures(self._case.run, self._acquired.frames[index], regions)
                 pictures = {
-                    n: camera.picture(v) for n, v in {"original": frame, **enhanced}.items()
+                    n: example.picture(v) for n, v in {"original": frame, **enhanced}.items()
                 }
-                pictures["vessel"] = camera.picture(vessel, is_vessel_layer=True)
+                pictures["vessel"] = example.picture(vessel, is_vessel_layer=True)
         summaries = {prefix: summarise(own) for prefix, own in scores.items()}
         summaries["original_"] = self._original(trial)
-        figures = {p + name: mean for p, s in summaries.items() for name, mean in s.means.items()}
-        figures.update(frames=len(summaries[""].frames), example_frame=example_frame(self._indices))
+        values = {p + name: mean for p, s in summaries.items() for name, mean in s.means.items()}
+        values.update(
+            frames=len(summaries[""].frames),
+            frames_in_warm_up=self._frames_in_warm_up,
+            example_frame=example_frame(self._indices),
+        )
         if trial and trial.alpha and (full := self._original(None).means.get("local_contrast")):
-            figures["contrast_left"] = figures["original_local_contrast"] / full
+            values["contrast_left"] = values["original_local_contrast"] / full
         reasons = {f"I{why[1:]}.": None for s in summaries.values() for why in s.reasons.values()}
         notes = [*self._skipped, *reasons]
-        if "retention" not in figures and not reasons:
+        if "retention" not in values and not reasons:
             notes.append("The frames have no contrast to retain.")
         if not has_sum:
             notes.append(VESSEL_LAYER_ONLY)
-        return Score(figures, " ".join(notes), pictures=pictures)
+        return Score(values, " ".join(notes), pictures=pictures)

@@ -13,14 +13,15 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Image, LazyFrames
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.separation.contract import MethodSettings
 from napari_xa_layers.separation.rpca.settings import OnlineRpcaSettings
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.study.scoring.trials import Trial
 
 #: What does not fit is made again each time, so memory does not grow with the run.
 _SHARED_BYTES = 512 * 2**20
-_WARM_UP_SHAPE = (4, 64, 64)
-_warmed_up: set[Hashable] = set()
+_COMPILING_SHAPE = (4, 64, 64)
+_compiled: set[Hashable] = set()
 
 
 class SharedRun:
@@ -37,17 +38,22 @@ class SharedRun:
 
     def layers(self, trial: Trial, indices: list[int]) -> Iterator[tuple[int, Layers]]:
         """Yield the layers of the given frames. An online method stops after the last."""
-        self._warm_up(trial)
-        method = trial.method
+        if not trial.function:
+            self._compile(trial)
+        # Our methods work on the calling thread here; a user's function may start others.
+        method, clock = trial.method, time.process_time if trial.function else time.thread_time
         stop = indices[-1] + 1 if method.is_online else self.run.frame_count
         separator = Separator.for_run(
-            self._source, method, **trial.parameters, **self._inputs(trial)
+            self._source,
+            method,
+            **trial.parameters,
+            **self._inputs(method.settings(trial.parameters)),
         )
         stream, wanted, spent_s = separator.stream(self.frames, range(stop)), set(indices), 0.0
         for index in range(stop):
-            self._correction_s, start = 0.0, time.thread_time()
+            self._correction_s, start = 0.0, clock()
             layers = next(stream)
-            spent_s += time.thread_time() - start + self._correction_s
+            spent_s += clock() - start + self._correction_s
             if index in wanted:
                 yield index, layers
         self.ms_per_frame = 1000 * max(0.0, spent_s) / stop
@@ -68,8 +74,8 @@ class SharedRun:
             self._bytes_left -= image.nbytes
         return made
 
-    def _inputs(self, trial: Trial) -> dict[str, Any]:
-        settings, frame_numbers = trial.method.settings(trial.parameters), count()
+    def _inputs(self, settings: MethodSettings) -> dict[str, Any]:
+        frame_numbers = count()
         if not isinstance(settings, OnlineRpcaSettings):
             return {}
 
@@ -84,13 +90,13 @@ class SharedRun:
 
         return {"close_frame": close_frame}
 
-    def _warm_up(self, trial: Trial) -> None:
+    def _compile(self, trial: Trial) -> None:
         """Keep the loading and compiling of a method's loops out of its time."""
-        if (key := (trial.name, self.frames.dtype)) not in _warmed_up:
-            _warmed_up.add(key)
+        if (key := (trial.name, self.frames.dtype)) not in _compiled:
+            _compiled.add(key)
             middle = tuple(
                 slice(max(0, (side - part) // 2), (side + part) // 2)
-                for side, part in zip(self.frames.shape, _WARM_UP_SHAPE, strict=True)
+                for side, part in zip(self.frames.shape, _COMPILING_SHAPE, strict=True)
             )
             separator = Separator(self.run.spacing_mm, trial.name, full_scale=self.run.full_scale)
             with suppress(InputError):

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from statistics import fmean, median, stdev
 
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
-from napari_xa_layers.study.scoring.score import Score
+from napari_xa_layers.study.scoring.score import Score, limits_of
 
 SIGNIFICANCE = 0.05
-#: Figures that differ by less are equal: float32 layers that sum exactly miss by about 1e-8.
+#: Values that differ by less are equal: float32 layers that sum exactly miss by about 1e-8.
 _ROUNDING = 1e-6
 
+Interval = tuple[float, float] | tuple[None, None]
 #: One method's score on each run.
 Scores = Mapping[CohortRun, Score]
 
@@ -25,20 +26,17 @@ class Spread:
     mean: float | None
     sd: float | None
 
-    @property
-    def margin(self) -> float | None:
-        """Half the 95 % confidence interval of the mean, by Student's t."""
+    def interval(self, limits: tuple[float, float]) -> Interval:
+        """The 95 % confidence interval of the mean by Student's t, cut off at the limits.
+
+        The true mean lies within the limits, so the cut interval covers it just as often.
+        """
         from scipy.special import stdtrit
 
-        return (
-            None if self.sd is None else stdtrit(self.count - 1, 0.975) * self.sd / self.count**0.5
-        )
-
-    @property
-    def interval(self) -> tuple[float | None, float | None]:
-        if self.mean is None or self.margin is None:
+        if self.mean is None or self.sd is None:
             return None, None
-        return self.mean - self.margin, self.mean + self.margin
+        margin = float(stdtrit(self.count - 1, 0.975)) * self.sd / self.count**0.5
+        return max(limits[0], self.mean - margin), min(limits[1], self.mean + margin)
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Spread":
@@ -47,9 +45,9 @@ class Spread:
         return cls(count, fmean(listed) if count else None, stdev(listed) if count > 1 else None)
 
 
-def defined(scores: Scores, figure: str) -> dict[CohortRun, float]:
-    """The figure on each run that has it."""
-    return {m: score.figures[figure] for m, score in scores.items() if figure in score.figures}
+def defined(scores: Scores, measure: str) -> dict[CohortRun, float]:
+    """The measure on each run that has it."""
+    return {m: score.values[measure] for m, score in scores.items() if measure in score.values}
 
 
 def group_means(values: Mapping[CohortRun, float]) -> dict[str, float]:
@@ -64,14 +62,14 @@ def over_patients(values: Mapping[CohortRun, float]) -> Spread:
     return Spread.of(group_means(values).values())
 
 
-def relative(scores: Scores, reference: Scores, figure: str) -> dict[CohortRun, float]:
-    """A figure as a multiple of the reference's on the same run."""
-    theirs = defined(reference, figure)
-    return {run: v / theirs[run] for run, v in defined(scores, figure).items() if theirs.get(run)}
+def relative(scores: Scores, reference: Scores, measure: str) -> dict[CohortRun, float]:
+    """A measure as a multiple of the reference's on the same run."""
+    theirs = defined(reference, measure)
+    return {run: v / theirs[run] for run, v in defined(scores, measure).items() if theirs.get(run)}
 
 
 def on_common_runs(table: Mapping[str, Scores]) -> dict[str, Scores]:
-    """Keep the runs that every method scored; one that scored no run has no say."""
+    """Keep the runs that every method scored; a method that scored none is ignored."""
     scored = [set(runs) for scores in table.values() if (runs := defined(scores, "local_cnr"))]
     common = set.intersection(*scored) if scored else set()
     return {
@@ -92,7 +90,7 @@ def with_original(table: Mapping[str, Scores]) -> dict[str, Scores]:
 class PairedTest:
     """A two-sided Wilcoxon signed-rank test of `first` − `second` on patient means."""
 
-    figure: str
+    measure: str
     first: str
     second: str
     run_count: int
@@ -101,18 +99,18 @@ class PairedTest:
     mean_difference: float | None = None
     median_difference: float | None = None
     #: The 95 % confidence interval of the mean difference.
-    interval: tuple[float | None, float | None] = (None, None)
+    interval: Interval = (None, None)
     p: float | None = None
-    #: Holm's correction, over the pairs that were tested on this figure.
+    #: Holm's correction, over the pairs that were tested on this measure.
     p_holm: float | None = None
     note: str = ""
 
 
 def paired_tests(
-    table: Mapping[str, Scores], pairs: Sequence[tuple[str, str]], figure: str
+    table: Mapping[str, Scores], pairs: Sequence[tuple[str, str]], measure: str
 ) -> list[PairedTest]:
     """Test each pair on the runs that both of its methods scored."""
-    tests = [_paired_test(table, first, second, figure) for first, second in pairs]
+    tests = [_paired_test(table, first, second, measure) for first, second in pairs]
     corrected = iter(holm([test.p for test in tests if test.p is not None]))
     return [test if test.p is None else replace(test, p_holm=next(corrected)) for test in tests]
 
@@ -131,10 +129,10 @@ def groups_needed(test_count: int) -> int:
     return math.floor(math.log2(2 * test_count / SIGNIFICANCE)) + 1
 
 
-def _paired_test(table: Mapping[str, Scores], first: str, second: str, figure: str) -> PairedTest:
+def _paired_test(table: Mapping[str, Scores], first: str, second: str, measure: str) -> PairedTest:
     from scipy.stats import wilcoxon  # slow to import, and workers never need it
 
-    ours, theirs = defined(table[first], figure), defined(table[second], figure)
+    ours, theirs = defined(table[first], measure), defined(table[second], measure)
     by_run = {
         cohort_run: ours[cohort_run] - theirs[cohort_run]
         for cohort_run in ours
@@ -146,17 +144,18 @@ def _paired_test(table: Mapping[str, Scores], first: str, second: str, figure: s
         by_patient = {patient: own[patient] - other[patient] for patient in own if patient in other}
     differences = [0.0 if abs(mean) < _ROUNDING else mean for mean in by_patient.values()]
     higher = sum(difference > 0 for difference in differences)
-    test = PairedTest(figure, first, second, len(by_run), len(differences), higher)
+    test = PairedTest(measure, first, second, len(by_run), len(differences), higher)
     if not differences:
-        return replace(test, note="No patient has this figure for both.")
+        return replace(test, note="No patient has this measure for both.")
+    lowest, highest = limits_of(measure)
     test = replace(
         test,
         mean_difference=fmean(differences),
         median_difference=median(differences),
-        interval=Spread.of(differences).interval,
+        interval=Spread.of(differences).interval((lowest - highest, highest - lowest)),
     )
     if len(differences) < 2:
         return replace(test, note="A test needs at least two patients.")
     if not any(differences):
-        return replace(test, note="The figures are equal, so there is nothing to test.")
+        return replace(test, note="The values are equal, so there is nothing to test.")
     return replace(test, p=float(wilcoxon([d for d in differences if d]).pvalue))

@@ -6,15 +6,15 @@ patients can share their computing without steering each other.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from statistics import fmean
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
-from napari_xa_layers.study.scoring.implants import GAP_FIGURES
-from napari_xa_layers.study.scoring.score import Score
-from napari_xa_layers.study.scoring.statistics import over_patients
+from napari_xa_layers.study.scoring.implants import GAP_MEASURES
+from napari_xa_layers.study.scoring.score import Score, limits_of
+from napari_xa_layers.study.scoring.statistics import Interval, over_patients
 from napari_xa_layers.study.scoring.trials import Trial
 from napari_xa_layers.study.search.space import Axis, Stage
 
@@ -22,11 +22,11 @@ from napari_xa_layers.study.search.space import Axis, Stage
 RETENTION_ALLOWANCE = 0.02
 
 ScoreOf = Callable[[CohortRun, Trial], Score]
-#: The same for the figures that no gain improves.
+#: Tuning may make each of `_GUARDS` this much worse than at the start.
 _FIDELITY_ALLOWANCE = 0.03
 #: These have a highest mean that may be chosen, and the others a lowest.
-LOWER_IS_BETTER = ("stretches_lost", *GAP_FIGURES)
-#: The worst mean that may be chosen, by figure.
+LOWER_IS_BETTER = ("stretches_lost", *GAP_MEASURES)
+#: The worst mean that may be chosen, by measure.
 Floors = dict[str, float]
 #: An index into each axis of a stage.
 Point = tuple[int, ...]
@@ -34,25 +34,25 @@ Point = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Tried:
-    """A trial's mean figures over the runs of a search."""
+    """A trial's mean values over the runs of a search."""
 
     trial: Trial
     means: dict[str, float]
-    #: Half the 95 % confidence interval of each mean over the patients.
-    margins: dict[str, float | None] = field(default_factory=dict)
+    #: The 95 % confidence interval of each mean over the patients.
+    intervals: dict[str, Interval] = field(default_factory=dict)
 
     def margin(self, floors: Floors) -> float:
         """How far it lies within the nearest limit; negative if past any."""
         return min(
-            (self.means[figure] - floor) * (-1 if figure in LOWER_IS_BETTER else 1)
-            for figure, floor in floors.items()
+            (self.means[measure] - floor) * (-1 if measure in LOWER_IS_BETTER else 1)
+            for measure, floor in floors.items()
         )
 
 
 @dataclass(frozen=True)
 class StageOutcome:
     stage: Stage
-    #: Without the points that failed or had no figure on some run.
+    #: Without the points that failed or had no measure on some run.
     tried: dict[Point, Tried]
     best: Point
 
@@ -79,13 +79,13 @@ class Outcome:
 
 
 #: What a trial must have on every run to be chosen.
-NEEDED_FIGURES = {"local_cnr", "corrected_local_cnr", "retention"}
-_GUARDS = ("stretches_lost", "width_kept", *GAP_FIGURES)
+NEEDED_MEASURES = {"local_cnr", "corrected_local_cnr", "retention"}
+_GUARDS = ("stretches_lost", "width_kept", *GAP_MEASURES)
 
 
 @dataclass(frozen=True)
 class Search:
-    """`start` has the `NEEDED_FIGURES` on every one of `runs`."""
+    """`start` has the `NEEDED_MEASURES` on every one of `runs`."""
 
     start: Trial
     stages: Sequence[Stage]
@@ -113,9 +113,9 @@ class Search:
         retention, floor = min(1.0, start.means["retention"]), self.min_retention
         floors = {"retention": retention - RETENTION_ALLOWANCE if floor is None else floor}
         allowance = max(_FIDELITY_ALLOWANCE, retention - floors["retention"])
-        for figure in filter(start.means.__contains__, _GUARDS):
-            floors[figure] = start.means[figure] + allowance * (
-                1 if figure in LOWER_IS_BETTER else -1
+        for measure in filter(start.means.__contains__, _GUARDS):
+            floors[measure] = start.means[measure] + allowance * (
+                1 if measure in LOWER_IS_BETTER else -1
             )
         return floors
 
@@ -142,19 +142,23 @@ class Search:
         return tried
 
     def _with_means(self, trials: Iterable[Trial]) -> dict[Trial, Tried]:
-        at_start = [self.score_of(run, self.start).figures for run in self.runs]
-        needed = NEEDED_FIGURES | {f for f in _GUARDS if all(f in score for score in at_start)}
+        at_start = [self.score_of(run, self.start).values for run in self.runs]
+        needed = NEEDED_MEASURES | {f for f in _GUARDS if all(f in score for score in at_start)}
         found = {}
         for trial in trials:
-            scores = [self.score_of(cohort_run, trial).figures for cohort_run in self.runs]
+            scores = [self.score_of(cohort_run, trial).values for cohort_run in self.runs]
             if all(needed <= score.keys() for score in scores):
                 values = {
                     f: dict(zip(self.runs, (s[f] for s in scores), strict=True)) for f in needed
                 }
-                means = {figure: fmean(own.values()) for figure, own in values.items()}
-                found[trial] = Tried(
-                    trial, means, {f: over_patients(v).margin for f, v in values.items()}
-                )
+                means = {measure: fmean(own.values()) for measure, own in values.items()}
+                intervals = {
+                    measure: replace(over_patients(own), mean=means[measure]).interval(
+                        limits_of(measure)
+                    )
+                    for measure, own in values.items()
+                }
+                found[trial] = Tried(trial, means, intervals)
         return found
 
     def _trial_at(self, point: Point, stage: Stage, parameters: dict[str, object]) -> Trial | None:

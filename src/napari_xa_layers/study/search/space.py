@@ -12,9 +12,8 @@ from napari_xa_layers.separation.contract import Method
 from napari_xa_layers.separation.rpca.online import OnlineRpca
 from napari_xa_layers.study.scoring.trials import Trial
 
-#: Searched only when asked for, or where there is nothing else.
-#: CNR near a centreline cannot tell what a smaller disc costs the
-#: widest vessels, and the other two change no more than the rounding.
+#: Searched only when asked for, or where there is nothing else. CNR near a centreline does not
+#: show that a smaller disc erases wide vessels, and the other two change only the rounding.
 _HELD_BY_DEFAULT = ("diameter_mm", "seed", "tolerance")
 _STEPS_PER_DOUBLING = 4
 
@@ -49,12 +48,12 @@ _LAMBDA = Axis(
 )
 _DECAYS = (0.01, 0.3, 0.6, 0.9, 0.99, 0.9968, 0.999, 0.9997, 0.9999, 0.99999, 0.999999, 0.9999999)
 _EXPONENTS = (0.5, 1.0, 1.5, 2.0, 2.5, *map(float, range(3, 43, 3)))
-_WINDOWS = tuple(range(1, 16))
+_FRAMES_REMEMBERED = tuple(range(1, 16))
 # These are short, so they are always searched in full.
 _FORGETTING = {
     "ed": Axis("Decay ε", ("decay",), _DECAYS, _DECAYS),
     "sld": Axis("Decay exponent ρ", ("decay_exponent",), _EXPONENTS, _EXPONENTS),
-    "sw": Axis("Window (frames)", ("window_frames",), _WINDOWS, _WINDOWS),
+    "sw": Axis("Frames remembered", ("window_frames",), _FRAMES_REMEMBERED, _FRAMES_REMEMBERED),
 }
 
 

@@ -1,4 +1,4 @@
-"""A study's jobs: where they run, how one is run, and who hears of their progress."""
+"""A study's jobs: where they run, how one is run, and how their progress is reported."""
 
 import gc
 import os
@@ -27,6 +27,12 @@ class Workers:
         Address of a running dask scheduler, whose workers are used instead.
     dashboard
         Serve the local cluster's dashboard, on loopback.
+
+    Examples
+    --------
+    >>> from napari_xa_layers import study
+    >>> study.Workers(count=4)
+    Workers(count=4, scheduler=None, dashboard=False)
     """
 
     count: int | None = None
@@ -54,7 +60,15 @@ class Status:
 
 @dataclass(frozen=True)
 class Watcher:
-    """Hears of a study's progress. Either function cancels the study by raising."""
+    """Functions that are told of a study's progress. Either can cancel the study by raising.
+
+    Parameters
+    ----------
+    on_status : callable
+        Gets a `Status` whenever a piece of work ends.
+    on_message : callable
+        Gets a sentence for the user, such as the dashboard's address.
+    """
 
     on_status: Callable[[Status], None] = lambda status: None
     on_message: Callable[[str], None] = lambda sentence: None
