@@ -15,6 +15,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
+from napari_xa_layers.vessels.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
@@ -36,17 +37,20 @@ class Case:
         annotations: Annotations | None = None,
         source: Literal["dock", "centrelines"] = "dock",
         notice: str | None = None,
+        model: ModelLike = None,
         _derived: Derived | None = None,
     ) -> None:
         self.run_as_read, self.source = run_as_read, source
         self.annotations = annotations or Annotations.empty(run_as_read)
         #: Why the newest saved work could not be used, if so. The run's notes end with it.
         self.notice = notice
+        #: The user's own vessel finder, if any.
+        self.model = None if model is None else load_model(model)
         noted = replace(run_as_read, notes=(*run_as_read.notes, notice)) if notice else run_as_read
-        self._derived = _derived or Derived(self.annotations.applied_to(noted))
+        self._derived = _derived or Derived(self.annotations.applied_to(noted), self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Case, (self.run_as_read, self.annotations, self.source, self.notice)
+        return Case, (self.run_as_read, self.annotations, self.source, self.notice, self.model)
 
     def __repr__(self) -> str:
         count = len(self.annotations.frames)
@@ -68,7 +72,7 @@ class Case:
     def with_annotations(self, annotations: Annotations) -> "Case":
         """Return the case with other work. What is known of its pixels is kept where it holds."""
         derived = self._derived if annotations.given == self.annotations.given else None
-        return Case(self.run_as_read, annotations, self.source, self.notice, derived)
+        return Case(self.run_as_read, annotations, self.source, self.notice, self.model, derived)
 
     def with_masks(self, path: Path) -> "Case":
         """Return the case with centrelines or masks from files as its only marks.
@@ -79,7 +83,10 @@ class Case:
             frames={}, left_out=(), region_settings=PAPER_REGIONS, last_separation=None
         )
         work = work.with_frames(read_vessels(path, self.run))
-        return Case(self.run_as_read, work, "centrelines", self.notice, self._derived)
+        return Case(self.run_as_read, work, "centrelines", self.notice, self.model, self._derived)
+
+    def with_model(self, model: ModelLike) -> "Case":
+        return Case(self.run_as_read, self.annotations, self.source, self.notice, model)
 
     def method_inputs(self) -> dict[str, Any]:
         """The motions that the user has given."""
@@ -133,6 +140,7 @@ class Case:
         return {
             "reviewed": frame.reviewed,
             "regions": rule if has_bands else "painted",
+            "finder": self.finder.model.name if has_bands and rule != "paper" else None,
             "masked": bool(frame.accepted_mask),
             "painted": frame.is_painted or bool(self.annotations.left_out),
             "covered_pixels": int(self.run.covered_pixels.sum()),
@@ -166,6 +174,7 @@ def open_case(
     *,
     annotation_file: str | os.PathLike[str] | None = None,
     overrides: Overrides | None = None,
+    model: ModelLike = None,
 ) -> Case:
     """Open a run together with the work that was saved for it.
 
@@ -178,6 +187,8 @@ def open_case(
         A file saved from the window, in place of the work that was saved automatically.
     overrides : Overrides, optional
         What else is to outrank the saved work.
+    model : str or Path, optional
+        An ONNX file to use in place of the vessel finder that ships.
 
     Returns
     -------
@@ -190,7 +201,7 @@ def open_case(
     given = overrides.given if overrides else {}
     if spacing_mm is not None:
         given["calibration"] = Calibration.typed(spacing_mm)
-    return Case(run, saved.annotations.but(**given), notice=saved.note)
+    return Case(run, saved.annotations.but(**given), notice=saved.note, model=model)
 
 
 def with_saved_work(run: Run) -> Run:

@@ -16,6 +16,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.finder_model import FinderModel
 from napari_xa_layers.vessels.lumen_fit import LumenFit
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import centreline_length_mm
@@ -27,9 +28,9 @@ _CACHE_BYTES = 64 * 2**20
 class Derived:
     """Remembers the latest results for one state of a run. Threads may share it."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, model: FinderModel | None) -> None:
         self.run = run
-        self.finder = VesselFinder(run)
+        self.finder = VesselFinder(run, model)
         frames_kept = max(2, _CACHE_BYTES // (4 * run.frame_shape[0] * run.frame_shape[1]))
         self.regions = memo(self._regions, frames_kept)
         self.length_mm = memo(self._length_mm, frames_kept)

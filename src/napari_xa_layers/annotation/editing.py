@@ -96,7 +96,11 @@ def with_trace_replaced(
 
 def with_suggested_tree(work: Annotations, index: int, finder: VesselFinder) -> Annotations:
     """Propose traces for all the clear vessels of a frame."""
-    traces = tuple(trace_along(path, reviewed=False) for path in finder.tree(index))
+    tree, model = finder.named_tree(index), finder.model.name
+    traces = tuple(
+        trace_along(path, vessel=tree.name_of(path).artery, reviewed=False).but(proposed_by=model)
+        for path in finder.tree(index)
+    )
     if not traces:
         raise InputError("No vessel stands out in this frame; go to a well-filled one.")
     return work.with_frames({index: _with_proposals(work.frame(index), traces, finder)})
@@ -144,9 +148,9 @@ def _with_proposals(
     frame: FrameAnnotation, proposals: tuple[Trace, ...], finder: VesselFinder
 ) -> FrameAnnotation:
     """Proposals take the place of earlier proposals, and give way to what was reviewed."""
-    kept = tuple(trace for trace in frame.traces if trace.reviewed)
-    if kept:
-        traced = KDTree(np.vstack([trace.path for trace in kept]) * finder.spacing_mm)
+    kept = tuple(trace for trace in frame.traces if trace.reviewed or trace.is_for_lesion)
+    if reviewed := [trace.path for trace in kept if trace.reviewed]:
+        traced = KDTree(np.vstack(reviewed) * finder.spacing_mm)
         proposals = tuple(
             trace
             for trace in proposals

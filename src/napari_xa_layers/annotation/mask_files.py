@@ -110,6 +110,7 @@ class MaskImport:
             # Other programs write a blank for each frame that nobody drew on; ours was rubbed out.
             if filled and (mask.any() or is_lumen or stored.is_lumen):
                 changes.update(mask=area_of(mask), mask_reviewed=reviewed or not mask.any())
+                changes.update(mask_proposed_by="")
         return self
 
     def applied_to(self, work: Annotations) -> Annotations:

@@ -12,9 +12,9 @@ from napari_xa_layers.annotation.model import (
 )
 from napari_xa_layers.core.value import Value
 
-#: Each review mark of a frame, and the areas that it speaks for.
+#: Each review mark of a frame, and the fields that it speaks for.
 _REVIEWED_AREAS = {
-    "mask_reviewed": ("mask",),
+    "mask_reviewed": ("mask", "mask_proposed_by"),
     "paint_reviewed": ("foreground", "background", "left_out"),
 }
 
@@ -67,12 +67,16 @@ def _reviewed_work(
             {name: getattr(side, name) for name in (mark, *names)} for side in (base, mine, theirs)
         )
         for one, other in (after, after[::-1]):
-            has_areas, other_has_areas = (any(s[name] for name in names) for s in (one, other))
+            has_areas, other_has_areas = (any(map(_is_area, s.values())) for s in (one, other))
             # Corrections of a proposal that was there before are merged as any others are.
             is_proposed_or_deleted = (before[mark] and not other[mark]) or not other_has_areas
             if before not in after and one[mark] and has_areas and is_proposed_or_deleted:
                 kept |= one
     return kept
+
+
+def _is_area(value: Any) -> bool:
+    return isinstance(value, tuple) and bool(value)
 
 
 def _merged_by_key(

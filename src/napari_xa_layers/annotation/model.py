@@ -84,6 +84,16 @@ class Heartbeat(Value, frozen=True):
         return float(np.median(values)), float(np.std(values, ddof=1)) if values[1:] else np.nan
 
 
+class LesionLabel(Value, frozen=True):
+    """What is said of the lesion at a place."""
+
+    place: Point
+    #: Its SYNTAX segment; None leaves that to the tree.
+    segment: str | None = Field(default=None, max_length=8)
+    #: Shared by the readings that the user has joined as one lesion.
+    joined_as: str = Field(default="", max_length=64)
+
+
 class Trace(Value, frozen=True):
     """One stretch of centreline."""
 
@@ -101,6 +111,10 @@ class Trace(Value, frozen=True):
     lumen: LumenCorrections = LumenCorrections()
     #: Whether it was drawn to add a branch to the frame's mask. Its lumen is then not measured.
     mends_mask: bool = False
+    #: Whether it was drawn or proposed to measure a lesion, and by which finder if proposed.
+    is_for_lesion: bool = False
+    proposed_by: str = Field(default="", max_length=64)
+    labels: tuple[LesionLabel, ...] = ()
     #: Its lesions over the heartbeat. They go when the path or the corrections change.
     heartbeats: tuple[Heartbeat, ...] = ()
 
@@ -155,6 +169,8 @@ class FrameAnnotation(Value, frozen=True):
     #: The lumen of the filled vessels. It gives regions only once it is reviewed.
     mask: Area = ()
     mask_reviewed: bool = True
+    #: The finder that proposed the mask, if one did.
+    mask_proposed_by: str = Field(default="", max_length=64)
     callipers: tuple[Calliper, ...] = ()
 
     _check_ids = field_validator("traces")(with_distinct_ids)
@@ -204,6 +220,7 @@ class FrameAnnotation(Value, frozen=True):
             traces=tuple(trace for trace in self.traces if trace.reviewed),
             mask=self.accepted_mask,
             mask_reviewed=True,
+            mask_proposed_by=self.mask_proposed_by if self.accepted_mask else "",
         )
         if self.paint_reviewed:
             return frame
@@ -232,6 +249,8 @@ class Annotations(Value, Overrides, frozen=True):
     #: The user's own layers for `motion-dsa`, and whether more are looked for beside them.
     motion_guides: tuple[MotionGuide, ...] = ()
     finds_more_motions: bool = True
+    #: What the last search of the whole run for lesions said; empty if there was none.
+    lesion_search: str = Field(default="", max_length=400)
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
     left_out: Area = ()

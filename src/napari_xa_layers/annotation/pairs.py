@@ -98,7 +98,8 @@ def write_pairs(
     for index in indices:
         stored = given.get(index) or _unnamed(work, index)
         names = {numbers[name]: name for name in vessels_in(index) if numbers[name] != UNNAMED}
-        rows.append(_row(run, stored, names, format, split))
+        finder = "" if index in given else work.frame(index).mask_proposed_by
+        rows.append(_row(run, stored, names, format, {**split, "proposed_by": finder}))
 
     @lru_cache(1)
     def mask(index: int) -> StoredMask:
@@ -173,7 +174,7 @@ def _row(
     stored: StoredMask,
     names: dict[int, str],
     format: PairFormat,
-    split: Mapping[str, object],
+    columns: Mapping[str, object],
 ) -> PairRow:
     calibration, name = run.calibration, pair_name(run.run_id, stored.frame)
     cells = {
@@ -185,7 +186,7 @@ def _row(
         "spacing_row_mm": calibration and calibration.spacing_mm[0],
         "spacing_column_mm": calibration and calibration.spacing_mm[1],
         "spacing_plane": calibration and calibration.plane,
-        **split,
+        **columns,
         "format": format,
         "checksum": checksum(stored.mask),
     }

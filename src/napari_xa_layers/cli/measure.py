@@ -9,7 +9,7 @@ from napari_xa_layers.annotation import Case, open_case
 from napari_xa_layers.annotation.case import centrelines_beside
 from napari_xa_layers.annotation.mask_files import UnconfirmedMaskWarning
 from napari_xa_layers.cli.given_masks import Pictures
-from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
+from napari_xa_layers.cli.options import MethodOptions, Model, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import refuse_existing, refuse_inputs
 from napari_xa_layers.core.layers import RESULT_ROLES, ROLES
@@ -24,6 +24,7 @@ from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.summary import summarise
 from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
 from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.vessels.finder_model import load_model
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
 
@@ -39,6 +40,7 @@ def measure(
     annotations: Path | None = None,
     lesions: Path | None = None,
     beta: float = 1.0,
+    model: Model = None,
     overwrite: Overwrite = False,
     run_options: RunOptions = RunOptions(),
     method_options: MethodOptions = MethodOptions(),
@@ -76,7 +78,7 @@ def measure(
         raise InputError("--output and --lesions must name different files.")
     if not overwrite:
         refuse_existing(outputs)
-    overrides = run_options.overrides()
+    overrides, finder_model = run_options.overrides(), load_model(model) if model else None
     rows, findings = list[dict[str, Any]](), list[dict[str, Any]]()
     pictures = Pictures.at(run)
 
@@ -84,7 +86,9 @@ def measure(
         refuse_inputs(
             outputs, [*opened.files, *filter(None, [annotations, method_options.settings])]
         )
-        case = open_case(opened, annotation_file=annotations, overrides=overrides)
+        case = open_case(
+            opened, annotation_file=annotations, overrides=overrides, model=finder_model
+        )
         masks = centrelines
         # A run's saved work outranks the masks beside its frames.
         if not (masks or annotations) and (pictures.are_stills or not case.annotated_frames):

@@ -15,6 +15,9 @@ from napari_xa_layers.separation.methods import METHODS, find_method
 from napari_xa_layers.separation.recipe import Request, make_recipe
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Model = Annotated[
+    Path | None, Parameter(help="An ONNX file to use in place of the vessel finder that ships.")
+]
 Overwrite = Annotated[bool, Parameter(negative="", help="Replace files that are in the way.")]
 
 

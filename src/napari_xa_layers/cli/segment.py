@@ -18,13 +18,14 @@ from napari_xa_layers.annotation.pairs import (
     write_pairs,
 )
 from napari_xa_layers.cli.given_masks import Pictures
-from napari_xa_layers.cli.options import Output, Overwrite, RunOptions
+from napari_xa_layers.cli.options import Model, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import part_of, progress_bar
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.fit import MaskFit
 from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.read.masks.stored import StoredMask
+from napari_xa_layers.vessels.finder_model import load_model
 
 _WELL_FILLED_COUNT = 10
 
@@ -34,9 +35,10 @@ def segment(
     /,
     *,
     output: Output,
-    frames: Literal["all", "well-filled", "reviewed"] = "all",
+    frames: Literal["all", "filled", "well-filled", "reviewed"] = "all",
     format: PairFormat = "png",
     cohort: Annotated[Path | None, Parameter(alias="--patients")] = None,
+    model: Model = None,
     overwrite: Overwrite = False,
     run_options: RunOptions = RunOptions(),
 ) -> int:
@@ -52,7 +54,7 @@ def segment(
     output
         The folder to write into. The pairs of other runs in it stay.
     frames
-        Every frame, the ten best-filled ones, or those whose mask is reviewed.
+        Every frame, all filled ones, the ten best-filled ones, or those whose mask is reviewed.
     format
         png writes the folders images and masks; tiff and nifti write stacks; coco and nnunet write
         those data sets; dicom-seg writes segmentations of a DICOM run.
@@ -61,6 +63,7 @@ def segment(
         splits keep each patient's frames together.
     """
     overrides, pictures = run_options.overrides(), Pictures.at(run)
+    finder_model = load_model(model) if model else None
     patients = _patients(cohort, pictures) if cohort else None
     without_patient = []
 
@@ -69,7 +72,7 @@ def segment(
             if not (patient := patients.get(opened.path)):
                 raise InputError("The cohort table gives no patient for it.")
             opened = replace(opened, patient_key=patient)
-        case = open_case(opened, overrides=overrides)
+        case = open_case(opened, overrides=overrides, model=finder_model)
         opened, work, finder = case.run, case.annotations, case.finder
         given = _masks_beside(pictures.masks_of(opened), opened, work)
         indices = list(range(opened.frame_count))
@@ -77,6 +80,8 @@ def segment(
         reviewed |= {index for index, stored in given.items() if stored.reviewed is not False}
         if frames == "reviewed":
             indices = sorted(reviewed)
+        elif frames == "filled":
+            indices = finder.filled_frames()
         elif frames == "well-filled":
             indices = sorted(finder.well_filled_frames(_WELL_FILLED_COUNT))
         if not overwrite:

@@ -48,6 +48,8 @@ class StudyFlags:
         A further column of that file, such as dose, whose values each get their own figures.
     paper_regions
         Use the paper's literal regions for runs traced in the dock too.
+    model
+        An ONNX file to use in place of the vessel finder that ships.
     workers
         Worker processes on this computer; by default, one for each core.
     scheduler
@@ -60,6 +62,7 @@ class StudyFlags:
     planes: Planes | None = None
     group_by: str | None = None
     paper_regions: _Switch = False
+    model: Path | None = None
     workers: int | None = None
     scheduler: str | None = None
     dashboard: _Switch = False
@@ -204,7 +207,12 @@ def _named_folders(layers: list[str]) -> dict[str, str]:
 @contextmanager
 def _options(flags: StudyFlags, run: RunOptions, overwrite: bool) -> Iterator[studies.StudyOptions]:
     cohort = studies.CohortOptions(
-        flags.cohort, run.overrides(), flags.planes, flags.paper_regions, flags.group_by
+        flags.cohort,
+        run.overrides(),
+        flags.planes,
+        flags.paper_regions,
+        flags.group_by,
+        flags.model,
     )
     workers = studies.Workers(flags.workers, flags.scheduler, flags.dashboard)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)

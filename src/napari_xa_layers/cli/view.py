@@ -9,13 +9,15 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.archives import located
 
 
-def view(run: Path | None = None, /) -> None:
+def view(run: Path | None = None, /, *, model: Path | None = None) -> None:
     """Open napari with the docks.
 
     Parameters
     ----------
     run
         A file, a folder of frames, a CD or a zip archive. Without it, the phantom opens.
+    model
+        An ONNX file to use in place of the vessel finder that ships.
     """
     if obstacle := window_obstacle():
         raise InputError(obstacle)
@@ -23,7 +25,7 @@ def view(run: Path | None = None, /) -> None:
         raise InputError("There is no such file or folder.")
     from napari_xa_layers.plugin.launch import launch
 
-    launch(run)
+    launch(run, model=model)
 
 
 def window_obstacle() -> str | None:

@@ -30,6 +30,13 @@ class RunWithInputs:
         return self.inputs
 
 
+def model_of(source: object, given: Any) -> Any:
+    """Return the vessel finder that was given, or else a case's own."""
+    return (
+        getattr(source, "model", None) if given is None and isinstance(source, CaseLike) else given
+    )
+
+
 def run_of(source: CaseLike | Other) -> Run | Other:
     """Return a case's run, and anything else as it is."""
     return source.run if isinstance(source, CaseLike) else source

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from napari_xa_layers.annotation import ALL_VESSELS, Case
-from napari_xa_layers.annotation.model import Heartbeat, Trace
+from napari_xa_layers.annotation.model import Heartbeat
 from napari_xa_layers.core.calibration import plane_words
-from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.measurement.chart import Chart, Curve
-from napari_xa_layers.measurement.heartbeat import saved_heartbeat
+from napari_xa_layers.measurement.readings import Reading, readings_of
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
 
@@ -62,9 +61,10 @@ def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]
 def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
     """The worst lesion along a vessel's traces, and a list of all of them."""
     traces = case.annotations.frame(index).lumen_traces
-    outcomes = [_measured(case, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)]
-    lumens = [outcome for outcome in outcomes if isinstance(outcome, Lumen)]
-    lesions = [(lumen, lesion) for lumen in lumens for lesion in lumen.lesions or [None]]
+    readings = [
+        r for t in traces if vessel in (ALL_VESSELS, t.vessel) for r in readings_of(case, index, t)
+    ]
+    lesions = [(reading.lumen, reading.lesion) for reading in readings if reading.lumen]
     graded = sorted(
         ((lumen, lesion) for lumen, lesion in lesions if lesion and not lesion.reason),
         key=lambda pair: -pair[1].stenosis_percent,
@@ -72,7 +72,7 @@ def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
     columns = lesion_columns(*next(iter([*graded, *lesions]), (None, None)))
     # The worst number must not pass for the worst lesion where another place cannot be judged.
     unjudged = [_why_not(lumen, lesion) for lumen, lesion in lesions] if graded else []
-    unjudged += [outcome for outcome in outcomes if isinstance(outcome, str)]
+    unjudged += [reading.problem for reading in readings]
     elsewhere = [
         f"{count} more {'places are' if count > 1 else 'place is'} {why}" if lesions else why
         for why, count in Counter(filter(None, unjudged)).items()
@@ -86,49 +86,50 @@ def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
 def lesion_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
     """A row for each lesion and aneurysm of each of a frame's traces."""
     for trace in case.annotations.frame(index).lumen_traces:
-        for values in _findings(trace, _measured(case, index, trace)):
-            yield (
-                {"vessel": trace.vessel, "trace": trace.id} | values | {"reviewed": trace.reviewed}
-            )
+        readings = readings_of(case, index, trace)
+        own = [*map(_reading_columns, readings), *_aneurysm_rows(readings[0].lumen)]
+        about = {"trace": trace.id, "reviewed": trace.reviewed, "proposed_by": trace.proposed_by}
+        for columns in own:
+            yield {"kind": "", "vessel": trace.vessel} | columns | about
 
 
 def calliper_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
     unit = "mm" if case.run.calibration else "px"
     for calliper in case.annotations.frame(index).callipers:
-        yield {f"calliper_{unit}": calliper.length(case.run)}
+        yield {"kind": "calliper", f"calliper_{unit}": calliper.length(case.run)}
 
 
-def _heartbeat_columns(trace: Trace, lumen: Lumen, lesion: Lesion | None) -> dict[str, Any]:
-    if not (beat := lesion and saved_heartbeat(trace, lumen, lesion)):
+def _reading_columns(reading: Reading) -> dict[str, Any]:
+    lumen, lesion, label = reading.lumen, reading.lesion, reading.label
+    return (
+        {"kind": "lesion", "segment": reading.segment, "lesion": lesion and reading.number + 1}
+        | lesion_columns(lumen, lesion)
+        | ({"lumen_note": reading.problem} if reading.problem else {})
+        | dict(zip(("at_row", "at_column"), reading.place, strict=True))
+        | {"joined_as": label.joined_as if label else ""}
+        | _heartbeat_columns(reading)
+    )
+
+
+def _heartbeat_columns(reading: Reading) -> dict[str, Any]:
+    if not (beat := reading.heartbeat):
         return {}
     return {"heartbeat_frames": len(beat.lesions)} | {
-        f"heartbeat_{statistic}_{value.column}": value.cell(lumen, number)
+        f"heartbeat_{statistic}_{value.column}": value.cell(reading.lumen, number)
         for value in LESION_VALUES
         for statistic, number in zip(("median", "sd"), beat.median_and_sd(value.name), strict=True)
     }
 
 
-def _measured(case: Case, index: int, trace: Trace) -> Lumen | str:
-    """A trace's lumen, or why it has none."""
-    try:
-        return case.lumen(index, trace)
-    except InputError as error:
-        return f"{NOT_MEASURABLE}: {error}"
-
-
-def _findings(trace: Trace, lumen: Lumen | str) -> list[dict[str, Any]]:
-    if isinstance(lumen, str):
-        return [{"lesion": None} | lesion_columns(None, None) | {"lumen_note": lumen}]
-    rows = [
-        {"lesion": lesion and number}
-        | lesion_columns(lumen, lesion)
-        | _heartbeat_columns(trace, lumen, lesion)
-        for number, lesion in enumerate(lumen.lesions or [None], start=1)
-    ]
+def _aneurysm_rows(lumen: Lumen | None) -> list[dict[str, Any]]:
+    if lumen is None:
+        return []
+    rows = []
     for number, aneurysm in enumerate(lumen.aneurysms, start=1):
         in_mm = aneurysm if lumen.calibration else None
         rows.append(
             {
+                "kind": "aneurysm",
                 "aneurysm": number,
                 "dilation_ratio": aneurysm.maximal_diameter / aneurysm.reference_diameter,
                 "maximal_diameter_mm": in_mm and in_mm.maximal_diameter,

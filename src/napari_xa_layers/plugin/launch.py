@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QDockWidget
 from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.separate.dock import SeparateDock
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
+from napari_xa_layers.vessels.finder_model import load_model
 
 
 def open_window() -> tuple[napari.Viewer, SeparateDock]:
@@ -26,9 +27,11 @@ def open_window() -> tuple[napari.Viewer, SeparateDock]:
     return viewer, dock
 
 
-def launch(path: Path | None, *, separate: bool = False) -> None:
+def launch(path: Path | None, *, separate: bool = False, model: Path | None = None) -> None:
     """Show a run, a CD or, for None, the phantom, until the window is closed."""
     _viewer, dock = open_window()
+    if model:
+        dock.session.model = load_model(model)
     if path is None:
         dock.opener.open_phantom()
     else:

@@ -30,6 +30,9 @@ class FinderModel:
     def is_built_in(self) -> bool:
         return self is _built_in()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return model_from_bytes, (self.onnx_bytes, self.name.split()[0])
+
     def logits(self, detail: Image) -> Image:
         """Return (channels, rows, columns) for a frame that `network_input` has prepared."""
         padded = padded_for_network(detail, "symmetric")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
-from napari_xa_layers.core.case_like import CaseLike, run_of
+from napari_xa_layers.core.case_like import CaseLike, model_of, run_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask, check_size, checked_frame
 from napari_xa_layers.core.overrides import Overrides
@@ -47,7 +47,7 @@ def find_vessels(
     (Y, X) or (T, Y, X) bool array
         A still that `read_run` has opened counts as one frame.
     """
-    image = run_of(image)
+    model, image = model_of(image, model), run_of(image)
     if frame is None and (image.frame_count > 1 if isinstance(image, Run) else np.ndim(image) > 2):
         run = _as_run(image, None, bright_contrast)
         return VesselFinder(run, model).lumen_masks(range(run.frame_count))
@@ -80,7 +80,8 @@ def find_tree(
         With `branches`, `mask`, `devices`, `lesions` and `segments_at(points)`. If the vessels
         are no filled coronary tree, it has neither names nor lesions, and `reason` says so.
     """
-    if isinstance(image := run_of(image), Run):
+    model, image = model_of(image, model), run_of(image)
+    if isinstance(image, Run):
         run = _as_run(image, spacing_mm, bright_contrast)
         return VesselFinder(run, model).named_tree(checked_index(run, frame))
     return Tree(Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast), model), None)
@@ -107,14 +108,14 @@ def find_lesions(
         Each has `frame`, `position`, `segment` and `stenosis_percent`. The list's `note` says
         what it means; an empty one does not mean that the arteries are healthy.
     """
-    return VesselFinder(_as_run(run, spacing_mm, bright_contrast), model).lesions()
+    return VesselFinder(_as_run(run, spacing_mm, bright_contrast), model_of(run, model)).lesions()
 
 
 def filling_scores(
     run: Array | Run | CaseLike, *, bright_contrast: bool | None = None, model: ModelLike = None
 ) -> Array:
     """Return for each frame how well its vessels are filled: 1 for the best, 0 without agent."""
-    return VesselFinder(_as_run(run, None, bright_contrast), model).filling()
+    return VesselFinder(_as_run(run, None, bright_contrast), model_of(run, model)).filling()
 
 
 def _as_run(

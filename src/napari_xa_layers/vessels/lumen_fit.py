@@ -6,11 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
-from napari_xa_layers.core.case_like import CaseLike
+from napari_xa_layers.core.case_like import CaseLike, model_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure, is_signed
+from napari_xa_layers.vessels.finder_model import ModelLike
 from napari_xa_layers.vessels.lumen import Lumen, LumenCorrections
 from napari_xa_layers.vessels.paths import lengths_along
 from napari_xa_layers.vessels.reference import reference_through, reference_widths
@@ -195,6 +196,7 @@ def measure_lumen(
     *,
     frame: int | None = None,
     bright_contrast: bool | None = None,
+    model: ModelLike = None,
 ) -> Lumen:
     """Measure the diameters and the stenoses of the vessel that runs through two or more points.
 
@@ -211,6 +213,8 @@ def measure_lumen(
         Which frame of a run.
     bright_contrast : bool, optional
         Whether vessels are brighter than their surroundings. Only a run knows by itself.
+    model : str or Path, optional
+        An ONNX file to use in place of the vessel finder that ships, for the trace.
 
     Returns
     -------
@@ -229,5 +233,5 @@ def measure_lumen(
             "The frame has grey levels below zero, as a layer or a standardised frame does. "
             "Give the original frame, or its run with frame=."
         )
-    tracer = Tracer(exposure)
+    tracer = Tracer(exposure, model_of(image, model))
     return LumenFit(tracer, tracer.trace(checked_points(points, tracer.image.shape))).lumen()

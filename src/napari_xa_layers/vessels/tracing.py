@@ -9,6 +9,7 @@ from scipy import ndimage, special
 from skimage.graph import MCP_Geometric
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.case_like import CaseLike, model_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import blur
 from napari_xa_layers.core.frames import Array, Image, Indices, Mask
@@ -188,7 +189,7 @@ def _cheapest_way(cost: Image, start: Indices, stop: Indices) -> Indices:
 
 
 def trace_vessel(
-    image: Array | Run,
+    image: Array | Run | CaseLike,
     points: Any,
     spacing_mm: SpacingLike | Calibration | None = None,
     *,
@@ -200,7 +201,7 @@ def trace_vessel(
 
     Parameters
     ----------
-    image : (Y, X) array or Run
+    image : (Y, X) array, Run or Case
     points : sequence of (row, column)
         In pixels, in order along the vessel. Each may move about 1 mm, onto its middle.
     spacing_mm : float or (row, column), optional
@@ -222,7 +223,9 @@ def trace_vessel(
     DoubtfulTraceWarning
         If a stretch of about 3 mm or more lies on no vessel.
     """
-    tracer = Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast), model)
+    tracer = Tracer(
+        Exposure.given(image, frame, spacing_mm, bright_contrast), model_of(image, model)
+    )
     path = tracer.trace(checked_points(points, tracer.image.shape))
     if (doubtful := tracer.doubtful(path)).any():
         warnings.warn(

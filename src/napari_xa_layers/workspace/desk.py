@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 from psygnal import Signal
 
 from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.vessels.finder_model import FinderModel, load_model
 from napari_xa_layers.workspace.jobs import Action, Jobs, Queue
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press, Tool
@@ -37,6 +39,8 @@ class Desk:
         self.message, self.is_complaint = "", False
         #: The active tool, and the one that takes over when that is put away.
         self.tool = self.home_tool = NO_TOOL
+        #: The user's own vessel finder, for every case.
+        self.model: FinderModel | None = None
         self._followed: OpenCase | None = None
         self._frame_index = 0
 
@@ -55,6 +59,8 @@ class Desk:
 
     def follow(self, opened: OpenCase | None) -> None:
         """Make a case the current one, or tell that its run has changed."""
+        if opened:
+            opened.use_model(self.model)
         if opened is not (earlier := self._followed):
             if earlier:
                 earlier.changed.disconnect(self._announce_work)
@@ -67,6 +73,16 @@ class Desk:
             self.case_switched.emit()
         self.current_changed.emit()
         self.work_changed.emit()
+
+    def use_model(self, path: Path | None) -> None:
+        """From within a queued action: find vessels with an ONNX file, or with None with ours."""
+
+        def adopt(model: FinderModel) -> None:
+            self.model = model if path else None
+            self.follow(self.current)
+            self.say(f"Vessels are now found with the {model.name.split()[0]} model.")
+
+        self.edits.compute(lambda _: load_model(path), adopt)
 
     def go_to_frame(self, index: int) -> None:
         self._frame_index = index

@@ -14,6 +14,7 @@ from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.record import LastSeparation, MethodChoice
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.catheter import Gauge
+from napari_xa_layers.vessels.finder_model import FinderModel
 from napari_xa_layers.workspace.autosave import Autosave
 from napari_xa_layers.workspace.last_view import load_view, save_view
 from napari_xa_layers.workspace.result import Result
@@ -63,6 +64,10 @@ class OpenCase:
     def calibrate(self, calibration: Calibration | None, gauge: Gauge | None = None) -> None:
         """Set the spacing, and what it was measured on; None goes back to the run's file."""
         self.set(calibration=calibration, gauge=gauge)
+
+    def use_model(self, model: FinderModel | None) -> None:
+        if model is not self.case.model:
+            self._adopt(self.case.with_model(model), save=False)
 
     def set(self, **values: Any) -> None:
         """Change fields of the annotations that hold for the whole run."""

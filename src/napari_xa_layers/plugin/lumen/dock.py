@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QComboBox
+from qtpy.QtWidgets import QComboBox, QLineEdit
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
@@ -13,6 +13,7 @@ from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.heartbeat import end_diastolic_frames
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
 from napari_xa_layers.measurement.lumen_table import describe_unit, lumen_sentences
+from napari_xa_layers.measurement.readings import Reading
 from napari_xa_layers.plugin.lumen.drawing import Drawing
 from napari_xa_layers.plugin.lumen.figures import LesionFigures
 from napari_xa_layers.plugin.lumen.plot import LumenPlot
@@ -39,7 +40,6 @@ from napari_xa_layers.plugin.widgets.tool_controls import (
 )
 from napari_xa_layers.plugin.widgets.tool_marks import ToolMarks
 from napari_xa_layers.vessels.lumen import LumenCorrections
-from napari_xa_layers.workspace.tools.lumen_tool import Reading
 from napari_xa_layers.workspace.tools.masking import go_to_next_of
 
 
@@ -64,8 +64,9 @@ class LumenDock(Dock):
         self.drawing, self.marks = Drawing(scope), ToolMarks(scope)
         self._make_buttons()
         self._controls = column(
+            row(self.find_button, self.find_here_button, self.diastole_button),
+            row(self.accept_button, self.reject_button, *history_buttons(scope)),
             row(self.beat_button, self.calliper_button, self.export_button),
-            row(self.diastole_button, *history_buttons(scope)),
             self.lesions,
             self.figures,
             self.plot.widget,
@@ -76,6 +77,7 @@ class LumenDock(Dock):
                 "Drag a wall in the image, or the lesion's ends in the plot.",
                 row(self.reference_button, self.reset_button, self.delete_button),
                 self.pen_options.widget,
+                row("Segment", self.segment),
             ),
             self.calibration.widget,
         )
@@ -89,7 +91,28 @@ class LumenDock(Dock):
 
     def _make_buttons(self) -> None:
         queued, tool = self.session.queued, self.tool
-        self.beat_button = main_button(
+        self.find_button = main_button(
+            "Find lesions",
+            "Propose the lesions that hold through the heartbeat, each in its best frame.",
+            queued(tool.find_in_run),
+        )
+        self.find_here_button = button(
+            "In this frame", "Propose the lesions of this frame alone.", queued(tool.find_in_frame)
+        )
+        self.accept_button = button(
+            "Accept",
+            "Mark the chosen proposal as reviewed, and go to the next.",
+            queued(partial(self._review, accept=True)),
+        )
+        self.reject_button = button(
+            "Reject",
+            "Delete the chosen proposal, and go to the next.",
+            queued(partial(self._review, accept=False)),
+        )
+        self.segment = QLineEdit()
+        self.segment.setToolTip("The chosen lesion's SYNTAX segment, such as 6 or 9a.")
+        self.segment.editingFinished.connect(queued(lambda: tool.set_segment(self.segment.text())))
+        self.beat_button = button(
             "Over the heartbeat",
             "Follow this lesion through the neighbouring well-filled frames.",
             queued(tool.follow_over_heartbeat),
@@ -155,6 +178,10 @@ class LumenDock(Dock):
                 "Exporting…",
             )
 
+    def _review(self, *, accept: bool) -> None:
+        self.tool.review(accept=accept)
+        self.tool.go_to_proposal()
+
     def _go_to_diastole(self) -> None:
         if frames := end_diastolic_frames(self.session.require_current().run):
             go_to_next_of(self.session, frames)
@@ -181,10 +208,13 @@ class LumenDock(Dock):
         self.diastole_button.setEnabled(bool(current and end_diastolic_frames(current.run)))
         for control in (self.beat_button, self.reference_button):
             control.setEnabled(lesion is not None)
+        for control in (self.accept_button, self.reject_button):
+            control.setEnabled(bool(reading and not reading.trace.reviewed))
         self.reset_button.setEnabled(bool(lumen and lumen.corrections))
         if reading is self._plotted:
             return
         self._plotted = reading
+        self.segment.setText(reading.segment if reading else "")
         self.figures.show_lesion(lumen, lesion, reading.heartbeat if reading else None)
         self.plot.show(lumen, lesion, "Diameter along the vessel")
         notes = [reading.problem] if reading else []

@@ -14,7 +14,15 @@ from napari_xa_layers.plugin.trace.overlay import LEGEND, MASK_COLOUR, Overlay, 
 from napari_xa_layers.plugin.trace.painting import Painting
 from napari_xa_layers.plugin.trace.region_form import RegionForm
 from napari_xa_layers.plugin.widgets.calibration_form import CalibrationForm
-from napari_xa_layers.plugin.widgets.controls import button, column, folded, row, text_label
+from napari_xa_layers.plugin.widgets.controls import (
+    ask_file,
+    button,
+    column,
+    folded,
+    menu_button,
+    row,
+    text_label,
+)
 from napari_xa_layers.plugin.widgets.dock import CONTRAST, LUMEN, TRACE, Dock
 from napari_xa_layers.plugin.widgets.export_dialog import PAIRS, export_button
 from napari_xa_layers.plugin.widgets.figure_table import FigureTable
@@ -139,11 +147,11 @@ class TraceDock(Dock):
         self.reach.setValue(_USUAL_REACH)
         self.reach.setPrefix("± ")
         self.reach.setSuffix(" frames")
-        self.reach.setToolTip("How many frames to each side the traces are carried.")
+        self.reach.setToolTip("How many frames to each side the mask or the traces are carried.")
         self.carry_button = make(
             "Carry to neighbours",
-            "Propose this frame's traces for the frames around it, snapped again",
-            lambda session: masking.carry_traces(session, self.reach.value()),
+            "Propose this frame's corrected mask, or else its traces, for the frames around it",
+            lambda session: masking.carry(session, self.reach.value()),
             "N",
         )
         self.previous_button = make(
@@ -157,17 +165,29 @@ class TraceDock(Dock):
             partial(masking.go_to_annotated, direction=1),
         )
 
+    def _ask_for_model(self) -> None:
+        if path := ask_file(self, "Choose a vessel finder", "Networks (*.onnx)"):
+            self.session.use_model(path)
+
     def _lay_out(self) -> None:
+        self.model_button = menu_button(
+            "Model",
+            "Choose the network that finds vessels, such as one from xa-layers train.",
+            {
+                "Your own…": self.session.queued(self._ask_for_model),
+                "The built-in one": self.session.queued(partial(self.session.use_model, None)),
+            },
+        )
         legend = text_label(LEGEND)
         legend.setTextFormat(Qt.TextFormat.RichText)
         self.more = folded(
             "Names and more tools",
-            "Name vessels, carry traces to other frames, and the masked view.",
+            "Name vessels, carry masks to other frames, and the masked view.",
             self.pen_options.widget,
             row(self.finish_button, self.delete_button, self.unmask_button),
             row(self.tree_button, self.view_button),
             row(self.carry_button, self.reach),
-            row(self.previous_button, self.next_button),
+            row(self.previous_button, self.next_button, self.model_button),
         )
         self._controls = column(
             row(self.filled_button, self.propose_button, self.all_button),
@@ -202,7 +222,7 @@ class TraceDock(Dock):
         self.tally.setText(f"{tally}, {unreviewed} unreviewed." if unreviewed else f"{tally}.")
         self.delete_button.setEnabled(bool(frame.traces) or is_begun)
         self.unmask_button.setEnabled(bool(frame.mask))
-        self.carry_button.setEnabled(bool(frame.traces))
+        self.carry_button.setEnabled(bool(frame.traces or frame.mask))
         for control in (self.accept_button, self.reject_button):
             control.setEnabled(frame.awaits_review)
         for control in (self.previous_button, self.next_button):

@@ -7,9 +7,7 @@ from napari_xa_layers.annotation.model import MAX_NAME_LENGTH
 from napari_xa_layers.plugin.widgets.controls import button, hint_label, row, shrinkable
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.tool import Tool
-from napari_xa_layers.workspace.tools.pen import Pen
-
-_USUAL_NAMES = ("", "LM", "LAD", "LCx", "RCA")
+from napari_xa_layers.workspace.tools.pen import ARTERIES, Pen
 
 
 def tool_button(scope: Scope, tool: Tool, text: str, tooltip: str) -> QPushButton:
@@ -69,7 +67,7 @@ class PenOptions:
         self._session, self._pen = scope.session, pen
         self.name = shrinkable(QComboBox())
         self.name.setEditable(True)
-        self.name.addItems(_USUAL_NAMES)
+        self.name.addItems(ARTERIES)
         self.name.setCompleter(None)
         self.name.setToolTip(
             "Name of the selected trace, or else of the next one. Each name is also measured alone."

@@ -19,6 +19,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.read.names import shareable_reason, without_names
 from napari_xa_layers.separation.choice import DefaultChoice, choose_default
+from napari_xa_layers.vessels.finder_model import FinderModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class CohortRun:
     notes: tuple[str, ...]
     #: What `default` stands for.
     default: DefaultChoice
+    model: FinderModel | None
     patient_key: str | None = field(repr=False)
     #: A neutral label, or None where the patient is not known.
     patient: str | None = None
@@ -52,7 +54,8 @@ class CohortRun:
     @cached_property
     def identity(self) -> str:
         """Changes with the run's bytes, its annotations and what the user said of it."""
-        return hashlib.sha256(self.packed_annotations).hexdigest()
+        model_name = self.model.name if self.model else ""
+        return hashlib.sha256(self.packed_annotations + model_name.encode()).hexdigest()
 
     def open(self) -> Case:
         """Read the run again, as it was when the study began."""
@@ -65,7 +68,7 @@ class CohortRun:
             ) from None
         if run.fingerprint != annotations.run_fingerprint:
             raise InputError("The run's files changed during the study.")
-        return Case(run, annotations)
+        return Case(run, annotations, model=self.model)
 
 
 @dataclass(frozen=True)
@@ -80,13 +83,15 @@ class LeftOut:
     private_reason: str = field(default="", repr=False)
 
 
-def inspect_run(path: Path, overrides: Overrides, paper_regions: bool) -> CohortRun | LeftOut:
+def inspect_run(
+    path: Path, overrides: Overrides, paper_regions: bool, model: FinderModel | None = None
+) -> CohortRun | LeftOut:
     """Read a run's header and annotations."""
     run_id = ""
     try:
         run = read_run(path)
         run_id = run.run_id
-        return _cohort_run(path, _case(run, overrides, paper_regions))
+        return _cohort_run(path, _case(run, overrides, paper_regions).with_model(model))
     except Exception as error:  # whatever is wrong with one run must not stop the others
         return LeftOut(run_id, path, shareable_reason(error, path), explain(error))
 
@@ -126,6 +131,7 @@ def _cohort_run(path: Path, case: Case) -> CohortRun:
         annotated_frames=tuple(frames),
         columns=columns,
         notes=tuple(without_names(note, path) for note in run.notes),
+        model=case.model,
         default=choose_default(run),
         patient_key=run.patient_key,
     )

@@ -15,6 +15,7 @@ from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
 from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
+from napari_xa_layers.vessels.finder_model import load_model
 
 Planes = Literal["patient", "detector", "unstated", "pooled"]
 
@@ -39,6 +40,8 @@ class CohortOptions:
     group_by
         A further column of the table whose values each get their own figures. Without it, one
         called dose or group serves.
+    model
+        An ONNX file to use in place of the vessel finder that ships.
     """
 
     table: Path | None = None
@@ -46,6 +49,7 @@ class CohortOptions:
     planes: Planes | None = None
     paper_regions: bool = False
     group_by: str | None = None
+    model: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
     table = read_cohort_table(options.table, paths) if options.table else CohortTable()
     facts = [table.facts.get(path, CohortRow()) for path in paths]
     group_by, pooled = _grouping(facts, options.group_by)
+    model = options.model and load_model(options.model)
     jobs = [
         Job(
             partial(
@@ -110,6 +115,7 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
                 path,
                 options.overrides.model_copy(update=row.overrides.given),
                 options.paper_regions,
+                model,
             )
         )
         for path, row in zip(paths, facts, strict=True)

@@ -1,18 +1,18 @@
 """Measuring the lumen between two clicks, choosing a lesion, and correcting it."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from psygnal import Signal
 
-from napari_xa_layers.annotation import Case
+from napari_xa_layers.annotation.lesion_editing import with_lesions, with_lesions_of_run
 from napari_xa_layers.annotation.model import FrameAnnotation, Heartbeat, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.heartbeat import follow_lesion, saved_heartbeat, with_heartbeat
+from napari_xa_layers.measurement.heartbeat import follow_lesion, with_heartbeat
+from napari_xa_layers.measurement.readings import Reading, readings_of
+from napari_xa_layers.vessels.findings import ProposedLesions
 from napari_xa_layers.vessels.lumen import Lumen, LumenCorrections
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Lesion
 from napari_xa_layers.workspace.desk import Desk
@@ -23,38 +23,6 @@ from napari_xa_layers.workspace.tools.pen import Pen
 
 #: The pointer marks a section while it is within this share of the frame from it.
 _HOVER_SHARE = 1 / 25
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """One line of the frame's list: a lesion, or a trace that has none."""
-
-    trace: Trace
-    #: None where the trace cannot be measured at all, as `problem` says.
-    lumen: Lumen | None
-    number: int = 0
-    problem: str = ""
-
-    @property
-    def lesion(self) -> Lesion | None:
-        return self.lumen.lesions[self.number] if self.lumen and self.lumen.lesions else None
-
-    @property
-    def heartbeat(self) -> Heartbeat | None:
-        lumen, lesion = self.lumen, self.lesion
-        return saved_heartbeat(self.trace, lumen, lesion) if lumen and lesion else None
-
-    @property
-    def title(self) -> str:
-        """For example "LAD, lesion 1 of 2: 58 %"."""
-        lesion, count = self.lesion, len(self.lumen.lesions) if self.lumen else 0
-        if lesion is None:
-            words = NOT_MEASURABLE
-        else:
-            grade = "occlusion" if lesion.is_occlusion else f"{lesion.stenosis_percent:.0f} %"
-            name = f"lesion {self.number + 1} of {count}" if count > 1 else "narrowest place"
-            words = f"{name}: {NOT_MEASURABLE if lesion.reason else grade}"
-        return f"{self.trace.vessel}, {words}" if self.trace.vessel else words.capitalize()
 
 
 class LumenTool(Pen):
@@ -98,7 +66,9 @@ class LumenTool(Pen):
         if self._first_click is not None:
             return "Click beyond the narrowing, on healthy vessel."
         if (reading := self.reading) is None:
-            return "In a well-filled frame, click on healthy vessel before the narrowing."
+            return "Press Find lesions, or click on healthy vessel before a narrowing."
+        if not reading.trace.reviewed:
+            return "Check the proposed walls and correct them, then Accept or Reject."
         if reading.lumen is None or reading.lumen.reason:
             return "Try another frame or other clicks, or drag the grey walls."
         return "Check the walls. Drag a wall, or the lesion's ends in the plot, to correct."
@@ -164,6 +134,49 @@ class LumenTool(Pen):
         if trace := self.selected:
             self._replace(trace, trace.but(lumen=corrections))
 
+    def set_segment(self, text: str) -> None:
+        if (reading := self.reading) and (segment := text.strip().lower()[:8]) != reading.segment:
+            self._replace(reading.trace, reading.labelled(segment=segment))
+
+    def find_in_frame(self) -> None:
+        desk, index = self._desk, self._desk.frame_index
+        opened = desk.require_current()
+        before, finder = opened.annotations, opened.case.finder
+
+        def adopt(found: ProposedLesions) -> None:
+            opened.edit(with_lesions(before, found, [index]), before)
+            desk.say(found.note)
+
+        desk.edits.compute(lambda _: finder.named_tree(index).lesions, adopt, "Finding lesions…")
+
+    def find_in_run(self) -> None:
+        def tell() -> None:
+            self._desk.say(self._desk.require_current().annotations.lesion_search)
+            self.go_to_proposal()
+
+        self._desk.edit(
+            lambda case, progress: with_lesions_of_run(case.annotations, case.finder, progress),
+            tell,
+            "Finding lesions…",
+        )
+
+    def review(self, *, accept: bool) -> None:
+        """Accept or reject the chosen trace alone."""
+        if (trace := self.selected) is None or trace.reviewed:
+            raise InputError("No proposal is chosen in this frame.")
+        self._replace(trace, trace.but(reviewed=True) if accept else None)
+
+    def go_to_proposal(self) -> bool:
+        """Choose the run's next proposed lesion, and return whether there is one."""
+        frames, now = self._desk.require_current().annotations.frames, self._desk.frame_index
+        for index in sorted(frames, key=lambda index: (index < now, index)):
+            for trace in frames[index].traces:
+                if trace.is_for_lesion and not trace.reviewed:
+                    self._desk.go_to_frame(index)
+                    self.choose(trace.id)
+                    return True
+        return False
+
     def follow_over_heartbeat(self) -> None:
         (reading, lumen, lesion), desk = self.require_lesion(), self._desk
         if lesion.reason:
@@ -179,8 +192,8 @@ class LumenTool(Pen):
     def _traces(self, index: int) -> tuple[Trace, ...]:
         return self._frame(index).lumen_traces
 
-    def _mends_mask(self, frame: FrameAnnotation) -> bool:
-        return False
+    def _marks_for(self, frame: FrameAnnotation) -> dict[str, bool]:
+        return {"is_for_lesion": True}
 
     def _drag_wall(self, reading: Reading, lumen: Lumen, point: Array) -> None:
         self.choose(reading.trace.id, reading.number)
@@ -214,17 +227,9 @@ class LumenTool(Pen):
             self._show(sorted(present, key=lambda reading: order[reading.trace.id]))
             self._measuring.refresh(self._plan)
 
-        return partial(_readings, case, index, trace), adopt
+        return lambda _: readings_of(case, index, trace), adopt
 
     def _show(self, readings: list[Reading]) -> None:
         if readings != self.readings:
             self.readings, self.cursor = readings, None
         self.measured.emit()
-
-
-def _readings(case: Case, index: int, trace: Trace, _progress: Progress) -> list[Reading]:
-    try:
-        lumen = case.lumen(index, trace)
-    except InputError as error:
-        return [Reading(trace, None, problem=str(error))]
-    return [Reading(trace, lumen, number) for number in range(max(len(lumen.lesions), 1))]

@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from napari_xa_layers.annotation import editing
-from napari_xa_layers.annotation.mask_editing import with_branch_removed, with_masks_proposed
+from napari_xa_layers.annotation import Annotations, Case, editing
+from napari_xa_layers.annotation.mask_editing import (
+    with_branch_removed,
+    with_mask_carried,
+    with_masks_proposed,
+)
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.tool import Press, Tool
 from napari_xa_layers.workspace.tools.pen import Pen
@@ -68,7 +73,7 @@ def propose_all_masks(desk: Desk) -> None:
 
 def delete_mask(desk: Desk) -> None:
     opened, index = desk.require_current(), desk.frame_index
-    frame = opened.annotations.frame(index).but(mask=(), mask_reviewed=True)
+    frame = opened.annotations.frame(index).but(mask=(), mask_reviewed=True, mask_proposed_by="")
     opened.edit(opened.annotations.with_frames({index: frame}))
 
 
@@ -78,16 +83,17 @@ def suggest_tree(desk: Desk) -> None:
     desk.edit(lambda case, _: editing.with_suggested_tree(case.annotations, index, case.finder))
 
 
-def carry_traces(desk: Desk, reach: int) -> None:
+def carry(desk: Desk, reach: int) -> None:
+    """Propose this frame's mask or, if it has none, its traces for the frames around it."""
     index = desk.frame_index
+    has_mask = desk.require_current().annotations.frame(index).mask
+    carried = with_mask_carried if has_mask else editing.with_traces_carried
+
+    def change(case: Case, progress: Progress) -> Annotations:
+        return carried(case.annotations, index, reach, case.finder, progress)
+
     desk.put_tool_away()
-    desk.edit(
-        lambda case, progress: editing.with_traces_carried(
-            case.annotations, index, reach, case.finder, progress
-        ),
-        partial(_go_to_unreviewed, desk),
-        "Carrying the traces…",
-    )
+    desk.edit(change, partial(_go_to_unreviewed, desk), "Carrying to the neighbours…")
 
 
 def review(desk: Desk, *, accept: bool) -> None:
@@ -112,6 +118,8 @@ def go_to_well_filled(desk: Desk) -> None:
     finder, index = desk.require_current().case.finder, desk.frame_index
 
     def go(frames: list[int]) -> None:
+        if not frames:
+            raise InputError("No frame of this run shows filled vessels.")
         if desk.frame_index == index:  # whoever has moved on meanwhile is not pulled back
             rank = frames.index(index) + 1 if index in frames else 0
             desk.go_to_frame(frames[rank % len(frames)])

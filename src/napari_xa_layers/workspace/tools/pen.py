@@ -16,6 +16,8 @@ from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.tool import Drop, Press, Tool
 
 _NEAREST_POINTS_PX = 2.0
+#: The names that the tree gives.
+ARTERIES = ("", "LM", "LAD", "LCx", "RCA")
 
 
 class Pen(Tool):
@@ -31,8 +33,8 @@ class Pen(Tool):
         self._selected_id: str | None = None
         #: Whether the next click extends the selected trace.
         self._is_open = False
-        #: The name of the next trace, and of that one alone.
-        self._next_name = ""
+        #: The name that was typed for the next trace alone, and that of the trace it starts on.
+        self._next_name = self._trunk_name = ""
         desk.frame_changed.connect(self._on_frame)
 
     @property
@@ -72,7 +74,7 @@ class Pen(Tool):
         elif first is None:
             trunk = self._trace_near(press, press.reach_px)
             self._first_click, self._selected_id, self._is_open = press.point, None, True
-            self._next_name = self._next_name or (trunk.vessel if trunk else "")
+            self._trunk_name = trunk.vessel if trunk else ""
         elif np.hypot(*(press.point - first)) >= _NEAREST_POINTS_PX:
             make = partial(editing.new_trace, first, press.point, vessel=self._next_name)
             self._draw(None, make, press.with_shift)
@@ -113,9 +115,9 @@ class Pen(Tool):
     def _traces(self, index: int) -> tuple[Trace, ...]:
         return self._frame(index).traces
 
-    def _mends_mask(self, frame: FrameAnnotation) -> bool:
-        """Whether a trace adds its lumen to this frame's mask."""
-        return bool(frame.mask)
+    def _marks_for(self, frame: FrameAnnotation) -> dict[str, bool]:
+        """What a trace in this frame is for. One that mends the mask adds its lumen to it."""
+        return {"mends_mask": bool(frame.mask)}
 
     def _enter(self, index: int) -> None:
         if index != self._index:
@@ -161,13 +163,18 @@ class Pen(Tool):
     ) -> None:
         opened, index = self._desk.require_current(), self._index
         before, finder = opened.annotations, opened.case.finder
-        snaps, mends = self.snaps and not is_straight, self._mends_mask(before.frame(index))
+        snaps, marks = self.snaps and not is_straight, self._marks_for(before.frame(index))
+        trunk_name = self._trunk_name
 
         def draw(_progress: Progress) -> tuple[Trace, Annotations]:
             new = make(finder.tracer(index) if snaps else None)
-            new = new if old else new.but(mends_mask=mends)
+            if old is None:
+                by_tree = finder.named_tree(index).name_of(new.path).artery
+                # A name of the user's own says more than the tree's.
+                name = new.vessel or (by_tree if trunk_name in ARTERIES else "") or trunk_name
+                new = new.but(vessel=name, **marks)
             after = editing.with_trace_replaced(before, index, old, new)
-            if mends:
+            if marks.get("mends_mask"):
                 after = with_lumen_added(after, index, new, finder.tracer(index))
             traces = after.frame(index).traces
             return new if old or new in traces else traces[-1], after
@@ -179,6 +186,6 @@ class Pen(Tool):
 
         self._desk.edits.compute(draw, adopt)
 
-    def _replace(self, old: Trace, new: Trace) -> None:
+    def _replace(self, old: Trace, new: Trace | None) -> None:
         opened = self._desk.require_current()
         opened.edit(editing.with_trace_replaced(opened.annotations, self._index, old, new))

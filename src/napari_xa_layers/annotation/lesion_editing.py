@@ -1,0 +1,58 @@
+"""Proposing lesions as traces, and labelling them. Each function returns a changed copy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from napari_xa_layers.annotation.model import (
+    Annotations,
+    LesionLabel,
+    Trace,
+    trace_along,
+    with_distinct_ids,
+)
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.vessels.findings import ProposedLesions
+from napari_xa_layers.vessels.lumen import Point
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+
+#: A place this near to a trace, as a share of the frame's longer side, lies on it.
+_ON_TRACE = 0.012
+
+
+def with_lesions_of_run(
+    work: Annotations, finder: VesselFinder, progress: Progress = ignore_progress
+) -> Annotations:
+    """Propose the lesions that hold through the heartbeat, each in its best frame."""
+    found = finder.lesions(progress)
+    return with_lesions(work, found, work.frames).but(lesion_search=found.note)
+
+
+def with_lesions(work: Annotations, found: ProposedLesions, searched: Iterable[int]) -> Annotations:
+    """Replace the earlier proposals of the searched frames. What is measured is not proposed."""
+    frames = {}
+    for index in searched:
+        kept = (t for t in work.frame(index).traces if t.reviewed or not t.is_for_lesion)
+        frames[index] = work.frame(index).but(traces=tuple(kept))
+    work, reach_px = work.with_frames(frames), _ON_TRACE * max(work.frame_shape)
+    for lesion in found:
+        frame = work.frame(index := lesion.frame or 0)
+        known = [pixel for t in frame.traces if t.is_for_lesion for pixel in t.path]
+        if not known or cdist([lesion.position], known).min() > reach_px:
+            trace = trace_along(lesion.path, vessel=lesion.artery, reviewed=False).but(
+                is_for_lesion=True,
+                proposed_by=found.model,
+                labels=(LesionLabel(place=lesion.position, segment=lesion.segment),),
+            )
+            traces = with_distinct_ids((*frame.traces, trace))
+            work = work.with_frames({index: frame.but(traces=traces)})
+    return work
+
+
+def with_label(trace: Trace, old: LesionLabel | None, place: Point, **changes: Any) -> Trace:
+    """Change a lesion's label, or give it its first."""
+    row, column = np.asarray(place, float).tolist()
+    new = (old or LesionLabel(place=(row, column))).but(**changes)
+    return trace.but(labels=(*(label for label in trace.labels if label != old), new))
