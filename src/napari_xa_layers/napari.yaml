@@ -28,6 +28,9 @@ contributions:
     - id: napari-xa-layers.motion_dock
       title: Motion layers
       python_name: napari_xa_layers.plugin.motion:MotionDock
+    - id: napari-xa-layers.patient_dock
+      title: Patient views
+      python_name: napari_xa_layers.plugin.patient:PatientDock
   readers:
     - command: napari-xa-layers.get_reader
       accepts_directories: true
@@ -96,3 +99,6 @@ contributions:
     - command: napari-xa-layers.motion_dock
       display_name: Motion layers
       tabify: true
+    - command: napari-xa-layers.patient_dock
+      display_name: Patient views
+      default_dock_area: left

@@ -11,6 +11,8 @@ _OF_RUN = {
     "region_settings": "the regions' settings",
     "left_out": "the area left out",
     "curve_region": "the curve's region",
+    "study_id": "the study ID",
+    "phase": "before or after",
     "motion_guides": "your own motions",
     "finds_more_motions": "the search for motions",
 }
@@ -23,6 +25,7 @@ _OF_FRAME = {
 _OF_TRACE = {
     "lumen": "the lumen's corrections",
     "heartbeats": "the values over the heartbeat",
+    "labels": "the lesion's segment or join",
     "id": "the traces' names or review",
 }
 

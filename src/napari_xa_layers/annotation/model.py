@@ -27,6 +27,8 @@ _HANDLE_TOLERANCE_PX = 6.0
 #: The name under which every trace of a frame is measured together.
 ALL_VESSELS = "all"
 
+Phase = Literal["", "before", "after"]
+
 #: Marks the fields that merge pixel by pixel.
 IS_AREA = "area"
 #: (row, column)
@@ -249,6 +251,10 @@ class Annotations(Value, Overrides, frozen=True):
     #: The user's own layers for `motion-dsa`, and whether more are looked for beside them.
     motion_guides: tuple[MotionGuide, ...] = ()
     finds_more_motions: bool = True
+    #: The user's name for the patient, which also groups runs; and whether this run was made
+    #: before or after an intervention.
+    study_id: str = Field(default="", max_length=MAX_NAME_LENGTH)
+    phase: Phase = ""
     #: What the last search of the whole run for lesions said; empty if there was none.
     lesion_search: str = Field(default="", max_length=400)
     region_settings: RegionSettings = RegionSettings()

@@ -18,6 +18,7 @@ _COMMANDS = {
     "measure": "Write the contrast of annotated frames to a CSV file.",
     "segment": "Write frames and their vessel masks as pairs.",
     "train": "Fine-tune the vessel finder on reviewed pairs.",
+    "report": "Write a report of lesions and flow for each patient of a CD or a folder.",
     "study": "Compare or tune methods on a folder of annotated runs.",
     "demo": "Separate the phantom, in napari or, without a display, into files.",
 }

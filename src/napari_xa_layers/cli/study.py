@@ -1,21 +1,19 @@
 """`xa-layers study`."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column, Table
 
 from napari_xa_layers import study as studies
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
+from napari_xa_layers.cli.watching import watching
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import KEY_FILE_NAME
 from napari_xa_layers.separation.low_contrast import Simulation
@@ -27,7 +25,6 @@ from napari_xa_layers.study.scoring.user_function import names_a_function
 _SEVERAL = Parameter(consume_multiple=True, negative="")
 _Methods = Annotated[list[str] | None, _SEVERAL, Parameter(name=["--methods", "--method"])]
 _Switch = Annotated[bool, Parameter(negative="")]
-_LOG_INTERVAL_S = 10
 
 study = App(name="study", help="Compare or tune methods on a folder of annotated runs.")
 
@@ -215,53 +212,12 @@ def _options(flags: StudyFlags, run: RunOptions, overwrite: bool) -> Iterator[st
         flags.model,
     )
     workers = studies.Workers(flags.workers, flags.scheduler, flags.dashboard)
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    with (_bars if console.is_terminal else _lines)(console) as show:
+    with watching() as watcher:
         try:
-            yield studies.StudyOptions(
-                cohort, workers, overwrite, studies.Watcher(show, console.print)
-            )
+            yield studies.StudyOptions(cohort, workers, overwrite, watcher)
         except KeyboardInterrupt:
-            console.print("The finished work is kept; run the same command again to resume.")
+            watcher.on_message("The finished work is kept; run the same command again to resume.")
             raise
-
-
-def _time_left(status: studies.Status) -> str:
-    if status.seconds_left is None or status.share_done == 1:
-        return ""
-    return f"{timedelta(seconds=round(status.seconds_left))} left"
-
-
-@contextmanager
-def _bars(console: Console) -> Iterator[Callable[[studies.Status], None]]:
-    columns = (
-        "{task.description}",
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[left]}"),
-    )
-    with Progress(*columns, console=console) as bars:
-
-        def show(status: studies.Status) -> None:
-            if status.share_done == 0:
-                bars.add_task(status.step, total=1.0, left="")
-            bars.update(bars.task_ids[-1], completed=status.share_done, left=_time_left(status))
-
-        yield show
-
-
-@contextmanager
-def _lines(console: Console) -> Iterator[Callable[[studies.Status], None]]:
-    """A log file gets a line now and then, as a bar would show only at the end."""
-    due = 0.0
-
-    def show(status: studies.Status) -> None:
-        nonlocal due
-        if status.share_done in (0, 1) or time.monotonic() >= due:
-            console.print(f"{status.step}: {status.share_done:.0%} {_time_left(status)}".rstrip())
-            due = time.monotonic() + _LOG_INTERVAL_S if status.share_done else 0.0
-
-    yield show
 
 
 def _show(result: studies.StudyResult) -> None:

@@ -299,3 +299,11 @@ def checked_frame_rate(frames_per_s: float) -> float:
             f"The frame rate must lie between {low:g} and {high:g} frames/s, not {frames_per_s:g}."
         )
     return frames_per_s
+
+
+def parse_frame_rate(text: str) -> float:
+    try:
+        frames_per_s = float(text.replace(",", "."))
+    except ValueError:
+        raise InputError(f"{text!r} is no frame rate; type a number, such as 15.") from None
+    return checked_frame_rate(frames_per_s)

@@ -1,17 +1,40 @@
 """The table of all that the user has measured in a case. Each kind of value is listed once."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.version import __version__
-from napari_xa_layers.measurement.lumen_table import calliper_rows, lesion_rows
+from napari_xa_layers.measurement.lumen_table import (
+    calliper_rows,
+    describe_calliper_row,
+    describe_lesion_row,
+    lesion_rows,
+)
 
 Row = dict[str, Any]
 
-#: Each takes a case and a frame, and gives its own columns of a row for each measurement there.
-MEASUREMENTS: tuple[Callable[[Case, int], Iterable[Row]], ...] = (lesion_rows, calliper_rows)
+
+@dataclass(frozen=True)
+class Measurement:
+    #: The values that its rows have in the column `kind`.
+    kinds: tuple[str, ...]
+    #: Takes a case and a frame, and gives its own columns of a row for each measurement there.
+    rows_of: Callable[[Case, int], Iterable[Row]]
+    #: One of its rows in a few words, rounded as in a paper.
+    describe: Callable[[Row], str]
+
+
+MEASUREMENTS = (
+    Measurement(("lesion", "aneurysm"), lesion_rows, describe_lesion_row),
+    Measurement(("calliper",), calliper_rows, describe_calliper_row),
+)
+
+
+def describe_row(row: Row) -> str:
+    return next(kind for kind in MEASUREMENTS if row["kind"] in kind.kinds).describe(row)
 
 
 def finding_rows(case: Case, progress: Progress = ignore_progress) -> list[Row]:
@@ -21,5 +44,5 @@ def finding_rows(case: Case, progress: Progress = ignore_progress) -> list[Row]:
     for done, index in enumerate(frames):
         progress(done / len(frames))
         place = {"run": case.run.run_id, "frame": index}
-        rows += [place | row | about for rows_of in MEASUREMENTS for row in rows_of(case, index)]
+        rows += [place | row | about for kind in MEASUREMENTS for row in kind.rows_of(case, index)]
     return rows

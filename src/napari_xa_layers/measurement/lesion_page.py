@@ -1,6 +1,9 @@
 """One page for one lesion: its picture, plot, figures and calibration."""
 
+import base64
+from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import blank_text
+from napari_xa_layers.io.write.figure import draw_scale_bar
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.chart import draw_chart
 from napari_xa_layers.measurement.lumen_table import (
@@ -22,8 +26,10 @@ from napari_xa_layers.measurement.lumen_table import (
     section_colours,
 )
 from napari_xa_layers.vessels.lumen import Lumen
-from napari_xa_layers.vessels.paths import window_around
 from napari_xa_layers.vessels.stenosis import Lesion
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _A4_INCHES = (8.27, 11.69)
 
@@ -50,25 +56,8 @@ def write_lesion_page(
     title = " · ".join(filter(None, [run.run_id, vessel, f"frame {index}", run.describe_angles()]))
     picture.set_title(title, parse_math=False)
 
-    frame = blank_text(np.asarray(run.frames[index]), run)
-    part = window_around(np.rint(lumen.path).astype(int), max(frame.shape) / 12)
-    row_mm, column_mm = run.working_calibration.spacing_mm
-    window = display_window(frame[part], "original")
-    picture.imshow(frame, "gray", clim=window, aspect=row_mm / column_mm, interpolation="bicubic")
-    rows, columns = (side.indices(length) for side, length in zip(part, frame.shape, strict=True))
-    picture.set(
-        xlim=(columns[0], columns[1] - 1), ylim=(rows[1] - 1, rows[0]), xticks=[], yticks=[]
-    )
-    for colour, on in section_colours(lumen).values():
-        for wall in np.where(on[:, None], lumen.walls, np.nan):
-            picture.plot(*wall.T[::-1], color=colour, linewidth=0.7)
-    picture.plot(*lumen.path[0, ::-1], "w.", label="start of the plot")
-    picture.legend(loc="lower right", fontsize=7)
-
-    entries = draw_chart(plot, lumen_chart(lumen))
-    plot.set_ylim(bottom=0)
-    plot.axvline(lumen.along[lesion.narrowest], color=LESION_COLOUR, linewidth=0.7, linestyle=":")
-    plot.legend(entries.values(), entries, frameon=False, ncols=4, loc="lower right")
+    _draw_walls(picture, run, index, lumen, lesion)
+    _draw_diameters(plot, lumen, lesion)
 
     frames = list(beat.lesions) if beat else []
     over = f"Median ± SD, {len(frames)} frames" if frames[1:] else ""
@@ -95,3 +84,61 @@ def write_lesion_page(
     table.set_axis_off()
     with atomic_file(path, overwrite=overwrite) as partial:
         figure.savefig(partial, format=kind, dpi=300)
+
+
+def lesion_picture(run: Run, index: int, lumen: Lumen, lesion: Lesion | None) -> str:
+    """Return the walls above the diameters, as a PNG in Base64."""
+    from matplotlib.figure import Figure
+
+    figure, file = Figure((3.6, 4.7)), BytesIO()
+    _draw_walls(figure.add_axes((0, 0.234, 1, 0.766)), run, index, lumen, lesion)
+    plot = figure.add_axes((0.13, 0.07, 0.86, 0.15))
+    _draw_diameters(plot, lumen, lesion, has_legend=False)
+    plot.tick_params(labelsize=6, pad=1, length=2)
+    for axis in (plot.xaxis, plot.yaxis):
+        axis.label.set_size(6)
+        axis.labelpad = 1
+    figure.savefig(file, format="png", dpi=150)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _draw_walls(axes: "Axes", run: Run, index: int, lumen: Lumen, lesion: Lesion | None) -> None:
+    """A square around the trace. An arrow marks the narrowest place, and a dot the start."""
+    frame = blank_text(np.asarray(run.frames[index]), run)
+    spacing_mm, shape = np.array(run.working_calibration.spacing_mm), np.array(frame.shape)
+    low, high = lumen.path.min(axis=0), lumen.path.max(axis=0)
+    side_mm = ((high - low) * spacing_mm).max() + (shape * spacing_mm).max() / 6
+    size = np.minimum(np.ceil(side_mm / spacing_mm), shape).astype(int)
+    corner = np.clip(np.rint((low + high - size) / 2), 0, shape - size).astype(int)
+    part = frame[corner[0] : corner[0] + size[0], corner[1] : corner[1] + size[1]]
+    window, aspect = display_window(part, "original"), spacing_mm[0] / spacing_mm[1]
+    axes.imshow(part, "gray", clim=window, aspect=aspect, interpolation="bicubic")
+    axes.set(xticks=[], yticks=[])
+    axes.autoscale(False)
+    for colour, on in section_colours(lumen).values():
+        for wall in np.where(on[:, None], lumen.walls - corner, np.nan):
+            axes.plot(*wall.T[::-1], color=colour, linewidth=0.7)
+    axes.plot(*(lumen.path[0] - corner)[::-1], "w.")
+    if lesion:
+        along = np.gradient(lumen.path, axis=0)[lesion.narrowest]
+        across = along[::-1] * [1, -1] / (np.hypot(*along) or 1)
+        gap_px = np.hypot(*(lumen.walls[1] - lumen.walls[0]).T).max() * 0.7
+        tip, tail = (
+            (lumen.path[lesion.narrowest] - corner + away * across)[::-1]
+            for away in (gap_px, gap_px + size.max() / 12)
+        )
+        axes.annotate("", tip, tail, arrowprops={"color": "white", "arrowstyle": "-|>", "lw": 1.5})
+    if run.calibration:
+        draw_scale_bar(axes, run.calibration, int(size[1]))
+
+
+def _draw_diameters(
+    axes: "Axes", lumen: Lumen, lesion: Lesion | None, has_legend: bool = True
+) -> None:
+    entries = draw_chart(axes, lumen_chart(lumen))
+    axes.set_ylim(bottom=0)
+    if lesion:
+        at = lumen.along[lesion.narrowest]
+        axes.axvline(at, color=LESION_COLOUR, linewidth=0.7, linestyle=":")
+    if has_legend:
+        axes.legend(entries.values(), entries, frameon=False, ncols=4, loc="lower right")

@@ -99,6 +99,20 @@ def calliper_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
         yield {"kind": "calliper", f"calliper_{unit}": calliper.length(case.run)}
 
 
+def describe_lesion_row(row: dict[str, Any]) -> str:
+    if row["kind"] == "aneurysm":
+        return f"aneurysm, {row['dilation_ratio']:.1f} times the reference"
+    if row["stenosis_percent"] is None:
+        return NOT_MEASURABLE
+    words = "{stenosis_percent:.0f} % ({stenosis_low_percent:.0f}–{stenosis_high_percent:.0f})"
+    return "occluded" if row["occluded"] else words.format(**row)
+
+
+def describe_calliper_row(row: dict[str, Any]) -> str:
+    in_mm = row.get("calliper_mm")
+    return f"distance {row['calliper_px']:.0f} px" if in_mm is None else f"distance {in_mm:.1f} mm"
+
+
 def _reading_columns(reading: Reading) -> dict[str, Any]:
     lumen, lesion, label = reading.lumen, reading.lesion, reading.label
     return (

@@ -1,7 +1,6 @@
 """What napari calls to open a file or the sample, and to save a layer."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from napari_xa_layers.plugin.viewer.layers import (
     TAG_KEY,
     LayerData,
     LayerTag,
+    phantom_layer_data,
     read_layer_data,
     run_layer_data,
 )
@@ -31,11 +31,7 @@ def read_layers(path: str | Path | list[str]) -> list[LayerData]:
 
 
 def phantom_sample() -> list[LayerData]:
-    from napari_xa_layers.phantom import make_phantom
-
-    data, options, kind = run_layer_data(make_phantom().lazy_run())
-    options["metadata"][TAG_KEY] = replace(options["metadata"][TAG_KEY], is_sample=True)
-    return [(data, options, kind)]
+    return [phantom_layer_data()]
 
 
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QDockWidget
 
 from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.separate.dock import SeparateDock
-from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, show_dock
+from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, MOTION, show_dock
 from napari_xa_layers.vessels.finder_model import load_model
 
 
@@ -15,7 +15,8 @@ def open_window() -> tuple[napari.Viewer, SeparateDock]:
     """A napari window with the docks, in which the picture comes first."""
     viewer = napari.Viewer(title="XA Layers", show=False)
     for name in DOCK_NAMES:
-        show_dock(viewer, name)
+        if name != MOTION:  # Separate leads there
+            show_dock(viewer, name)
     viewer.show()
     dock = show_dock(viewer, DOCK_NAMES[0])
     window = dock.window()

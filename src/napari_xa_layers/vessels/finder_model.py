@@ -31,7 +31,7 @@ class FinderModel:
         return self is _built_in()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return model_from_bytes, (self.onnx_bytes, self.name.split()[0])
+        return (_built_in, ()) if self.is_built_in else (model_from_bytes, (self.onnx_bytes,))
 
     def logits(self, detail: Image) -> Image:
         """Return (channels, rows, columns) for a frame that `network_input` has prepared."""

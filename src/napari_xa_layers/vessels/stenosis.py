@@ -13,7 +13,7 @@ NOT_MEASURABLE = "not measurable here"
 #: A lesion reaches as far as the lumen is under this share of the reference.
 _LESION_EDGE = 0.9
 #: Milder narrowings are listed only if they are the worst.
-_LISTED_PERCENT = 25.0
+LISTED_PERCENT = 25.0
 #: A narrowing cannot be judged if its range spans nearly everything, or if it reads as
 #: significant though the picture also allows next to none.
 _WIDEST_RANGE, _SIGNIFICANT_PERCENT, _NEXT_TO_NONE_PERCENT = 85.0, 50.0, 15.0
@@ -79,7 +79,7 @@ class Calibre:
         spans = [
             (first, last)
             for first, last in _spans(share < _LESION_EDGE)
-            if _percent(share[first : last + 1].min()) >= _LISTED_PERCENT
+            if _percent(share[first : last + 1].min()) >= LISTED_PERCENT
             and not any(start <= last and first <= stop for start, stop in ends)
         ]
         spans += [span for span in ends if np.isfinite(share[span[0] : span[1] + 1]).any()]

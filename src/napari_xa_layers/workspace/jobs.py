@@ -153,6 +153,7 @@ class Queue:
         self._jobs = jobs
         self._waiting: deque[Action] = deque()
         self._computing: list[Job] = []
+        self._cancellable: set[Job] = set()
 
     @property
     def is_busy(self) -> bool:
@@ -176,16 +177,24 @@ class Queue:
         self.add(follow)
 
     def compute(self, work: Work, on_done: Callable[[Any], object], caption: str = "") -> None:
-        """From within an action: do `work` in the background, as `Jobs.start` does."""
+        """From within an action: do `work` in the background, as `Jobs.start` does.
+
+        If the user cancels it, the actions that waited for it go too.
+        """
 
         def end() -> None:
             self._computing.remove(job)
+            if job.is_cancelled and job in self._cancellable:
+                self._waiting.clear()
+            self._cancellable.discard(job)
             self._go_on()
 
         self._computing.append(job := self._jobs.start(work, on_done, caption, end))
+        self._cancellable |= {job} if caption else set()
 
     def clear(self) -> None:
         self._waiting.clear()
+        self._cancellable.clear()
         for job in self._computing:
             job.cancel()
 

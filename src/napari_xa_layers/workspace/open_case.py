@@ -38,6 +38,8 @@ class OpenCase:
 
     def __init__(self, run: Run) -> None:
         self.case, self.store = open_case(run), Store(run)
+        #: The frame that was on show when another run was chosen.
+        self.frame_index: int | None = None
         self.results: dict[str, Result] = {}
         self._autosave = Autosave(self.store, self.annotations)
         self._unread_note = self.case.notice

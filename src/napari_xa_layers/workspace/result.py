@@ -74,8 +74,8 @@ class Result:
         self.findings: Mapping[str, Any] = {}
         #: One of the frames with most agent, once every frame is done.
         self.fullest_frame = self.record.first_frame
-        #: How fast the frames were separated, where the method takes them one at a time.
-        self.frames_per_s: float | None = None
+        #: How long a frame took, where the method takes them one at a time.
+        self.ms_per_frame: float | None = None
 
     @property
     def done_range(self) -> range:
@@ -115,8 +115,8 @@ class Result:
         if working and not done:
             return f"{record.method}: preparing… The very first use also compiles the method."
         line = f"{record.method}: {done} of {record.frame_count} frames"
-        if self.frames_per_s:
-            line += f", {self.frames_per_s:.0f} frames/s"
+        if self.ms_per_frame:
+            line += f" separated, in {self.ms_per_frame:.0f} ms each"
         if stale:
             line += ". Out of date: what it was made from has changed, so separate again."
         return line

@@ -38,7 +38,7 @@ class SeparationJob:
             durations_s.append(time.perf_counter() - started)
             # The median passes over compiling on the first frames.
             if self.result.recipe.method.is_online:
-                self.result.frames_per_s = 1 / max(statistics.median(durations_s), 1e-6)
+                self.result.ms_per_frame = 1000 * statistics.median(durations_s)
             if count.bit_count() == 1 or count == len(indices):
                 self._fit_windows()
             started = time.perf_counter()

@@ -108,7 +108,7 @@ def _draw(
     for index, axes in () if is_row else zip(indices, grid[0], strict=True):
         axes.set_title(_moment(run, index), fontsize=9)
     if calibration and style.scale_bar:
-        _draw_scale_bar(grid[0, 0], calibration, columns_px)
+        draw_scale_bar(grid[0, 0], calibration, columns_px)
     if style.angles and run.angles_deg:
         first = grid[0, 0]
         first.text(0.03, 0.97, run.describe_angles(), va="top", transform=first.transAxes, **_WORDS)
@@ -150,7 +150,8 @@ def _caption(exports: Sequence[Export], indices: Sequence[int]) -> str:
     return "\n".join([made, spacing + ". Hatched: covered text" * bool(run.covered_boxes)])
 
 
-def _draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> None:
+def draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> None:
+    """Draw it on axes that show so many columns of pixels."""
     width_mm = columns * calibration.spacing_mm[1]
     decade = 10.0 ** math.floor(math.log10(width_mm / 4))
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= width_mm / 4 * 1.001)

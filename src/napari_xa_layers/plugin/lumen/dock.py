@@ -180,7 +180,7 @@ class LumenDock(Dock):
 
     def _review(self, *, accept: bool) -> None:
         self.tool.review(accept=accept)
-        self.tool.go_to_proposal()
+        self.session.go_to_proposal()
 
     def _go_to_diastole(self) -> None:
         if frames := end_diastolic_frames(self.session.require_current().run):

@@ -16,7 +16,9 @@ class Comparison:
         self._session, self._on_start = session, on_start
         self.boxes: dict[str, QCheckBox] = {}
         for name, method in METHODS.items():
-            box = self.boxes[name] = QCheckBox(f"{method.title} ({name})")
+            box = self.boxes[name] = QCheckBox(
+                f"{name}: {method.title[0].lower()}{method.title[1:]}"
+            )
             box.setChecked(name in _FIRST_CHOICE)
             box.setToolTip(method.summary)
         self.choices = folded(

@@ -7,13 +7,21 @@ from magicgui.widgets import FloatSpinBox, SpinBox
 
 from napari_xa_layers.core.frames import MAX_FRAMES
 from napari_xa_layers.plugin.separate.method_form import MethodForm
-from napari_xa_layers.plugin.separate.opener import Opener
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import button, folded, main_button, row, text_label
-from napari_xa_layers.plugin.widgets.dock import LUMEN, SEPARATE, TRACE, Dock
+from napari_xa_layers.plugin.widgets.dock import (
+    LUMEN,
+    MOTION,
+    PATIENT,
+    SEPARATE,
+    TRACE,
+    Dock,
+    show_dock,
+)
 from napari_xa_layers.plugin.widgets.export_dialog import export_button
+from napari_xa_layers.plugin.widgets.open_buttons import open_buttons
 from napari_xa_layers.plugin.widgets.run_form import RunForm
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.separation.recipe import Recipe, Request, make_recipe
@@ -25,7 +33,7 @@ class SeparateDock(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, SEPARATE)
         scope, session = self.scope, self.session
-        self.opener, self.facts, self.form = Opener(scope), RunForm(scope), MethodForm(scope)
+        self.opener, self.facts, self.form = session.opener, RunForm(scope), MethodForm(scope)
         self.close_button = button(
             "Close",
             "Close this run with its layers. Traces are kept.",
@@ -60,11 +68,16 @@ class SeparateDock(Dock):
             "The method's parameters, and a simulation of less contrast agent.",
             row("Frames", self.first_frame, "to", self.last_frame),
             self.form.advanced,
+            button(
+                "Mask frames, shifts and motions…",
+                "Guide dsa and motion-dsa, in the dock Motion layers.",
+                lambda: show_dock(session.viewer, MOTION),
+            ),
             row("Enhance β", self.viewing.beta),
             row("Less agent α", self.alpha, simulate),
         )
         self.start(
-            self.opener.widget,
+            open_buttons(scope),
             self.form.widget,
             self.separate_button,
             self.viewing.widget,
@@ -79,6 +92,7 @@ class SeparateDock(Dock):
             ),
             self.advanced,
         )
+        scope.listen(lambda: show_dock(session.viewer, PATIENT), session.shelf.listed)
         scope.listen(self._show_last_choice, session.case_switched)
         changes = session.work_changed, session.images_changed, session.jobs.changed
         scope.listen(self._show_results, *changes)

@@ -30,7 +30,7 @@ _DEFAULT_SUMMARY = "The method is chosen for each run. Name one to change its pa
 class MethodForm:
     def __init__(self, scope: Scope) -> None:
         self._scope, self._session = scope, scope.session
-        entries = [("Best for this run (default)", _DEFAULT), *((_entry(n), n) for n in METHODS)]
+        entries = [("default: the best for this run", _DEFAULT), *((_entry(n), n) for n in METHODS)]
         self.method = shrinkable(ComboBox(choices=entries, value=_DEFAULT))
         self.preset = shrinkable(
             ComboBox(choices=self._presets, tooltip="Ready-made parameters for a kind of run.")
@@ -124,4 +124,4 @@ class MethodForm:
 
 
 def _entry(name: str) -> str:
-    return f"{METHODS[name].title} ({name})"
+    return f"{name}: {METHODS[name].title[0].lower()}{METHODS[name].title[1:]}"

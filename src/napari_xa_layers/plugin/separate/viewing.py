@@ -1,5 +1,7 @@
 """Looking at a result: one layer, all side by side, the enhanced view, and playback."""
 
+from collections.abc import Sequence
+
 from magicgui.widgets import FloatSlider
 from napari.layers import Layer
 from qtpy.QtWidgets import QComboBox, QWidget
@@ -24,8 +26,13 @@ class Viewing:
         self.shown.activated.connect(scope.session.guarded(self._show_chosen))
         self.side_by_side = button(
             "Side by side",
-            "Show the run beside its layers.",
+            "Show the frame beside its vessel layer.",
             scope.session.guarded(self._toggle_grid),
+        )
+        self.all_layers = button(
+            "All layers",
+            "Show the frame beside its breathing, static and vessel layers.",
+            scope.session.guarded(lambda: self._tile(PARTS)),
         )
         self.side_by_side.setCheckable(True)
         self.beta = FloatSlider(
@@ -41,7 +48,7 @@ class Viewing:
         self.playback = Playback(scope)
         self.widget = column(
             row("Show", self.shown),
-            row(self.playback.button, self.side_by_side),
+            row(self.playback.button, self.side_by_side, self.all_layers),
         )
         scope.listen(self._refresh, self._session.layers_changed)
         scope.listen(self._refresh, self._session.current_changed)
@@ -51,7 +58,9 @@ class Viewing:
 
     def _images(self) -> list[Layer]:
         current = self._session.current
-        return self._session.images_of(current) if current else []
+        images = self._session.images_of(current) if current else []
+        # A vessel layer and its evened view are one picture to the user.
+        return [layer for layer in images if self._session.results.view_of(layer) is layer]
 
     def _refresh(self, _event: object = None) -> None:
         images = self._images()
@@ -75,15 +84,14 @@ class Viewing:
         self._session.canvas.bring_to_view(layer)
 
     def _toggle_grid(self) -> None:
-        by_role = self._result_on_show()
-        layers = [
-            self._session.source,
-            *(self._session.results.view_of(by_role[r]) for r in PARTS if r in by_role),
-        ]
-        wanted = self.side_by_side.isChecked()
-        self._session.canvas.show_side_by_side(layers if wanted and by_role else [])
+        self._tile(["vessel"] if self.side_by_side.isChecked() else [])
+
+    def _tile(self, roles: Sequence[str]) -> None:
+        session, by_role = self._session, self._result_on_show()
+        layers = [session.results.view_of(by_role[role]) for role in roles if role in by_role]
+        session.canvas.show_side_by_side([session.source, *layers] if layers else [])
         self._refresh()
-        if wanted and not by_role:
+        if roles and not layers:
             raise InputError("Separate the run first; there is nothing to show beside it.")
 
     def _enhance(self) -> None:

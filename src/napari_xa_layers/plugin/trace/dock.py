@@ -65,6 +65,7 @@ class TraceDock(Dock):
         self._lay_out()
         session.keys.add(self._shortcuts, partial(regions_are_wanted, session))
         scope.on_close(partial(session.keys.remove, self._shortcuts))
+        scope.listen(self.painting.layer.own.remove, session.view_changed)
         scope.listen(partial(refresh_masked, session), session.work_changed)
         changes = session.work_changed, session.frame_changed, session.tool_changed
         scope.listen(self._show_state, *changes)

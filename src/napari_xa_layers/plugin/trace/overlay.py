@@ -14,6 +14,7 @@ from napari_xa_layers.plugin.viewer.session import Session
 from napari_xa_layers.plugin.widgets.dock import CONTRAST, TRACE
 from napari_xa_layers.plugin.widgets.own_layer import (
     REGION_COLOURS,
+    UNREVIEWED_COLOUR,
     OwnLayer,
     label_colours,
 )
@@ -24,7 +25,7 @@ MASK_COLOUR = "#3ddc84"
 _REVIEWED, _UNREVIEWED, _SELECTED, _MASK, _DOUBTFUL = range(max(Zone) + 1, max(Zone) + 6)
 #: Each label's name in the legend, its colour, and its opacity out of 255.
 _LOOKS = {
-    _UNREVIEWED: ("unreviewed", "#ff2bd6", 255),
+    _UNREVIEWED: ("unreviewed", UNREVIEWED_COLOUR, 255),
     _MASK: ("mask", MASK_COLOUR, 255),
     Zone.FOREGROUND: ("foreground", REGION_COLOURS["foreground"], 200),
     Zone.LOCAL_BACKGROUND: ("local background", REGION_COLOURS["local_background"], 150),

@@ -6,15 +6,18 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from psygnal import Signal
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Box
 from napari_xa_layers.core.layers import SUBTRACTION
-from napari_xa_layers.plugin.viewer.layers import is_image_stack, layer_spacing_mm, tag_of
+from napari_xa_layers.plugin.viewer.layers import layer_spacing_mm, tag_of
 from napari_xa_layers.plugin.viewer.qt import throttled
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
+
+#: The role of the other run's frame that is shown beside the current run.
+BESIDE = "other run"
 
 
 class Canvas:
@@ -35,6 +38,10 @@ class Canvas:
         self._flipped_from: weakref.ref[Layer] | None = None
         runs.viewer.canvas.events.size.connect(throttled(self._follow_resize))
         runs.viewer.dims.events.range.connect(self._fit_slider)
+        #: The frame to come back to from the 3-D view.
+        self._flat_frame, self._is_flat = 0, True
+        runs.frame_changed.connect(self._note_frame)
+        runs.viewer.dims.events.ndisplay.connect(self._keep_frame, position="last")
 
     def show_current_run(self) -> None:
         """Runs lie on top of each other, so the others' layers are hidden until their turn."""
@@ -53,6 +60,16 @@ class Canvas:
         self._fit_slider()
         runs.go_to_frame(runs.frame_index)
         self.fit_to_run()
+
+    def _note_frame(self) -> None:
+        if self._is_flat and self._runs.viewer.dims.ndisplay == 2:
+            self._flat_frame = self._runs.frame_index
+
+    def _keep_frame(self, _event: object) -> None:
+        is_flat = self._runs.viewer.dims.ndisplay == 2
+        if is_flat and not self._is_flat:
+            self._runs.go_to_frame(self._flat_frame)
+        self._is_flat = is_flat
 
     def _fit_slider(self, _event: object = None) -> None:
         """napari's slider would also span longer runs that are hidden."""
@@ -77,7 +94,7 @@ class Canvas:
     @property
     def overlays(self) -> list[Layer]:
         """What the docks draw over the current run."""
-        return [x for x in self._runs.layers_of(self._runs.current) if not is_image_stack(x)]
+        return [x for x in self._runs.layers_of(self._runs.current) if not isinstance(x, Image)]
 
     def toggle_overlays(self) -> None:
         shown = not any(layer.visible for layer in self.overlays)
@@ -167,7 +184,8 @@ class Canvas:
         for layer in layers:
             # A tile shows the last name that was announced, and the run's would not fit in it.
             name, tag = layer.name, tag_of(layer)
-            layer.name = "vessel" if tag and tag.role == SUBTRACTION else tag.title if tag else name
+            layer.name = f"{tag.result.record.method} {tag.words}" if tag and tag.result else name
+            layer.name = "original" if layer is self._runs.source else layer.name
             with layer.events.name.blocker():
                 layer.name = name
         self._runs.layers_changed.emit()
@@ -191,7 +209,10 @@ class Canvas:
         viewer, source = self._runs.viewer, self._runs.source
         if source in list(viewer.layers):
             # napari would make a list equal to its own, which then gets a new layer's events.
-            viewer.fit_to_view(layers=[source] if len(viewer.layers) > 1 else None, margin=0.01)
+            layers = [source, *(x for x in viewer.layers if (t := tag_of(x)) and t.role == BESIDE)]
+            viewer.fit_to_view(
+                layers=layers if layers != list(viewer.layers) else None, margin=0.01
+            )
             self.fitted_zoom = viewer.scene.camera.zoom
         self._show_scale_bar()
 

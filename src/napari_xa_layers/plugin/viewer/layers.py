@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from napari_xa_layers.core.frames import sample_frames
+from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import read_layer, read_run
@@ -20,6 +21,8 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 TAG_KEY = "xa_layers"
 SMOOTH = "linear"
+#: Ends the name of the vessel layer's evened view in napari's own list.
+EVENED = " (evened)"
 _WINDOW_SAMPLE_FRAMES = 3
 
 
@@ -48,6 +51,11 @@ class LayerTag:
     @property
     def title(self) -> str:
         return self.extra_name or self.role
+
+    @property
+    def words(self) -> str:
+        """What users call it. The evened view is the vessel layer as the screen shows it."""
+        return "vessel" if self.role == SUBTRACTION else self.title
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # a run may hold open files
@@ -125,6 +133,14 @@ def run_layer_data(run: Run, role: str = "original") -> LayerData:
         **run_geometry(run),
     }
     return run.frames, options, "image"
+
+
+def phantom_layer_data() -> LayerData:
+    from napari_xa_layers.phantom import make_phantom
+
+    data, options, kind = run_layer_data(make_phantom().lazy_run())
+    options["metadata"][TAG_KEY] = replace(options["metadata"][TAG_KEY], is_sample=True)
+    return data, options, kind
 
 
 def read_layer_data(path: str | Path) -> LayerData:

@@ -10,7 +10,7 @@ from napari_xa_layers.core.layers import RESULT_ROLES, SUBTRACTION
 from napari_xa_layers.core.views import enhanced_frames, evened_frames, hatched_frames
 from napari_xa_layers.core.windows import Window, display_window
 from napari_xa_layers.plugin.viewer.canvas import Canvas
-from napari_xa_layers.plugin.viewer.layers import retag, tag_of
+from napari_xa_layers.plugin.viewer.layers import EVENED, retag, tag_of
 from napari_xa_layers.plugin.viewer.qt import present, throttled
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 from napari_xa_layers.workspace.open_case import OpenCase
@@ -73,7 +73,8 @@ class ResultLayers:
                     stacks[role],
                     role=role,
                     result=result,
-                    name=f"{source.name} {result.record.method} {role}",
+                    name=f"{source.name} {result.record.method} "
+                    + (f"vessel{EVENED}" if role == SUBTRACTION else role),
                     contrast_limits=window,
                     visible=role != "enhanced",
                 )

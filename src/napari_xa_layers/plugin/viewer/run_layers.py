@@ -15,6 +15,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import run_from_array
 from napari_xa_layers.plugin.viewer.layers import (
+    EVENED,
     SMOOTH,
     TAG_KEY,
     LayerTag,
@@ -53,7 +54,9 @@ class RunLayers(Desk):
     images_changed = Signal()
     #: A run is about to be closed.
     run_closing = Signal(OpenCase)
-    #: A run has finished opening, and no action was waiting for that.
+    #: A run has finished opening. It may not be the current one.
+    run_adopted = Signal(OpenCase)
+    #: The current run has finished opening.
     run_opened = Signal(OpenCase)
     #: A run was closed, and is saved if that could be done.
     run_closed = Signal(OpenCase)
@@ -139,7 +142,9 @@ class RunLayers(Desk):
         if source is self.source:
             return
         self.source_changing.emit()
-        self.source = source
+        if self.current:
+            self.current.frame_index = self.frame_index
+        had_run, self.source = self.source is not None, source
         if source is not None and source not in self._open_cases and source not in self._opening:
             self._opening[source] = []
             read = _run_reader(source)
@@ -150,6 +155,9 @@ class RunLayers(Desk):
             )
         self._fit_scale()
         self.source_settled.emit()
+        if source is not None and had_run:  # each run keeps its own frame
+            kept = self.current.frame_index if self.current else None
+            self.go_to_frame(source.data.shape[0] // 2 if kept is None else kept)
         self.follow(self.current)
 
     def when_open(self, action: Callable[[], object]) -> None:
@@ -189,9 +197,8 @@ class RunLayers(Desk):
         """A layer's name without that of the current run, for narrow lists."""
         if self.source is None:
             return str(layer.name)
-        return (
-            "original" if layer is self.source else layer.name.removeprefix(f"{self.source.name} ")
-        )
+        name = layer.name.removeprefix(f"{self.source.name} ").replace(EVENED, "")
+        return "original" if layer is self.source else str(name)
 
     def remove_layers(self, layers: list[Layer]) -> None:
         for layer in reversed(layers):
@@ -214,11 +221,11 @@ class RunLayers(Desk):
         opened.run_changed.connect(self._follow_runs)
         opened.saving_noticed.connect(self._pass_on_notice)
         self._saving_check.start()
+        self.run_adopted.emit(opened)
         self._follow_runs()
         if source is self.source:
             self.source_settled.emit()
-            if not waiting:
-                self.run_opened.emit(opened)
+            self.run_opened.emit(opened)
             for action in waiting:
                 self.edits.add(action)
 

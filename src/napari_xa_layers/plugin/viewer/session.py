@@ -7,7 +7,9 @@ from typing import Any
 from psygnal import Signal
 
 from napari_xa_layers.plugin.viewer.canvas import Canvas
+from napari_xa_layers.plugin.viewer.caption import show_caption
 from napari_xa_layers.plugin.viewer.keys import REDO, UNDO, Keys, Shortcuts
+from napari_xa_layers.plugin.viewer.opener import Opener
 from napari_xa_layers.plugin.viewer.pointer import Pointer
 from napari_xa_layers.plugin.viewer.rescue import Rescue
 from napari_xa_layers.plugin.viewer.results import ResultLayers
@@ -15,6 +17,7 @@ from napari_xa_layers.plugin.viewer.resume import Resume
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 from napari_xa_layers.workspace.desk import NO_TOOL
 from napari_xa_layers.workspace.separations import Separations
+from napari_xa_layers.workspace.shelf import Shelf
 from napari_xa_layers.workspace.tool import Tool
 from napari_xa_layers.workspace.tools import masking
 from napari_xa_layers.workspace.tools.toolbox import Toolbox
@@ -34,7 +37,12 @@ class Session(RunLayers):
         self.separations = Separations(self)
         self.results = ResultLayers(self, self.canvas, self.separations)
         self.resume = Resume(self, self.canvas, self.separations, self.results)
-        self.rescue = Rescue(self)
+        self.rescue, self.shelf = Rescue(self), Shelf(self)
+        self.opener = Opener(self, self.shelf)
+        self.run_adopted.connect(self.shelf.take_in)
+        self.run_closed.connect(self.shelf.forget)
+        self.frame_changed.connect(self._show_caption)
+        self.work_changed.connect(self._show_caption)
         self.keys, self.pointer = Keys(self), Pointer(self, self.canvas)
         self._dock_count = 0
         #: The docks in view, by name and latest last, each with its own tool.
@@ -50,6 +58,7 @@ class Session(RunLayers):
         if self._dock_count == 1:
             self.pointer.attach()
             self.keys.add(self._shortcuts())
+            self._show_caption()
 
     def dock_closed(self) -> None:
         self._dock_count -= 1
@@ -57,6 +66,7 @@ class Session(RunLayers):
             self.pointer.detach()
             self.keys.remove(self._shortcuts())
             self.jobs.cancel_shown()
+            self._show_caption()
 
     def set_in_view(self, dock_name: str, tool: Tool | None) -> None:
         """Tell that a dock is in view, with its own tool, or with None that it is not."""
@@ -70,6 +80,18 @@ class Session(RunLayers):
         own_tools = (own for own in reversed(self.in_view.values()) if own is not NO_TOOL)
         self.set_home_tool(next(own_tools, NO_TOOL))
         self.view_changed.emit()
+
+    def go_to_proposal(self) -> None:
+        """Show the next proposed lesion: of this run, or else of the patient's other views."""
+        if not self.tools.lumen.go_to_proposal():
+            if view := self.shelf.next_proposal():
+                self.opener.show_view(view, self.tools.lumen.go_to_proposal)
+            else:
+                self.say("No proposed lesion is left.")
+
+    def _show_caption(self) -> None:
+        if self.viewer:
+            show_caption(self, self._dock_count > 0)
 
     def _shortcuts(self) -> Shortcuts:
         queued: Shortcuts = {

@@ -1,6 +1,6 @@
 """A picture of the run with the boxes around burnt-in text, which the user can change."""
 
-from typing import cast
+from dataclasses import replace
 
 import numpy as np
 import pyqtgraph as pg
@@ -73,18 +73,27 @@ class CoverEditor:
         self._view.addItem(rectangle)
         self._describe()
 
+    @property
+    def run(self) -> Run:
+        """The run with the boxes as they are now."""
+        boxes = self._changed_boxes()
+        run = self._opened.run
+        return run if boxes is None else replace(run, covered_boxes_override=boxes)
+
     def store(self) -> bool:
         """Save the user's changes with the run, and return whether there were any."""
-        boxes = tuple(
-            tuple(max(0, round(side)) for side in (*r.pos(), *(r.pos() + r.size())))
+        if (boxes := self._changed_boxes()) is not None:
+            self._found = boxes
+            self._opened.set(covered_boxes=boxes)
+        return boxes is not None
+
+    def _changed_boxes(self) -> tuple[Box, ...] | None:
+        corners = (
+            [max(0, round(side)) for side in (*r.pos(), *(r.pos() + r.size()))]
             for r in self.rectangles
         )
-        boxes = tuple((top, left, bottom, right) for left, top, right, bottom in boxes)
-        if self._found is None or set(boxes) == set(self._found):
-            return False
-        self._found = cast(tuple[Box, ...], boxes)
-        self._opened.set(covered_boxes=boxes)
-        return True
+        boxes = tuple((top, left, bottom, right) for left, top, right, bottom in corners)
+        return None if self._found is None or set(boxes) == set(self._found) else boxes
 
     def _add_in_middle(self) -> None:
         rows, columns = self._opened.run.frame_shape

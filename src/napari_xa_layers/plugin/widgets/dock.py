@@ -17,12 +17,13 @@ from napari_xa_layers.workspace.desk import NO_TOOL
 from napari_xa_layers.workspace.tool import Tool
 
 PLUGIN_NAME = "napari-xa-layers"
-SEPARATE, TRACE, CONTRAST, LUMEN, MOTION = DOCK_NAMES = (
+SEPARATE, TRACE, CONTRAST, LUMEN, MOTION, PATIENT = DOCK_NAMES = (
     "Separate layers",
     "Trace vessels",
     "Measure contrast",
     "Measure lumen",
     "Motion layers",
+    "Patient views",
 )
 WIDTH_PX = 350
 _POLL_MS = 100
@@ -30,7 +31,7 @@ _POLL_MS = 100
 
 def show_dock(viewer: Any, name: str) -> Any:
     """Open one of the docks, or bring it to the front, and return its widget."""
-    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN_NAME, name, tabify=True)
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN_NAME, name)
     dock.setWindowTitle(_short(name))
     dock.show()
     dock.raise_()
@@ -63,13 +64,14 @@ class Dock(QWidget):
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.run_chooser, self.timeline = RunChooser(scope), Timeline(scope)
         self.status_area = StatusArea(scope)
         outer = QVBoxLayout(self)
         outer.setContentsMargins(0, 0, 0, 0)
         outer.setSpacing(4)
-        outer.addWidget(self.run_chooser.widget)
-        outer.addWidget(self.timeline.widget)
+        if name != PATIENT:  # which lists the runs itself
+            self.run_chooser, self.timeline = RunChooser(scope), Timeline(scope)
+            outer.addWidget(self.run_chooser.widget)
+            outer.addWidget(self.timeline.widget)
         outer.addWidget(scroll, 1)
         outer.addWidget(self.status_area.widget)
         self.setMinimumWidth(WIDTH_PX)

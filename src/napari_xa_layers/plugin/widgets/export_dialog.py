@@ -1,5 +1,6 @@
 """The dialog that saves layers as stacks, a film or a picture, and masks as pairs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -12,6 +13,7 @@ from qtpy.QtWidgets import (
     QListWidget,
     QListWidgetItem,
     QPushButton,
+    QTabWidget,
     QVBoxLayout,
 )
 
@@ -19,8 +21,8 @@ from napari_xa_layers import io
 from napari_xa_layers.annotation.pairs import PairFormat, pair_paths, write_pairs
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.frames import Array, Box
-from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.core.progress import Progress, part_of
+from napari_xa_layers.io.write.framing import LEAST_DPI, PictureStyle
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.plugin.viewer.export import (
     ExportedLayer,
@@ -41,6 +43,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.cover_editor import CoverEditor
 from napari_xa_layers.plugin.widgets.export_options import FilmOptions, PictureOptions, check_box
+from napari_xa_layers.plugin.widgets.export_preview import ExportPreview
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.jobs import Work
 
@@ -114,14 +117,20 @@ class ExportDialog(QDialog):
         )
         cast(QVBoxLayout, choices.layout()).addStretch()
         layout = QVBoxLayout(self)
-        layout.addWidget(row(choices, self.cover.widget))
+        self.preview = ExportPreview(scope, self, self._plan_preview)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.preview.widget, "Preview")
+        self.tabs.addTab(self.cover.widget, "Covered text")
+        layout.addWidget(row(choices, self.tabs))
         cancel_button = button("Cancel", "Write nothing.", self.reject)
         layout.addWidget(row(cancel_button, self.keep_button, self.save_button))
         self.save_button.setDefault(True)
         self._images = self._offer_layers()
         self.kind.currentIndexChanged.connect(self._describe)
+        self.preview.follow(choices)
+        self.tabs.currentChanged.connect(self.preview.refresh)
         self._describe()
-        self.resize(720, 470)
+        self.resize(860, 480)
         run = self._opened.run
         survey = scope.run(lambda _: CoverEditor.survey(run, index), self._show_cover)
         self.finished.connect(lambda _: survey.cancel())
@@ -132,6 +141,7 @@ class ExportDialog(QDialog):
 
     def _show_cover(self, found: tuple[tuple[Box, ...], Array]) -> None:
         self.cover.show(*found)
+        self.preview.refresh()
         self.save_button.setEnabled(True)
 
     def _offer_layers(self) -> list[Layer]:
@@ -141,9 +151,7 @@ class ExportDialog(QDialog):
         images = [x for x in session.images_of(current) if session.results.view_of(x) is x]
         on_show = [layer for layer in images if layer.visible][-1:]
         for layer in images:
-            item = QListWidgetItem(
-                session.short_name(layer).replace(SUBTRACTION, "vessel"), self.layers
-            )
+            item = QListWidgetItem(session.short_name(layer), self.layers)
             ticked = layer in on_show or layer is session.source
             item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
         return images
@@ -162,6 +170,8 @@ class ExportDialog(QDialog):
         self.unreviewed.setVisible(kind in (PAIRS, PAIR_STACK))
         self.layers.setVisible(kind not in (PAIRS, PAIR_STACK))
         self.note.setText(_DESCRIPTIONS[kind])
+        self.tabs.setTabVisible(0, kind in (PICTURE, FILM))
+        self.tabs.setCurrentIndex(0 if kind in (PICTURE, FILM) else 1)
 
     def _keep_boxes(self) -> None:
         self.cover.store()
@@ -182,13 +192,30 @@ class ExportDialog(QDialog):
             self._describe()
             self._write()
 
-    def _write(self) -> None:
-        run, kind = self._opened.run, self.kind.currentData()
-        layers = [
+    def _ticked_layers(self) -> list[ExportedLayer]:
+        return [
             self._exported(layer)
             for index, layer in enumerate(self._images)
             if present(self.layers.item(index)).checkState() == Qt.CheckState.Checked
         ]
+
+    def _plan_preview(self) -> Callable[[Path], object]:
+        """The picture as it will be written; of a film, the frame on show."""
+        layers, run = self._ticked_layers(), self.cover.run
+        frames, index = shared_frames(layers), self._session.frame_index
+        if self.kind.currentData() == PICTURE:
+            indices, style = self.picture.indices(frames), self.picture.style(self._drawings)
+        else:
+            indices = [min(max(index, frames.start), frames.stop - 1)]
+            style = PictureStyle(colour_bar=False)
+        if any(x.record and x.record.covered_boxes != run.covered_boxes for x in layers):
+            raise InputError("The layers will be separated again with the new boxes when you save.")
+        panels, crop = [x.panel for x in layers], self._crop if self.zoomed.isChecked() else None
+        style = replace(style, dpi=LEAST_DPI)
+        return lambda path: io.write_figure(path, run, panels, indices, crop=crop, style=style)
+
+    def _write(self) -> None:
+        run, kind, layers = self._opened.run, self.kind.currentData(), self._ticked_layers()
         plan = {FILM: self._plan_film, PICTURE: self._plan_picture}.get(kind, self._plan_stacks)
         try:
             is_pairs = kind in (PAIRS, PAIR_STACK)

@@ -9,6 +9,7 @@ from napari.utils import DirectLabelColormap
 
 from napari_xa_layers.plugin.widgets.scope import Scope
 
+UNREVIEWED_COLOUR = "#ff2bd6"
 REGION_COLOURS = {
     "foreground": "#f5a300",
     "local_background": "#00a2c7",

@@ -4,7 +4,7 @@ from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtCore import QSignalBlocker
 
 from napari_xa_layers.core.calibration import Calibration, parse_spacing
-from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.run import parse_frame_rate
 from napari_xa_layers.plugin.widgets.controls import column, row, shrinkable, text_label
 from napari_xa_layers.plugin.widgets.scope import Scope
 
@@ -82,11 +82,7 @@ class RunForm:
 
     def _type_rate(self) -> None:
         if (current := self._session.current) and (text := self._typed(self.rate)):
-            try:
-                frames_per_s = float(text.replace(",", "."))
-            except ValueError:
-                raise InputError(f"{text!r} is no frame rate; type a number, such as 15.") from None
-            current.set(frames_per_s=frames_per_s)
+            current.set(frames_per_s=parse_frame_rate(text))
 
     def _typed(self, field: LineEdit) -> str:
         """Return what the user changed the field to, and show the value in use again."""

@@ -6,6 +6,7 @@ from qtpy.QtCore import Qt
 
 from napari_xa_layers.plugin.widgets.controls import theme_colours
 from napari_xa_layers.plugin.widgets.frame_cursor import FrameCursor
+from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
 from napari_xa_layers.plugin.widgets.scope import Scope
 
 _HEIGHT_PX, _WITH_ECG_PX = 18, 44
@@ -50,7 +51,7 @@ class Timeline:
             self.curve.setData([0, current.run.frame_count - 1], [0.1, 0.1], pen="#8b8d98")
         waves, frames = list(ecg.r_wave_frames if ecg else ()), list(work.frames)
         self.r_waves.setData(waves, [0.95] * len(waves))
-        colours = ["#ff2bd6" if work.frame(i).awaits_review else "#f5a300" for i in frames]
+        colours = [UNREVIEWED_COLOUR if work.frame(i).awaits_review else "#f5a300" for i in frames]
         self.marks.setData(frames, [0.1] * len(frames), symbolBrush=colours or None)
         self.cursor.fit_to(current.run.frame_count)
         self.widget.setXRange(0, current.run.frame_count - 1, padding=0.02)

@@ -69,6 +69,10 @@ class Report:
     #: What the reader must know before trusting a value, one sentence or two each.
     cautions: Sequence[str]
     sections: Sequence[Section]
+    credit: str = (
+        "The experiments follow Ma et al., Medical Image Analysis 2017, "
+        "doi 10.1016/j.media.2017.04.011."
+    )
 
     def html(self) -> str:
         environment = Environment(

@@ -1,0 +1,62 @@
+"""`xa-layers report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from napari_xa_layers.cli.options import Model, Output, Overwrite, RunOptions
+from napari_xa_layers.cli.watching import watching
+from napari_xa_layers.core.files import KEY_FILE_NAME
+from napari_xa_layers.study import CohortOptions, StudyOptions, Workers, report_patients
+from napari_xa_layers.study.report.page import counted
+
+
+def report(
+    source: Path,
+    /,
+    *,
+    output: Output,
+    cohort: Annotated[Path | None, Parameter(alias="--patients")] = None,
+    model: Model = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: Overwrite = False,
+    run_options: RunOptions = RunOptions(),
+) -> int:
+    """Write a report of lesions and flow for each patient, and one table for all.
+
+    What you measured in the window is reported as it is. In the other runs, lesions and flow are
+    proposed, and are marked as not reviewed.
+
+    Parameters
+    ----------
+    source
+        A CD, a folder or zip archive of runs, or one run.
+    output
+        The folder to write into.
+    cohort
+        A CSV file with the columns run and patient, for files that do not name their patient. It
+        can also give spacing_mm, spacing_at and frames_per_s.
+    workers
+        Worker processes on this computer; by default, one for each core.
+    scheduler
+        Address of a dask scheduler whose workers see the runs at the same paths.
+    """
+    known = CohortOptions(cohort, run_options.overrides(), model=model)
+    with watching() as watcher:
+        options = StudyOptions(known, Workers(workers, scheduler), overwrite, watcher)
+        reports = report_patients(source, output, options=options)
+    for label, sheet in reports.worksheets.items():
+        counts = f"{counted(len(sheet.views), 'view')}, {counted(len(sheet.lines), 'finding')}"
+        print(" ".join([f"{label}: {counts}.", *sheet.cautions]))
+    for reason in reports.left_out:
+        print(f"A run was left out. {reason}")
+    if reports.ungrouped_count > 1:
+        print(
+            f"{reports.ungrouped_count} runs name no patient, so each has a report of its own. "
+            "Group them in the window, or with --cohort."
+        )
+    print(f"Wrote {counted(len(reports.files), 'report')} and {reports.table.name}.")
+    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")
+    return 1 if reports.left_out else 0

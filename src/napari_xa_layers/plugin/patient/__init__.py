@@ -1,0 +1,5 @@
+"""The dock `Patient views`."""
+
+from napari_xa_layers.plugin.patient.dock import PatientDock
+
+__all__ = ["PatientDock"]

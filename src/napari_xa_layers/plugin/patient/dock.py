@@ -1,0 +1,218 @@
+"""A patient's views, the worksheet of their findings, and the report."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_args
+
+from qtpy.QtWidgets import QComboBox, QLineEdit
+
+from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Phase
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.progress import Progress, part_of
+from napari_xa_layers.core.run import parse_frame_rate
+from napari_xa_layers.measurement.worksheet import Line, Worksheet
+from napari_xa_layers.plugin.patient.beside import Beside
+from napari_xa_layers.plugin.patient.thumbnails import Thumbnails
+from napari_xa_layers.plugin.patient.worksheet_table import WorksheetTable
+from napari_xa_layers.plugin.widgets.controls import (
+    ask_new_file,
+    button,
+    column,
+    main_button,
+    may_replace,
+    row,
+    set_entries,
+    shrinkable,
+    text_label,
+)
+from napari_xa_layers.plugin.widgets.dock import LUMEN, PATIENT, Dock, show_dock
+from napari_xa_layers.plugin.widgets.open_buttons import open_buttons
+from napari_xa_layers.workspace.view import View
+
+_PHASES = get_args(Phase)
+_REFRESH_MS = 50
+
+
+class PatientDock(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, PATIENT)
+        scope, session = self.scope, self.session
+        self.shelf, self.sheet = session.shelf, Worksheet([])
+        self._proposal_number = -1
+        self.thumbnails, self.beside = Thumbnails(scope), Beside(scope)
+        self.table = WorksheetTable(lambda line: session.guarded(partial(self.go_to, line))())
+        self.cautions = text_label()
+        self._make_fields()
+        self._make_buttons()
+        self._open_buttons = open_buttons(scope)
+        self._controls = column(
+            row(self.thumbnails.patients, self.group_button),
+            self.thumbnails.list,
+            row(self.study_id, self.rate, self.phase),
+            self.beside.widget,
+            row(self.find_button, self.review_button, self.report_button),
+            self.table,
+            row(self.propose_button, self.join_button, self.part_button),
+            self.cautions,
+        )
+        self.body.addWidget(self._open_buttons)
+        self.body.addWidget(self._controls, 1)
+        scope.soon(self._show, self.shelf.changed, session.view_changed, delay_ms=_REFRESH_MS)
+        scope.on_close(partial(self.shelf.set_shown, False))
+        self.start()
+        self.shelf.set_shown(True)
+        self._show()
+
+    def _make_fields(self) -> None:
+        self.study_id, self.rate = QLineEdit(), QLineEdit()
+        self.study_id.setMaxLength(MAX_NAME_LENGTH)
+        self.study_id.setPlaceholderText("Study ID")
+        self.study_id.setToolTip("Your own code for this patient. It is printed, so use no name.")
+        self.rate.setPlaceholderText("Frames per s")
+        self.rate.setToolTip("The frame rate of this patient's runs whose files give none.")
+        for field, commit in ((self.study_id, self._type_study_id), (self.rate, self._type_rate)):
+            field.editingFinished.connect(
+                self.session.guarded(partial(self._commit, field, commit))
+            )
+            field.returnPressed.connect(field.clearFocus)  # or shortcuts get typed
+        self.phase = shrinkable(QComboBox())
+        self.phase.setToolTip(
+            "Whether the selected views were made before or after an intervention."
+        )
+        self.phase.activated.connect(self.session.guarded(self._choose_phase))
+
+    def _make_buttons(self) -> None:
+        guarded = self.session.guarded
+        self.group_button = button(
+            "Group",
+            "Make the selected runs one patient's; with none or one selected, all that are shown.",
+            guarded(self._group),
+        )
+        self.find_button = main_button(
+            "Measure all",
+            "Propose lesions and flow values in those views in which nobody has looked yet.",
+            guarded(self.shelf.propose_findings),
+        )
+        self.review_button = button(
+            "Review ›", "Go to the next proposed lesion.", guarded(self._review)
+        )
+        self.report_button = button(
+            "Report…", "Save this patient's report and spreadsheet.", guarded(self.save_report)
+        )
+        self.propose_button = button(
+            "Same lesion?",
+            "Select the next readings that may be one lesion, and show two of them side by side.",
+            guarded(self._show_proposed_join),
+        )
+        self.join_button = button(
+            "Join",
+            "Mark the selected readings as one lesion. Each stays in the list.",
+            guarded(lambda: self.shelf.join(self.table.selected)),
+        )
+        self.part_button = button(
+            "Part",
+            "Take the selected readings out of their joined lesion.",
+            guarded(lambda: self.shelf.part(self.table.selected)),
+        )
+
+    def go_to(self, line: Line) -> None:
+        session, row = self.session, line.row
+
+        def show() -> None:
+            session.go_to_frame(row["frame"])
+            if "trace" in row:
+                session.tools.lumen.choose(row["trace"], (row.get("lesion") or 1) - 1)
+
+        show_dock(session.viewer, LUMEN)
+        session.opener.show_view(self.shelf.view_of(line), show)
+
+    def save_report(self) -> None:
+        views, model = self.shelf.patient_views, self.session.model
+        if self.shelf.is_busy:
+            raise InputError("The views are still being measured; wait for that, or cancel it.")
+        first = next((view.work.run_fingerprint[:10] for view in views if view.work), "")
+        path = ask_new_file(self, "Save the report", f"report-{first}.html", "Reports (*.html)")
+        if path is None or not may_replace([path.with_suffix(".csv")]):
+            return
+
+        def write(progress: Progress) -> str:
+            from napari_xa_layers.study.report.patient import (
+                illustrated_findings,
+                write_patient_report,
+            )
+
+            shares = [(n / len(views), (n + 1) / len(views)) for n in range(len(views))]
+            findings = [
+                illustrated_findings(view.case(model), part_of(progress, *share))
+                for view, share in zip(views, shares, strict=True)
+            ]
+            page, table = write_patient_report(path, Worksheet(findings), overwrite=True)
+            return f"Saved {page.name}, which any browser shows and prints, and {table.name}."
+
+        self.session.jobs.start(write, self.session.say, "Writing the report…")
+
+    def _commit(self, field: QLineEdit, commit: Callable[[str], None]) -> None:
+        if field.isModified():
+            field.setModified(False)
+            commit(field.text().strip())
+
+    def _type_study_id(self, text: str) -> None:
+        selected = self.thumbnails.selected
+        self.shelf.group(selected if selected[1:] else self.shelf.patient_views, text)
+
+    def _type_rate(self, text: str) -> None:
+        if text:
+            self.shelf.set_frame_rate(parse_frame_rate(text))
+
+    def _choose_phase(self) -> None:
+        self.shelf.set(self._selected_views(), phase=_PHASES[self.phase.currentIndex()])
+
+    def _selected_views(self) -> list[View]:
+        if not (views := self.thumbnails.selected):
+            raise InputError("Select the views first; hold Ctrl to select several.")
+        return views
+
+    def _group(self) -> None:
+        selected = self.thumbnails.selected
+        self.shelf.group(selected if selected[1:] else self.thumbnails.views)
+
+    def _review(self) -> None:
+        if (view := self.shelf.next_proposal()) is None:
+            raise InputError("No proposed lesion is left. Measure all proposes them.")
+        show_dock(self.session.viewer, LUMEN)
+        self.session.opener.show_view(view, self.session.tools.lumen.go_to_proposal)
+
+    def _show_proposed_join(self) -> None:
+        self._proposal_number = (self._proposal_number + 1) % len(self.sheet.proposed_joins)
+        first, second, *_ = lines = self.sheet.proposed_joins[self._proposal_number]
+        self.table.select(lines)
+        self.go_to(first)
+        self.beside.show_view(self.shelf.view_of(second), second.row["frame"])
+
+    def _show(self) -> None:
+        shelf, is_alone = self.shelf, set(self.session.in_view) <= {PATIENT}
+        views, self.sheet = shelf.patient_views, shelf.worksheet
+        for widget in (self.status_area.widget, self._open_buttons):  # the other docks have these
+            widget.setVisible(is_alone)
+        self._controls.setEnabled(bool(shelf.views))
+        self.thumbnails.show()
+        self.beside.list_views()
+        self.table.show_worksheet(self.sheet)
+        self.cautions.setText("\n".join(self.sheet.cautions))
+        self.group_button.setEnabled(shelf.chosen in shelf.groups.get(None, ()))
+        self.propose_button.setEnabled(bool(self.sheet.proposed_joins))
+        for control in (self.find_button, self.report_button):
+            control.setEnabled(bool(views))
+        works = [view.work for view in views if view.work]
+        rates = {work.frames_per_s for work in works} - {None}
+        self.rate.setEnabled(
+            any(view.listing and not view.listing.has_frame_rate for view in views)
+        )
+        for field, text in (
+            (self.study_id, next((work.study_id for work in works if work.study_id), "")),
+            (self.rate, f"{rates.pop():g}" if len(rates) == 1 else ""),
+        ):
+            if not (field.hasFocus() or shelf.is_busy):
+                field.setText(text)
+        phase = shelf.chosen.work.phase if shelf.chosen and shelf.chosen.work else ""
+        set_entries(self.phase, ["before/after?", *_PHASES[1:]], _PHASES.index(phase))

@@ -1,0 +1,78 @@
+"""The patient's findings as a table."""
+
+from collections.abc import Callable, Sequence
+from html import escape
+
+from qtpy.QtCore import QItemSelectionModel, Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QApplication,
+    QHeaderView,
+    QTableWidget,
+    QTableWidgetItem,
+)
+
+from napari_xa_layers.measurement.worksheet import Line, Worksheet
+from napari_xa_layers.plugin.viewer.qt import present
+from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
+
+_HEADER = ("View", "Vessel", "Finding", "Joined")
+_ROW_PX = 21
+
+
+class WorksheetTable(QTableWidget):
+    def __init__(self, on_click: Callable[[Line], object]) -> None:
+        super().__init__(0, len(_HEADER))
+        self.lines: list[Line] = []
+        self.setToolTip("Click a finding to go to it. Pink ones are not reviewed.")
+        self.setHorizontalHeaderLabels(_HEADER)
+        self.setStyleSheet("* { font-size: 11px } QHeaderView::section { padding: 0 3px }")
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay with the image
+        header = present(self.horizontalHeader())
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(_HEADER.index("Finding"), QHeaderView.ResizeMode.Stretch)
+        present(self.verticalHeader()).setMinimumSectionSize(_ROW_PX)
+        present(self.verticalHeader()).setDefaultSectionSize(_ROW_PX)
+
+        def click(row: int, _column: int) -> None:
+            if QApplication.keyboardModifiers() == Qt.KeyboardModifier.NoModifier:
+                on_click(self.lines[row])
+
+        self.cellClicked.connect(click)
+
+    @property
+    def selected(self) -> list[Line]:
+        return [self.lines[index.row()] for index in present(self.selectionModel()).selectedRows()]
+
+    def select(self, lines: Sequence[Line]) -> None:
+        flags = QItemSelectionModel.SelectionFlag
+        self.clearSelection()
+        for line in lines:
+            index = present(self.model()).index(line.number - 1, 0)
+            present(self.selectionModel()).select(index, flags.Select | flags.Rows)
+
+    def show_worksheet(self, sheet: Worksheet) -> None:
+        if [_identity(line) for line in sheet.lines] != [_identity(line) for line in self.lines]:
+            self.clearSelection()  # it would come to lie on other findings
+        self.lines = sheet.lines
+        self.setRowCount(len(sheet.lines))
+        for row, line in enumerate(sheet.lines):
+            view = f"{line.view_number} {line.view.phase}".strip()
+            details = (
+                f"{line.finding}; frame {line.row['frame']}. {line.row.get('lumen_note') or ''}"
+            )
+            for column, text in enumerate(
+                (view, line.vessel, line.finding, sheet.describe_join(line))
+            ):
+                item = QTableWidgetItem(text)
+                item.setToolTip(f"<p>{escape(details)}</p>")
+                if not line.is_reviewed:
+                    item.setForeground(QColor(UNREVIEWED_COLOUR))
+                self.setItem(row, column, item)
+
+
+def _identity(line: Line) -> tuple[object, ...]:
+    return tuple(line.row.get(name) for name in ("run", "frame", "trace", "kind", "lesion"))
