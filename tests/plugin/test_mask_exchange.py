@@ -86,8 +86,7 @@ def test_a_stills_misplaced_mask_opens_as_a_proposal(open_dock, session, settle,
     dock = open_dock("Separate layers")
     dock.opener.open_stills(tmp_path)
     settle()
-    dock.opener.runs.setCurrentRow(0)
-    dock.opener.runs.itemClicked.emit(dock.opener.runs.currentItem())
+    dock.opener.show_view(session.shelf.views[0])
     settle()
     assert session.current.annotations.unreviewed_frames == [0]
     assert "transposed" in dock.session.message

@@ -113,8 +113,7 @@ def test_stills_are_browsed_one_at_a_time_with_their_masks(open_dock, session, s
     opener.open_stills(tmp_path)
     settle()
     for number in (0, 1):
-        opener.runs.setCurrentRow(number)
-        opener.runs.itemClicked.emit(opener.runs.currentItem())
+        opener.show_view(session.shelf.views[number])
         settle()
         assert [run.run.frame_shape for run in session.open_cases] == [(160 - number, 160)]
         assert session.current.case.annotated_frames == [0]

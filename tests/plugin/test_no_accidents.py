@@ -110,7 +110,7 @@ def test_a_run_comes_back_as_it_was_left(dock, session, open_file, settle):
     settle()
     centre, zoom = session.canvas.view()
     assert (session.frame_index, *centre, zoom) == pytest.approx((7, 40, 100, 3))
-    assert session.canvas.image_on_show.name.endswith("subtraction")
+    assert session.canvas.image_on_show.name.endswith("vessel (evened)")
     assert session.canvas.image_on_show.contrast_limits == [-30, 5]
     assert session.canvas.image_on_show.data[7].min() < -20
 

@@ -71,7 +71,7 @@ def test_one_click_gives_the_layers_of_the_api(
     filling = small_phantom.layers.vessel.sum(axis=(1, 2))
     assert filling[viewer.dims.current_step[0]] < 0.85 * filling.min()
     assert "16 of 16 frames" in dock.status.text()
-    assert "frames/s" in dock.status.text()
+    assert "ms each" in dock.status.text()
     shown = [layer for layer in viewer.layers if layer.visible][-1]
     black, white = shown.contrast_limits
     assert tag_of(shown).role == "subtraction" and black < shown.data[12].min() < 0 < white
@@ -208,6 +208,8 @@ def test_the_slider_enhances_and_side_by_side_comes_and_goes(
     assert enhanced.visible
     assert not vessel.visible
     dock.viewing.side_by_side.click()
+    assert viewer.canvas.grid.actual_shape(viewer.layers) == (1, 2)
+    dock.viewing.all_layers.click()
     assert viewer.canvas.grid.actual_shape(viewer.layers) == (2, 2)
     dock.viewing.side_by_side.click()
     assert not viewer.canvas.grid.enabled
@@ -252,11 +254,10 @@ def test_a_folder_of_runs_is_listed_with_the_bad_one(viewer, dock, settle, tmp_p
     (tmp_path / "b.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:5000])
     dock.opener.open(tmp_path)
     settle()
-    items = [dock.opener.runs.item(index) for index in range(3)]
-    assert [item.icon().isNull() for item in items] == [False, True, False]
-    assert "16 frames" in items[2].text()
-    dock.opener.runs.setCurrentRow(2)
-    dock.opener.runs.itemClicked.emit(items[2])
+    views = dock.session.shelf.views
+    assert [bool(view.problem) for view in views] == [False, True, False]
+    assert views[2].listing.timing == "16 frames"
+    dock.opener.show_view(views[2])
     settle()
     assert [layer.name for layer in viewer.layers] == ["é c"]
 

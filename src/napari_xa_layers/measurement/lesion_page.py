@@ -96,7 +96,7 @@ def lesion_picture(run: Run, index: int, lumen: Lumen, lesion: Lesion | None) ->
     _draw_diameters(plot, lumen, lesion, has_legend=False)
     plot.tick_params(labelsize=6, pad=1, length=2)
     for axis in (plot.xaxis, plot.yaxis):
-        axis.label.set_size(6)
+        axis.label.set_fontsize(6)
         axis.labelpad = 1
     figure.savefig(file, format="png", dpi=150)
     return base64.b64encode(file.getvalue()).decode()

@@ -161,7 +161,7 @@ def patients_of(views: Sequence[tuple[str, str | None]]) -> list[str | None]:
 
     A study ID outranks the header, which still ties a run without one to its patient's others.
     """
-    ids = defaultdict(set)
+    ids = defaultdict[str | None, set[str]](set)
     for study_id, patient_key in views:
         ids[patient_key] |= {study_id.casefold()} - {""} if patient_key else set()
     keys = []

@@ -126,7 +126,7 @@ def _examined(
     facts: dict[Path, CohortRow], options: StudyOptions
 ) -> tuple[dict[Path, ViewFindings], list[LeftOut]]:
     """Each run's findings, in the order of the paths. A second copy of a run is left out."""
-    paths, model = list(facts), options.cohort.model and load_model(options.cohort.model)
+    paths, model = list(facts), load_model(own) if (own := options.cohort.model) else None
     overrides = [
         options.cohort.overrides.model_copy(update=facts[p].overrides.given) for p in paths
     ]

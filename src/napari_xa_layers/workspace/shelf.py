@@ -49,7 +49,10 @@ class Shelf:
     def groups(self) -> dict[str | None, list[View]]:
         """The views of each patient. Those under None belong to nobody yet."""
         known = [
-            (view.work.study_id if view.work else "", view.listing and view.listing.patient_key)
+            (
+                view.work.study_id if view.work else "",
+                view.listing.patient_key if view.listing else None,
+            )
             for view in self.views
         ]
         groups: dict[str | None, list[View]] = {}
@@ -229,7 +232,7 @@ class Shelf:
                 view, "listing", lambda _: Listing.of(run or read_run(str(path)))
             )
         if view := next((view for view in views if view.work is None), None):
-            return self._finding_out(view, "saved_work", lambda _: view.case(model).annotations)
+            return self._finding_out(view, "saved_work", partial(_saved_work, view))
         for view in self.patient_views:
             if view in views and (view.findings is None or view.findings[1] is not view.work):
                 return self._finding_out(
@@ -249,6 +252,10 @@ class Shelf:
             self._refresh()
 
         return attempt, adopt
+
+
+def _saved_work(view: View, _progress: Progress) -> Annotations:
+    return view.case(None).annotations
 
 
 def _findings(

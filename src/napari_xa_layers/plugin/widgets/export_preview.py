@@ -16,7 +16,7 @@ from napari_xa_layers.workspace.jobs import Plan
 
 _SIZE_PX = (480, 350)
 _DELAY_MS = 150
-_CHANGES = {
+_CHANGES: dict[type[QWidget], str] = {
     QCheckBox: "toggled",
     QComboBox: "currentIndexChanged",
     QLineEdit: "editingFinished",

@@ -107,7 +107,7 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
     table = read_cohort_table(options.table, paths) if options.table else CohortTable()
     facts = [table.facts.get(path, CohortRow()) for path in paths]
     group_by, pooled = _grouping(facts, options.group_by)
-    model = options.model and load_model(options.model)
+    model = load_model(options.model) if options.model else None
     jobs = [
         Job(
             partial(

@@ -1,0 +1,34 @@
+"""A patient's DICOM views, with lesions that are measured and saved."""
+
+import numpy as np
+import pydicom
+from tubes import narrowed, trace_of
+
+import napari_xa_layers as xa
+from napari_xa_layers.annotation.model import FrameAnnotation, LesionLabel
+from napari_xa_layers.workspace.open_case import OpenCase
+
+
+def write_view(path, *lesions, patient="Doe^Jane", spacing_mm=0.25, **work):
+    """A DICOM run with an accepted trace through each lesion, all in segment 6 of the LAD."""
+    dataset = pydicom.Dataset()
+    dataset.SOPClassUID = pydicom.uid.XRayAngiographicImageStorage
+    dataset.Modality, dataset.PatientName, dataset.PatientID = "XA", patient, patient[::-1]
+    dataset.PositionerPrimaryAngle, dataset.PositionerSecondaryAngle = -30, 20
+    frames = [narrowed(*lesions, seed=sum(path.name.encode()) + index) for index in range(3)]
+    dataset.set_pixel_data(np.stack(frames), "MONOCHROME2", 8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    traces = tuple(
+        trace_of([(80, column - 50), (80, column + 50)], vessel="LAD", is_for_lesion=True).but(
+            labels=(LesionLabel(place=(80, column), segment="6"),)
+        )
+        for column, _ in lesions
+    )
+    opened = OpenCase(xa.read_run(path))
+    opened.set(
+        calibration=xa.Calibration.typed(spacing_mm, "patient"), bright_contrast=False, **work
+    )
+    opened.edit(opened.annotations.with_frames({1: FrameAnnotation(traces=traces)}))
+    opened.close()
+    return path

@@ -1,0 +1,91 @@
+"""Lesions, names and carried masks as proposals, and the user's own finder."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from cohorts import read_csv
+
+import napari_xa_layers as xa
+from napari_xa_layers.annotation.model import mask_of
+from napari_xa_layers.cli import main
+from napari_xa_layers.measurement.unattended import with_findings_proposed
+from napari_xa_layers.vessels.finder_model import load_model
+from napari_xa_layers.workspace.open_case import OpenCase
+from napari_xa_layers.workspace.tool import Press
+from napari_xa_layers.workspace.tools import masking
+
+PHANTOM = xa.make_phantom(frame_count=6, frames_per_s=7.5, injection_at_s=-2, stenosis=0.7)
+
+
+@pytest.fixture
+def opened(desk):
+    desk.follow(OpenCase(PHANTOM.run))
+    desk.go_to_frame(3)
+    return desk.current
+
+
+def act(desk, action):
+    desk.queue(action)
+    desk.settle()
+
+
+def test_a_proposed_lesion_is_shown_renamed_and_accepted(desk, opened):
+    desk.set_home_tool(tool := desk.tools.lumen)
+    tool.set_shown(True)
+    act(desk, tool.find_in_run)
+    reading = max(tool.readings, key=lambda reading: reading.lesion.stenosis_percent)
+    assert np.hypot(*(PHANTOM.stenosis_px(desk.frame_index) - reading.place)) < 8
+    assert reading.title.startswith("LAD ") and reading.title.endswith("(proposed)")
+    tool.choose(reading.trace.id)
+    act(desk, partial(tool.set_segment, " 9A"))
+    act(desk, partial(tool.review, accept=True))
+    assert tool.reading.title.startswith("LAD 9a") and tool.reading.trace.reviewed
+    act(desk, tool.find_in_frame)
+    places = [reading.place for reading in tool.readings]
+    assert sum(np.hypot(*(np.subtract(place, reading.place))) < 8 for place in places) == 1
+
+
+def test_a_rejected_lesion_is_not_proposed_again_unattended(desk, opened):
+    desk.set_home_tool(tool := desk.tools.lumen)
+    act(desk, tool.find_in_run)
+    while tool.go_to_proposal():
+        tool.review(accept=False)
+    traces = [
+        t for frame in with_findings_proposed(opened.case).frames.values() for t in frame.traces
+    ]
+    assert not traces and "read the arteries yourself" in opened.annotations.lesion_search
+
+
+def test_a_new_trace_takes_its_name_from_the_tree(desk, opened):
+    desk.set_home_tool(desk.tools.pen)
+    for point in PHANTOM.artery_px("LAD", 3)[[200, 500]]:
+        desk.click(Press(3, point, 3))
+    desk.settle()
+    assert opened.annotations.vessels == ["LAD"] and desk.tools.pen.name == "LAD"
+
+
+def test_a_corrected_mask_is_carried_but_replaces_no_accepted_one(desk, opened):
+    act(desk, partial(masking.propose_all_masks, desk))
+    desk.go_to_frame(2)
+    masking.review(desk, accept=True)
+    kept, tip = opened.annotations.frame(2), -60
+    desk.use(desk.tools.remover)
+    desk.click(Press(3, PHANTOM.artery_px("LAD", 3)[tip], 3))
+    act(desk, partial(masking.carry, desk, 2))
+    assert opened.annotations.frame(2) == kept and 4 in opened.annotations.unreviewed_frames
+    carried = mask_of(opened.annotations.frame(4).mask, (512, 512))
+    course = np.rint(PHANTOM.artery_px("LAD", 4)).astype(int)
+    assert carried[tuple(course[200])] and not carried[tuple(course[tip])]
+
+
+def test_results_record_the_users_own_finder(desk, opened, tmp_path):
+    (model := tmp_path / "own.onnx").write_bytes(load_model().onnx_bytes)
+    act(desk, partial(desk.use_model, model))
+    act(desk, partial(masking.propose_mask, desk))
+    name = opened.annotations.frame(3).mask_proposed_by
+    assert name.startswith("own ") and xa.find_tree(opened.case, frame=3).model == name
+    np.save(tmp_path / "run.npy", PHANTOM.run.frames[:2])
+    options = ["--model", str(model), "--frames", "filled", "-o", str(tmp_path / "pairs")]
+    assert main(["segment", str(tmp_path / "run.npy"), *options]) == 0
+    assert [row["proposed_by"] for row in read_csv(tmp_path / "pairs" / "masks.csv")] == [name] * 2
