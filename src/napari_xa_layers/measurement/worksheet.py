@@ -13,6 +13,10 @@ from napari_xa_layers.measurement.view_findings import ViewFindings
 
 #: The C-arm's angle changes the magnification by less than this ratio.
 _LIKELY_SCALE_RATIO = 1.25
+#: A table has these columns even if nothing was found.
+_NO_FINDING: Row = dict.fromkeys(
+    ("finding", "run", "frame", "kind", "vessel", "segment", "stenosis_percent", "reviewed")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +130,7 @@ class Worksheet:
             about |= {"phase": view.phase}
             own = [self._columns(line) for line in self.lines if line.view is view]
             note = view.lesion_search or "Nothing was measured in this run."
-            rows += [about | row for row in own or [{"run": view.run_id, "note": note}]]
+            rows += [about | row for row in own or [_NO_FINDING | {"run": view.run_id, "note": note}]]
         return rows
 
     def _columns(self, line: Line) -> dict[str, Any]:

@@ -75,8 +75,6 @@ class Dock(QWidget):
         outer.addWidget(scroll, 1)
         outer.addWidget(self.status_area.widget)
         self.setMinimumWidth(WIDTH_PX)
-        # Closing the window destroys the widget without taking it out of its dock.
-        self.destroyed.connect(scope.close)
 
     def start(self, *widgets: QWidget, own_tool: Tool = NO_TOOL) -> None:
         """Fill the body. While the dock is in view, `own_tool` is the one to fall back on."""

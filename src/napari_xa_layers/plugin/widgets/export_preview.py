@@ -40,7 +40,6 @@ class ExportPreview:
         own_scope = Scope(scope.session, dialog)
         self.refresh = own_scope.keep_fresh(self._plan, delay_ms=_DELAY_MS)
         dialog.finished.connect(own_scope.close)
-        dialog.destroyed.connect(own_scope.close)
 
     def follow(self, options: QWidget) -> None:
         for kind, signal in _CHANGES.items():

@@ -1,6 +1,7 @@
 """The connections and jobs of one dock's parts, which end when it is closed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QTimer
@@ -18,6 +19,8 @@ class Scope:
         self.widget = widget
         self._clean_ups: list[Action] = []
         self._jobs: list[Job] = []
+        # Qt would hold a bound method too weakly.
+        widget.destroyed.connect(partial(Scope.close, self))
 
     @property
     def is_in_view(self) -> bool:
