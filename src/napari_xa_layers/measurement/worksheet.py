@@ -130,7 +130,9 @@ class Worksheet:
             about |= {"phase": view.phase}
             own = [self._columns(line) for line in self.lines if line.view is view]
             note = view.lesion_search or "Nothing was measured in this run."
-            rows += [about | row for row in own or [_NO_FINDING | {"run": view.run_id, "note": note}]]
+            rows += [
+                about | row for row in own or [_NO_FINDING | {"run": view.run_id, "note": note}]
+            ]
         return rows
 
     def _columns(self, line: Line) -> dict[str, Any]:
