@@ -16,6 +16,8 @@ from napari_xa_layers.workspace.tool import Press
 from napari_xa_layers.workspace.tools import masking
 
 PHANTOM = xa.make_phantom(frame_count=6, frames_per_s=7.5, injection_at_s=-2, stenosis=0.7)
+#: An ONNX field that makes a file differ, and changes no output.
+DOC_STRING = b"\x32\x04mine"
 
 
 @pytest.fixture
@@ -80,7 +82,7 @@ def test_a_corrected_mask_is_carried_but_replaces_no_accepted_one(desk, opened):
 
 
 def test_results_record_the_users_own_finder(desk, opened, tmp_path):
-    (model := tmp_path / "own.onnx").write_bytes(load_model().onnx_bytes)
+    (model := tmp_path / "own.onnx").write_bytes(load_model().onnx_bytes + DOC_STRING)
     act(desk, partial(desk.use_model, model))
     act(desk, partial(masking.propose_mask, desk))
     name = opened.annotations.frame(3).mask_proposed_by

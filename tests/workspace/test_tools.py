@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from functools import partial
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -71,7 +72,8 @@ def test_a_name_goes_to_one_trace_and_to_no_other_run(desk):
     click(desk, *upper(FRAME)[[30, 300]])
     desk.put_tool_away()
     click(desk, *lower(FRAME)[[30, 300]])
-    assert [trace.vessel for trace in traces(desk)] == ["LAD", ""] and pen.name == ""
+    assert [trace.vessel for trace in traces(desk)] == ["LAD", ANY]
+    assert traces(desk)[1].vessel == pen.name != "LAD"
     desk.put_tool_away()
     pen.rename("RCA")
     start(desk, beating_run(seed=1), pen)

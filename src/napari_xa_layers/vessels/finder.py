@@ -30,6 +30,8 @@ _MASK_DOUBT, _WALL_SHARE, _WALL_SHARE_PER_LOGIT = 1.0, 0.82, 0.06
 #: A smooth artery can look like a catheter. It is taken for one only below this vessel logit.
 _CATHETER_LOGIT = -3.0
 _LEAST_DEVICE_PX = 60
+#: A plain background varies by less than this share of the tubes' depth.
+_PLAIN_SHARE = 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,16 @@ class Detection:
     @cached_property
     def tube_cells(self) -> Mask:
         return np.asarray(np.maximum(self.vessel, self.device) > -1)
+
+    @cached_property
+    def shows_anatomy(self) -> bool:
+        """False of a test object: tubes on a plain background."""
+        shadows, is_tube = blur(self.detail, 3.0), grow(self.tube_cells, 8)
+        if is_tube.all() or not is_tube.any():
+            return True
+        ground = shadows[~is_tube]
+        unevenness = np.median(np.abs(ground - np.median(ground)))
+        return bool(unevenness > _PLAIN_SHARE * -np.median(shadows[self.tube_cells]))
 
     @cached_property
     def pattern(self) -> Image:

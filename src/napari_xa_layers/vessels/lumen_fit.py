@@ -34,8 +34,8 @@ _BEYOND = 5.0
 _DRAG = 0.35
 #: An occlusion has under this share of the reference over this length.
 _OCCLUDED_SHARE, _OCCLUDED_LENGTH = 0.08, 0.7
-#: A catheter is nowhere narrower than this share of its usual width.
-_EVEN_SHARE = 0.85
+#: A waist is certainly narrower than this share of the tube on both sides of it.
+_WAIST_SHARE = 0.85
 #: A trace lies on a vessel if the finder sees one along this share of it.
 _SEEN_SHARE = 0.35
 #: How far the reference, and a wall that the user has placed, may be off, as shares.
@@ -141,18 +141,24 @@ class LumenFit:
         return reference_widths(self._walls, widths, is_joined.astype(float))
 
     def _on_catheter(self, tracer: Tracer, centres: Array) -> Mask:
-        """The finder can take a smooth artery for a catheter. But a catheter has one width
-        throughout, and it does not lie between two stretches of artery."""
+        """The finder can take a smooth artery for a catheter. But a catheter lies in a patient,
+        has no waist, and does not lie between two stretches of artery."""
+        found, cells = tracer.found, tuple(tracer.found.to_cells(centres).T)
+        if np.mean((found.device > found.vessel)[cells][self._traced]) > 0.5:
+            return np.full(len(centres), found.shows_anatomy and not self._has_clear_waist())
         looks_so = self._lasting(tracer.on_device(centres), 1.0)
-        widths = self._walls.widths[self._traced]
-        if looks_so[self._traced].mean() > 0.5:
-            narrowest, usual = np.percentile(widths, [2, 50])
-            return np.full(len(centres), narrowest > _EVEN_SHARE * usual)
         on_artery = np.flatnonzero(tracer.on_artery(centres))
-        if len(on_artery) < _SEEN_SHARE * len(widths):
+        if len(on_artery) < _SEEN_SHARE * len(centres[self._traced]):
             return np.zeros(len(centres), bool)
         looks_so[on_artery[0] : on_artery[-1]] = False
         return looks_so
+
+    def _has_clear_waist(self) -> bool:
+        walls = self._walls
+        clear = np.where(self._lasting(walls.is_clear, 1.0), walls.widths, 0)
+        flanks = np.minimum(np.maximum.accumulate(clear), np.maximum.accumulate(clear[::-1])[::-1])
+        is_waist = walls.widths + walls.margins[1] < _WAIST_SHARE * flanks
+        return bool(is_waist[self._traced].any())
 
     def _density(self) -> float:
         walls = self._walls

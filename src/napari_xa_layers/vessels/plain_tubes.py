@@ -17,8 +17,8 @@ from napari_xa_layers.vessels.walls import Walls, fit_walls
 
 #: The course is sought on about this many cells a side, and up to this many cells wide.
 _CELLS, _WIDEST_CELLS = 128, 33
-#: A plain tube has this share of sections with a width that is right to within this share.
-_CLEAR_SHARE, _CLEAR_ERROR = 0.7, 0.09
+#: A plain tube has this share of clear sections.
+_CLEAR_SHARE = 0.7
 
 
 def darkest_course(attenuation: Image, points: Array) -> Array:
@@ -53,5 +53,4 @@ def shadow_width(attenuation: Image, course: Array) -> float:
 def plain_tube_along(attenuation: Image, course: Array) -> Walls | None:
     """Return the walls along a course, if they are beyond doubt."""
     walls = fit_walls(attenuation, course, shadow_width(attenuation, course))
-    is_clear = (walls.on_vessel > 0.9) & (walls.margins.mean(axis=0) < _CLEAR_ERROR * walls.healthy)
-    return walls if is_clear.mean() >= _CLEAR_SHARE else None
+    return walls if walls.is_clear.mean() >= _CLEAR_SHARE else None

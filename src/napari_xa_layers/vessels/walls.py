@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.frames import Array, Image, Mask
 from napari_xa_layers.core.network import run_network_on_batch
 from napari_xa_layers.vessels.paths import lengths_along, normals_of, smoothed
 from napari_xa_layers.vessels.strip import FINEST_STEP_PX, STEPS_PER_DIAMETER, Strip
@@ -19,6 +19,8 @@ from napari_xa_layers.vessels.strip import FINEST_STEP_PX, STEPS_PER_DIAMETER, S
 _MULTIPLE = 32
 #: Each pass straightens the vessel along the middle that the last one found, smoothed by this.
 _SMOOTHING_STEPS = (5.0, 3.5, 3.0)
+#: A clear section has a width that is right to within this share.
+_CLEAR_ERROR = 0.09
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,12 @@ class Walls:
     @cached_property
     def along(self) -> Array:
         return lengths_along(self.centres)
+
+    @property
+    def is_clear(self) -> Mask:
+        """Which sections have a width that is beyond doubt."""
+        is_tight = self.margins.mean(axis=0) < _CLEAR_ERROR * self.healthy
+        return np.asarray(is_tight & (self.on_vessel > 0.9))
 
     @cached_property
     def usual_width(self) -> float:
