@@ -141,6 +141,23 @@ def test_text_that_one_frame_alone_shows(shown_in):
     assert_hugs(Overlays(frames).text, letters, 22)
 
 
+@pytest.mark.parametrize(("contrast", "shown_in"), [(30, 17), (-30, 40), (90, 59)])
+def test_grey_text_in_one_frame_of_a_long_flickering_run(contrast, shown_in):
+    exposures = np.random.default_rng(0).uniform(0.7, 1, (60, 1, 1))
+    frames = phantom(frame_count=60, frames_per_s=15) * exposures
+    ink, letters = burn_in(np.zeros((1, 256, 256)), NAME, (120, 70), 100)
+    frames[shown_in] += contrast * ink[0] / 100
+    assert Run(frames.clip(0, 255).astype(np.uint8)).covered_pixels[letters].all()
+
+
+def test_a_line_that_grows_in_one_frame_is_covered_to_its_end():
+    frames = np.tile(phantom(), (3, 1, 1))
+    longer, letters = burn_in(frames[:1], "Patient: DOE^JANE 1961")
+    frames, _ = burn_in(frames, "Patient:")
+    frames[14] = longer[0]
+    assert Run(frames).covered_pixels[letters].all()
+
+
 def test_text_with_a_shadow_in_a_large_frame():
     large = np.kron(phantom()[:1], np.ones((1, 4, 4), np.uint8))
     for size_px in (11, 60):

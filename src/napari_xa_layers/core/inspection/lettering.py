@@ -3,29 +3,33 @@
 docs/privacy.md says how it was trained and how well it does.
 """
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.filters import resized
-from napari_xa_layers.core.frames import Array, Box, Frames, is_blank
-from napari_xa_layers.core.inspection.lettering_input import CELL_PX, lettering_input
+from napari_xa_layers.core.filters import binned, blur, resized, unbinned
+from napari_xa_layers.core.frames import Array, Box, Frames, Image, Mask, is_blank
+from napari_xa_layers.core.inspection.lettering_input import CELL_PX, finite, lettering_input
 from napari_xa_layers.core.kernels import thread_count
 from napari_xa_layers.core.network import run_network
 
 #: A line of text is a piece above the first logit, with this many cells above the second.
 _EDGE_LOGIT, _SURE_LOGIT, _LEAST_CELLS = -1.0, 3.0, 10
-#: Enough to have every frame of a group searched.
+#: In place of the second, this is enough to have a place checked in every frame.
 _SUSPECT_LOGIT = 0.0
+#: The cells around such a place that the network is shown with it.
+_CONTEXT = (8, 8)
 #: Large frames are also looked at in this size, in which large letters fit the network.
 _USUAL_SIDE_PX = 512
 #: Room across and along a line, in cells: at its ends a letter may be faint.
 _MARGIN = (1, 3)
-_GROUP_FRAMES = 16
+_GROUP_FRAMES = 48
+#: Changes between frames count as anatomy if they are smooth over this share of the frame's side.
+_ANATOMY_SHARE = 1 / 128
 
 
 @dataclass(frozen=True)
@@ -50,47 +54,98 @@ class _Line:
         height, width = (side.stop - side.start for side in (self.rows, self.columns))
         return self.pixels(_MARGIN if width >= height else _MARGIN[::-1])
 
+    def lies_in(self, text: Mask) -> bool:
+        return bool(text[self.pixels()].all())
+
 
 def find_lettering(frames: Frames) -> tuple[Box, ...]:
     """Return a box around each block of text that any frame shows.
 
-    The network takes ten times as long as a separation, so frames go in groups. Text that stays
-    shows in one frame or, if it is faint, in the mean. Text that comes and goes shows in each
-    pixel's extremes, and then every frame of that group is searched.
+    The network takes several times as long as a separation, so frames go in groups. Text that
+    stays shows in a group's first frame or, if it is faint, in its mean. Text that comes and goes
+    shows in each pixel's extremes, and such a place is then checked in every frame.
     """
     text = np.zeros(frames.shape[1:], bool)
+
+    def cover(lines: list[_Line]) -> None:
+        for line in lines:
+            text[line.with_room] = True
+
     with ThreadPoolExecutor(thread_count()) as pool:
         for group in _groups(frames):
-            if len(group) > 4:
-                summaries = group[0], group.mean(0, np.float32), group.min(0), group.max(0)
-                logits = _SURE_LOGIT, _SURE_LOGIT, _SUSPECT_LOGIT, _SUSPECT_LOGIT
-                first, mean, darkest, brightest = pool.map(_lines, summaries, logits)
-                for line in first + mean:
-                    text[line.with_room] = True
-                if all(text[line.pixels()].all() for line in darkest + brightest):
-                    continue
-            for line in chain.from_iterable(pool.map(_lines, group)):
-                text[line.with_room] = True
+            logits = _SURE_LOGIT, _SURE_LOGIT, _SUSPECT_LOGIT, _SUSPECT_LOGIT
+            if len(group) <= len(logits):
+                for lines in pool.map(_lines, group):
+                    cover(lines)
+                continue
+            first, mean, darkest, brightest = pool.map(_lines, _summaries(group), logits)
+            cover(first + mean)
+            for frame in group:
+                if any(_may_show_more(frame, place, text) for place in darkest + brightest):
+                    cover(_lines(frame))
     blocks = ndimage.find_objects(ndimage.label(text)[0])
     return tuple((y.start, x.start, y.stop, x.stop) for y, x in blocks)
 
 
-def _groups(frames: Frames) -> Iterator[Array]:
+def _groups(frames: Frames) -> Iterator[list[Array]]:
     """A blank frame would be the extreme of every pixel, so it is left out."""
-    for start in range(0, frames.shape[0], _GROUP_FRAMES):
-        indices = range(start, min(start + _GROUP_FRAMES, frames.shape[0]))
-        group = (np.nan_to_num(frames[index], posinf=0, neginf=0) for index in indices)
-        yield np.array([frame for frame in group if not is_blank(frame)])
+    count = frames.shape[0]
+    for indices in np.array_split(np.arange(count), math.ceil(count / _GROUP_FRAMES)):
+        group = (finite(frames[index]) for index in indices.tolist())
+        yield [frame for frame in group if not is_blank(frame)]
+
+
+def _summaries(group: list[Array]) -> tuple[Array, Image, Image, Image]:
+    """Return the first frame, the mean, and each pixel's lowest and highest level.
+
+    For the extremes, each frame gets the mean's background in place of its own. Otherwise a vessel
+    or a heart border that passes in other frames would hide grey text.
+    """
+    shape = group[0].shape
+    cell_px = max(CELL_PX, round(_ANATOMY_SHARE * max(shape)))
+    factors = cell_px, cell_px
+
+    def background(image: Image) -> Image:
+        return unbinned(blur(binned(image, factors), 1.0), shape, factors)
+
+    total, darkest, brightest = (np.full(shape, x, np.float32) for x in (0, np.inf, -np.inf))
+    for frame in group:
+        detail = frame.astype(np.float32, order="C")
+        total += detail
+        detail -= background(detail)
+        np.minimum(darkest, detail, out=darkest)
+        np.maximum(brightest, detail, out=brightest)
+    mean = total / np.float32(len(group))
+    shared = background(mean)
+    return group[0], mean, darkest + shared, brightest + shared
+
+
+def _may_show_more(frame: Array, place: _Line, text: Mask) -> bool:
+    """Whether a frame seems to have text at a place that is not covered yet."""
+    if place.lies_in(text):
+        return False
+    around = place.pixels(_CONTEXT)
+    levels = lettering_input(frame[around], range_of=frame[::4, ::4])
+    lines = _lines_at(levels, CELL_PX / place.cell_px, (_SUSPECT_LOGIT + _SURE_LOGIT) / 2)
+    return not all(line.lies_in(text[around]) for line in lines)
 
 
 def _lines(image: Array, sure_logit: float = _SURE_LOGIT) -> list[_Line]:
-    levels, side_px, lines = lettering_input(image), max(image.shape), []
-    for zoom in (1, _USUAL_SIDE_PX / side_px) if side_px > 1.4 * _USUAL_SIDE_PX else (1,):
-        size = max(1, round(image.shape[0] * zoom)), max(1, round(image.shape[1] * zoom))
-        logits = run_network(__package__, "lettering.onnx", resized(levels, size))[0]
-        pieces, count = ndimage.label(logits > _EDGE_LOGIT)
-        sure = np.bincount(pieces[logits > sure_logit], minlength=count + 1)[1:]
-        for (rows, columns), sure_count in zip(ndimage.find_objects(pieces), sure, strict=True):
-            if sure_count >= _LEAST_CELLS:
-                lines.append(_Line(rows, columns, CELL_PX / zoom))
-    return lines
+    levels, side_px = lettering_input(image), max(image.shape)
+    zooms = (1, _USUAL_SIDE_PX / side_px) if side_px > 1.4 * _USUAL_SIDE_PX else (1,)
+    return [line for zoom in zooms for line in _lines_at(levels, zoom, sure_logit)]
+
+
+def _lines_at(levels: Image, zoom: float, sure_logit: float) -> list[_Line]:
+    size = max(1, round(levels.shape[0] * zoom)), max(1, round(levels.shape[1] * zoom))
+    shown = levels if zoom == 1 else resized(levels, size)
+    logits = run_network(__package__, "lettering.onnx", shown)[0]
+    if np.count_nonzero(is_sure := logits > sure_logit) < _LEAST_CELLS:
+        return []
+    pieces, count = ndimage.label(logits > _EDGE_LOGIT)
+    sure_counts = np.bincount(pieces[is_sure], minlength=count + 1)[1:]
+    return [
+        _Line(rows, columns, CELL_PX / zoom)
+        for (rows, columns), sure in zip(ndimage.find_objects(pieces), sure_counts, strict=True)
+        if sure >= _LEAST_CELLS
+    ]
