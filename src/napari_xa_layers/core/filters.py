@@ -21,7 +21,7 @@ def binned(image: Array, factors: Pair) -> Image:
     image = np.ascontiguousarray(image, np.float32)
     rows, columns = image.shape
     means = np.empty((-(-rows // factors[0]), -(-columns // factors[1])), np.float32)
-    _block_means(image, factors[0], factors[1], means)
+    _block_means(image, *factors, np.empty(means.shape[1] * factors[1], np.float32), means)
     return means
 
 
@@ -69,18 +69,25 @@ def pad(image: Image, margin: int) -> Image:
 
 def blur(image: Image, sigma: float) -> Image:
     """Smooth with a Gaussian of `sigma` cells."""
-    blurred = np.empty_like(image)
-    _convolve(image, _gaussian(sigma), blurred)
+    blurred, weights = np.empty_like(image), _gaussian(sigma)
+    _convolve(image, weights, np.empty(image.shape[1] + 2 * len(weights), np.float32), blurred)
     return blurred
 
 
 def grow(image: Array, steps: int) -> Array:
     """Dilate a mask or an image by `steps` cells; crosses and squares in turn make an octagon."""
-    grown = image.view(np.uint8) if image.dtype == bool else image
     for step in range(steps):
-        source, grown = grown, np.empty_like(grown)
-        _dilate(source, step % 2 == 1, grown)
-    return grown.view(image.dtype)
+        tall = _with_neighbours(image, image)
+        image = _with_neighbours(tall.T, (tall if step % 2 else image).T).T
+    return image
+
+
+def _with_neighbours(image: Array, other: Array) -> Array:
+    """The maximum of each pixel and of those above and below it in another image."""
+    result = image.copy(order="K")
+    np.maximum(result[1:], other[:-1], out=result[1:])
+    np.maximum(result[:-1], other[1:], out=result[:-1])
+    return result
 
 
 def resized(image: Array, shape: Pair) -> Image:
@@ -111,9 +118,8 @@ def _gaussian(sigma: float) -> Array:
 
 
 @kernel
-def _block_means(image: Image, height: int, width: int, means: Image) -> None:
+def _block_means(image: Image, height: int, width: int, sums: Array, means: Image) -> None:
     rows, columns = image.shape
-    sums = np.empty(means.shape[1] * width, np.float32)
     share = np.float32(1 / (height * width))
     for row in range(len(means)):
         for column in range(columns):
@@ -161,23 +167,6 @@ def _double_columns(image: Image, wide: Image) -> None:
 
 
 @kernel
-def _dilate(image: Array, with_corners: bool, grown: Array) -> None:
-    rows, columns = image.shape
-    tall, padded = np.empty(columns, image.dtype), np.empty(columns + 2, image.dtype)
-    middle, right = padded[1:], padded[2:]
-    for row in range(rows):
-        upper, values, lower = image[max(row - 1, 0)], image[row], image[min(row + 1, rows - 1)]
-        for column in range(columns):
-            tall[column] = max(upper[column], values[column], lower[column])
-        sideways, target = tall if with_corners else values, grown[row]
-        for column in range(columns):
-            middle[column] = sideways[column]
-        padded[0], padded[-1] = sideways[0], sideways[-1]
-        for column in range(columns):
-            target[column] = max(padded[column], tall[column], right[column])
-
-
-@kernel
 def _mix_rows(wide: Image, before: Array, after: Array, share: Array, enlarged: Image) -> None:
     for row in range(len(enlarged)):
         upper, lower, target = wide[before[row]], wide[after[row]], enlarged[row]
@@ -187,10 +176,9 @@ def _mix_rows(wide: Image, before: Array, after: Array, share: Array, enlarged: 
 
 
 @kernel
-def _convolve(image: Image, weights: Array, blurred: Image) -> None:
+def _convolve(image: Image, weights: Array, padded: Array, blurred: Image) -> None:
     rows, columns = image.shape
     reach = len(weights) - 1
-    padded = np.empty(columns + 2 * reach, np.float32)
     middle = padded[reach:]
     for row in range(rows):
         values, target, own_weight = image[row], blurred[row], weights[0]

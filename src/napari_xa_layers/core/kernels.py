@@ -22,7 +22,11 @@ _MOST_USEFUL_THREADS = 8
 
 
 def kernel(function: Function) -> Function:
-    """Compile a per-pixel loop. Its input must be finite, as fast-math assumes."""
+    """Compile a per-pixel loop. Its input must be finite, as fast-math assumes.
+
+    Each NumPy function that a kernel calls is compiled too, which a new user waits for. So the
+    kernels of the default method are given their scratch arrays.
+    """
     compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
     try:
         compiled.enable_caching()

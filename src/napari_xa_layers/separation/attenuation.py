@@ -49,16 +49,20 @@ class GreyScale:
         return cls.of(sample, float(sample.min()), acquisition.intensity)
 
     def attenuation(self, grey: Image) -> Image:
-        relative = (grey - np.float32(self.typical)) / self._unit
+        levels = grey - np.float32(self.typical)
+        levels /= self._unit
         if not self.is_logarithmic:
-            relative = np.log1p(np.maximum(relative, np.float32(_PEDESTAL / 2 - 1)))
-        return np.asarray(np.float32(-self.gain) * relative)
+            np.log1p(np.maximum(levels, np.float32(_PEDESTAL / 2 - 1), out=levels), out=levels)
+        levels *= np.float32(-self.gain)
+        return levels
 
-    def grey(self, attenuation: Image) -> Image:
-        relative = attenuation / np.float32(-self.gain)
+    def grey(self, attenuation: Image, out: Image | None = None) -> Image:
+        levels: Image = np.multiply(attenuation, np.float32(-1 / self.gain), out=out)
         if not self.is_logarithmic:
-            relative = np.expm1(np.minimum(relative, np.float32(_LARGEST_EXPONENT)))
-        return np.asarray(np.float32(self.typical) + self._unit * relative)
+            np.expm1(np.minimum(levels, np.float32(_LARGEST_EXPONENT), out=levels), out=levels)
+        levels *= self._unit
+        levels += np.float32(self.typical)
+        return levels
 
     @property
     def _unit(self) -> np.float32:

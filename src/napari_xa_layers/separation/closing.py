@@ -19,7 +19,7 @@ from napari_xa_layers.core.kernels import kernel, run_blocks
 from napari_xa_layers.separation.contract import MethodSettings
 
 _BAND_ROWS = 128
-# A step of a plan is its kind, then the offsets that it reads.
+# A step of a plan is its kind, its largest offset, and then the offsets that it reads.
 _GROW_TABLE, _GATHER = 0, 1
 _GROW_READS, _GATHER_READS = 4, 8
 
@@ -129,7 +129,8 @@ def _plan(
 
     def add_steps(kind: int, offsets: list[int]) -> None:
         for start in range(0, len(offsets), _GATHER_READS):
-            steps.append([kind, *np.resize(offsets[start:][:_GATHER_READS], _GATHER_READS)])
+            some = offsets[start:][:_GATHER_READS]
+            steps.append([kind, max(some), *np.resize(some, _GATHER_READS)])
 
     for inner, outer, half_width in _slabs(half_widths):
         wanted_height = min(outer - inner + 1, tallest_table)
@@ -153,7 +154,7 @@ def _plan(
             for column in _cover(-half_width, 2 * half_width + 1, width)
         ]
     add_steps(_GATHER, reads)
-    return (margin_rows, margin_columns), np.array(steps, np.int64)
+    return (margin_rows, margin_columns), np.array(steps, np.uint64)
 
 
 def _half_widths(
@@ -195,7 +196,6 @@ def _copy_if_whole(frame: Image, levels: Array, white: np.float32) -> bool:
     return True
 
 
-@kernel
 def _dilate(
     source: Array,
     target: Array,
@@ -207,49 +207,62 @@ def _dilate(
     white: float,
 ) -> None:
     """Write `white` minus the dilation to some rows of `target`, in bands that fit the cache."""
-    rows, columns = source.shape
+    band_rows = min(max(_BAND_ROWS, 2 * margins[0]), stop - first)
+    size = (band_rows + 2 * margins[0]) * (source.shape[1] + 2 * margins[1])
+    table, spare, maxima = np.empty((3, size), source.dtype)
+    for top in range(first, stop, band_rows):
+        band = target[top : min(top + band_rows, stop)]
+        _dilate_band(source, band, top, margins, plan, lowest, white, table, spare, maxima)
+
+
+@kernel
+def _dilate_band(
+    source: Array,
+    band: Array,
+    top: int,
+    margins: tuple[int, int],
+    plan: Array,
+    lowest: float,
+    white: float,
+    table: Array,
+    spare: Array,
+    maxima: Array,
+) -> None:
+    height, columns = band.shape
     margin_rows, margin_columns = margins
     stride = columns + 2 * margin_columns
-    band_rows = min(max(_BAND_ROWS, 2 * margin_rows), stop - first)
-    table = np.empty((band_rows + 2 * margin_rows) * stride, source.dtype)
-    spare, maxima = np.empty_like(table), np.empty(band_rows * stride, source.dtype)
-    for top in range(first, stop, band_rows):
-        height = min(band_rows, stop - top)
-        length = (height + 2 * margin_rows) * stride
-        table[:length] = lowest
-        for row in range(max(top - margin_rows, 0), min(top + height + margin_rows, rows)):
-            values, padded = (
-                source[row],
-                table[(row - top + margin_rows) * stride + margin_columns :],
-            )
+    length = (height + 2 * margin_rows) * stride
+    for i in range(length):
+        table[i] = maxima[i] = lowest
+    for row in range(height + 2 * margin_rows):
+        if 0 <= top - margin_rows + row < len(source):
+            values, padded = source[top - margin_rows + row], table[row * stride + margin_columns :]
             for column in range(columns):
                 padded[column] = values[column]
-        wanted = maxima[: (height - 1) * stride + columns]
-        wanted[:] = lowest
-        for step in plan:
-            if step[0] == _GROW_TABLE:
-                length -= step[1:].max()
-                _grow(table, step[1:], spare[:length])
-                table, spare = spare, table
-            else:
-                _gather(table, step[1:], wanted)
-        for row in range(height):
-            values, turned = maxima[row * stride :], target[top + row]
-            for column in range(columns):
-                turned[column] = source.dtype.type(white - values[column])
-
-
-@kernel
-def _grow(table: Array, offsets: Array, grown: Array) -> None:
-    a, b, c, d = table[offsets[0] :], table[offsets[1] :], table[offsets[2] :], table[offsets[3] :]
-    for i in range(len(grown)):
-        grown[i] = max(max(a[i], b[i]), max(c[i], d[i]))
-
-
-@kernel
-def _gather(table: Array, offsets: Array, maxima: Array) -> None:
-    a, b, c, d = table[offsets[0] :], table[offsets[1] :], table[offsets[2] :], table[offsets[3] :]
-    e, f, g, h = table[offsets[4] :], table[offsets[5] :], table[offsets[6] :], table[offsets[7] :]
-    for i in range(len(maxima)):
-        first, second = max(a[i], b[i], c[i], d[i]), max(e[i], f[i], g[i], h[i])
-        maxima[i] = max(maxima[i], first, second)
+    for number in range(len(plan)):
+        # With unsigned indices, the compiler can use vector instructions.
+        step = plan[number]
+        a, b, c, d, e, f, g, h = (
+            step[2],
+            step[3],
+            step[4],
+            step[5],
+            step[6],
+            step[7],
+            step[8],
+            step[9],
+        )
+        if step[0] == _GROW_TABLE:
+            length -= np.int64(step[1])
+            for i in range(np.uint64(length)):
+                spare[i] = max(max(table[a + i], table[b + i]), max(table[c + i], table[d + i]))
+            table, spare = spare, table
+        else:
+            for i in range(np.uint64((height - 1) * stride + columns)):
+                first = max(max(table[a + i], table[b + i]), max(table[c + i], table[d + i]))
+                second = max(max(table[e + i], table[f + i]), max(table[g + i], table[h + i]))
+                maxima[i] = max(maxima[i], max(first, second))
+    for row in range(height):
+        values, turned = maxima[row * stride :], band[row]
+        for column in range(columns):
+            turned[column] = source.dtype.type(white - values[column])

@@ -17,15 +17,15 @@ from napari_xa_layers.separation.contract import (
     MethodSettings,
     PreparedAlgorithm,
 )
-from napari_xa_layers.separation.shifts import Shift, fitted_shift, shifted
+from napari_xa_layers.separation.shifts import Pattern, Shift, shifted
 from napari_xa_layers.separation.survey import Survey
 
-#: A place keeps its mask unshifted where that leaves under this share of the squared misfit.
+#: The reference frame stays unshifted where that leaves under this share of the squared misfit.
 _STAYING_SHARE = 0.25
 
 
 class DsaSettings(MethodSettings, frozen=True):
-    """`dsa` has no parameters: its mask frames and shifts belong to one run, and are inputs."""
+    """`dsa` has no parameters: reference frames and shifts are inputs of one run."""
 
     @property
     def has_breathing_layer(self) -> bool:
@@ -33,7 +33,7 @@ class DsaSettings(MethodSettings, frozen=True):
 
 
 class Dsa(PreparedAlgorithm[DsaSettings, MaskPlan]):
-    """The static layer is the mask, shifted and brought to the frame's exposure."""
+    """The static layer is the reference frame, shifted and brought to the frame's exposure."""
 
     def prepare(self, frames: Frames) -> None:
         plan, count = self.inputs, frames.shape[0]
@@ -45,17 +45,17 @@ class Dsa(PreparedAlgorithm[DsaSettings, MaskPlan]):
             usual = tuple(sorted(Survey(frames, self.acquisition).mask_frames))
         self._usual, self._shifts_px = usual, np.zeros((count, 2))
         self.findings |= {"mask_frames": usual, "shifts_px": self._shifts_px}
-        self._mask_of = lru_cache(2)(partial(_Mask, frames, self.acquisition))
+        self._reference_of = lru_cache(2)(partial(_Reference, frames, self.acquisition))
 
     def layers_of(self, frame: Image, index: int) -> Layers:
         plan, static = self.inputs, frame
         if (own := plan.other_masks.get(index) or self._usual) and not is_blank(frame):
-            static, shift_px = self._mask_of(own).fitted_to(frame, plan.shifts_px.get(index))
+            static, shift_px = self._reference_of(own).fitted_to(frame, plan.shifts_px.get(index))
             self._shifts_px[index : index + 1] = shift_px  # `update` may go on past the run's end
-        return Layers(np.zeros_like(frame), static, frame - static)
+        return Layers(np.zeros(frame.shape, np.float32), static, frame - static)
 
 
-class _Mask:
+class _Reference:
     def __init__(self, frames: Frames, acquisition: Acquisition, indices: tuple[int, ...]) -> None:
         self._grey = (sum(part_of_run(frames, indices)) / np.float32(len(indices))).astype("f4")
         self._scale = GreyScale.of_frame(self._grey, acquisition)
@@ -66,16 +66,15 @@ class _Mask:
             self._grey = self._grey.take(nearest_inside(self._field))
         self._inside = binned(self._field, self._factors) > 0.999
         self._inside |= not self._inside.any()
-        self._attenuation, self._cells = (
-            self._scale.attenuation(self._grey),
-            self._on_cells(self._grey),
-        )
+        self._attenuation = self._scale.attenuation(self._grey)
+        self._cells = self._on_cells(self._grey)
+        self._pattern, self._outside = Pattern(self._cells), np.flatnonzero(~self._field)
 
     def fitted_to(self, frame: Image, given_px: Shift | None) -> tuple[Image, Shift]:
-        """Return the mask as this frame would show it without agent, and the shift in pixels."""
+        """Return this frame as it would look without agent, and the shift in pixels."""
         cells = np.where(self._inside, self._on_cells(frame), self._cells)
         if given_px is None:
-            down, right = fitted_shift(self._cells, cells, self._inside)
+            down, right = self._pattern.fitted_shift(cells, self._inside)
         else:
             down, right = given_px[0] / self._factors[0], given_px[1] / self._factors[1]
         shift_px = down * self._factors[0], right * self._factors[1]
@@ -86,10 +85,13 @@ class _Mask:
         stays = still < _STAYING_SHARE * moving
         moved = shifted(self._attenuation, shift_px)
         if given_px is None and stays.any():
-            moved += unbinned(stays.astype("f4"), frame.shape, self._factors) * (
-                self._attenuation - moved
-            )
-        return np.where(self._field, self._scale.grey(moved + exposure), frame), shift_px
+            staying = unbinned(stays.astype("f4"), frame.shape, self._factors)
+            rows = staying.any(axis=1)
+            moved[rows] += staying[rows] * (self._attenuation[rows] - moved[rows])
+        moved += exposure
+        static = self._scale.grey(moved, out=moved)
+        static.put(self._outside, frame.take(self._outside))
+        return static, shift_px
 
     def _on_cells(self, grey: Image) -> Image:
         return self._scale.attenuation(binned(grey, self._factors))
