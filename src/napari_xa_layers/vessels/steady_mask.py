@@ -13,10 +13,10 @@ from napari_xa_layers.vessels.tracking import Motion
 #: How far the tracker may be off, in the network's cells.
 _SLACK = 3
 #: What is added to a cell's logit where all neighbours have a vessel, and where none has.
-_SUPPORTED, _UNSUPPORTED = 2.5, -1.5
+_SUPPORTED, _UNSUPPORTED = 2.5, -2.0
 _BRIDGED_LOGIT = -3.0
 #: A piece that stays loose may be an artery beyond an occlusion. It is kept if its core is large.
-_LEAST_LOOSE_CELLS = 250
+_LEAST_LOOSE_CELLS = 300
 
 
 def steady_lumen(found: Detection, neighbours: Sequence[Detection]) -> Mask:
