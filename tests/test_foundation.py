@@ -53,7 +53,7 @@ def test_an_interrupted_write_leaves_the_old_files_alone(tmp_path):
 
 
 def loaded_by(code):
-    listing = f"import sys; {code}; print(*{{name.split('.')[0] for name in sys.modules}})"
+    listing = f"import sys; {code}; print(*sys.modules)"
     output = subprocess.run([sys.executable, "-c", listing], capture_output=True, check=True)
     return set(output.stdout.decode("utf-8", "replace").split())
 
@@ -62,6 +62,12 @@ def test_the_core_loads_neither_napari_nor_qt():
     loaded = loaded_by("import napari_xa_layers as xa; [getattr(xa, name) for name in xa.__all__]")
     assert "numba" in loaded
     assert not loaded & {"napari", "qtpy", "PyQt6", "PySide6", "magicgui"}
+
+
+def test_info_and_separate_load_none_of_the_slowest_libraries():
+    slow = {"scipy.signal", "scipy.stats", "scipy.interpolate", "matplotlib", "pandas", "dask"}
+    code = "import napari_xa_layers.cli.info, napari_xa_layers.cli.separate"
+    assert not loaded_by(code) & slow
 
 
 def test_the_help_loads_no_numerics():

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import skimage
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
-from skimage.measure import approximate_polygon
 
 from napari_xa_layers.annotation.regions import RegionSettings
 from napari_xa_layers.core.files import atomic_file
@@ -142,7 +142,9 @@ def with_distinct_ids(traces: Iterable[Trace]) -> tuple[Trace, ...]:
 
 def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
     """Return a trace of exactly this path, with points at its bends by which to correct it."""
-    points = approximate_polygon(path, _HANDLE_TOLERANCE_PX) if len(path) > 2 else path
+    points = (
+        skimage.measure.approximate_polygon(path, _HANDLE_TOLERANCE_PX) if len(path) > 2 else path
+    )
     return Trace(points=pixels_of(points), path=pixels_of(path), vessel=vessel, reviewed=reviewed)
 
 

@@ -1,5 +1,7 @@
 """The `xa-layers` command."""
 
+import gc
+import importlib
 import logging
 import signal
 import sys
@@ -34,11 +36,13 @@ for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
     app.command(f"{__name__}.{_name}:{_name}", name=_name, help=_summary, sort_key=_order)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = False) -> int:
     """Run a command and return its exit status; bad input gets one sentence."""
     from napari_xa_layers.core.errors import InputError, explain
 
     try:
+        if is_whole_process and arguments and arguments[0] in _COMMANDS:
+            _import_for_good(f"{__name__}.{arguments[0]}")
         status = app(
             arguments,
             exit_on_error=False,
@@ -69,7 +73,17 @@ def run_command() -> None:
     # What these say of a damaged file, the readers say in one sentence and without its contents.
     logging.getLogger("tifffile").disabled = True
     warnings.filterwarnings("ignore", module="pydicom")
-    sys.exit(main())
+    status = main(sys.argv[1:], is_whole_process=True)
+    gc.freeze()  # the process ends sooner without a last collection
+    sys.exit(status)
+
+
+def _import_for_good(module: str) -> None:
+    """Keep the garbage collector off the libraries' objects, which stay until the process ends."""
+    gc.disable()
+    importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 def _fail(sentence: str, status: int) -> int:

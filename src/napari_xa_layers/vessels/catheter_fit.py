@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import linalg, ndimage, signal, stats
-from skimage.feature import match_template
+import scipy
+import skimage
+from scipy import linalg, ndimage
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import blur
@@ -136,8 +137,8 @@ def _aligned(image: Image, strip: Strip, profile: Array, offsets: Array) -> Stri
     )
     pattern = ndimage.gaussian_filter1d(
         profile, 1.5, order=2, mode="nearest"
-    ) * signal.windows.tukey(len(profile))
-    match = signal.correlate(wide, -signal.detrend(pattern)[None], "valid")
+    ) * scipy.signal.windows.tukey(len(profile))
+    match = scipy.signal.correlate(wide, -scipy.signal.detrend(pattern)[None], "valid")
     # A wire or a vessel that crosses the stretch must not outweigh the rest of it.
     match /= (
         np.maximum(np.abs(match).max(axis=1, keepdims=True), np.median(match.max(axis=1))) + 1e-12
@@ -156,7 +157,9 @@ def _aligned(image: Image, strip: Strip, profile: Array, offsets: Array) -> Stri
 def _profile(sections: Array) -> Array:
     """The mean cross-section, without what crosses the stretch."""
     return np.asarray(
-        signal.detrend(stats.trim_mean(sections - np.median(sections, 1)[:, None], 0.15))
+        scipy.signal.detrend(
+            scipy.stats.trim_mean(sections - np.median(sections, 1)[:, None], 0.15)
+        )
     )
 
 
@@ -211,7 +214,7 @@ def _shift(before: Image, now: Image, centre: Array, step_px: float) -> Array:
         part = image.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
         return (blur(part, step_px) - blur(part, 5 * step_px)).astype(float)
 
-    match = match_template(cut(now, half + search), cut(before, half))
+    match = skimage.feature.match_template(cut(now, half + search), cut(before, half))
     offsets = np.indices(match.shape) - search
     best = np.argmax(match - 0.15 * (offsets**2).sum(axis=0) / search**2)
     return np.asarray(offsets.reshape(2, -1)[:, best])

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -24,7 +24,10 @@ class FinderModel:
     #: What results record: "built-in" or "own", and the start of the file's SHA-256.
     name: str
     onnx_bytes: bytes = field(repr=False)
-    _session: Any = field(repr=False)
+
+    @cached_property
+    def _session(self) -> Any:
+        return open_session(self.onnx_bytes)
 
     @property
     def is_built_in(self) -> bool:
@@ -77,19 +80,24 @@ def load_model(model: ModelLike = None) -> FinderModel:
     return _own(path.resolve(), status.st_mtime_ns, status.st_size)
 
 
-def model_from_bytes(onnx_bytes: bytes, kind: str = "own") -> FinderModel:
+def model_from_bytes(onnx_bytes: bytes) -> FinderModel:
+    model = _named("own", onnx_bytes)
     try:
-        session = open_session(onnx_bytes)
+        inputs = model._session.get_inputs()
     except Exception as error:  # as above
         raise InputError("The model is no ONNX file with its weights inside.") from error
-    if [len(given.shape) for given in session.get_inputs()] != [4]:
+    if [len(given.shape) for given in inputs] != [4]:
         raise InputError(f"The model must have one input, with four axes; {_INTERFACE}.")
-    return FinderModel(f"{kind} {hashlib.sha256(onnx_bytes).hexdigest()[:12]}", onnx_bytes, session)
+    return model
+
+
+def _named(kind: str, onnx_bytes: bytes) -> FinderModel:
+    return FinderModel(f"{kind} {hashlib.sha256(onnx_bytes).hexdigest()[:12]}", onnx_bytes)
 
 
 @cache
 def _built_in() -> FinderModel:
-    return model_from_bytes(files(__package__).joinpath("finder.onnx").read_bytes(), "built-in")
+    return _named("built-in", files(__package__).joinpath("finder.onnx").read_bytes())
 
 
 @lru_cache(4)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+import scipy.signal  # noqa: F401  (or the first trace would wait half a second for it)
 from psygnal import Signal
 
 from napari_xa_layers.annotation import Annotations, Case

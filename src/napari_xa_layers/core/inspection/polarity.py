@@ -15,8 +15,8 @@ _SMALLEST_SIDE_PX = 40
 _REACHES_AND_SIGMAS_PX = ((1, 0.6), (2, 0.7), (4, 1.3))
 #: Lines count for less in this outer share of the field, where blades draw bright rims.
 _RIM_SHARE = 0.15
-#: Lines are measured against the clutter in a window this wide, so lungs don't outvote the heart.
-_WINDOW_PX = 41
+#: Lines are measured against the clutter in a square this wide, so the lungs do not dominate.
+_CLUTTER_SIDE_PX = 41
 #: The least clutter, as a share of the brightest grey level.
 _FAINTEST = 1e-5
 #: Responses are capped here, so that a few very strong pixels cannot outvote a vessel tree.
@@ -48,7 +48,7 @@ def _line_responses(frames: Frames, usable_pixels: Mask) -> Array:
     """A row for each sampled frame: positive on dark lines, at all scales and usable places."""
     from scipy import ndimage  # slow to import, and `Run` imports this module
 
-    from napari_xa_layers.core.filters import binned
+    from napari_xa_layers.core.filters import binned, blur
 
     factor = max(1, min(usable_pixels.shape) // _WORKING_SIDE_PX)
     images = [
@@ -64,11 +64,13 @@ def _line_responses(frames: Frames, usable_pixels: Mask) -> Array:
     inset = ndimage.distance_transform_cdt(np.pad(usable, 1))[1:-1, 1:-1].astype(np.float32)
     responses = []
     for reach, sigma in _REACHES_AND_SIGMAS_PX:
-        lines = _lines(ndimage.gaussian_filter(stack, (0, sigma, sigma)), reach)
+        lines = np.stack([_lines(blur(image, sigma), reach) for image in stack])
         margin = inset[reach:-reach, reach:-reach] - 2 * reach - 1
         weight = np.clip(margin / (_RIM_SHARE * len(usable)), 0, 1)
         size = np.abs(lines).mean(axis=0) * weight
-        total, support = ndimage.uniform_filter([size, weight], (1, _WINDOW_PX, _WINDOW_PX))
+        total, support = ndimage.uniform_filter(
+            [size, weight], (1, _CLUTTER_SIDE_PX, _CLUTTER_SIDE_PX)
+        )
         clutter = np.maximum(total, 0) / (support + 1e-3) + _FAINTEST
         responses.append((lines * (weight / clutter))[:, weight > 0])
     return np.concatenate(responses, axis=1)
@@ -76,21 +78,21 @@ def _line_responses(frames: Frames, usable_pixels: Mask) -> Array:
 
 def _lines(smooth: Array, reach: int) -> Array:
     """How far both sides lie above a pixel, or below it, where the line itself stays level."""
-    _, rows, columns = smooth.shape
+    rows, columns = smooth.shape
 
     def at(down: int, right: int) -> Array:
         top, left = reach + down, reach + right
-        return smooth[:, top : top + rows - 2 * reach, left : left + columns - 2 * reach]
+        return smooth[top : top + rows - 2 * reach, left : left + columns - 2 * reach]
 
     def depth(down: int, right: int) -> Array:
         one, other = at(down, right) - at(0, 0), at(-down, -right) - at(0, 0)
-        return np.asarray(np.clip(0, np.minimum(one, other), np.maximum(one, other)))
+        return np.asarray(np.minimum(np.maximum(np.minimum(one, other), 0), np.maximum(one, other)))
 
     slant = round(reach / 2**0.5)
     depths = np.stack([depth(reach, 0), depth(0, reach), depth(slant, slant), depth(slant, -slant)])
     deepest, highest = depths.max(axis=0), depths.min(axis=0)
     spread = deepest - highest  # nothing for a spot, which is as deep in every direction
-    return np.asarray(np.clip(deepest + highest, -spread, spread))
+    return np.asarray(np.minimum(np.maximum(deepest + highest, -spread), spread))
 
 
 def _weights(responses: Array, limit: Array | float) -> tuple[float, float]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import interpolate, ndimage
-from skimage.feature import match_template
+import scipy
+import skimage
+from scipy import ndimage
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import resized
@@ -80,7 +81,7 @@ def motion_of(landmarks: Sequence[Landmark], frame_shape: Shape) -> Motion:
     nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
     fields = [
         # The smoothing lets two landmarks lie on one another.
-        interpolate.RBFInterpolator(points, moved, kernel="linear", smoothing=1.0)(nodes).T
+        scipy.interpolate.RBFInterpolator(points, moved, kernel="linear", smoothing=1.0)(nodes).T
         for points, moved in zip(tracks, displacements, strict=True)
     ]
     return Motion(np.array(fields, np.float32, order="C").reshape(-1, 2, *_GRID), frame_shape)
@@ -114,7 +115,10 @@ class _Follower:
             # Vessels that sweep over a landmark would carry it away, unless it lies on one.
             level = self._closed(window)
             pair = (level - window, closed - patch) if on_ridge else (level, closed)
-            score = match_template(*(part.astype(float) for part in pair)) - self._step_cost
+            score = (
+                skimage.feature.match_template(*(part.astype(float) for part in pair))
+                - self._step_cost
+            )
             position = centre + off_centre + (peak_of(score) - _SEARCH_CELLS) * self._cell_px
             positions.append(np.clip(position, 0, np.subtract(self._run.frame_shape, 1)))
             matches.append(float(score.max()))
