@@ -58,4 +58,4 @@ def test_the_packaged_manifest_is_valid():
 
     manifest = PluginManifest.from_file(Path(str(files(xa) / "napari.yaml")))
     manifest.validate_imports()
-    assert len(manifest.contributions.widgets) == 5
+    assert len(manifest.contributions.widgets) == 7

@@ -12,6 +12,11 @@ from .io import find_runs as find_runs
 from .io import read_run as read_run
 from .io import read_stills as read_stills
 from .measurement import measure_contrast as measure_contrast
+from .measurement.flow import measure_flow as measure_flow
+from .measurement.heartbeat import end_diastolic_frames as end_diastolic_frames
+from .measurement.region_curve import region_curve as region_curve
+from .measurement.time_maps import arrival_map as arrival_map
+from .measurement.time_maps import time_to_peak_map as time_to_peak_map
 from .phantom import make_phantom as make_phantom
 from .separation.methods import METHODS as METHODS
 from .separation.motion.landmarks import motion_of as motion_of

@@ -25,6 +25,9 @@ contributions:
     - id: napari-xa-layers.lumen_dock
       title: Measure lumen
       python_name: napari_xa_layers.plugin.lumen:LumenDock
+    - id: napari-xa-layers.flow_dock
+      title: Measure flow
+      python_name: napari_xa_layers.plugin.flow:FlowDock
     - id: napari-xa-layers.motion_dock
       title: Motion layers
       python_name: napari_xa_layers.plugin.motion:MotionDock
@@ -95,6 +98,9 @@ contributions:
       tabify: true
     - command: napari-xa-layers.lumen_dock
       display_name: Measure lumen
+      tabify: true
+    - command: napari-xa-layers.flow_dock
+      display_name: Measure flow
       tabify: true
     - command: napari-xa-layers.motion_dock
       display_name: Motion layers

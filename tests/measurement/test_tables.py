@@ -8,7 +8,7 @@ from napari_xa_layers import InputError
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
 from napari_xa_layers.io.write.csv_file import write_csv
-from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
+from napari_xa_layers.measurement.curves import region_histograms
 from napari_xa_layers.measurement.summary import FrameScore, summarise
 from napari_xa_layers.measurement.table import (
     LayerSource,
@@ -116,12 +116,3 @@ def test_histograms_share_their_bins(case):
     centres = (found.edges[1:] + found.edges[:-1]) / 2
     assert found.shares["foreground"] @ centres == pytest.approx(96, abs=3)
     assert found.shares["local_background"] @ centres == pytest.approx(140, abs=3)
-
-
-def test_the_curve_is_the_regions_mean_and_has_gaps(case):
-    region = np.zeros(case.run.frame_shape, bool)
-    region[10, 10:12] = True
-    layer = LayerSource("x", lambda i: case.run.frames[i] if i else None)
-    curve = time_intensity_curve(layer, region, case.run)
-    assert np.isnan(curve[0])
-    np.testing.assert_allclose(curve[1:], case.run.frames[1:, 10, 10:12].mean(axis=1))

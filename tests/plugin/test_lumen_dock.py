@@ -79,7 +79,8 @@ def test_the_calliper_and_the_end_diastolic_frames(dock, viewer, session, mouse,
     mouse.click((50, 60), RIGHT)
     assert not session.current.annotations.frame(2).callipers
     dock.diastole_button.click()
-    assert session.frame_index == 4
+    qtbot.waitUntil(lambda: session.frame_index == 4)
+    assert "from the ECG" in session.message
     qtbot.waitUntil(lambda: "lumen" not in viewer.layers)
 
 

@@ -126,12 +126,15 @@ def test_plots_lead_to_frames_and_can_be_saved(
     )
     plots.tabs.setCurrentIndex(2)
     plots.draw_button.click()
-    Mouse(viewer).click(upper(10)[300])
-    qtbot.waitUntil(lambda: plots.curve.chart is not None)
-    region = mask_of(current.annotations.curve_region, current.run.frame_shape)
-    np.testing.assert_allclose(
-        plots.curve.chart.curves[0].y, current.run.frames[:, region].mean(axis=1)
+    Mouse(viewer).click(upper(10)[300] - (25, 0))
+    qtbot.waitUntil(lambda: plots.curve.chart is not None, timeout=60_000)
+    work = current.annotations
+    assert work.curve_frame == session.frame_index
+    curve = xa.region_curve(
+        current.case, mask_of(work.curve_region, work.frame_shape), work.curve_frame
     )
+    np.testing.assert_allclose(plots.curve.chart.curves[0].y, curve.values)
+    assert np.isfinite(curve.values).any() and plots.curve_figures.text() == curve.describe()
 
 
 def test_one_click_compares_the_chosen_methods(dock, current, session, settle, qtbot):

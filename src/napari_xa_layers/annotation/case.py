@@ -13,9 +13,12 @@ from napari_xa_layers.annotation.store import SavedWork, Store
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.vessels.finder_model import ModelLike, load_model
+from napari_xa_layers.vessels.flow.passage import Passage
+from napari_xa_layers.vessels.flow.tree_motion import TreeMotion
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
@@ -130,6 +133,13 @@ class Case:
         """Return the walls, diameters and lesions along a trace, with the user's corrections."""
         return self._derived.lumen_fit(index, trace.path).lumen(trace.lumen)
 
+    def passage(self, index: int, trace: Trace, progress: Progress = ignore_progress) -> Passage:
+        """Return a trace followed through the run, with the agent along it."""
+        return self._derived.passage(index, trace, progress)
+
+    def tree_motion(self, progress: Progress = ignore_progress) -> TreeMotion:
+        return self._derived.tree_motion(progress)
+
     def describe(self, index: int, vessel: str = ALL_VESSELS) -> dict[str, Any]:
         """Return the table columns that say how a frame's regions came about."""
         frame, settings = self.annotations.frame(index), self.annotations.region_settings
@@ -202,6 +212,13 @@ def open_case(
     if spacing_mm is not None:
         given["calibration"] = Calibration.typed(spacing_mm)
     return Case(run, saved.annotations.but(**given), notice=saved.note, model=model)
+
+
+def as_case(source: "Case | Run") -> Case:
+    """Return a case as it is, and a run as a case without work."""
+    if not isinstance(source, Case | Run):
+        raise InputError("Give a run or a case; xa.Run(frames) makes a run of an array.")
+    return source if isinstance(source, Case) else Case(source)
 
 
 def with_saved_work(run: Run) -> Run:

@@ -20,6 +20,7 @@ _OF_FRAME = {
     "mask": "the mask",
     "traces": "the traces",
     "callipers": "the callipers",
+    "flows": "the flow",
     "mask_reviewed": "the review",
 }
 _OF_TRACE = {

@@ -15,8 +15,11 @@ from napari_xa_layers.annotation.regions import Regions, RegionSettings, Zone, Z
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
+from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.finder_model import FinderModel
+from napari_xa_layers.vessels.flow.passage import Passage
+from napari_xa_layers.vessels.flow.tree_motion import TreeMotion
 from napari_xa_layers.vessels.lumen_fit import LumenFit
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import centreline_length_mm
@@ -35,8 +38,20 @@ class Derived:
         self.regions = memo(self._regions, frames_kept)
         self.length_mm = memo(self._length_mm, frames_kept)
         self.lumen_fit = memo(self._fit_lumen, 64)
+        self._passages = memo(lambda _index, _path: list[Passage](), 8)
+        self._tree_motion: TreeMotion | None = None
         self._centreline = memo(self._find_centreline, min(8, frames_kept))
         self._bands = memo(self._find_bands, min(8, frames_kept))
+
+    def passage(self, index: int, trace: Trace, progress: Progress) -> Passage:
+        if not (known := self._passages(index, trace.path)):
+            path = np.array(trace.path)
+            known.append(Passage.along(self.run, self.finder, index, path, progress))
+        return known[0]
+
+    def tree_motion(self, progress: Progress) -> TreeMotion:
+        self._tree_motion = self._tree_motion or TreeMotion.of(self.run, self.finder, progress)
+        return self._tree_motion
 
     @property
     def _spacing_mm(self) -> tuple[float, float]:

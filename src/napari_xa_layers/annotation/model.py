@@ -19,6 +19,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.value import Value
 from napari_xa_layers.separation.motion.guides import MotionGuide
 from napari_xa_layers.vessels.catheter import Gauge
+from napari_xa_layers.vessels.flow.passage import Transit
 from napari_xa_layers.vessels.lumen import LumenCorrections, Point
 from napari_xa_layers.vessels.paths import pixels_of
 
@@ -148,6 +149,30 @@ def trace_along(path: Indices, *, vessel: str = "", reviewed: bool) -> Trace:
     return Trace(points=pixels_of(points), path=pixels_of(path), vessel=vessel, reviewed=reviewed)
 
 
+class FlowTrace(Value, frozen=True):
+    """A trace that goes downstream to a landmark, and the agent's passage along it."""
+
+    trace: Trace
+    transit: Transit
+    #: The user's own frames for the TIMI count.
+    first_frame: NonNegativeInt | None = None
+    last_frame: NonNegativeInt | None = None
+
+    @property
+    def id(self) -> str:
+        return self.trace.id
+
+    @property
+    def reviewed(self) -> bool:
+        return self.trace.reviewed
+
+    @property
+    def frames_named(self) -> list[int]:
+        own, found = self, self.transit
+        frames = own.first_frame, own.last_frame, found.first_frame, found.last_frame
+        return [index for index in frames if index is not None]
+
+
 class Calliper(Value, frozen=True):
     """A straight distance between two (row, column) points."""
 
@@ -176,6 +201,7 @@ class FrameAnnotation(Value, frozen=True):
     #: The finder that proposed the mask, if one did.
     mask_proposed_by: str = Field(default="", max_length=64)
     callipers: tuple[Calliper, ...] = ()
+    flows: tuple[FlowTrace, ...] = ()
 
     _check_ids = field_validator("traces")(with_distinct_ids)
 
@@ -200,6 +226,10 @@ class FrameAnnotation(Value, frozen=True):
     @property
     def awaits_review(self) -> bool:
         return not self.reviewed or self.mask != self.accepted_mask
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.traces or self.mask or self.callipers or self.flows or self.is_painted)
 
     @property
     def is_painted(self) -> bool:
@@ -259,11 +289,14 @@ class Annotations(Value, Overrides, frozen=True):
     phase: Phase = ""
     #: What the last search of the whole run for lesions said; empty if there was none.
     lesion_search: str = Field(default="", max_length=400)
+    #: Likewise for the arteries' flow.
+    flow_search: str = Field(default="", max_length=400)
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
     left_out: Area = ()
-    #: Where the time-intensity curve is read.
+    #: Where the region's curve is read, and the frame from which it moves with the heart.
     curve_region: Area = ()
+    curve_frame: NonNegativeInt = 0
     frames: dict[NonNegativeInt, FrameAnnotation] = {}
 
     @classmethod
@@ -299,14 +332,17 @@ class Annotations(Value, Overrides, frozen=True):
     def vessels(self) -> list[str]:
         return sorted({name for frame in self.frames.values() for name in frame.vessels})
 
+    @property
+    def flows(self) -> list[tuple[int, FlowTrace]]:
+        """Each flow trace with its frame."""
+        return [(index, flow) for index, frame in self.frames.items() for flow in frame.flows]
+
     def frame(self, index: int) -> FrameAnnotation:
         return self.frames.get(index, _NOTHING)
 
     def with_frames(self, changed: dict[int, FrameAnnotation]) -> Self:
         frames = sorted((self.frames | changed).items())
-        return self.but(
-            frames={i: f for i, f in frames if f.traces or f.mask or f.callipers or f.is_painted}
-        )
+        return self.but(frames={index: frame for index, frame in frames if not frame.is_empty})
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
@@ -314,11 +350,12 @@ class Annotations(Value, Overrides, frozen=True):
         pixels = (
             pixel
             for frame in self.frames.values()
-            for trace in frame.traces
+            for trace in (*frame.traces, *(flow.trace for flow in frame.flows))
             for pixel in trace.path + trace.points
         )
+        named = [index for _, flow in self.flows for index in flow.frames_named]
         if (
-            any(index >= count for index in self.frames)
+            any(index >= count for index in (*self.frames, *named, self.curve_frame))
             or not all(guide.fits(self.run_shape) for guide in self.motion_guides)
             or any(row >= rows or column >= columns for row, column in pixels)
             or any(start + length > rows * columns for start, length in self._stretches())

@@ -18,6 +18,7 @@ _COMMANDS = {
     "info": "Show a run's size, timing and spacing.",
     "separate": "Write the breathing, static and vessel layers of a run or a folder of runs.",
     "measure": "Write the contrast of annotated frames to a CSV file.",
+    "flow": "Write the velocity and the TIMI frame count of a run's arteries, with pictures.",
     "segment": "Write frames and their vessel masks as pairs.",
     "train": "Fine-tune the vessel finder on reviewed pairs.",
     "report": "Write a report of lesions and flow for each patient of a CD or a folder.",

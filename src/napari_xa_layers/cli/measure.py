@@ -62,7 +62,7 @@ def measure(
     annotations
         An annotation file saved from the dock.
     lesions
-        A second CSV file to write, with a row for each lesion, aneurysm and calliper.
+        A second CSV file to write, with a row for each lesion, aneurysm, calliper and flow.
     beta
         Weight of the vessel layer in the enhanced view.
     """

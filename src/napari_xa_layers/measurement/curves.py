@@ -1,15 +1,11 @@
-"""What is plotted beside the figures: histograms and the time-intensity curve."""
+"""What is plotted beside the figures: histograms."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_xa_layers.annotation import Regions
-from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Mask
-from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.table import LayerSource
+from napari_xa_layers.core.frames import Array
 
 _BINS = 48
 
@@ -39,18 +35,3 @@ def region_histograms(image: Array, regions: Regions) -> Histograms:
     span = edges[0], edges[-1]
     shares = {n: np.histogram(s, len(edges) - 1, span)[0] / len(s) for n, s in samples.items()}
     return Histograms(edges, shares)
-
-
-def time_intensity_curve(
-    layer: LayerSource, region: Mask, run: Run, progress: Progress = ignore_progress
-) -> Array:
-    """Return a region's mean grey level in each frame; NaN where the layer has none yet."""
-    pixels = np.flatnonzero(region & run.usable_pixels)
-    if not pixels.size:
-        raise InputError("The curve's region holds no pixel that counts; draw it on the anatomy.")
-    means = np.full(run.frame_count, np.nan)
-    for index in range(run.frame_count):
-        progress(index / run.frame_count)
-        if (image := layer.read(index)) is not None:
-            means[index] = image.ravel()[pixels].mean(dtype=np.float64)
-    return means

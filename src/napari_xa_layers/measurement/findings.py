@@ -7,6 +7,7 @@ from typing import Any
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.version import __version__
+from napari_xa_layers.measurement.flow_table import describe_flow_row, flow_rows
 from napari_xa_layers.measurement.lumen_table import (
     calliper_rows,
     describe_calliper_row,
@@ -30,6 +31,7 @@ class Measurement:
 MEASUREMENTS = (
     Measurement(("lesion", "aneurysm"), lesion_rows, describe_lesion_row),
     Measurement(("calliper",), calliper_rows, describe_calliper_row),
+    Measurement(("flow",), flow_rows, describe_flow_row),
 )
 
 

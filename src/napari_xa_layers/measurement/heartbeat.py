@@ -1,9 +1,12 @@
-"""One lesion, followed through the neighbouring well-filled frames."""
+"""The heartbeat: its end-diastolic frames, and one lesion followed through it."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from napari_xa_layers.annotation import Case
+from napari_xa_layers.annotation.case import as_case
 from napari_xa_layers.annotation.model import Heartbeat, LesionSizes, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
@@ -81,9 +84,40 @@ def _is_of(beat: Heartbeat, lumen: Lumen, lesion: Lesion) -> bool:
     return lesion.first <= lumen.index_near(beat.place) <= lesion.last
 
 
-def end_diastolic_frames(run: Run) -> list[int]:
-    """The frames at the ECG's R waves, where the arteries rest and are least foreshortened."""
-    return [i for i in (run.ecg.r_wave_frames if run.ecg else ()) if 0 <= i < run.frame_count]
+class EndDiastole(NamedTuple):
+    frames: list[int]
+    #: Whether they come from the tree's motion, and not from an ECG.
+    is_estimated: bool
+
+    def describe(self) -> str:
+        if not self.frames:
+            return "End-diastole is not known: the run has no ECG, and no tree that beats evenly."
+        source = "estimated from the tree's motion" if self.is_estimated else "from the ECG"
+        return f"End-diastole, {source}: frame {', '.join(map(str, self.frames))}."
+
+
+def end_diastolic_frames(run: Run | Case, progress: Progress = ignore_progress) -> EndDiastole:
+    """Return the frames in which the arteries rest and are least foreshortened.
+
+    Parameters
+    ----------
+    run : Run or Case
+
+    Returns
+    -------
+    EndDiastole
+        Its `frames` are those at the ECG's R waves. Without any, `is_estimated` is true, and they
+        are those in which the filled tree is widest before it contracts. There may be none.
+
+    Examples
+    --------
+    >>> frames, is_estimated = xa.end_diastolic_frames(xa.make_phantom().run)
+    """
+    case = as_case(run)
+    ecg, count = case.run.ecg, case.run.frame_count
+    if frames := [index for index in (ecg.r_wave_frames if ecg else ()) if 0 <= index < count]:
+        return EndDiastole(frames, False)
+    return EndDiastole(case.tree_motion(progress).end_diastolic_frames(case.run.frames_per_s), True)
 
 
 def _narrowest(lumen: Lumen, is_near: Mask, like: Lesion) -> Lesion | None:

@@ -25,7 +25,6 @@ from napari_xa_layers.phantom import anatomy, tree
 _UNATTENUATED_GREY = 225.0
 _AGENT_PER_MM = 0.11
 _CATHETER_PER_MM = 0.13
-_FLOW_MM_PER_S = 150.0
 _BEATS_PER_S = 1.15
 _BREATHS_PER_S = 0.25
 _FOCAL_BLUR_MM = 0.15
@@ -42,6 +41,8 @@ class PhantomSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     stenosis: float = Field(default=0.6, ge=0, le=1)
     #: When the agent enters the tree; well below 0, the run opens on filled vessels.
     injection_at_s: float = 0.7
+    #: How fast the agent's front runs along the arteries, as they lie at rest.
+    velocity_mm_per_s: float = Field(default=150.0, gt=0)
     #: The agent's concentration, as a share of the usual one.
     agent_share: float = Field(default=1.0, ge=0, le=4)
     #: Size of the heartbeat; 0 gives vessels that only breathing moves.
@@ -159,7 +160,9 @@ class Phantom:
         return np.asarray(ndimage.gaussian_filter(shadow, _FOCAL_BLUR_MM / self.spacing_mm))
 
     def _concentration(self, artery: tree.Tube, index: int) -> Array:
-        front_mm = (self._time_s(index) - self.settings.injection_at_s) * _FLOW_MM_PER_S
+        front_mm = (
+            self._time_s(index) - self.settings.injection_at_s
+        ) * self.settings.velocity_mm_per_s
         return np.asarray(
             self.settings.agent_share * np.clip((front_mm - artery.travel_mm) / 30, 0, 1)
         )

@@ -49,7 +49,7 @@ def find_vessels(
     """
     model, image = model_of(image, model), run_of(image)
     if frame is None and (image.frame_count > 1 if isinstance(image, Run) else np.ndim(image) > 2):
-        run = _as_run(image, None, bright_contrast)
+        run = as_run(image, None, bright_contrast)
         return VesselFinder(run, model).lumen_masks(range(run.frame_count))
     exposure = Exposure.given(image, frame, None, bright_contrast)
     mask = detect_in(exposure, model).lumen()
@@ -82,7 +82,7 @@ def find_tree(
     """
     model, image = model_of(image, model), run_of(image)
     if isinstance(image, Run):
-        run = _as_run(image, spacing_mm, bright_contrast)
+        run = as_run(image, spacing_mm, bright_contrast)
         return VesselFinder(run, model).named_tree(checked_index(run, frame))
     return Tree(Tracer(Exposure.given(image, frame, spacing_mm, bright_contrast), model), None)
 
@@ -108,17 +108,17 @@ def find_lesions(
         Each has `frame`, `position`, `segment` and `stenosis_percent`. The list's `note` says
         what it means; an empty one does not mean that the arteries are healthy.
     """
-    return VesselFinder(_as_run(run, spacing_mm, bright_contrast), model_of(run, model)).lesions()
+    return VesselFinder(as_run(run, spacing_mm, bright_contrast), model_of(run, model)).lesions()
 
 
 def filling_scores(
     run: Array | Run | CaseLike, *, bright_contrast: bool | None = None, model: ModelLike = None
 ) -> Array:
     """Return for each frame how well its vessels are filled: 1 for the best, 0 without agent."""
-    return VesselFinder(_as_run(run, None, bright_contrast), model_of(run, model)).filling()
+    return VesselFinder(as_run(run, None, bright_contrast), model_of(run, model)).filling()
 
 
-def _as_run(
+def as_run(
     source: Any, spacing_mm: SpacingLike | Calibration | None, bright_contrast: bool | None
 ) -> Run:
     if not isinstance(source := run_of(source), Run):

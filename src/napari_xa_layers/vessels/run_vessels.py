@@ -31,6 +31,7 @@ FILLED_SCORE = 0.6
 _MOST_FRAMES_RATED = 60
 #: A first frame is empty below this share of the most agent in so many frames.
 _EMPTY_SCORE, _FRAMES_FOR_PEAK = 0.25, 8
+_SKETCH_SIDE_PX, _SKETCHES_KEPT = 320, 100
 #: The faintest tree that gets the full score, as the frame's mean depth of agent.
 _LEAST_AGENT = 0.01
 #: As a share of the frame's longer side.
@@ -47,6 +48,7 @@ class VesselFinder:
         self.model = load_model(model)
         self.spacing_mm = run.working_calibration.spacing_mm
         self.detection = memo(self._detect_in_run, 2 * thread_count() + 6)
+        self.sketch = memo(self._sketch, _SKETCHES_KEPT)
         self.tracer = memo(self._make_tracer, 6)
         self.named_tree = memo(self._make_tree, 2)
         self._tubular_bits = memo(self._find_tubular_bits, 512)
@@ -159,6 +161,14 @@ class VesselFinder:
             return None
         most = max(map(self._agent, spread_indices(self._run.frame_count, _FRAMES_FOR_PEAK)))
         return catheter if self._agent(0) < _EMPTY_SCORE * most else None
+
+    def _sketch(self, index: int) -> Detection:
+        """A detection that is quick and small enough to track through a whole run."""
+        image = Exposure.of_run(self._run, index).image
+        found = detect(image, self.spacing_mm, _SKETCH_SIDE_PX, self.model)
+        planes = found.detail, found.vessel, found.device
+        halved: list[Array] = [plane.astype(np.float16) for plane in planes]
+        return Detection(found.frame_shape, halved[0], halved[1], halved[2])
 
     def _find_agent(self, index: int) -> float:
         found = self._detect(index)

@@ -39,7 +39,7 @@ class View:
     @property
     def is_measured(self) -> bool:
         frames = self.work.frames.values() if self.work else ()
-        return any(frame.traces or frame.callipers or frame.mask for frame in frames)
+        return any(frame.traces or frame.callipers or frame.flows or frame.mask for frame in frames)
 
     @property
     def awaits_review(self) -> bool:

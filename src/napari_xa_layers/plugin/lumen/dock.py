@@ -10,7 +10,7 @@ from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.findings import finding_rows
-from napari_xa_layers.measurement.heartbeat import end_diastolic_frames
+from napari_xa_layers.measurement.heartbeat import EndDiastole, end_diastolic_frames
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
 from napari_xa_layers.measurement.lumen_table import describe_unit, lumen_sentences
 from napari_xa_layers.measurement.readings import Reading
@@ -125,7 +125,7 @@ class LumenDock(Dock):
         )
         self.diastole_button = button(
             "End-diastole ›",
-            "Go to the next frame at an R wave of the ECG.",
+            "Go to the next frame at an R wave of the ECG. Without an ECG, it is estimated.",
             queued(self._go_to_diastole),
         )
         self.reference_button = button(
@@ -183,8 +183,13 @@ class LumenDock(Dock):
         self.session.go_to_proposal()
 
     def _go_to_diastole(self) -> None:
-        if frames := end_diastolic_frames(self.session.require_current().run):
-            go_to_next_of(self.session, frames)
+        def go(found: EndDiastole) -> None:
+            if found.frames:
+                go_to_next_of(self.session, found.frames)
+            self.session.say(found.describe(), is_complaint=not found.frames)
+
+        find = partial(end_diastolic_frames, self.session.require_current().case)
+        self.session.edits.compute(find, go, "Finding end-diastole…")
 
     def _choose_reading(self, position: int) -> None:
         if position < len(self.tool.readings):
@@ -205,7 +210,6 @@ class LumenDock(Dock):
         titles = [one.title for one in readings] or ["Nothing is measured"]
         set_entries(self.lesions, titles, readings.index(reading) if reading else 0)
         self._controls.setEnabled(current is not None)
-        self.diastole_button.setEnabled(bool(current and end_diastolic_frames(current.run)))
         for control in (self.beat_button, self.reference_button):
             control.setEnabled(lesion is not None)
         for control in (self.accept_button, self.reject_button):

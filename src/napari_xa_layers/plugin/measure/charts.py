@@ -9,7 +9,8 @@ from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.curves import region_histograms, time_intensity_curve
+from napari_xa_layers.measurement.curves import region_histograms
+from napari_xa_layers.measurement.region_curve import RegionCurve, read_region
 from napari_xa_layers.measurement.summary import FrameScore
 from napari_xa_layers.measurement.table import score_layer
 from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS
@@ -67,17 +68,11 @@ def histogram_chart(case: Case, layer: ScoredLayer, index: int, vessel: str) -> 
     return Chart("Grey level", "Pixels (%)", curves, caption)
 
 
-def curve_chart(case: Case, layer: ScoredLayer, progress: Progress) -> Chart:
-    run = case.run
-    region = mask_of(case.annotations.curve_region, run.frame_shape)
-    means = time_intensity_curve(layer.source, region, run, progress)
-    times = np.arange(run.frame_count) if run.times_ms is None else run.times_ms / 1000
-    return Chart(
-        FRAME_AXIS if run.times_ms is None else "Time (s)",
-        "Grey level",
-        [Curve(_label(layer), layer.colour, times, means)],
-        f"{run.run_id}; region of {(region & run.usable_pixels).sum()} pixels.",
-    )
+def curve_chart(case: Case, layer: ScoredLayer, progress: Progress) -> tuple[Chart, RegionCurve]:
+    work, run = case.annotations, case.run
+    region = mask_of(work.curve_region, run.frame_shape)
+    curve = read_region(case, layer.source, region, work.curve_frame, progress)
+    return curve.chart("Grey level", _label(layer), layer.colour, f"{run.run_id}."), curve
 
 
 def _label(layer: ScoredLayer) -> str:

@@ -1,4 +1,4 @@
-"""The tabs that plot a figure over the frames, the histograms and the time-intensity curve."""
+"""The tabs that plot a figure over the frames, the histograms and the region's curve."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,8 +9,9 @@ from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget, QVBoxLayout
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import ROLES
-from napari_xa_layers.measurement.chart import save_chart
+from napari_xa_layers.measurement.chart import Chart, save_chart
 from napari_xa_layers.measurement.contrast import MEASURES
+from napari_xa_layers.measurement.region_curve import RegionCurve
 from napari_xa_layers.plugin.measure.charts import (
     RunScores,
     curve_chart,
@@ -25,6 +26,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     row,
     set_entries,
     shrinkable,
+    text_label,
 )
 from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
@@ -32,8 +34,8 @@ from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, scored_la
 from napari_xa_layers.plugin.widgets.tool_controls import tool_button
 from napari_xa_layers.workspace.jobs import Plan
 
-_CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", for_run=True)
-_DRAW_HINT = "Paint the region whose grey level is plotted."
+_CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", True, "curve_frame")
+_DRAW_HINT = "Paint on the heart muscle. The region then moves with the heart."
 _CURVE_DELAY_MS = 100
 _LEAST_HEIGHT_PX = 180
 
@@ -58,8 +60,12 @@ class Plots:
             scope, "Grey levels of each region in this frame, in % of its pixels."
         )
         self.curve = ChartView(
-            scope, "Mean grey level of the region. Click to go to a frame.", self._go_to_time
+            scope,
+            "The region's mean, without the arteries. Click to go to a frame.",
+            self._go_to_time,
         )
+        self.curve_figures = text_label()
+        self._region_curve: RegionCurve | None = None
         self.region = PaintLayer(scope, "curve region", (_CURVE_REGION,), {"paint": _DRAW_HINT})
         self.draw_button = tool_button(scope, self.region.tools["paint"], "Draw region", _DRAW_HINT)
         clear = button(
@@ -70,7 +76,10 @@ class Plots:
         self.tabs.setMinimumHeight(_LEAST_HEIGHT_PX)
         self.tabs.addTab(self.over_frames.widget, "Over frames")
         self.tabs.addTab(self.histograms.widget, "Histograms")
-        self.tabs.addTab(column(row(self.draw_button, clear), self.curve.widget), "Time curve")
+        self.tabs.addTab(
+            column(row(self.draw_button, clear), self.curve.widget, self.curve_figures),
+            "Time curve",
+        )
         self.widget = column(self.tabs, row(self.figure, self.layer))
         cast(QVBoxLayout, self.widget.layout()).setStretch(0, 1)
         self._views = (self.over_frames, self.histograms, self.curve)
@@ -126,6 +135,7 @@ class Plots:
     def _blank(self) -> None:
         for view in self._views:
             view.show(None)
+        self._show_curve((None, None))
 
     def _layers(self) -> list[ScoredLayer]:
         current = self._session.current
@@ -166,12 +176,18 @@ class Plots:
         if current is None or (layer := self._layer_for(self.curve)) is None:
             return None
         if not current.annotations.curve_region:
-            self.curve.show(None, "Draw a region on the image.")
+            self._show_curve((None, None))
             return None
         if self.curve.chart is None:
             self.curve.show(None, "Reading the frames…")
         self.region.show()
-        return partial(curve_chart, current.case, layer), self.curve.show
+        return partial(curve_chart, current.case, layer), self._show_curve
+
+    def _show_curve(self, found: tuple[Chart | None, RegionCurve | None]) -> None:
+        chart, self._region_curve = found
+        self.curve.show(chart, "Draw a region on the image.")
+        self.curve_figures.setText(self._region_curve.describe() if self._region_curve else "")
+        self._move_cursors()
 
     def _clear_region(self) -> None:
         self._session.require_current().set(curve_region=())
@@ -181,6 +197,11 @@ class Plots:
         times_ms = current.run.times_ms if current else None
         self.over_frames.cursor.setValue(index)
         self.curve.cursor.setValue(index if times_ms is None else times_ms[index] / 1000)
+        if (layer := self.region.own.layer) is not None and (source := self._session.source):
+            shift = self._region_curve.shifts[index] if self._region_curve else 0
+            place = source.translate[-2:] + shift * source.scale[-2:]
+            if not np.array_equal(layer.translate, place):
+                layer.translate = place
 
     def _go_to_scored_frame(self, x: float) -> None:
         if self._scores and self._scores.frames:

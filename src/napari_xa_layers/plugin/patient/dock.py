@@ -25,7 +25,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     shrinkable,
     text_label,
 )
-from napari_xa_layers.plugin.widgets.dock import LUMEN, PATIENT, Dock, show_dock
+from napari_xa_layers.plugin.widgets.dock import FLOW, LUMEN, PATIENT, Dock, show_dock
 from napari_xa_layers.plugin.widgets.open_buttons import open_buttons
 from napari_xa_layers.workspace.view import View
 
@@ -120,10 +120,12 @@ class PatientDock(Dock):
 
         def show() -> None:
             session.go_to_frame(row["frame"])
-            if "trace" in row:
+            if row["kind"] == "flow":
+                session.tools.flow.choose(row["frame"], row["trace"])
+            elif "trace" in row:
                 session.tools.lumen.choose(row["trace"], (row.get("lesion") or 1) - 1)
 
-        show_dock(session.viewer, LUMEN)
+        show_dock(session.viewer, FLOW if row["kind"] == "flow" else LUMEN)
         session.opener.show_view(self.shelf.view_of(line), show)
 
     def save_report(self) -> None:

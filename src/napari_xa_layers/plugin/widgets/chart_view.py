@@ -24,6 +24,8 @@ class ChartView:
         self.widget.setToolTip(tooltip)
         self.widget.setMouseEnabled(False, False)
         self.widget.hideButtons()
+        for side in ("bottom", "left"):  # once there is a label, this would scale small values
+            self.widget.getAxis(side).enableAutoSIPrefix(False)
         self._legend = self.widget.addLegend(offset=(-2, 2), verSpacing=-8, labelTextSize="8pt")
         self.cursor = pg.InfiniteLine()
         if on_click:
@@ -46,7 +48,6 @@ class ChartView:
         self._legend.setLabelTextColor(text)
         for side, label in (("bottom", "x_label"), ("left", "y_label")):
             axis = plot.getAxis(side)
-            axis.enableAutoSIPrefix(False)
             axis.setPen(text)
             axis.setTextPen(text)
             axis.setLabel(getattr(chart, label, ""), color=text)

@@ -17,11 +17,12 @@ from napari_xa_layers.workspace.desk import NO_TOOL
 from napari_xa_layers.workspace.tool import Tool
 
 PLUGIN_NAME = "napari-xa-layers"
-SEPARATE, TRACE, CONTRAST, LUMEN, MOTION, PATIENT = DOCK_NAMES = (
+SEPARATE, TRACE, CONTRAST, LUMEN, FLOW, MOTION, PATIENT = DOCK_NAMES = (
     "Separate layers",
     "Trace vessels",
     "Measure contrast",
     "Measure lumen",
+    "Measure flow",
     "Motion layers",
     "Patient views",
 )

@@ -25,6 +25,8 @@ class PaintKind:
     #: The field that holds the area: of `Annotations` if `for_run`, else of `FrameAnnotation`.
     field: str
     for_run: bool = False
+    #: The field of `Annotations` that keeps the frame in which the area was begun, if any.
+    frame_field: str = ""
 
     def area(self, work: Annotations, index: int) -> Area:
         area: Area = getattr(work if self.for_run else work.frame(index), self.field)
@@ -32,7 +34,8 @@ class PaintKind:
 
     def with_area(self, work: Annotations, index: int, area: Area) -> Annotations:
         if self.for_run:
-            return work.but(**{self.field: area})
+            is_begun = self.frame_field and not self.area(work, index)
+            return work.but(**{self.field: area}, **({self.frame_field: index} if is_begun else {}))
         return work.with_frames({index: work.frame(index).but(**{self.field: area})})
 
 

@@ -37,7 +37,7 @@ def tool_hint(scope: Scope) -> QLabel:
         label.setText(session.tool.hint if session.current else no_run)
 
     changes = session.tool_changed, session.work_changed, session.frame_changed
-    scope.listen(show, *changes, session.tools.lumen.measured)
+    scope.listen(show, *changes, session.tools.lumen.measured, session.tools.flow.measured)
     show()
     return label
 

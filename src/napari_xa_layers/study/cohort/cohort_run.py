@@ -104,7 +104,7 @@ def _case(run: Run, overrides: Overrides, paper_regions: bool) -> Case:
     # Whatever changes no figure must not cost the finished work.
     work = case.annotations.but(
         calibration=case.run.calibration, last_separation=None, curve_region=(), gauge=None
-    ).but(study_id="", phase="", lesion_search="")
+    ).but(study_id="", phase="", lesion_search="", flow_search="", curve_frame=0)
     return case.with_annotations(work.but(region_settings=PAPER_REGIONS) if paper_regions else work)
 
 

@@ -7,6 +7,8 @@ from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.files import atomic_files
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.measurement.flow import FORESHORTENED, flow_of
+from napari_xa_layers.measurement.flow_page import flow_picture
 from napari_xa_layers.measurement.lesion_page import lesion_picture
 from napari_xa_layers.measurement.lumen_table import LESION_VALUES
 from napari_xa_layers.measurement.readings import readings_of
@@ -33,10 +35,14 @@ _METHOD = (
     "line is the reference. Lesions can be missed, so a short list does not mean healthy arteries. "
     "The diameters were not validated against a physical phantom or a clinical package."
 )
+_FLOW = (
+    "The TIMI frame count is given as at 30 frames/s, and in steps of one frame of the run. "
+    f"{FORESHORTENED} Its range is in brackets."
+)
 
 
 def illustrated_findings(case: Case, progress: Progress = ignore_progress) -> ViewFindings:
-    """Return a run's findings, with a picture of each lesion and aneurysm."""
+    """Return a run's findings, with a picture of each lesion, aneurysm and flow."""
     findings, pictures = ViewFindings.of(case), {}
     for position, row in enumerate(findings.rows):
         progress(position / len(findings.rows))
@@ -47,6 +53,10 @@ def illustrated_findings(case: Case, progress: Progress = ignore_progress) -> Vi
             if reading.lumen:
                 lesion = reading.lesion if row["kind"] == "lesion" else None
                 pictures[position] = lesion_picture(case.run, index, reading.lumen, lesion)
+        elif row["kind"] == "flow":
+            flows = case.annotations.frame(row["frame"]).flows
+            saved = next(flow for flow in flows if flow.id == row["trace"])
+            pictures[position] = flow_picture(flow_of(case, row["frame"], saved))
     return replace(findings, pictures=pictures)
 
 
@@ -71,7 +81,7 @@ def patient_report(worksheet: Worksheet, name: str = "") -> Report:
     if others:
         rows = [(*_start_of(line), line.finding, _status_of(line)) for line in others]
         header = "No.", "View", "Frame", "Vessel", "Finding", ""
-        sections.append(Section("Flow and distances", [Table(header, rows, "", (1, 3, 4, 5))]))
+        sections.append(Section("Flow and distances", [Table(header, rows, _FLOW, (1, 3, 4, 5))]))
     if pictures := [_picture_of(line) for line in lines if line.picture]:
         sections.append(Section("Pictures", [Gallery("", pictures), Text(_METHOD)]))
     sections.append(Section("Views", [_views_table(worksheet)]))
@@ -141,7 +151,8 @@ def _views_table(worksheet: Worksheet) -> Table:
 
 
 def _picture_of(line: Line) -> Picture:
-    calibration, notes = line.view.calibration, [_status_of(line), line.row.get("lumen_note")]
+    calibration, notes = line.view.calibration, [_status_of(line)]
+    notes += [line.row.get("lumen_note", ""), line.row.get("flow_note", "")]
     details = [
         f"View {line.view_title}, frame {line.row['frame']}.",
         f"Pixel spacing {calibration.describe()}." if calibration else "Not calibrated.",
@@ -158,7 +169,9 @@ def _start_of(line: Line) -> tuple[str, ...]:
 def _status_of(line: Line) -> str:
     if not line.is_reviewed:
         return _NOT_REVIEWED
-    return "corrected" if line.row.get("lumen_corrected") else ""
+    return (
+        "corrected" if line.row.get("lumen_corrected") or line.row.get("frames_corrected") else ""
+    )
 
 
 def _rounded(value: float | None, decimals: int) -> str:

@@ -2,6 +2,7 @@
 
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.tools.calibrator import Calibrator
+from napari_xa_layers.workspace.tools.flow_tool import FlowTool
 from napari_xa_layers.workspace.tools.landmarks import LandmarkTool
 from napari_xa_layers.workspace.tools.lumen_tool import LumenTool
 from napari_xa_layers.workspace.tools.masking import BranchRemover, TracePen
@@ -12,5 +13,6 @@ class Toolbox:
         self.pen = TracePen(desk)
         self.remover = BranchRemover(desk)
         self.lumen = LumenTool(desk)
+        self.flow = FlowTool(desk)
         self.calibrator = Calibrator(desk)
         self.landmarks = LandmarkTool(desk)

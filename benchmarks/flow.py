@@ -1,0 +1,84 @@
+"""Flow on real runs: two traces of one artery, end-diastole, and the time for one artery.
+
+python benchmarks/flow.py DATA_FOLDER [--pictures FOLDER]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from timing import describe_machine, print_header, print_row, threads, verdict
+
+import napari_xa_layers as xa
+from napari_xa_layers.annotation.flow_editing import with_flows_proposed
+from napari_xa_layers.annotation.model import FlowTrace, trace_along
+from napari_xa_layers.measurement.flow import FlowFigures, flow_of
+from napari_xa_layers.measurement.flow_page import write_flow_page
+from napari_xa_layers.vessels.flow.courses import path_through
+from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
+
+#: Those of `runs`. The other runs state neither, and no comparison here depends on them.
+SPACING_MM, FRAMES_PER_S, OTHER_FRAMES_PER_S = 0.278875, 7.5, 15.0
+CLICKS, FRAMES_APART = 5, 3
+
+
+def traced_again(case, flow):
+    """Trace anew, in the fullest frame that is some way off, through five places of the artery."""
+    areas = vessel_areas(case.run, case.finder)
+    index = int(
+        np.argmax(areas * (abs(np.arange(len(areas)) - flow.passage.index) >= FRAMES_APART))
+    )
+    course = flow.courses[index].clip(0, np.subtract(case.run.frame_shape, 1))
+    clicks = course[np.linspace(0, len(course) - 1, CLICKS).astype(int)]
+    trace = trace_along(path_through(case.finder.tracer(index), clicks), reviewed=True)
+    return FlowFigures(case.run, FlowTrace(trace=trace, transit=case.passage(index, trace).transit))
+
+
+def seconds_for_one_artery():
+    phantom = xa.make_phantom()
+    frames, clicks = phantom.run.frames, phantom.artery_px("LAD", 40)[20:900:200]
+    xa.measure_flow(frames[36:44], clicks, 4)  # compiles the kernels
+    start = time.process_time()
+    xa.measure_flow(frames, clicks, 40, phantom.spacing_mm, 15)
+    return time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--pictures", type=Path, help="write each proposal's page here")
+    arguments = parser.parse_args()
+    print(describe_machine("onnxruntime"))
+    seconds = seconds_for_one_artery()
+    print(f"One artery in 60 frames of 512²: {seconds:.1f} s on one core, {verdict(seconds < 3)}.")
+    print_header("Run", "End-diastole", "Artery", "TIMI frames", "mm/s", "Traced again", "Note")
+    pairs = []
+    for folder in sorted(arguments.data.glob("*runs/*/")):
+        rate = FRAMES_PER_S if folder.parent.name == "runs" else OTHER_FRAMES_PER_S
+        case = xa.open_case(xa.read_run(folder).with_frame_rate(rate), SPACING_MM)
+        case = case.with_annotations(with_flows_proposed(case))
+        about = folder.name, str(xa.end_diastolic_frames(case).frames)
+        if not case.annotations.flows:
+            print_row(*about, "", "", "", "", case.annotations.flow_search)
+        for index, saved in case.annotations.flows:
+            flow = flow_of(case, index, saved)
+            first = flow.velocity_mm_per_s
+            second = traced_again(case, flow).velocity_mm_per_s if first > 0 else np.nan
+            pairs.append((first, second))
+            frames = f"{flow.first_frame}, {flow.last_frame}"
+            print_row(*about, flow.vessel, frames, f"{first:.0f}", f"{second:.0f}", flow.reason)
+            if arguments.pictures:
+                page = arguments.pictures / f"{folder.name}-{flow.vessel}.png"
+                write_flow_page(page, flow, overwrite=True)
+    first, second = np.transpose(pairs)
+    apart = 2 * np.abs(first - second) / (first + second)
+    print(
+        f"\nOf {len(pairs)} arteries, {np.isfinite(first).sum()} have a velocity, "
+        f"{np.isfinite(apart).sum()} have two, and {(apart <= 0.15).sum()} have two within 15 %."
+    )
+
+
+if __name__ == "__main__":
+    with threads(1):
+        main()

@@ -1,0 +1,162 @@
+"""`xa-layers flow`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import tifffile
+from cyclopts import Parameter
+
+from napari_xa_layers.annotation import Case, open_case
+from napari_xa_layers.annotation.flow_editing import with_flow_along, with_flows_proposed
+from napari_xa_layers.annotation.model import mask_of, trace_along
+from napari_xa_layers.cli.options import Model, Output, Overwrite, RunOptions
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.files import atomic_file, refuse_existing, refuse_inputs
+from napari_xa_layers.core.progress import progress_bar
+from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.measurement.findings import finding_rows
+from napari_xa_layers.measurement.flow import flow_of
+from napari_xa_layers.measurement.flow_page import write_flow_page, write_time_map
+from napari_xa_layers.measurement.flow_table import density_rows, describe_flow, flow_sentences
+from napari_xa_layers.measurement.heartbeat import end_diastolic_frames
+from napari_xa_layers.measurement.region_curve import region_curve
+from napari_xa_layers.measurement.time_maps import (
+    TimeMap,
+    arrival_map,
+    is_for_dsa,
+    time_to_peak_map,
+)
+from napari_xa_layers.vessels.exposure import checked_index
+from napari_xa_layers.vessels.flow.courses import path_through
+from napari_xa_layers.vessels.tracing import checked_points
+
+#: What writes each file, by the file's name.
+Writers = dict[str, Callable[[Path], object]]
+
+
+def flow(
+    run: Path,
+    /,
+    *,
+    output: Output,
+    points: Annotated[
+        tuple[str, ...], Parameter(consume_multiple=True, negative="", show_default=False)
+    ] = (),
+    frame: int | None = None,
+    vessel: str | None = None,
+    maps: Annotated[bool, Parameter(negative="")] = False,
+    model: Model = None,
+    overwrite: Overwrite = False,
+    run_options: RunOptions = RunOptions(),
+) -> None:
+    """Write the velocity and the TIMI frame count of a run's arteries, with pictures and curves.
+
+    Without --points, what you measured in the window is written; if that is nothing, the main
+    arteries are proposed. For many runs, use report.
+
+    Parameters
+    ----------
+    run
+        A file or a folder of frames.
+    output
+        The folder to write into.
+    points
+        Two or more pixels along one artery, going downstream, each as row,column.
+    frame
+        The frame, counted from 0, that the points lie in and that the arrival map is drawn on.
+    vessel
+        The name of the artery through the points, such as LAD; by default the tree gives it.
+    maps
+        Also write the tree's arrival map and, for a dsa run, the time to peak.
+    """
+    if vessel and not points:
+        raise InputError("--vessel names the artery through --points; give those too.")
+    case = open_case(run, overrides=run_options.overrides(), model=model)
+    if frame is not None:
+        checked_index(case.run, frame)
+    case = _with_flows(case, points, frame, vessel)
+    writers = _flow_writers(case) | _region_writers(case)
+    writers |= _map_writers(case, frame) if maps else {}
+    print(end_diastolic_frames(case).describe())
+    if not writers:
+        raise InputError("Nothing could be measured; give --points and --frame along an artery.")
+    paths = [output / name for name in writers]
+    refuse_inputs(paths, case.run.files)
+    if not overwrite:
+        refuse_existing(paths)
+    for write, path in zip(writers.values(), paths, strict=True):
+        write(path)
+    print(f"Wrote {', '.join(writers)}.")
+
+
+def _with_flows(case: Case, points: tuple[str, ...], frame: int | None, vessel: str | None) -> Case:
+    work, finder = case.annotations, case.finder
+    with progress_bar(f"{case.run.run_id} flow") as progress:
+        if points:
+            index = checked_index(case.run, frame)
+            clicks = checked_points([text.split(",") for text in points], case.run.frame_shape)
+            path = path_through(finder.tracer(index), clicks)
+            name = vessel or finder.named_tree(index).name_of(path).artery
+            trace = trace_along(path, reviewed=True).but(vessel=name)
+            work = with_flow_along(
+                case.with_annotations(work.but(frames={})), index, trace, progress
+            )
+        elif not (work.flows or work.flow_search):
+            work = with_flows_proposed(case, progress)
+        progress(1.0)
+    if not work.flows:
+        print(
+            "The window's search left no artery." if work is case.annotations else work.flow_search
+        )
+    return case.with_annotations(work)
+
+
+def _flow_writers(case: Case) -> Writers:
+    writers: Writers = {}
+    for number, (index, saved) in enumerate(case.annotations.flows, start=1):
+        found = flow_of(case, index, saved)
+        print(f"{number}. {found.vessel or 'Artery'}{'' if saved.reviewed else ', not reviewed'}")
+        lines = [f"{title}: {value}" for title, value in describe_flow(found)]
+        print("\n".join(f"   {line}" for line in [*lines, *flow_sentences(found)]))
+        writers[f"flow-{number}.png"] = partial(write_flow_page, flow=found, overwrite=True)
+        writers[f"flow-{number}.csv"] = partial(write_csv, rows=density_rows(found), overwrite=True)
+    frames = {i: frame.but(traces=(), callipers=()) for i, frame in case.annotations.frames.items()}
+    rows = finding_rows(case.with_annotations(case.annotations.but(frames=frames)))
+    return {"flow.csv": partial(write_csv, rows=rows, overwrite=True), **writers} if rows else {}
+
+
+def _region_writers(case: Case) -> Writers:
+    work = case.annotations
+    if not work.curve_region:
+        return {}
+    try:
+        curve = region_curve(case, mask_of(work.curve_region, work.frame_shape), work.curve_frame)
+    except InputError as error:
+        print(error)
+        return {}
+    print(f"The region's curve: {curve.describe()}")
+    rows = [{"frame": index, "grey_level": value} for index, value in enumerate(curve.values)]
+    return {"region.csv": partial(write_csv, rows=rows, overwrite=True)}
+
+
+def _map_writers(case: Case, frame: int | None) -> Writers:
+    writers: Writers = {}
+    makers = {"arrival": partial(arrival_map, case, frame)}
+    if is_for_dsa(case):
+        makers["time-to-peak"] = partial(time_to_peak_map, case)
+    for name, make in makers.items():
+        try:
+            times = make()
+        except InputError as error:
+            print(error)
+            continue
+        writers[f"{name}.png"] = partial(write_time_map, run=case.run, times=times, overwrite=True)
+        writers[f"{name}.tif"] = partial(_write_values, times)
+    return writers
+
+
+def _write_values(times: TimeMap, path: Path) -> None:
+    with atomic_file(path, overwrite=True) as file:
+        tifffile.imwrite(file, times.values, metadata={"unit": times.unit, "frame": times.frame})

@@ -1,0 +1,104 @@
+"""The figures of flow, as columns of a table and as words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from napari_xa_layers.annotation import Case
+from napari_xa_layers.core.calibration import plane_words
+from napari_xa_layers.measurement.flow import FORESHORTENED, Flow, FlowFigures
+from napari_xa_layers.measurement.time_curve import times_ms_at
+
+_VELOCITY = "{:.0f} mm/s ({:.0f}–{:.0f})"
+
+
+def flow_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
+    for saved in case.annotations.frame(index).flows:
+        yield flow_columns(FlowFigures(case.run, saved))
+
+
+def flow_columns(flow: FlowFigures) -> dict[str, Any]:
+    saved = flow.saved
+    figures = {
+        "velocity_mm_per_s": flow.velocity_mm_per_s,
+        "velocity_low_mm_per_s": flow.velocity_range_mm_per_s[0],
+        "velocity_high_mm_per_s": flow.velocity_range_mm_per_s[1],
+        "transit_ms": flow.transit_ms,
+        "transit_low_ms": flow.transit_range_ms[0],
+        "transit_high_ms": flow.transit_range_ms[1],
+        "projected_length_mm": flow.length_mm,
+        "timi_frame_count": flow.timi_frame_count,
+        "corrected_timi_frame_count": flow.corrected_timi_frame_count,
+        "timi_step": flow.timi_step,
+    }
+    return {
+        "kind": "flow",
+        "vessel": flow.vessel,
+        **{name: value if np.isfinite(value) else None for name, value in figures.items()},
+        "first_frame": flow.first_frame,
+        "last_frame": flow.last_frame,
+        "frames_corrected": (saved.first_frame, saved.last_frame) != (None, None),
+        "frames_per_s": flow.run.frames_per_s,
+        **dict(zip(("at_row", "at_column"), saved.trace.path[-1], strict=True)),
+        "flow_note": flow.reason,
+        "trace": saved.id,
+        "reviewed": saved.reviewed,
+        "proposed_by": saved.trace.proposed_by,
+    }
+
+
+def density_rows(flow: Flow) -> list[dict[str, Any]]:
+    """A row for each frame and section: the numbers behind the picture of distance and time."""
+    times_ms = times_ms_at(flow.run, np.arange(flow.run.frame_count))
+    places = [
+        {"section": at, "distance_mm": mm, "arrival_ms": ms}
+        for at, (mm, ms) in enumerate(zip(flow.distance_mm, flow.arrival_ms, strict=True))
+    ]
+    return [
+        {"frame": index, "time_ms": times_ms[index], **place, "density": density}
+        for index, densities in enumerate(flow.densities)
+        for place, density in zip(places, densities, strict=True)
+    ]
+
+
+def describe_flow_row(row: dict[str, Any]) -> str:
+    parts = []
+    if (count := row["timi_frame_count"]) is not None:
+        corrected = row["corrected_timi_frame_count"]
+        is_same = corrected is None or corrected == count
+        parts.append(
+            f"TIMI count {count:.0f}" + ("" if is_same else f", corrected {corrected:.0f}")
+        )
+    if row["velocity_mm_per_s"] is not None:
+        values = (row[f"velocity{end}_mm_per_s"] for end in ("", "_low", "_high"))
+        parts.append(_VELOCITY.format(*values))
+    return "; ".join(parts) or "flow not measurable"
+
+
+def describe_flow(flow: FlowFigures | None) -> list[tuple[str, str]]:
+    """Each figure's title and its value in words."""
+    titles = "Velocity", "Transit time", "TIMI frame count", "Corrected count"
+    if flow is None:
+        return [(title, "–") for title in titles]
+    values: tuple[tuple[Any, ...], ...] = (
+        (_VELOCITY, flow.velocity_mm_per_s, *flow.velocity_range_mm_per_s),
+        ("{:.0f} ms ({:.0f}–{:.0f})", flow.transit_ms, *flow.transit_range_ms),
+        ("{:.0f}, in steps of {:.2g}", flow.timi_frame_count, flow.timi_step),
+        ("{:.0f}", flow.corrected_timi_frame_count),
+    )
+    return [
+        (title, words.format(*numbers) if np.isfinite(numbers).all() else "–")
+        for title, (words, *numbers) in zip(titles, values, strict=True)
+    ]
+
+
+def flow_sentences(flow: FlowFigures) -> list[str]:
+    """Why a figure is missing, and what else a reader must know."""
+    sentences = [f"Not given, as {flow.reason}."] if flow.reason else []
+    if np.isfinite(flow.timi_frame_count) and np.isnan(flow.corrected_timi_frame_count):
+        sentences.append("The corrected count needs the name LAD, LCx or RCA.")
+    if (calibration := flow.run.calibration) and np.isfinite(flow.velocity_mm_per_s):
+        sentences.append(f"Over {flow.length_mm:.0f} mm {plane_words(calibration.plane)}.")
+        sentences.append(FORESHORTENED)
+    return sentences

@@ -1,0 +1,5 @@
+"""The dock `Measure flow`."""
+
+from napari_xa_layers.plugin.flow.dock import FlowDock
+
+__all__ = ["FlowDock"]

@@ -1,0 +1,1 @@
+"""What the pixels say of the agent's passage, in frames and pixels."""

@@ -1,0 +1,57 @@
+"""The course that flow is measured along: through clicked points, or to an artery's landmark."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array, Indices
+from napari_xa_layers.vessels.flow.sighting import TracedVessel
+from napari_xa_layers.vessels.paths import straight_path
+from napari_xa_layers.vessels.rooted_tree import RootedTree
+from napari_xa_layers.vessels.tracing import Tracer
+
+#: A route that is this many times as long as another is a detour.
+_DETOUR = 1.2
+#: A way that the finder misses still counts if this share of it is darker than its banks.
+_DARK_SHARE = 0.85
+#: A landmark lies between these shares of an artery. Its tip is too faint to be timed.
+_DISTAL_SHARES = (0.7, 0.9)
+_POSTEROLATERAL = "16"
+
+
+def path_through(tracer: Tracer, points: Array) -> Indices:
+    """Trace through the points. Of two vessels that join a pair, the shorter is meant."""
+    legs = []
+    for ends in map(np.array, pairwise(points)):
+        leg = tracer.trace(ends)
+        if len(leg) > _DETOUR * len(straight_path(ends)) > 2:
+            direct = tracer.follow(ends)
+            if len(leg) > _DETOUR * len(direct) > 2 and _is_vessel(tracer, direct):
+                leg = direct
+        legs.append(leg)
+    return straight_path(np.vstack(legs))
+
+
+def _is_vessel(tracer: Tracer, path: Indices) -> bool:
+    return not tracer.doubtful(path).any() or TracedVessel(tracer, path).dark_share >= _DARK_SHARE
+
+
+def path_to_landmark(tree: RootedTree, artery: str) -> Indices | None:
+    """Return the way from the ostium to the TIMI landmark, if the tree has the artery.
+
+    That is the first fork of the RCA's posterolateral artery, the last fork of the LAD, and the
+    last fork on the longest way through the circumflex and its marginal branches.
+    """
+    if (path := tree.path_of(artery)) is None:
+        return None
+    if artery == "LCx":
+        own = (at for at, branch in enumerate(tree.branches) if branch.artery == artery)
+        path = max(map(tree.path_to, own), key=len)
+    children = Counter(branch.parent for branch in tree.branches)
+    ways = [(tree.path_to(at), b) for at, b in enumerate(tree.branches) if children[at] > 1]
+    forks = [(way, b) for way, b in ways if np.array_equal(way, path[: len(way)])]
+    if artery == "RCA":
+        return min((way for way, b in forks if b.segment == _POSTEROLATERAL), key=len, default=path)
+    least, most = (round(share * len(path)) for share in _DISTAL_SHARES)
+    return max((way for way, _ in forks if least <= len(way) <= most), key=len, default=path[:most])

@@ -1,0 +1,153 @@
+"""The agent's passage along one vessel: what can be timed of it, and why the rest cannot."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat
+
+from napari_xa_layers.core.frames import Array, Indices
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.value import Value
+from napari_xa_layers.vessels.flow.following import Followed, follow_vessels
+from napari_xa_layers.vessels.flow.front import START_SHARE, Front
+from napari_xa_layers.vessels.paths import path_length_mm
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+
+TOO_FEW_FRAMES = "the run has too few frames"
+TOO_SHORT = "the trace is too short"
+NEVER_FILLS = "the agent does not fill a vessel all along the trace"
+STARTS_FILLED = "the run starts with agent in the vessel"
+OUT_OF_VIEW = "the vessel is out of view while it fills"
+NO_FRONT = "no clear front runs along the trace, which must go downstream on one vessel"
+TOO_FAST = "the agent passes too quickly for this frame rate, or the trace goes upstream"
+UNSTEADY = "the front is too uneven or too faint for a velocity"
+NO_FIRST_FRAME = "the first TIMI frame is not clear; set it by eye"
+NO_LAST_FRAME = "the last TIMI frame is not clear; set it by eye"
+
+_FEWEST_FRAMES, _FEWEST_SECTIONS = 4, 24
+#: The least density of a filled vessel: 1.5 % darker than its banks.
+_LEAST_DENSITY = 0.015
+#: This share of the vessel may be out of view when the agent reaches it.
+_HIDDEN_SHARE = 0.2
+#: Behind the front, this share of the sections must hold agent.
+_CLEAR_SHARE = 0.8
+_OFF_SHARE = 0.1
+_SHORTEST_TRANSIT_FRAMES = 2.5
+#: At this doubt of the steady fit, the sections' times count as much.
+_EVEN_DOUBT = 0.45
+#: A sharp front that leaves much doubt was misread; a gradual one leaves more by its nature.
+_SHARP_DOUBT, _DOUBT_PER_RISE_FRAME, _MOST_DOUBT = 0.33, 0.1, 0.7
+#: No transit is surer than this many frames, and no length than this share.
+_TIMING_FRAMES, _LENGTH_DOUBT = 0.4, 0.07
+
+
+class Transit(Value, frozen=True):
+    """What is kept of a passage. It is in frames, to outlast a new rate or spacing."""
+
+    #: The TIMI frames: the agent fills the vessel's start, and it first enters the end.
+    first_frame: NonNegativeInt | None = None
+    last_frame: NonNegativeInt | None = None
+    #: How long a steady front takes from end to end, with the least and the most.
+    frames: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    #: The vessel's median length over the filled frames, as a share of the traced one.
+    stretch: PositiveFloat = 1.0
+    #: Why a value is None.
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    #: The traced frame, and the (n, 2) pixels that were traced in it.
+    index: int
+    path: Indices
+    followed: Followed
+    spacing_mm: tuple[float, float]
+    #: The share of the path on which the finder sees no vessel.
+    doubtful_share: float = 0.0
+
+    @classmethod
+    def along(
+        cls,
+        run: Run,
+        finder: VesselFinder,
+        index: int,
+        path: Indices,
+        progress: Progress = ignore_progress,
+    ) -> "Passage":
+        (followed,) = follow_vessels(run, finder, index, [path], None, progress)
+        doubtful_share = float(finder.tracer(index).doubtful(path).mean())
+        return cls(index, path, followed, finder.spacing_mm, doubtful_share)
+
+    @cached_property
+    def front(self) -> Front:
+        return Front.of(self.followed.densities)
+
+    @property
+    def arrival_frames(self) -> Array:
+        """When the agent reaches each section; NaN if the passage cannot be timed."""
+        times = self.front.times
+        return np.asarray(times * np.nan if self._obstacle else times.clip(0))
+
+    @cached_property
+    def transit(self) -> Transit:
+        found = self._timed()
+        # A trace over background is the likelier cause of a front that makes no sense.
+        is_off = found.reason in (STARTS_FILLED, NO_FRONT, TOO_FAST, UNSTEADY)
+        return (
+            found.but(reason=NEVER_FILLS) if is_off and self.doubtful_share > _OFF_SHARE else found
+        )
+
+    def _timed(self) -> Transit:
+        front, courses = self.front, self.followed.courses
+        lengths = [path_length_mm(course, self.spacing_mm) for course in courses[front.is_filled]]
+        traced = path_length_mm(self.path, self.spacing_mm)
+        found = Transit(
+            stretch=float(np.median(lengths)) / traced if traced and min(lengths) else 1
+        )
+        if self._obstacle:
+            return found.but(reason=self._obstacle)
+        # A sharp front is timed best by the steady fit, and a gradual one by its sections' times.
+        steady, uneven = front.steady, max(front.uneven_transit, 0.1)
+        trust = 1 / (1 + (steady.doubt / _EVEN_DOUBT) ** 2)
+        frames, disagreement = (
+            steady.transit**trust * uneven ** (1 - trust),
+            uneven / steady.transit,
+        )
+        if steady.transit < _SHORTEST_TRANSIT_FRAMES:
+            return found.but(reason=TOO_FAST)
+        most_doubt = min(_SHARP_DOUBT + _DOUBT_PER_RISE_FRAME * front.rise_frames, _MOST_DOUBT)
+        first, last = front.first_frame, front.last_frame
+        counted = found.but(first_frame=first, last_frame=last)
+        if steady.doubt > most_doubt or abs(np.log(disagreement)) > _MOST_DOUBT:
+            # Whole frames can still be counted if the two timings agree.
+            is_agreed = abs(np.log(disagreement)) <= _SHARP_DOUBT
+            return (counted if is_agreed else found).but(reason=UNSTEADY)
+        doubts = steady.doubt * np.sqrt(trust), np.log(disagreement) / 2, _TIMING_FRAMES / frames
+        spread = float(np.exp(np.linalg.norm([*doubts, _LENGTH_DOUBT])))
+        return counted.but(
+            frames=(frames, frames / spread, frames * spread),
+            reason=NO_FIRST_FRAME if first is None else NO_LAST_FRAME if last is None else "",
+        )
+
+    @cached_property
+    def _obstacle(self) -> str:
+        front, (frame_count, section_count) = self.front, self.followed.densities.shape
+        if frame_count < _FEWEST_FRAMES:
+            return TOO_FEW_FRAMES
+        if section_count < _FEWEST_SECTIONS:
+            return TOO_SHORT
+        if np.median(front.full) < _LEAST_DENSITY or not self.followed.is_seen.any():
+            return NEVER_FILLS
+        arrivals = np.rint(np.median(front.frames, axis=0)).astype(int)
+        if arrivals[round(START_SHARE * section_count)] == 0:
+            return STARTS_FILLED
+        around = (arrivals + np.arange(-1, 3)[:, None]).clip(0, frame_count - 1)
+        shares = front.shares[around, np.arange(section_count)]
+        is_hidden = self.followed.is_hidden[around[:2], np.arange(section_count)].any(axis=0)
+        if is_hidden.mean() > _HIDDEN_SHARE or is_hidden[-1]:
+            return OUT_OF_VIEW
+        is_dark = front.full > 0.25 * np.median(front.full)
+        holds_agent = (np.nan_to_num(shares[1:], nan=1) > 0.25) & is_dark
+        return NO_FRONT if holds_agent.mean() < _CLEAR_SHARE else ""
