@@ -47,7 +47,7 @@ def detection(shift, gap_logit=8, has_speck=False):
     """A cross of vessels, with a stretch that is less sure than the rest."""
     vessel = np.full((200, 200), -8, np.float32)
     vessel[98:103, 20:180] = vessel[30:170, 48:53] = 8
-    vessel[98:103, 110:125] = gap_logit
+    vessel[98:103, 85:100] = gap_logit
     vessel[20:25, 140:160] = 5 if has_speck else -8
     vessel = np.roll(vessel, shift, (0, 1))
     return Detection(vessel.shape, -vessel, vessel, np.full_like(vessel, -8))

@@ -16,7 +16,7 @@ _SLACK = 3
 _SUPPORTED, _UNSUPPORTED = 2.5, -2.0
 _BRIDGED_LOGIT = -3.0
 #: A piece that stays loose may be an artery beyond an occlusion. It is kept if its core is large.
-_LEAST_LOOSE_CELLS = 250
+_LEAST_LOOSE_CELLS = 300
 
 
 def steady_lumen(found: Detection, neighbours: Sequence[Detection]) -> Mask:
