@@ -10,31 +10,22 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
+from napari_xa_layers.cli.descriptions import COMMANDS
 from napari_xa_layers.core.version import __version__
 
-# Each command is imported when it is called, so that the help appears at once.
-_COMMANDS = {
-    "view": "Open napari with the docks.",
-    "info": "Show a run's size, timing and spacing.",
-    "separate": "Write the breathing, static and vessel layers of a run or a folder of runs.",
-    "measure": "Write the contrast of annotated frames to a CSV file.",
-    "flow": "Write the velocity and the TIMI frame count of a run's arteries, with pictures.",
-    "segment": "Write frames and their vessel masks as pairs.",
-    "train": "Fine-tune the vessel finder on reviewed pairs.",
-    "report": "Write a report of lesions and flow for each patient of a CD or a folder.",
-    "study": "Compare or tune methods on a folder of annotated runs.",
-    "demo": "Separate the phantom, in napari or, without a display, into files.",
-}
 _INTERRUPTED = 130
 
 app = App(
     suppress_keyboard_interrupt=False,
     name="xa-layers",
-    help="Separate and measure X-ray angiograms. Research software, not for diagnosis.",
+    help="See and measure vessels in X-ray angiograms. Research software, not for diagnosis.\n\n"
+    "A run is one cine sequence. Frames are counted from 0. For a command's options, type "
+    "`xa-layers COMMAND --help`.",
     version=__version__,
 )
-for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
-    app.command(f"{__name__}.{_name}:{_name}", name=_name, help=_summary, sort_key=_order)
+# Each command is imported when it is called, so that the help appears at once.
+for _order, (_name, _description) in enumerate(COMMANDS.items()):
+    app.command(f"{__name__}.{_name}:{_name}", name=_name, help=str(_description), sort_key=_order)
 
 
 def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = False) -> int:
@@ -42,7 +33,7 @@ def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = Fal
     from napari_xa_layers.core.errors import InputError, explain
 
     try:
-        if is_whole_process and arguments and arguments[0] in _COMMANDS:
+        if is_whole_process and arguments and arguments[0] in COMMANDS:
             _import_for_good(f"{__name__}.{arguments[0]}")
         status = app(
             arguments,

@@ -19,7 +19,7 @@ def demo(*, output: Output = Path("demo-output"), overwrite: Overwrite = False) 
     Parameters
     ----------
     output
-        The folder for the layers and a before-and-after picture, if there is no display.
+        The folder to write into if there is no display.
     """
     if not (obstacle := window_obstacle()):
         from napari_xa_layers.plugin.launch import launch

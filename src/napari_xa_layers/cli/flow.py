@@ -53,23 +53,24 @@ def flow(
 ) -> None:
     """Write the velocity and the TIMI frame count of a run's arteries, with pictures and curves.
 
-    Without --points, what you measured in the window is written; if that is nothing, the main
-    arteries are proposed. For many runs, use report.
-
     Parameters
     ----------
     run
-        A file or a folder of frames.
+        The run's file, or the folder that holds its frames.
     output
         The folder to write into.
     points
-        Two or more pixels along one artery, going downstream, each as row,column.
+        Measure along these pixels of one artery. Give two or more, from the origin downstream, each
+        as row,column. For example: 110,140 390,400.
     frame
-        The frame, counted from 0, that the points lie in and that the arrival map is drawn on.
+        The frame in which you read off the points, counted from 0. The arrival map is drawn on it
+        too.
     vessel
-        The name of the artery through the points, such as LAD; by default the tree gives it.
+        The name of the artery through the points, such as LAD. By default, it is named
+        automatically.
     maps
-        Also write the tree's arrival map and, for a dsa run, the time to peak.
+        Also write a map of when the agent arrives in each branch. A run that is separated by dsa
+        gets a map of the time to peak too.
     """
     if vessel and not points:
         raise InputError("--vessel names the artery through --points; give those too.")

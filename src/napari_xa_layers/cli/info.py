@@ -13,7 +13,7 @@ def info(run: Path, /) -> None:
     Parameters
     ----------
     run
-        A file or a folder of frames.
+        The run's file, or the folder that holds its frames.
     """
     opened = open_case(run).run
     rows, columns = opened.frame_shape

@@ -47,24 +47,26 @@ def measure(
 ) -> int:
     """Separate a run, and write the contrast of each layer in each annotated frame.
 
-    Without --centrelines or --annotations, the work saved by the dock is measured, or else the
-    run's own centrelines folder. The dock's work brings the settings of its last separation.
-
     Parameters
     ----------
     run
-        A file or a folder of frames; or a folder of runs, of stills with masks, or of pairs.
+        The run's file, or the folder that holds its frames. A folder of runs, or of pictures with
+        their masks, gives one table for all.
     output
-        The CSV file to write.
+        The CSV file to write. It has a row for each frame, layer and vessel.
     centrelines
-        Centrelines or filled masks: a folder of pictures named by frame, a stack, NIfTI, DICOM SEG,
-        or what segment, CVAT or Label Studio exports. They get the paper's literal regions.
+        Measure these centrelines or masks in place of your saved work. Name a folder of pictures
+        that are numbered by frame, a stack, a NIfTI or DICOM SEG file, or an export of segment,
+        CVAT or Label Studio. The regions are then those of Ma et al. (2017), in which unmarked
+        vessels count as background.
     annotations
-        An annotation file saved from the dock.
+        Measure this file, made with Save as in the window, in place of your saved work.
     lesions
-        A second CSV file to write, with a row for each lesion, aneurysm, calliper and flow.
+        Also write this CSV file, with a row for each lesion, aneurysm, calliper and flow
+        measurement.
     beta
-        Weight of the vessel layer in the enhanced view.
+        How strongly the enhanced layer is enhanced. It is the frame plus beta times the vessel
+        layer.
     """
     choice = LastSeparation(**method_options.choice().model_dump())
     if not math.isfinite(beta) or beta < 0:
@@ -137,8 +139,8 @@ def _separated(case: Case, choice: LastSeparation, beta: float) -> list[LayerSou
     result = Result(case, separator, stretch)
     if choice.inputs not in (None, result.record.inputs):
         print(
-            f"{run.run_id}: the mask frames or motions have changed since the last separation in "
-            "the window; the present ones are used."
+            f"{run.run_id}: the reference frames or motions have changed since the last separation "
+            "in the window; the present ones are used."
         )
     needed = range(stretch.start, min(stretch.stop, wanted[-1] + 1))
     with progress_bar(f"{run.run_id} {separator.method}") as progress:
@@ -155,18 +157,18 @@ def _separated(case: Case, choice: LastSeparation, beta: float) -> list[LayerSou
 
 def _summarise(case: Case, layers: list[LayerSource]) -> None:
     run, frames = case.run, case.annotated_frames
-    origin = "the masks" if case.source == "centrelines" else "the dock's annotations"
+    origin = "the masks" if case.source == "centrelines" else "your saved work"
     print(f"{run.run_id}: {len(frames)} frames from {origin}.")
     if run.calibration:
         print(f"Spacing: {run.calibration.describe()}.")
     for layer in layers:
         summary = summarise([score_layer(case, layer, index) for index in frames])
         shown = [name for name in _SUMMARISED if name in summary.means or name == "local_cnr"]
-        figures = (
+        means = (
             f"{MEASURES[n].title[0].lower()}{MEASURES[n].title[1:]} {describe_mean(summary, n)}"
             for n in shown
         )
-        print(f"{layer.label}: {', '.join(figures)}")
+        print(f"{layer.label}: {', '.join(means)}")
         for reason, count in summary.left_out.items():
             print(f"  {count} of the frames are left out of these means, as {reason}.")
         if words := erasing_words(summary.means):

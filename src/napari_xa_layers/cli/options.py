@@ -16,9 +16,13 @@ from napari_xa_layers.separation.recipe import Request, make_recipe
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Model = Annotated[
-    Path | None, Parameter(help="An ONNX file to use in place of the vessel finder that ships.")
+    Path | None,
+    Parameter(help="Find vessels with your own network: an ONNX file, such as train writes."),
 ]
-Overwrite = Annotated[bool, Parameter(negative="", help="Replace files that are in the way.")]
+Overwrite = Annotated[
+    bool,
+    Parameter(negative="", show_default=False, help="Replace output files that exist already."),
+]
 
 
 @Parameter(name="*", group="About the run")
@@ -29,15 +33,17 @@ class RunOptions:
     Parameters
     ----------
     spacing_mm
-        Pixel spacing in mm, such as 0.28, or 0.2x0.4 for row and column.
+        The size of a pixel in mm, such as 0.28, or 0.2x0.4 for its height and width. It overrides
+        the file and your saved calibration.
     spacing_at
-        Where --spacing-mm holds.
+        Whether --spacing-mm is the size at the patient or at the detector.
     frames_per_s
-        Frame rate.
+        The frame rate, if the file gives none or a wrong one.
     contrast
-        How the agent looks; without this, the pixels decide.
+        Whether the contrast agent is dark or bright. By default, this is judged from the pixels.
     mask_frames
-        The frames, counted from 0, whose mean dsa subtracts.
+        The reference frames for the method dsa, such as 0 1 2. They must show no agent; their mean
+        is subtracted from every frame. By default, they are found automatically.
     """
 
     spacing_mm: str | None = None
@@ -78,7 +84,7 @@ def _parameter_options() -> Any:
     for name, field in fields.items():
         defaults = [f"{v} for {', '.join(names)}" for v, names in methods_by_default[name].items()]
         text = f"{field.description} Default: {'; '.join(defaults)}."
-        option = Parameter(help=text, group="Parameters of the method")
+        option = Parameter(help=text, group="Parameters of the methods (seldom needed)")
         options.append((name, Annotated[field.annotation | None, option], None))
     return make_dataclass("_Parameters", options, frozen=True)
 
@@ -100,13 +106,21 @@ class MethodOptions(_Parameters):
 
     method: Annotated[
         str | None,
-        Parameter(help=f"One of {', '.join(METHODS)}; or default, which is chosen for the run."),
+        Parameter(
+            help="The separation method. By default, the one that suits each run is chosen. You "
+            f"can name one of {', '.join(METHODS)}."
+        ),
     ] = None
     preset: Annotated[
-        str | None, Parameter(help="A named set of parameters, such as large-vessels.")
+        str | None,
+        Parameter(help="A ready-made set of parameters for the method, such as large-vessels."),
     ] = None
     settings: Annotated[
-        Path | None, Parameter(help="A settings file from study tune, separate or the dock.")
+        Path | None,
+        Parameter(
+            help="Take the method and its parameters from a settings.json, as written by separate, "
+            "study tune or the window."
+        ),
     ] = None
 
     def choice(self) -> MethodChoice:

@@ -26,9 +26,6 @@ def report(
 ) -> int:
     """Write a report of lesions and flow for each patient, and one table for all.
 
-    What you measured in the window is reported as it is. In the other runs, lesions and flow are
-    proposed, and are marked as not reviewed.
-
     Parameters
     ----------
     source
@@ -36,12 +33,14 @@ def report(
     output
         The folder to write into.
     cohort
-        A CSV file with the columns run and patient, for files that do not name their patient. It
-        can also give spacing_mm, spacing_at and frames_per_s.
+        A CSV file that says whose each run is, in the columns run and patient. Use it if the files
+        do not name their patients. It can also have the columns spacing_mm, spacing_at and
+        frames_per_s.
     workers
-        Worker processes on this computer; by default, one for each core.
+        How many runs to work on at once. By default, one for each processor core.
     scheduler
-        Address of a dask scheduler whose workers see the runs at the same paths.
+        To use several computers, the address of a dask scheduler. Its workers must see the runs at
+        the same paths.
     """
     known = CohortOptions(cohort, run_options.overrides(), model=model)
     with watching() as watcher:

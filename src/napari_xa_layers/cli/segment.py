@@ -44,23 +44,23 @@ def segment(
 ) -> int:
     """Write frames and their vessel masks as pairs, with a table of reviews and splits.
 
-    A frame gets the mask that was accepted in the dock, or else the one beside its picture, or
-    else a proposed one.
-
     Parameters
     ----------
     run
-        A file or a folder of frames; or a folder of runs, or of unrelated stills.
+        The run's file, or the folder that holds its frames. It can also be a folder of runs, or of
+        unrelated pictures.
     output
-        The folder to write into. The pairs of other runs in it stay.
+        The folder to write into. What it holds of other runs is kept.
     frames
-        Every frame, all filled ones, the ten best-filled ones, or those whose mask is reviewed.
+        Which frames to write: all of them, those that are filled with agent, the ten best filled
+        (well-filled), or those whose mask you have accepted (reviewed).
     format
-        png writes the folders images and masks; tiff and nifti write stacks; coco and nnunet write
-        those data sets; dicom-seg writes segmentations of a DICOM run.
+        png writes the folders images and masks. tiff and nifti write a stack for each run. coco
+        and nnunet write data sets in those layouts. dicom-seg writes DICOM segmentations, which
+        need a DICOM run and name the patient.
     cohort
-        A CSV table with the columns run and patient, for files that do not name their patient. The
-        splits keep each patient's frames together.
+        A CSV file that says whose each run is, in the columns run and patient. Use it if the files
+        do not name their patients, so that no patient ends up in both training and validation.
     """
     overrides, pictures = run_options.overrides(), Pictures.at(run)
     finder_model = load_model(model) if model else None

@@ -38,13 +38,14 @@ def separate(
     Parameters
     ----------
     run
-        A file or a folder of frames; or a folder or zip archive of runs, with a subfolder for each.
+        The run's file, or the folder that holds its frames. It can also be a CD, a folder or a zip
+        archive of runs; each then gets a subfolder of the output.
     output
         The folder to write into.
     first_frame
         The first frame to separate, counted from 0.
     last_frame
-        The last frame to separate.
+        The last frame to separate. By default, the run's last.
     """
     choice = method_options.choice()
     # Mistyped options must fail once, and before any run of a folder leaves a file.

@@ -34,16 +34,17 @@ def train(
     Parameters
     ----------
     pairs
-        A folder of pictures and their masks, such as segment writes. Masks that its table calls
-        unreviewed are not used.
+        A folder of pictures with their masks, such as segment writes. Masks that its masks.csv
+        marks as not reviewed are skipped.
     output
-        The ONNX file to write.
+        The file to write. Its name must end in .onnx.
     model
-        An earlier result of this command to go on from.
+        Go on from this earlier result of train. By default, training starts from the built-in
+        finder.
     steps
-        How long to train; each step sees four crops.
+        How long to train. Each step learns from four random parts of your pictures.
     seed
-        Chooses the crops.
+        The number that fixes those random choices, so that a training can be repeated.
     """
     if steps < 1 or seed < 0:
         raise InputError("--steps must be 1 or more, and --seed 0 or more.")

@@ -15,9 +15,10 @@ def view(run: Path | None = None, /, *, model: Path | None = None) -> None:
     Parameters
     ----------
     run
-        A file, a folder of frames, a CD or a zip archive. Without it, the phantom opens.
+        A run's file, a folder of frames or of runs, a CD, or a zip archive. Without it, the
+        phantom opens, which is a synthetic run to practise on.
     model
-        An ONNX file to use in place of the vessel finder that ships.
+        Find vessels with your own network: an ONNX file, such as train writes.
     """
     if obstacle := window_obstacle():
         raise InputError(obstacle)
