@@ -52,7 +52,7 @@ def test_given_mask_frames_and_shifts_hold_and_are_recorded_apart_from_parameter
     assert tuple(layers.findings["shifts_px"][3]) == (0, 1)
     assert layers.record.inputs == {"mask_frames": [19], "shifts_px": {"3": [0, 1]}}
     assert layers.record.parameters == {}
-    with pytest.raises(xa.InputError, match="no mask frame 20"):
+    with pytest.raises(xa.InputError, match="no reference frame 20"):
         separate(frames, mask_frames=[20])
 
 

@@ -161,7 +161,7 @@ def test_a_very_long_run_does_not_drift(name):
 
 def test_a_state_past_the_memory_limit_is_refused():
     method = xa.METHODS["sw-cf"]
-    with pytest.raises(xa.InputError, match="limit of 4 GiB; lower the rank or the window"):
+    with pytest.raises(xa.InputError, match="limit of 4 GiB; lower rank or window_frames"):
         method.algorithm(
             method.settings({"window_frames": 100}),
             Acquisition((4096, 4096), SPACING_MM, 255),

@@ -63,8 +63,8 @@ class RegionSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False
     exclude_untraced_vessels: bool = Field(
         default=True,
         title="Keep untraced vessels out",
-        description="Keep the vessels detected in the original frame out of the background. "
-        "Switch it off for the paper's literal regions.",
+        description="Vessels and catheters that you have not marked do not count as background. "
+        "Switch this off for the regions as Ma et al. (2017) published them.",
     )
 
     @model_validator(mode="after")

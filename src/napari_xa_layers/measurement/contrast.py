@@ -164,7 +164,7 @@ class Contrast:
 
     @measure("Lost", for_vessel_layer=True, is_ratio=True)
     def stretches_lost(self) -> float:
-        """Share of the plain 5 mm stretches that keep under a third of what the best ones keep."""
+        """Share of the vessels' length that the method has all but erased; 0 is none."""
         return self._stretches.lost_share
 
     @measure("Width kept", for_vessel_layer=True, is_ratio=True)
@@ -174,7 +174,7 @@ class Contrast:
 
     @measure("Noise left", for_vessel_layer=True, is_ratio=True)
     def noise_left(self) -> float:
-        """Share of the frame's noise in the layer, at the vessels' gain; a subtraction has 1."""
+        """Share of the frame's noise that is left, divided by the retention; 1 is all of it."""
         layer, frame = (
             fine_detail(x, self._regions.local_background) for x in (self._image, self._original)
         )

@@ -42,7 +42,7 @@ class BatchRpcaSettings(ClosingSettings, frozen=True):
         ge=1e-6,
         le=0.1,
         title="Tolerance",
-        description="The pursuit stops when it leaves less than this share unexplained.",
+        description="The fit stops when less than this share of the frames is unexplained.",
     )
 
 

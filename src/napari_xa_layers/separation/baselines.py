@@ -148,14 +148,14 @@ def _sparse_frames(stack: Array, settings: BatchRpcaSettings, progress: Progress
 METHODS: tuple[Method, ...] = (
     Method(
         "ms",
-        "Median mask",
-        "Subtracts the median of the first 10 frames, as a mask.",
+        "Median subtraction",
+        "Subtracts the median of the first 10 frames from every frame.",
         MedianSubtraction,
         MedianSettings(),
     ),
     Method(
         "mc-ms",
-        "Median mask, less breathing",
+        "Median subtraction, after breathing",
         "Takes out the breathing layer, then subtracts the median of the first 10 frames.",
         MedianSubtraction,
         ClosedMedianSettings(),

@@ -20,7 +20,7 @@ class DefaultChoice:
 def choose_default(run: Run, conditions: Conditions | None = None) -> DefaultChoice:
     """Choose from some twenty of the run's frames."""
     if run.mask_plan.asks_for_subtraction:
-        return DefaultChoice(DSA.name, None, "mask frames are given for this run")
+        return DefaultChoice(DSA.name, None, "reference frames are given for this run")
     conditions = conditions or Conditions.checked(run)
     survey = Survey(*conditions.prepared(run.frames_without_text, range(run.frame_count)))
     if survey.is_still:

@@ -39,7 +39,7 @@ class Dsa(PreparedAlgorithm[DsaSettings, MaskPlan]):
         plan, count = self.inputs, frames.shape[0]
         named = (*plan.mask_frames, *(i for mask in plan.other_masks.values() for i in mask))
         if outside := [index for index in named if index >= count]:
-            raise InputError(f"There is no mask frame {outside[0]}; use 0 to {count - 1}.")
+            raise InputError(f"There is no reference frame {outside[0]}; use 0 to {count - 1}.")
         usual = plan.mask_frames
         if not usual and len(plan.other_masks) < count:
             usual = tuple(sorted(Survey(frames, self.acquisition).mask_frames))
@@ -107,8 +107,8 @@ def _background_level(misfit: Image) -> np.float32:
 
 DSA = Method(
     name="dsa",
-    title="Mask subtraction",
-    summary="Subtracts a mask from before the agent, shifted to fit; for legs, brains and aortas.",
+    title="Plain subtraction",
+    summary="Subtracts reference frames from before the agent; for legs, brains and aortas.",
     algorithm=Dsa,
     defaults=DsaSettings(),
     inputs=MaskPlan,

@@ -23,7 +23,7 @@ from napari_xa_layers.io.sources import SourceFile, parsing
 _INTENSITIES: dict[str, Intensity] = {"LIN": "linear", "LOG": "log"}
 _PLACEHOLDERS = {"", "0", "ANON", "ANONYMOUS", "ANONYMIZED", "ANONYMISED", "UNKNOWN", "NONE"}
 _SUBJECT = "The DICOM file"
-_VIEW_MOVES = "No frame can serve as a mask for the others, and the magnification may change."
+_VIEW_MOVES = "No frame can be subtracted from the others, and the magnification may change."
 
 
 def read(path: Path) -> Run:

@@ -140,7 +140,7 @@ def check_matches(frames: Frames, run: Run) -> None:
 def checked_window(window: Window) -> Window:
     black, white = map(float, window)
     if not (np.isfinite([black, white]).all() and black < white):
-        raise InputError(f"A window must run from a lower to a higher grey level, not {window}.")
+        raise InputError(f"A grey-level range must run from low to high, not {window}.")
     return black, white
 
 

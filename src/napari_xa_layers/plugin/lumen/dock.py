@@ -93,7 +93,7 @@ class LumenDock(Dock):
         queued, tool = self.session.queued, self.tool
         self.find_button = main_button(
             "Find lesions",
-            "Propose the lesions that hold through the heartbeat, each in its best frame.",
+            "Search the whole run, and propose the lesions that show in several frames.",
             queued(tool.find_in_run),
         )
         self.find_here_button = button(
@@ -114,14 +114,14 @@ class LumenDock(Dock):
         self.segment.editingFinished.connect(queued(lambda: tool.set_segment(self.segment.text())))
         self.beat_button = button(
             "Over the heartbeat",
-            "Follow this lesion through the neighbouring well-filled frames.",
+            "Measure this lesion in the frames around this one, and give the median and the SD.",
             queued(tool.follow_over_heartbeat),
         )
         self.calliper_button = tool_button(
             self.scope,
             tool.callipers,
             "Calliper",
-            "Then click two points. Drag an end to move it; right-click it to delete.",
+            "Measure a distance between two clicks. Drag an end to move it; right-click to delete.",
         )
         self.diastole_button = button(
             "End-diastole ›",
@@ -135,7 +135,7 @@ class LumenDock(Dock):
         )
         self.reset_button = button(
             "Reset",
-            "Drop your corrections of this lumen.",
+            "Drop your corrections of this vessel's walls, lesion ends and reference.",
             queued(partial(tool.correct, LumenCorrections())),
         )
         self.delete_button = button(

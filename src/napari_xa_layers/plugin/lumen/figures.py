@@ -22,7 +22,9 @@ class LesionFigures(QWidget):
                 grid.addWidget(cell, row, column)
                 grid.setColumnStretch(column, 1)
             cells[1].setStyleSheet("font-weight: bold" if row else "")
-        self.cells[1][1].setToolTip("In brackets: the range that this frame allows.")
+        self.cells[1][1].setToolTip(
+            "In brackets: the lowest and highest value that this frame allows."
+        )
         self.cells[0][2].setToolTip("Median ± standard deviation over the neighbouring frames.")
         self.show_lesion(None, None, None)
 

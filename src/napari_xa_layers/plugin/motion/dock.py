@@ -35,12 +35,12 @@ class MotionDock(Dock):
         scope, session = self.scope, self.session
         self.subtract_button = main_button(
             "Subtract",
-            "Find the layers that move, and subtract them and the still one from every frame.",
+            "Find the parts of the background that move, and subtract them too (motion-dsa).",
             session.guarded(self.subtract),
         )
         self.mask_button = button(
-            "Subtract mask",
-            "Subtract frames from before the agent, shifted to fit (dsa). It suits still anatomy.",
+            "Plain subtraction",
+            "Subtract reference frames from before the agent (dsa). Use it if nothing moves.",
             session.guarded(self.subtract_mask),
         )
         self.mask_form, self.status = MaskForm(scope, self.subtract_mask), text_label()

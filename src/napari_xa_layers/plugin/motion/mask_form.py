@@ -1,4 +1,4 @@
-"""The mask frames and shifts of `dsa`, shown and open to correction."""
+"""The reference frames and shifts of `dsa`, shown and open to correction."""
 
 import re
 from collections.abc import Callable
@@ -22,8 +22,8 @@ class MaskForm:
         self._session, self._subtract = scope.session, subtract
         self.mask_frames = QLineEdit()
         self.mask_frames.setToolTip(
-            "Frames from before the agent, counted from 0, such as 0, 1, 2. Their mean is the "
-            "mask. Leave it empty to have them found."
+            "Frames from before the agent, counted from 0, such as 0, 1, 2. Their mean is "
+            "subtracted from every frame. Leave this empty to have them found."
         )
         self.mask_frames.editingFinished.connect(scope.session.guarded(self._type_frames))
         self.down, self.right = QDoubleSpinBox(), QDoubleSpinBox()
@@ -32,19 +32,19 @@ class MaskForm:
             box.setSingleStep(0.25)
             box.setSuffix(f" {direction}")
             box.setKeyboardTracking(False)
-            box.setToolTip(f"How many pixels the mask moves {direction} in this frame.")
+            box.setToolTip(f"How many pixels the reference is moved {direction} for this frame.")
             box.valueChanged.connect(scope.session.guarded(self._type_shift))
         self.onwards = QCheckBox("And later frames")
         self.onwards.setToolTip("Correct, or fit again, every frame from this one to the last.")
         self.refit_button = button(
             "Fit again",
-            "Forget the shift that was given, and fit it.",
+            "Forget the shift that was given, and find it automatically.",
             scope.session.guarded(self._refit),
         )
         self._shift = column(
             row("Shift (px)", self.down, self.right), row(self.onwards, self.refit_button)
         )
-        self.widget = column(row("Mask frames", self.mask_frames), self._shift)
+        self.widget = column(row("Reference frames", self.mask_frames), self._shift)
         session = scope.session
         changes = session.current_changed, session.frame_changed, session.separations.ended
         scope.listen(self._refresh, *changes)
@@ -73,7 +73,7 @@ class MaskForm:
         self.mask_frames.setModified(False)
         if not all(word.isdecimal() and int(word) < count for word in words):
             self._refresh()
-            raise InputError(f"List mask frames from 0 to {count - 1}, with commas between.")
+            raise InputError(f"List frames from 0 to {count - 1}, with commas between.")
         if (frames := tuple(map(int, words))) != self._plan.mask_frames:
             self._store(MaskPlan(mask_frames=frames))
 

@@ -21,7 +21,7 @@ class MotionViews:
         )
         self.compare_button = button(
             "Compare",
-            "Show mask subtraction beside motion-dsa, in the same window.",
+            "Show the plain subtraction beside motion-dsa, with the same grey-level range.",
             scope.session.guarded(self.show_comparison),
         )
         self.result_button = button(

@@ -85,12 +85,13 @@ class PatientDock(Dock):
         guarded = self.session.guarded
         self.group_button = button(
             "Group",
-            "Make the selected runs one patient's; with none or one selected, all that are shown.",
+            "Say that the selected runs are one patient's. Unless you select several, this "
+            "groups all that are shown.",
             guarded(self._group),
         )
         self.find_button = main_button(
             "Measure all",
-            "Propose lesions and flow values in those views in which nobody has looked yet.",
+            "Propose lesions and flow values in every view that has not been searched yet.",
             guarded(self.shelf.propose_findings),
         )
         self.review_button = button(

@@ -36,7 +36,7 @@ class SeparateDock(Dock):
         self.opener, self.facts, self.form = session.opener, RunForm(scope), MethodForm(scope)
         self.close_button = button(
             "Close",
-            "Close this run with its layers. Traces are kept.",
+            "Close this run and its layers. Your work on it stays saved.",
             session.guarded(self._close_run),
         )
         present(self.run_chooser.widget.layout()).addWidget(self.close_button)
@@ -69,8 +69,8 @@ class SeparateDock(Dock):
             row("Frames", self.first_frame, "to", self.last_frame),
             self.form.advanced,
             button(
-                "Mask frames, shifts and motions…",
-                "Guide dsa and motion-dsa, in the dock Motion layers.",
+                "Reference frames and motions…",
+                "Open the dock Motion layers, to correct what dsa and motion-dsa subtract.",
                 lambda: show_dock(session.viewer, MOTION),
             ),
             row("Enhance β", self.viewing.beta),
@@ -87,7 +87,7 @@ class SeparateDock(Dock):
             self.status,
             folded(
                 "Spacing and rate",
-                "Correct the spacing, the frame rate or the agent's polarity.",
+                "Correct the spacing, the frame rate, or whether the agent is dark or bright.",
                 self.facts.widget,
             ),
             self.advanced,

@@ -111,13 +111,13 @@ class TraceDock(Dock):
         )
         self.accept_button = make(
             "Accept",
-            "Mark this frame as reviewed, and go to the next that is not",
+            "Accept this frame's mask and traces, and go to the next proposal",
             partial(masking.review, accept=True),
             "A",
         )
         self.reject_button = make(
             "Reject",
-            "Delete this frame's unreviewed mask and traces, and go to the next such frame",
+            "Delete this frame's proposals, and go to the next frame that has some",
             partial(masking.review, accept=False),
             "R",
         )
@@ -128,13 +128,13 @@ class TraceDock(Dock):
         )
         self.delete_button = make(
             "Delete trace",
-            "Delete the selected trace, or else the last (Del). Right-click selects one",
+            "Delete the selected trace, or else the last one (Del). A right-click selects a trace",
             lambda session: session.tools.pen.delete(),
         )
         self.unmask_button = make("Delete mask", "Delete this frame's mask", masking.delete_mask)
         self.tree_button = make(
             "Suggest tree",
-            "Propose traces for all clear vessels in this frame",
+            "Propose a named trace for every vessel that shows clearly in this frame",
             masking.suggest_tree,
             "T",
         )
@@ -151,7 +151,8 @@ class TraceDock(Dock):
         self.reach.setToolTip("How many frames to each side the mask or the traces are carried.")
         self.carry_button = make(
             "Carry to neighbours",
-            "Propose this frame's corrected mask, or else its traces, for the frames around it",
+            "Propose this frame's mask, with your corrections, for the frames around it. In a "
+            "frame without a mask, the traces are carried",
             lambda session: masking.carry(session, self.reach.value()),
             "N",
         )

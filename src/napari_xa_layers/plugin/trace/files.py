@@ -83,7 +83,7 @@ class Files:
         present(self.revisions_button.menu()).aboutToShow.connect(self._list_revisions)
         self.export_button = menu_button(
             "Export regions",
-            "Write centrelines, masks, paint and regions as one picture per frame.",
+            "Write the pixels behind the contrast values, as one picture for each frame.",
             {
                 "As PNG…": queued(partial(self.export_masks, ".png")),
                 "As TIFF…": queued(partial(self.export_masks, ".tif")),

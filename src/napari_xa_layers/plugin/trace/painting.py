@@ -17,7 +17,7 @@ KINDS = (
 _TOOLS = {
     "paint": ("Brush", "Paint with the brush; [ and ] change its size in pixels."),
     "polygon": ("Polygon", "Click the corners of an area, and double-click to fill it."),
-    "erase": ("Eraser", "Remove paint, so that the derived regions hold there again."),
+    "erase": ("Eraser", "Remove paint, so that the automatic regions apply there again."),
 }
 
 
@@ -28,7 +28,7 @@ class Painting:
         self.kind = QComboBox()
         self.kind.addItems([kind.title for kind in KINDS])
         self.kind.setToolTip(
-            "What the painted pixels count as. Paint outranks the derived regions."
+            "What the painted pixels count as. Paint overrides the automatic regions."
         )
         self.kind.currentIndexChanged.connect(self._session.guarded(self._choose_kind))
         self.tools = {

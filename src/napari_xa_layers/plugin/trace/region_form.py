@@ -31,7 +31,7 @@ class RegionForm:
         rows = [row(fields[name]["title"], box) for name, box in self.widths.items()]
         self.widget = folded(
             "Regions",
-            "The regions' widths in mm, and the paper's literal regions.",
+            "How far the vessel's region and its background reach, for measuring contrast.",
             self.switch,
             *rows,
         )

@@ -19,13 +19,13 @@ class CalibrationForm:
             scope,
             calibrator.on_catheter,
             "Calibrate on catheter",
-            "Then click to each side of a stretch of catheter; its edges are found.",
+            "Press this, then click once to each side of a straight stretch of catheter.",
         )
         self.line_button = tool_button(
             scope,
             calibrator.on_line,
             "Calibrate on a line",
-            "Then click both ends of something of known length at the vessel's depth.",
+            "Press this, then click both ends of something of known length at the vessel's depth.",
         )
         self.french = QComboBox()
         self.french.addItems([f"{size} F" for size in _FRENCH_SIZES])

@@ -58,7 +58,7 @@ _KINDS = {
 }
 _DESCRIPTIONS = {
     **{name: kind.description for name, kind in io.OUTPUT_FORMATS.items()},
-    PICTURE: "The ticked layers side by side, each in its present window.",
+    PICTURE: "The ticked layers side by side, each with its present grey-level range.",
     PAIRS: "The folders images and masks, for a training script, and a table of what is reviewed.",
     PAIR_STACK: "A stack with a channel for the frames and one for the masks, and a table.",
 }
@@ -95,7 +95,7 @@ class ExportDialog(QDialog):
         others = len(work.masked_frames) - len(self._accepted)
         self.unreviewed = check_box(
             f"Unreviewed masks too ({others}; {len(self._accepted)} are accepted)",
-            "The table says which masks were reviewed.",
+            "Also write the proposals. The file masks.csv says which masks were reviewed.",
             not self._accepted,
         )
         self.unreviewed.setEnabled(others > 0)

@@ -33,14 +33,16 @@ class PictureOptions:
         self.frames = QLineEdit(str(index))
         self.frames.setToolTip("The picture's frames, counted from 0, such as 20, 35, 50.")
         self.width_mm = _number(
-            40, 500, 170, " mm", "The picture's width; a column has about 85 mm."
+            40, 500, 170, " mm", "The width in print. A journal's column is about 85 mm."
         )
         self.dpi = _number(LEAST_DPI, 1200, LEAST_DPI, " dpi", "The picture's resolution.")
         self.overlays = check_box("Overlays", "Draw the outlines and walls that are on screen.")
         self.parts = {
             "scale_bar": check_box("Scale bar", "It is drawn only where the spacing is known."),
             "angles": check_box("Projection angles", "Write the C-arm's angles, if known."),
-            "colour_bar": check_box("Colour bar", "Show the window's grey levels.", False),
+            "colour_bar": check_box(
+                "Colour bar", "Show which grey levels are black and which are white.", False
+            ),
             "footer": check_box("Footer", "Name the run's ID, the method and the spacing."),
         }
         bar, angles, colours, footer = self.parts.values()

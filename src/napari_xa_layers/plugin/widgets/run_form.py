@@ -25,10 +25,13 @@ class RunForm:
             ComboBox(
                 choices=_PLANES,
                 value="unstated",
-                tooltip="Where the millimetres hold. Detector ones make anatomy too large.",
+                tooltip="Where the spacing was measured. At the detector, anatomy measures "
+                "about a third too large.",
             )
         )
-        self.rate = LineEdit(tooltip="Frame rate in frames per second, for playback and films.")
+        self.rate = LineEdit(
+            tooltip="Frame rate in frames per second, for playing, films and flow."
+        )
         self.polarity = shrinkable(
             ComboBox(
                 choices=[("dark agent", False), ("bright agent", True)],

@@ -70,7 +70,8 @@ class PenOptions:
         self.name.addItems(ARTERIES)
         self.name.setCompleter(None)
         self.name.setToolTip(
-            "Name of the selected trace, or else of the next one. Each name is also measured alone."
+            "The name of the selected trace or, if none is selected, of the next one that you "
+            "draw. Each named vessel gets its own contrast values."
         )
         field = self.name.lineEdit()
         field.setPlaceholderText("no name")

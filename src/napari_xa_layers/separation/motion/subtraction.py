@@ -48,14 +48,14 @@ class MotionDsaSettings(MethodSettings, frozen=True):
         ge=0,
         le=4,
         title="Automatic layers",
-        description="Most moving layers to look for (a count). A layer is kept only if it "
-        "explains the frames better.",
+        description="The greatest number of moving layers to look for. A layer is kept only if "
+        "it explains the frames better.",
     )
     data_term: DataTerm = Field(
         "l1",
         title="Data term",
-        description="How misfits count: l2 is least squares, l1 and robust give outliers less "
-        "and less say.",
+        description="How differences between the layers and the frames are weighed. l2 is least "
+        "squares, l1 gives outliers less weight, and robust gives them least.",
     )
     prior: Prior = Field(
         "bilateral-tv",
@@ -84,7 +84,7 @@ class MotionDsaSettings(MethodSettings, frozen=True):
         ge=10,
         le=5000,
         title="Iterations",
-        description="Steps of the solver at its coarsest resolution (a count).",
+        description="Number of steps that the solver takes at its coarsest resolution.",
     )
 
     @property
@@ -255,7 +255,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
 
 MOTION_DSA = Method(
     name="motion-dsa",
-    title="Moving-mask subtraction",
+    title="Subtraction with moving layers",
     summary="Subtracts layers that follow breathing, table pans and the heart's shadow; "
     "needs the whole run.",
     algorithm=MotionDsa,

@@ -99,7 +99,7 @@ class OnlineRpca(OnlineAlgorithm[OnlineRpcaSettings, OnlineRpcaInputs]):
             else _DecayingHistory(settings)
         )
         bank_size = self._history.image_count + rank
-        check_working_memory(4 * bank_size * pixel_count, "lower the rank or the window")
+        check_working_memory(4 * bank_size * pixel_count, "lower rank or window_frames")
         self._bank = ImageBank(bank_size, shape)
         self._basis_images = range(self._history.image_count, bank_size)
         self._stored_basis = np.eye(bank_size)[:, self._basis_images]

@@ -82,6 +82,6 @@ class SlidingWindowSettings(OnlineRpcaSettings, frozen=True):
         3,
         ge=1,
         le=100,
-        title="Window (frames)",
+        title="Last N frames",
         description="Number of past frames that the static layer is learnt from.",
     )
