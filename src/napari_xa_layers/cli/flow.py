@@ -46,7 +46,7 @@ def flow(
     ] = (),
     frame: int | None = None,
     vessel: str | None = None,
-    maps: Annotated[bool, Parameter(negative="")] = False,
+    maps: Annotated[bool, Parameter(negative="", show_default=False)] = False,
     model: Model = None,
     overwrite: Overwrite = False,
     run_options: RunOptions = RunOptions(),
