@@ -24,7 +24,7 @@ SIZES_PX = (512, 1024)
 FRAME_COUNT, SETTLING_FRAMES, SLOW_PEER_FRAMES = 45, 10, 12
 ROUNDS = 5
 MOG2 = "OpenCV MOG2"
-MOST_TIMES_MOG2 = {"`sw-cf`": {512: 1.25, 1024: 1.25}, "`default`": {512: 2.0, 1024: 1.0}}
+MOST_TIMES_MOG2 = {"`sw-cf`": {512: 1.25, 1024: 1.25}, "`steady`": {512: 2.0, 1024: 1.0}}
 TWO_CORES, LEAST_GAIN_FROM_TWO_CORES = "`sw-cf`, two cores", 1.4
 
 
@@ -76,8 +76,8 @@ def measure(size_px: int, all_methods: bool, slow_peers: bool) -> dict[str, floa
         "`sw-cf`": partial(time_method, method="sw-cf"),
         TWO_CORES: partial(time_method, method="sw-cf", cores=2),
         "`sw-cf`, 16-bit frames": partial(time_method, method="sw-cf", bits=16),
-        "`default`": partial(time_method, method="default"),
-        "`default`, two cores": partial(time_method, method="default", cores=2),
+        "`steady`": partial(time_method, method="steady"),
+        "`learned`": partial(time_method, method="learned"),
         **{f"`{name}`": partial(time_method, method=name) for name in others},
     }
     rounds = [[timer(run) for timer in contenders.values()] for _ in range(ROUNDS)]

@@ -127,7 +127,7 @@ def test_separate_takes_a_path_and_says_what_it_assumed_and_did(tmp_path, capsys
     with pytest.warns(UserWarning, match="assumed"):
         layers = xa.separate(tmp_path / "run.npy", frames_per_s=10, progress=True)
     assert layers.record.frame_interval_ms == 100 and "100%" in capsys.readouterr().err
-    assert repr(layers) == "<Layers by steady, (6, 64, 64): breathing, static, vessel>"
+    assert repr(layers) == "<Layers by learned, (6, 64, 64): breathing, static, vessel>"
     run = xa.read_run(tmp_path / "run.npy", spacing_mm=2)
     assert repr(run) == "<Run: 6 frames, 64 × 64 pixels, 2 mm (given by the user)>"
 

@@ -21,7 +21,7 @@ def depth_along_lad(phantom, layer, index):
 
 def main():
     phantom = xa.make_phantom(frame_count=max(FRAMES.values()) + 1)
-    vessels = {name: xa.separate(phantom.run, method=name).vessel for name in ("sw-cf", "steady")}
+    vessels = {name: xa.separate(phantom.run, method=name).vessel for name in ("sw-cf", "learned")}
     vessels["truth"] = phantom.layers.vessel
     figure = Figure(figsize=(12, 8.4), layout="constrained")
     grid = figure.add_gridspec(3, 4, height_ratios=[1, 1, 0.7])

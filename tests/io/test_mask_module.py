@@ -19,8 +19,8 @@ def with_masks(tmp_path, frames, *items, **attributes):
     [
         ({"RecommendedViewingMode": "SUB"}, "dsa"),
         ({}, "dsa"),
-        ({"RecommendedViewingMode": "NAT"}, "steady"),
-        ({"FrameDisplaySequence": [item(RecommendedViewingMode="NAT")]}, "steady"),
+        ({"RecommendedViewingMode": "NAT"}, "learned"),
+        ({"FrameDisplaySequence": [item(RecommendedViewingMode="NAT")]}, "learned"),
     ],
 )
 def test_a_beating_heart_is_subtracted_only_if_the_file_asks(tmp_path, attributes, method):

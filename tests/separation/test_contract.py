@@ -39,8 +39,11 @@ def stacked(layers):
 
 
 def quiet_level(method):
-    """With its low λ, rpca-window-tuned leaves the closing's offset of about 4 grey levels."""
-    return 6 if method == "rpca-window-tuned" else 2.5
+    """With its low λ, rpca-window-tuned leaves the closing's offset of about 4 grey levels.
+
+    `learned` keeps a frame's fine noise even if the frame is repeated.
+    """
+    return {"rpca-window-tuned": 6, "learned": 3.5}.get(method, 2.5)
 
 
 def assert_sound(layers, frames):

@@ -124,10 +124,10 @@ def test_copies_of_a_frame_do_not_pass_for_stillness(copies, copy_noise):
 @pytest.mark.parametrize(
     ("make", "method"),
     [
-        (lambda: xa.make_phantom(size_px=256, frame_count=24).run.frames, "steady"),
+        (lambda: xa.make_phantom(size_px=256, frame_count=24).run.frames, "learned"),
         (lambda: still_run(tubes={2: TUBES[2]})[0], "dsa"),
-        (lambda: still_run()[0][10:], "steady"),
-        (lambda: still_run()[0][5:], "steady"),
+        (lambda: still_run()[0][10:], "learned"),
+        (lambda: still_run()[0][5:], "learned"),
     ],
     ids=["coronary", "one thin vessel", "filled throughout", "filling from the start"],
 )
@@ -148,4 +148,4 @@ def test_the_default_of_a_still_run_also_works_frame_by_frame():
 def test_real_coronary_runs_get_the_coronary_settings(real_data):
     for folder in [*real_data.glob("other-runs/*"), *real_data.glob("runs/*_c1")]:
         choice = xa.Separator.for_run(xa.read_run(folder, spacing_mm=0.279)).choice
-        assert (choice.method.name, choice.preset) == ("steady", None), folder.name
+        assert (choice.method.name, choice.preset) == ("learned", None), folder.name

@@ -1,6 +1,7 @@
 """One request means one thing, wherever it is made."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,15 @@ def test_a_parameters_own_default_changes_nothing():
     defaults = xa.METHODS["steady"].defaults.model_dump()
     assert xa.Separator.for_run(STILL, **defaults).method == "dsa"
     assert xa.Separator.for_run(STILL, diameter_mm=30).method == "steady"
+
+
+def test_the_parameters_and_presets_of_default_are_those_of_steady():
+    moving = xa.make_phantom(size_px=128, frame_count=12).run
+    for make in (xa.Separator, partial(xa.Separator.for_run, moving)):
+        assert make().method == "learned"
+        changed, wide = make(diameter_mm=9), make(preset="large-vessels")
+        assert (changed.method, changed.settings.diameter_mm) == ("steady", 9)
+        assert (wide.method, wide.settings.diameter_mm) == ("steady", 70)
 
 
 def test_a_separator_keeps_its_recipe_whatever_it_is_given():
@@ -53,7 +63,7 @@ def test_default_is_the_same_in_a_study_and_in_measure(tmp_path, has_moving_run)
     assert main(["measure", *given, "-o", str(tmp_path / "measure.csv")]) == 0
     measured = {r["run"]: r for r in read_csv(tmp_path / "measure.csv") if r["layer"] == "vessel"}
     rows = read_csv(tmp_path / "study" / "scores.csv")
-    assert {row["method"] for row in rows} == {"dsa", "steady" if has_moving_run else "dsa"}
+    assert {row["method"] for row in rows} == {"dsa", "learned" if has_moving_run else "dsa"}
     for row in rows:
         assert row["method"] == measured[row["run"]]["method"]
         assert float(row["local_cnr"]) == pytest.approx(float(measured[row["run"]]["local_cnr"]))

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.conditions import Conditions
 from napari_xa_layers.separation.dsa import DSA
-from napari_xa_layers.separation.steady import STEADY
+from napari_xa_layers.separation.methods import DEFAULT_METHOD
 from napari_xa_layers.separation.survey import Survey
 
 
 @dataclass(frozen=True)
 class DefaultChoice:
     method: str
-    preset: str | None
     #: Completes "…, because".
     reason: str
 
@@ -20,9 +19,9 @@ class DefaultChoice:
 def choose_default(run: Run, conditions: Conditions | None = None) -> DefaultChoice:
     """Choose from some twenty of the run's frames."""
     if run.mask_plan.asks_for_subtraction:
-        return DefaultChoice(DSA.name, None, "reference frames are given for this run")
+        return DefaultChoice(DSA.name, "reference frames are given for this run")
     conditions = conditions or Conditions.checked(run)
     survey = Survey(*conditions.prepared(run.frames_without_text, range(run.frame_count)))
     if survey.is_still:
-        return DefaultChoice(DSA.name, None, "the anatomy stands still")
-    return DefaultChoice(STEADY.name, None, "the anatomy moves, or no frame is free of agent")
+        return DefaultChoice(DSA.name, "the anatomy stands still")
+    return DefaultChoice(DEFAULT_METHOD, "the anatomy moves, or no frame is free of agent")

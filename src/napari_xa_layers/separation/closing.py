@@ -70,10 +70,12 @@ def close_with_disc(frame: Image, spacing_mm: tuple[float, float], diameter_mm: 
     (Y, X) float32 ndarray
         Nowhere below `frame`.
     """
-    frame = np.ascontiguousarray(frame, np.float32)
-    margins, plan = _plan(frame.shape, tuple(spacing_mm), diameter_mm)
-    levels = _narrowest(frame)
-    dilated, closed = np.empty_like(levels), np.empty_like(frame)
+    return _closed(_narrowest(np.ascontiguousarray(frame, np.float32)), spacing_mm, diameter_mm)
+
+
+def _closed(levels: Array, spacing_mm: tuple[float, float], diameter_mm: float) -> Image:
+    margins, plan = _plan(levels.shape, tuple(spacing_mm), diameter_mm)
+    dilated, closed = np.empty_like(levels), np.empty(levels.shape, np.float32)
     # An erosion is the dilation of the negative, so each pass ends by turning its result over.
     is_float = levels.dtype.kind == "f"
     lowest = levels.dtype.type(np.finfo(np.float32).min if is_float else 0)
@@ -82,7 +84,7 @@ def close_with_disc(frame: Image, spacing_mm: tuple[float, float], diameter_mm: 
     def dilate_and_turn_over(source: Array, target: Array) -> None:
         run_blocks(
             lambda first, stop: _dilate(source, target, first, stop, margins, plan, lowest, white),
-            len(frame),
+            len(levels),
         )
 
     dilate_and_turn_over(levels, dilated)
@@ -93,7 +95,7 @@ def close_with_disc(frame: Image, spacing_mm: tuple[float, float], diameter_mm: 
 def without_ridges(attenuation: Image, cell_mm: tuple[float, float], diameter_mm: float) -> Image:
     """Level the ridges that are narrower than a disc. A blade at the frame's edge is no ridge."""
     margin = min(math.ceil(diameter_mm / 2 / min(cell_mm)), max(attenuation.shape))
-    closed = close_with_disc(pad(-attenuation, margin), cell_mm, diameter_mm)
+    closed = _closed(pad(-attenuation, margin), cell_mm, diameter_mm)
     return -closed[margin:-margin, margin:-margin]
 
 

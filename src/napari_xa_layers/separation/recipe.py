@@ -11,7 +11,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.choice import DefaultChoice, choose_default
 from napari_xa_layers.separation.conditions import Conditions
 from napari_xa_layers.separation.contract import Method, MethodSettings
-from napari_xa_layers.separation.methods import find_method, is_default
+from napari_xa_layers.separation.methods import DEFAULT_METHOD, find_method, is_default
 from napari_xa_layers.separation.steady import ALL_VESSELS_PRESET
 
 
@@ -35,15 +35,14 @@ class Request:
     def settled_by(self, default: DefaultChoice) -> "Request":
         """Return the request with the method that `default` stands for.
 
-        Its parameters are those of the usual method. One that differs from its own default rules
-        out any other method, and gets the preset that keeps the most.
+        Its parameters are those of `steady`, so one that differs from its own default asks for
+        that method. In place of a subtraction, it gets the preset that keeps the most.
         """
-        usual = find_method("default")
-        if default.method == usual.name:
-            return Request(usual, default.preset, self.values)
-        if usual.settings(self.values) == usual.defaults:
-            return Request(default.method, default.preset)
-        return Request(usual, ALL_VESSELS_PRESET, self.values)
+        adjustable = find_method("default")
+        if adjustable.settings(self.values) == adjustable.defaults:
+            return Request(default.method)
+        preset = None if default.method == DEFAULT_METHOD else ALL_VESSELS_PRESET
+        return Request(adjustable, preset, self.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +74,15 @@ def make_recipe(
 ) -> Recipe:
     """Return what a request means for a run or a case. The same arguments give the same recipe.
 
-    Without a run, `default` is the usual method. `conditions` take the place of the run's own.
+    Without a run, `default` is `learned`, or `steady` if it is given parameters. `conditions`
+    take the place of the run's own.
     """
     run, reason = run_of(source), ""
     if run is not None and request.depends_on_run:
         default = choose_default(run, conditions)
         request, reason = request.settled_by(default), default.reason
+    elif request.depends_on_run and not request.values:
+        request = Request(DEFAULT_METHOD)
     method = find_method(request.method)
     parameters = {**method.preset(request.preset), **request.values}
     names = method.inputs.model_fields

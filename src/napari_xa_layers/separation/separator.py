@@ -53,7 +53,7 @@ class Separator:
         Pixel spacing. Without it, a typical one for the frame size is assumed.
     method : str
         A name from `METHODS`. `for_run` settles what "default" stands for. Without a run,
-        `update` uses `steady`, and `stream` chooses for its frames, as `record` tells.
+        `update` uses `learned`, and `stream` chooses for its frames, as `record` tells.
     full_scale : float, optional
         Grey level of white. Without it, the first frame that is not blank decides.
     frame_interval_ms : float, optional

@@ -9,7 +9,6 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field
-from scipy import ndimage
 
 from napari_xa_layers.core.filters import binned, blur, grow, median, unbinned
 from napari_xa_layers.core.frames import Image, Mask
@@ -23,6 +22,7 @@ from napari_xa_layers.separation.contract import (
     MethodSettings,
     OnlineAlgorithm,
 )
+from napari_xa_layers.separation.lines import possible_vessels
 from napari_xa_layers.separation.shifts import (
     Shift,
     fitted_shift,
@@ -42,10 +42,8 @@ _SMOOTHING = 0.6
 _CLOSING_SMOOTHING = 1.5
 #: A cell learns the mean of this many frames, and from then on only brightens.
 _LEARNING_FRAMES = 4
-#: What is this narrow, deep and long in those frames may be a filled vessel, and is not learnt.
-_LINE_MM, _LINE_DEPTH, _LINE_LENGTH_MM = 6.0, 0.024, 18.0
-#: So may a wider line, if it is deeper than a rib.
-_WIDE_LINE_MM, _WIDE_LINE_DEPTH = 16.0, 0.08
+#: Looking for lines is slow, so what a pan reveals waits until it is this share of the frame.
+_LEAST_NEW_SHARE = 0.05
 #: Sigmas, in patches, of the windows for the local level, gain and slope.
 _LEVEL_WINDOW, _GAIN_WINDOW, _SLOPE_WINDOW = 8.0, 4.0, 3.0
 #: Across a wider disc the anatomy is too uneven to be closed, so it is subtracted first.
@@ -127,7 +125,7 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         if not np.rint(np.multiply(shift, self._factors)).any():
             return
         if self._wide:
-            self._wide.follow(shift)
+            self._wide = self._wide.panned(shift)
         panned = shifted(self._pattern, shift)
         misfits = (_levelled(detail - pattern)[0] ** 2 for pattern in (self._pattern, panned))
         still, moving = (blur(binned(misfit, _PATCH), _GAIN_WINDOW / 3) for misfit in misfits)
@@ -139,10 +137,10 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
 
     def _learn(self, smooth: Image, detail: Image, noise: np.float32) -> None:
         """The agent only darkens, so a pattern that only brightens cannot take up a vessel."""
-        self._age += 1
         change = detail - self._pattern
         step = np.minimum(change + 2 * noise, 0) / _LEARNING_FRAMES
-        if (is_new := self._age <= _LEARNING_FRAMES).any():
+        if (is_new := self._age < _LEARNING_FRAMES).mean() >= _LEAST_NEW_SHARE:
+            self._age += 1
             np.copyto(step, (change - self._lines(smooth)) / self._age, where=is_new)
         self._pattern += step
 
@@ -150,20 +148,7 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         """The depth of the dark lines that may be vessels, and 0 elsewhere."""
         if self.settings.kept_from_start == "none":
             return np.zeros_like(smooth)
-        smoother = blur(smooth, _SMOOTHING * 4 / 3)
-        ground = without_ridges(smoother, self._cell_mm, _LINE_MM)
-        wide = ground - without_ridges(ground, self._cell_mm, _WIDE_LINE_MM)
-        depth = smoother - ground
-        on_wide = self._long_ones((wide > 1.5 * _LINE_DEPTH) & (depth + wide > _WIDE_LINE_DEPTH))
-        on_any = np.maximum(self._long_ones(depth > _LINE_DEPTH), on_wide)
-        return np.asarray((smooth - ground) * on_any + wide * on_wide)
-
-    def _long_ones(self, lines: Mask) -> Image:
-        """1 on the lines that are long enough for a vessel, falling to 0 beside them."""
-        pieces, _ = ndimage.label(lines)
-        extents = [[side.stop - side.start for side in box] for box in ndimage.find_objects(pieces)]
-        is_long = np.hypot(*(np.reshape(extents, (-1, 2)) * self._cell_mm).T) >= _LINE_LENGTH_MM
-        return blur(grow(np.insert(is_long, 0, False)[pieces], 2).astype(np.float32), 1.0)
+        return possible_vessels(smooth, self._cell_mm)
 
 
 def _levelled(change: Image) -> tuple[Image, np.float32]:
@@ -192,7 +177,7 @@ def _gain(pattern: Image, detail: Image, clear: Mask) -> Image:
 
 STEADY = Method(
     name="steady",
-    title="Beating heart",
+    title="Beating heart, fast",
     summary="Subtracts a background that cannot take up a vessel; for a beating heart.",
     algorithm=Steady,
     defaults=SteadySettings(),

@@ -1,6 +1,8 @@
 """Agent in what is too wide for the closing's disc, such as an aorta or a ventricle."""
 
 import math
+from copy import copy
+from typing import Self
 
 import numpy as np
 
@@ -33,16 +35,17 @@ class WideVessels:
         self._first = binned(first, self._patch)
         self._known = grow(self._depth(self._first), _PLAY)
 
-    def follow(self, pan: Shift) -> None:
-        pan = pan[0] / self._patch[0], pan[1] / self._patch[1]
-        self._first, self._known = shifted(self._first, pan), shifted(self._known, pan)
+    def panned(self, pan: Shift) -> Self:
+        moved, pan = copy(self), (pan[0] / self._patch[0], pan[1] / self._patch[1])
+        moved._first, moved._known = shifted(self._first, pan), shifted(self._known, pan)
+        return moved
 
     def without_agent(self, image: Image) -> Image:
         patches = binned(image, self._patch)
         darkening = patches - self._first
         exposure = median(darkening)
-        depth = self._depth(patches)
-        is_new = np.minimum(depth - self._known, darkening - exposure) > _AGENT_DEPTH
+        ridge = self._depth(patches) - self._known
+        is_new = np.minimum(ridge, darkening - exposure) > _AGENT_DEPTH
         # A blade's shadow reaches in from the edge, and changes with the exposure.
         is_new[:_PLAY] = is_new[-_PLAY:] = is_new[:, :_PLAY] = is_new[:, -_PLAY:] = False
         covered = blur(is_new.astype(np.float32), _WINDOW_MM / max(self._patch_mm))
@@ -50,6 +53,8 @@ class WideVessels:
         if covered.max() <= least:
             return image
         darkening -= np.float32(median(darkening[darkening - exposure <= _AGENT_DEPTH]))
+        # A diaphragm that has sunk since the first frame hides the darkening, but not the ridge.
+        darkening = np.maximum(darkening, ridge)
         weight = ((covered - least) / (full - least)).clip(0, 1)
         # Over the heart or the diaphragm a vessel makes no new ridge, so follow its darkening.
         passable = (darkening / _AGENT_DEPTH - 1).clip(0, 1)

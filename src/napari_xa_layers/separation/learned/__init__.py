@@ -1,0 +1,1 @@
+"""`learned`: a network estimates the background from the frame and the first frames."""
