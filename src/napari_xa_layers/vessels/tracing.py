@@ -58,13 +58,16 @@ class Tracer:
         self._logits = np.maximum(
             self.found.vessel, special.logit(self.found.either.clip(1e-6, 0.7))
         )
+        depth = blur(-self.found.detail, 1.5)
+        if not self.found.shows_anatomy:  # the finder knows patients; here every shadow is a tube
+            usual_depth = np.median(depth[self.found.tube_cells])
+            self._logits = np.maximum(self._logits, (12 * depth / usual_depth - 6).clip(None, 6))
         #: From 0 to 1. The soft logits still tell a faint vessel from none.
         self.likelihood: Image = special.expit(self._logits / 2)
         self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
         middle = blur(self._radius, 1.0) + 2 * blur(self.likelihood, 1.5)
         self._centredness = middle / (local_max(middle, 3) + np.float32(1e-6))
         # Where vessels run side by side the mask has one middle, but the frame still shows two.
-        depth = blur(-self.found.detail, 1.5)
         above = depth - (ground := local_min(depth, 5))
         self._centredness *= above / (local_max(depth, 3) - ground + np.float32(1e-6))
         clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)

@@ -17,8 +17,10 @@ from napari_xa_layers.vessels.strip import FINEST_STEP_PX, STEPS_PER_DIAMETER, S
 
 #: The network halves its input five times.
 _MULTIPLE = 32
+#: Mirroring along and across, and a shift in steps. The network's answer varies a little with each.
+_VIEWS = ((1, 1, 0), (-1, -1, 6), (1, -1, 11), (-1, 1, 21))
 #: Each pass straightens the vessel along the middle that the last one found, smoothed by this.
-_SMOOTHING_STEPS = (5.0, 3.5, 3.0)
+_SMOOTHING_STEPS = (8.0, 6.0, 5.0)
 #: A clear section has a width that is right to within this share.
 _CLEAR_ERROR = 0.09
 
@@ -70,14 +72,18 @@ def fit_walls(attenuation: Image, course: Array, rough_width: float) -> Walls:
 
 
 def _read_walls(attenuation: Image, strip: Strip, is_last: bool) -> Walls:
-    """The last pass is the mean over the strip's mirror images, so their order cannot matter."""
+    """The last pass is the mean over the strip's mirror images, each shifted along differently."""
     shown, count = strip.network_input(attenuation), len(strip.centres)
-    mirrors = [(1, 1), (1, -1), (-1, 1), (-1, -1)] if is_last else [(1, 1)]
-    batch = np.array([shown[:, ::along, ::across] for along, across in mirrors])
-    batch = np.pad(batch, [(0, 0), (0, 0), (0, -count % _MULTIPLE), (0, 0)], "symmetric")
-    found = run_network_on_batch(__package__, "walls.onnx", batch)[..., :count].astype(float)
-    for one, (along, across) in zip(found, mirrors, strict=True):
-        one[:] = one[:, ::along].copy()
+    views = _VIEWS if is_last else _VIEWS[:1]
+    spare = views[-1][-1] + -(count + views[-1][-1]) % _MULTIPLE
+    batch = [
+        np.pad(shown[:, ::along, ::across], [(0, 0), (shift, spare - shift), (0, 0)], "symmetric")
+        for along, across, shift in views
+    ]
+    outputs = run_network_on_batch(__package__, "walls.onnx", np.array(batch))
+    found = np.empty((*outputs.shape[:2], count))
+    for one, output, (along, across, shift) in zip(found, outputs, views, strict=True):
+        one[:] = output[:, shift : shift + count][:, ::along]
         one[0] *= across
     offsets, widths, healthy, on_vessel, covered, forks, *log_margins = found.mean(axis=0)
     on_vessel, step = special.expit(on_vessel), strip.step_px
