@@ -31,7 +31,7 @@ _MASK_DOUBT, _WALL_SHARE, _WALL_SHARE_PER_LOGIT = 1.0, 0.82, 0.06
 _CATHETER_LOGIT = -3.0
 _LEAST_DEVICE_PX = 60
 #: A plain background varies by less than this share of the tubes' depth.
-_PLAIN_SHARE = 0.12
+_PLAIN_SHARE = 0.22
 
 
 @dataclass(frozen=True, eq=False)
