@@ -12,6 +12,9 @@ from .io import find_runs as find_runs
 from .io import read_run as read_run
 from .io import read_stills as read_stills
 from .measurement import measure_contrast as measure_contrast
+from .measurement.case_tables import contrast_table as contrast_table
+from .measurement.case_tables import findings_table as findings_table
+from .measurement.case_tables import measure_over_heartbeat as measure_over_heartbeat
 from .measurement.flow import measure_flow as measure_flow
 from .measurement.heartbeat import end_diastolic_frames as end_diastolic_frames
 from .measurement.region_curve import region_curve as region_curve
@@ -26,10 +29,15 @@ from .separation.motion.storage import load_motions as load_motions
 from .separation.motion.storage import save_motions as save_motions
 from .separation.separator import Separator as Separator
 from .separation.separator import separate as separate
+from .vessels.carrying import carry_mask as carry_mask
+from .vessels.carrying import carry_trace as carry_trace
+from .vessels.carrying import compare_masks as compare_masks
 from .vessels.catheter import calibrate_on_catheter as calibrate_on_catheter
 from .vessels.finding import filling_scores as filling_scores
 from .vessels.finding import find_lesions as find_lesions
 from .vessels.finding import find_tree as find_tree
 from .vessels.finding import find_vessels as find_vessels
+from .vessels.finding import vessel_probabilities as vessel_probabilities
+from .vessels.finding import well_filled_frames as well_filled_frames
 from .vessels.lumen_fit import measure_lumen as measure_lumen
 from .vessels.tracing import trace_vessel as trace_vessel

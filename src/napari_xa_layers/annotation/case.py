@@ -77,7 +77,7 @@ class Case:
         derived = self._derived if annotations.given == self.annotations.given else None
         return Case(self.run_as_read, annotations, self.source, self.notice, self.model, derived)
 
-    def with_masks(self, path: Path) -> "Case":
+    def with_masks(self, path: str | os.PathLike[str]) -> "Case":
         """Return the case with centrelines or masks from files as its only marks.
 
         They get the paper's literal regions.
@@ -85,7 +85,7 @@ class Case:
         work = self.annotations.but(
             frames={}, left_out=(), region_settings=PAPER_REGIONS, last_separation=None
         )
-        work = work.with_frames(read_vessels(path, self.run))
+        work = work.with_frames(read_vessels(Path(path), self.run))
         return Case(self.run_as_read, work, "centrelines", self.notice, self.model, self._derived)
 
     def with_model(self, model: ModelLike) -> "Case":
@@ -204,6 +204,13 @@ def open_case(
     -------
     Case
         Every function that takes a run takes it too. Without saved work, it has no annotations.
+
+    Examples
+    --------
+    >>> np.save("example.npy", xa.make_phantom(size_px=128, frame_count=4).run.frames)
+    >>> case = xa.open_case("example.npy", spacing_mm=1.1)
+    >>> case.run.spacing_mm, case.annotated_frames
+    ((1.1, 1.1), [])
     """
     run = source if isinstance(source, Run) else read_run(source)
     store = Store(run)
@@ -222,5 +229,20 @@ def as_case(source: "Case | Run") -> Case:
 
 
 def with_saved_work(run: Run) -> Run:
-    """Return the run with the calibration, frame rate and polarity that the window saved."""
+    """Return the run with the calibration, frame rate and polarity that the window saved.
+
+    Parameters
+    ----------
+    run : Run
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> xa.annotation.with_saved_work(run).frame_count
+    4
+    """
     return open_case(run).run

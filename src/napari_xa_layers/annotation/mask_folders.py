@@ -73,5 +73,26 @@ def _region_mask(case: Case, index: int, region: str) -> Mask:
 
 
 def with_masks_imported(work: Annotations, path: Path, run: Run) -> Annotations:
-    """Return the work with the masks of a file or folder; a misplaced one is unreviewed."""
+    """Return the work with the masks of a file or folder; a misplaced one is unreviewed.
+
+    Parameters
+    ----------
+    work : Annotations
+        Such as `case.annotations`.
+    path : Path
+    run : Run
+
+    Returns
+    -------
+    Annotations
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=256, frame_count=2, injection_at_s=-2).run
+    >>> np.save("lumen.npy", xa.find_vessels(run))
+    >>> work = xa.open_case(run).annotations
+    >>> work = xa.annotation.with_masks_imported(work, Path("lumen.npy"), run)
+    >>> work.annotated_frames
+    [0, 1]
+    """
     return MaskImport(run).add_files(path).applied_to(work)

@@ -74,6 +74,36 @@ def write_pairs(
 
     Other runs' pairs in the folder stay, so that a training set can grow. A reviewed pair of this
     run goes if its mask was deleted or changed since. `given` masks take the place of the work's.
+
+    Parameters
+    ----------
+    folder : Path
+    run : Run
+    work : Annotations
+    indices : sequence of int
+        The frames to write.
+    format : str
+        As for `xa-layers segment --format`.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    progress : callable, optional
+        It is called with the share that is done.
+    given : dict, optional
+        Masks by frame.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=256, frame_count=2, injection_at_s=-2).run
+    >>> np.save("lumen.npy", xa.find_vessels(run))
+    >>> work = xa.open_case(run).annotations
+    >>> work = xa.annotation.with_masks_imported(work, Path("lumen.npy"), run)
+    >>> xa.annotation.write_pairs(Path("training"), run, work, [1], "nnunet")
+    >>> len(xa.read_stills("training"))
+    1
     """
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}; use {', '.join(FORMATS)}.")

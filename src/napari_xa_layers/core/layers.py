@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames, Image
+from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
 from napari_xa_layers.core.record import SeparationRecord
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 #: The layers that add up to the frame.
 PARTS = ("breathing", "static", "vessel")
@@ -63,6 +69,35 @@ class Layers:
     extra: Mapping[str, Frames] = field(default_factory=dict)
     #: What the method found, such as "motions", or "mask_frames" and "shifts_px".
     findings: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dataframe(self) -> "DataFrame":
+        """Return each layer's mean and standard deviation in each frame."""
+        return dataframe(
+            {"frame": index}
+            | {
+                f"{name}_{statistic}_grey_levels": float(value)
+                for name, image in zip(PARTS, images, strict=True)
+                for statistic, value in (("mean", image.mean()), ("sd", image.std()))
+            }
+            for index, images in enumerate(zip(*self._stacks, strict=True))
+        )
+
+    def plot(self, frame: int | None = None) -> "Figure":
+        """Draw the three layers of a frame; by default, of the one with the most vessel signal."""
+        count = len(vessel := self._stacks[-1])
+        if frame is None:
+            frame = max(range(count), key=lambda index: vessel[index, ::4, ::4].std())
+        if not 0 <= frame < count:
+            raise InputError(f"Give frame=, a whole number from 0 to {count - 1}.")
+        figure, panels = new_figure(len(PARTS))
+        spacing = self.record.calibration.spacing_mm if self.record else (1, 1)
+        for axes, name, stack in zip(panels, PARTS, self._stacks, strict=True):
+            show_image(axes, stack[frame], f"{name}, frame {frame}", spacing, name)
+        return figure
+
+    @property
+    def _stacks(self) -> list[Image]:
+        return [getattr(self, name).reshape(-1, *self.vessel.shape[-2:]) for name in PARTS]
 
     def __repr__(self) -> str:
         method = f" by {self.record.method}" if self.record else ""

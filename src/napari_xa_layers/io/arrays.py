@@ -61,6 +61,22 @@ def run_from_array(
     """Make a run of (T, Y, X) grey levels, reading a lazy array one frame at a time.
 
     A last axis of colour channels and further axes of length 1 are dropped. (Y, X) is one frame.
+
+    Parameters
+    ----------
+    array_like : array
+    name : str
+        What the window calls the run.
+    spacing_mm : float or (row, column), optional
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> xa.io.run_from_array(np.zeros((4, 64, 64, 3), np.uint8)).frames.shape
+    (4, 64, 64)
     """
     shape = tuple(array_like.shape)
     leading_count, run_shape = split_axes(shape)

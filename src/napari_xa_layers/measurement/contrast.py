@@ -1,6 +1,6 @@
-"""The figures of one image on one frame's regions.
+"""The values of one image on one frame's regions.
 
-To add a figure, add a method marked `@measure` to `Contrast`. The dock, the tables and the
+To add a measure, add a method marked `@measure` to `Contrast`. The dock, the tables and the
 command line list `MEASURES`.
 """
 
@@ -8,28 +8,33 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, overload
+from typing import TYPE_CHECKING, Self, overload
 
 import numpy as np
 
-from napari_xa_layers.annotation.regions import Regions
+from napari_xa_layers.annotation.regions import Regions, Zone
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
 from napari_xa_layers.measurement import noise
 from napari_xa_layers.measurement.fidelity import Stretches
 from napari_xa_layers.measurement.noise import fine_detail
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 # A deviation this small beside the grey levels is rounding, not noise.
 _ROUNDING = 1e-12
 
 
 class UndefinedError(Exception):
-    """A figure has no value; the message is the reason."""
+    """A measure has no value; the message is the reason."""
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A figure of `Contrast`. Read as an attribute, it is a number, or None if undefined."""
+    """One measure of `Contrast`. Read as an attribute, it is a number, or None if undefined."""
 
     name: str
     title: str
@@ -39,6 +44,11 @@ class Measure:
     for_vessel_layer: bool
     #: Whether two decimals say enough on the screen, however small it is.
     is_ratio: bool
+
+    @property
+    def column(self) -> str:
+        """Its name, with its unit unless it has none or names it already."""
+        return self.name + "_grey_levels" * self.description.endswith("in grey levels.")
 
     @overload
     def __get__(self, contrast: None, owner: type) -> Self: ...
@@ -59,7 +69,7 @@ MEASURES: dict[str, Measure] = {}
 def measure(
     title: str, *, for_vessel_layer: bool = False, is_ratio: bool = False
 ) -> Callable[[Callable[["Contrast"], float]], Measure]:
-    """Register a method as a figure; its docstring becomes the tooltip."""
+    """Register a method as a measure; its docstring becomes the tooltip."""
 
     def register(compute: Callable[["Contrast"], float]) -> Measure:
         name, description = compute.__name__, compute.__doc__ or title
@@ -99,7 +109,7 @@ class _Sample:
 
 
 class Contrast:
-    """The figures of an image, each computed when it is read.
+    """The values of an image, each computed when it is read.
 
     Parameters
     ----------
@@ -127,23 +137,53 @@ class Contrast:
         self._image, self._regions, self._frame, self._layer_sum = image, regions, frame, layer_sum
 
     def figures(self) -> dict[str, float | None]:
-        """Return every figure by name; None if undefined or if it is not this layer's."""
+        """Return every value by name; None if undefined or if it is not this layer's."""
         return {name: getattr(self, name) for name in MEASURES}
 
     def reasons(self, names: Iterable[str] = MEASURES) -> dict[str, str]:
-        """Return why each undefined figure is so."""
+        """Return why each undefined value is so."""
         reasons = {}
         for name in names:
-            figure = MEASURES[name]
+            one = MEASURES[name]
             try:
-                if self._frame is not None or not figure.for_vessel_layer:
-                    figure.compute(self)
+                if self._frame is not None or not one.for_vessel_layer:
+                    one.compute(self)
             except UndefinedError as reason:
                 reasons[name] = str(reason)
         return reasons
 
+    def to_dataframe(self) -> "DataFrame":
+        """Return one row with every value. An undefined one is NaN, and `note` says why."""
+        is_layer = self._frame is not None
+        own = [one for one in MEASURES.values() if is_layer or not one.for_vessel_layer]
+        note = "; ".join(dict.fromkeys(self.reasons().values()))
+        return dataframe([{one.column: getattr(self, one.name) for one in own} | {"note": note}])
+
+    def plot(self) -> "Figure":
+        """Draw the foreground and the local background, beside their grey levels."""
+        figure, (picture, histogram) = new_figure(2)
+        role = "original" if self._frame is None else "vessel"
+        show_image(picture, self._image, self._describe(), self._regions.spacing_mm or (1, 1), role)
+        for zone, colour in ((Zone.FOREGROUND, "#f5a300"), (Zone.LOCAL_BACKGROUND, "#3e9bf5")):
+            if (inside := self._regions.zones == zone.value).any():
+                picture.contour(inside, [0.5], colors=colour, linewidths=0.6)
+                label = zone.name.lower().replace("_", " ")
+                histogram.hist(
+                    self._image[inside], 40, density=True, color=colour, alpha=0.6, label=label
+                )
+                histogram.legend(frameon=False)
+        histogram.set(xlabel="Grey level", yticks=[])
+        return figure
+
     def __repr__(self) -> str:
-        return f"Contrast(local_cnr={self.local_cnr}, global_cnr={self.global_cnr})"
+        return f"<Contrast: {self._describe()}>"
+
+    def _describe(self) -> str:
+        values = {"local CNR": self.local_cnr, "global CNR": self.global_cnr}
+        known = [f"{name} {value:.2f}" for name, value in values.items() if value is not None]
+        return ", ".join(
+            dict.fromkeys([*known, *self.reasons(["local_cnr", "global_cnr"]).values()])
+        )
 
     @measure("Local CNR", is_ratio=True)
     def local_cnr(self) -> float:

@@ -1,4 +1,4 @@
-"""One page for one lesion: its picture, plot, figures and calibration."""
+"""One page for one lesion: its picture, plot, values and calibration."""
 
 import base64
 from io import BytesIO
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_xa_layers.annotation.model import Heartbeat
+from napari_xa_layers.core.chart import draw_chart
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.run import Run
@@ -16,16 +17,8 @@ from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import blank_text
 from napari_xa_layers.io.write.figure import draw_scale_bar
 from napari_xa_layers.io.write.privacy import describe_blanking
-from napari_xa_layers.measurement.chart import draw_chart
-from napari_xa_layers.measurement.lumen_table import (
-    LESION_COLOUR,
-    describe_lesion,
-    describe_unit,
-    lumen_chart,
-    lumen_sentences,
-    section_colours,
-)
-from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.measurement.lumen_table import describe_lesion, lumen_sentences
+from napari_xa_layers.vessels.lumen import LESION_COLOUR, Lumen
 from napari_xa_layers.vessels.stenosis import Lesion
 
 if TYPE_CHECKING:
@@ -71,7 +64,7 @@ def write_lesion_page(
         bbox=(0, 0.48, 1, 0.5),
     )
     notes = [
-        describe_unit(lumen),
+        lumen.describe_unit(),
         f"Pixel spacing: {run.calibration.describe()}." if run.calibration else "",
         "Corrected by the user." if lumen.corrections else "Fitted automatically, not corrected.",
         *lumen_sentences(lumen, lesion),
@@ -115,10 +108,7 @@ def _draw_walls(axes: "Axes", run: Run, index: int, lumen: Lumen, lesion: Lesion
     axes.imshow(part, "gray", clim=window, aspect=aspect, interpolation="bicubic")
     axes.set(xticks=[], yticks=[])
     axes.autoscale(False)
-    for colour, on in section_colours(lumen).values():
-        for wall in np.where(on[:, None], lumen.walls - corner, np.nan):
-            axes.plot(*wall.T[::-1], color=colour, linewidth=0.7)
-    axes.plot(*(lumen.path[0] - corner)[::-1], "w.")
+    lumen.draw_walls(axes, corner)
     if lesion:
         along = np.gradient(lumen.path, axis=0)[lesion.narrowest]
         across = along[::-1] * [1, -1] / (np.hypot(*along) or 1)
@@ -135,7 +125,7 @@ def _draw_walls(axes: "Axes", run: Run, index: int, lumen: Lumen, lesion: Lesion
 def _draw_diameters(
     axes: "Axes", lumen: Lumen, lesion: Lesion | None, has_legend: bool = True
 ) -> None:
-    entries = draw_chart(axes, lumen_chart(lumen))
+    entries = draw_chart(axes, lumen.chart())
     axes.set_ylim(bottom=0)
     if lesion:
         at = lumen.along[lesion.narrowest]

@@ -1,17 +1,12 @@
-"""The figures of lesions, as columns of a table and as a plot."""
+"""The values of lesions, as columns of a table and as words."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.annotation.model import Heartbeat
-from napari_xa_layers.core.calibration import plane_words
-from napari_xa_layers.core.frames import Mask
-from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.readings import Reading, readings_of
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
@@ -42,8 +37,6 @@ LESION_VALUES = (
     LesionValue("reference_diameter", "Reference diameter", "reference_diameter_mm", 2),
     LesionValue("length", "Lesion length", "lesion_length_mm", 1),
 )
-DIAMETER_COLOUR, REFERENCE_COLOUR, LESION_COLOUR = "#f5a300", "#30a46c", "#e5484d"
-DOUBT_COLOUR = "#b0b4ba"
 
 
 def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]:
@@ -187,7 +180,7 @@ def _describe_aneurysm(lumen: Lumen, aneurysm: Aneurysm) -> str:
 def describe_lesion(
     lumen: Lumen, lesion: Lesion, beat: Heartbeat | None
 ) -> list[tuple[str, str, str]]:
-    """For each figure: its title, this frame's value, and the median ± SD over the heartbeat."""
+    """For each value: its title, this frame's value, and the median ± SD over the heartbeat."""
     lines = []
     for value in LESION_VALUES:
         name, title, digits = value.name, value.title, value.decimals
@@ -201,32 +194,3 @@ def describe_lesion(
             over_beat = "{0:.{2}f} ± {1:.{2}f}".format(*beat.median_and_sd(name), digits)
         lines.append((title, "–" if lesion.reason else own, over_beat))
     return lines
-
-
-def section_colours(lumen: Lumen) -> dict[str, tuple[str, Mask]]:
-    """The sections that are drawn in each colour, by what the colour means."""
-    in_lesion = np.zeros(len(lumen.along), bool)
-    for lesion in lumen.lesions:
-        in_lesion[lesion.first : lesion.last + 1] = True
-    is_sure = (np.array(lumen.reasons) == "") & (np.array(lumen.doubts) == "")
-    kinds = {
-        "doubtful": (DOUBT_COLOUR, ~is_sure),
-        "diameter": (DIAMETER_COLOUR, is_sure & ~in_lesion),
-        "lesion": (LESION_COLOUR, is_sure & in_lesion),
-    }
-    # Each stretch reaches into the next, so that the line has no gaps.
-    return {name: (colour, on | np.r_[False, on[:-1]]) for name, (colour, on) in kinds.items()}
-
-
-def describe_unit(lumen: Lumen) -> str:
-    if lumen.calibration is None:
-        return "Lengths are in pixels; calibrate the run for millimetres."
-    return f"Millimetres {plane_words(lumen.calibration.plane)} ({lumen.calibration.source})."
-
-
-def lumen_chart(lumen: Lumen) -> Chart:
-    curves = [Curve("reference", REFERENCE_COLOUR, lumen.along, lumen.reference)] + [
-        Curve(name, colour, lumen.along, np.where(on, lumen.diameter, np.nan))
-        for name, (colour, on) in section_colours(lumen).items()
-    ]
-    return Chart(f"Length ({lumen.unit})", f"Diameter ({lumen.unit})", curves, describe_unit(lumen))

@@ -1,16 +1,19 @@
-"""Scoring the layers of an annotated run, and the rows that say what is behind each figure."""
+"""Scoring the layers of an annotated run, and the rows that say what is behind each value."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from napari_xa_layers.annotation import ALL_VESSELS, Case
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.record import SeparationRecord
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.measurement.contrast import MEASURES, Contrast
 from napari_xa_layers.measurement.lumen_table import vessel_columns
@@ -35,6 +38,18 @@ class LayerSource:
     settings: Mapping[str, float] = field(default_factory=dict)
     #: Whether the layer was made from something that has changed since.
     stale: bool = False
+
+    @classmethod
+    def of_vessel_layer(cls, layers: Layers, run: Run) -> Self:
+        if layers.vessel.shape != run.frames.shape:
+            raise InputError(
+                f"The layers have shape {layers.vessel.shape}, but the run has {run.frames.shape}."
+            )
+
+        def read_sum(index: int) -> Array:
+            return np.asarray(layers.breathing[index] + layers.static[index] + layers.vessel[index])
+
+        return cls("vessel", layers.vessel.__getitem__, layers.record, True, read_sum)
 
     @property
     def label(self) -> str:

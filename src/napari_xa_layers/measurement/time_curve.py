@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.chart import Chart, Curve
 
 #: A peak counts if it is this many times the noise from frame to frame.
 _LEAST_PEAK_TO_NOISE = 3.0

@@ -193,5 +193,26 @@ class Phantom:
 
 
 def make_phantom(seed: int = 0, **settings: Any) -> Phantom:
-    """Return a synthetic coronary run; `settings` are the fields of `PhantomSettings`."""
+    """Draw a synthetic coronary run whose truth is known. Its field is always 143 mm across.
+
+    Parameters
+    ----------
+    seed : int
+        The same seed and settings give the same run.
+    **settings
+        `size_px` (512), `frame_count` (60), `frames_per_s` (15), `stenosis` (0.6 of the LAD's
+        diameter), `injection_at_s` (0.7; well below 0, the run starts filled), `agent_share` (1),
+        `heartbeat` (1), `breathing_mm` (12), `pan_mm_per_s` (0, 0) and `photons` (3000).
+
+    Returns
+    -------
+    Phantom
+        With its `run`, and the true `layers`, `centrelines`, `artery_px(name, frame)` and
+        `stenosis_px(frame)`.
+
+    Examples
+    --------
+    >>> xa.make_phantom(size_px=128, frame_count=4).run.frames.shape
+    (4, 128, 128)
+    """
     return Phantom(validated(PhantomSettings, {"seed": seed, **settings}))

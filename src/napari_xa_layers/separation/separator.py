@@ -299,6 +299,14 @@ def separate(
     Layers
         `breathing`, `static` and `vessel`, each (T, Y, X) float32 in the run's grey levels.
         They add up to the frames without their burnt-in text; see `record.covered_boxes`.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> layers = xa.separate(run, method="sw-cf")
+    >>> layers.vessel.shape
+    (4, 128, 128)
+    >>> figure = layers.plot()
     """
     inputs = run.method_inputs() if isinstance(run, CaseLike) else {}
     run = _as_run(run_of(run))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_xa_layers.core.calibration import SpacingLike
+from napari_xa_layers.core.chart import Chart
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.measurement.chart import Chart
 from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort

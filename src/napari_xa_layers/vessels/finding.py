@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, model_of, run_of
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, Mask, check_size, checked_frame
+from napari_xa_layers.core.frames import Array, Image, Mask, check_size, checked_frame
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure, checked_calibration, checked_index
@@ -46,6 +47,12 @@ def find_vessels(
     -------
     (Y, X) or (T, Y, X) bool array
         A still that `read_run` has opened counts as one frame.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=256, frame_count=3, injection_at_s=-2).run
+    >>> xa.find_vessels(run, frame=1).shape, xa.find_vessels(run).shape
+    ((256, 256), (3, 256, 256))
     """
     model, image = model_of(image, model), run_of(image)
     if frame is None and (image.frame_count > 1 if isinstance(image, Run) else np.ndim(image) > 2):
@@ -54,6 +61,42 @@ def find_vessels(
     exposure = Exposure.given(image, frame, None, bright_contrast)
     mask = detect_in(exposure, model).lumen()
     return mask & exposure.run.usable_pixels if exposure.run else mask
+
+
+def vessel_probabilities(
+    image: Array | Run | CaseLike,
+    *,
+    frame: int | None = None,
+    bright_contrast: bool | None = None,
+    model: ModelLike = None,
+) -> Image:
+    """Return how likely each pixel of a frame is to show a filled vessel.
+
+    This is the network's own output. `find_vessels` goes on to drop specks and to place the
+    walls, so its mask is narrower than the pixels above 0.5.
+
+    Parameters
+    ----------
+    image : (Y, X) array, Run or Case
+    frame, bright_contrast, model
+        As for `find_vessels`.
+
+    Returns
+    -------
+    (Y, X) float32 array
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=256, frame_count=1, injection_at_s=-2).run
+    >>> likely = xa.vessel_probabilities(run, frame=0) > 0.5
+    >>> xa.compare_masks(likely, xa.find_vessels(run, frame=0)).dice > 0.7
+    True
+    """
+    exposure = Exposure.given(image, frame, None, bright_contrast)
+    found = detect_in(exposure, model_of(image, model))
+    chances: Image = special.expit(found.on_pixels(found.vessel))
+    return chances * exposure.run.usable_pixels if exposure.run else chances
 
 
 def find_tree(
@@ -79,6 +122,14 @@ def find_tree(
     Tree
         With `branches`, `mask`, `devices`, `lesions` and `segments_at(points)`. If the vessels
         are no filled coronary tree, it has neither names nor lesions, and `reason` says so.
+
+    Examples
+    --------
+    >>> phantom = xa.make_phantom(frame_count=1, injection_at_s=-2)
+    >>> tree = xa.find_tree(phantom.run, frame=0)
+    >>> tree.name_of(phantom.artery_px("LAD", 0)).artery
+    'LAD'
+    >>> branches, figure = tree.to_dataframe(), tree.plot()
     """
     model, image = model_of(image, model), run_of(image)
     if isinstance(image, Run):
@@ -107,6 +158,13 @@ def find_lesions(
     list of ProposedLesion
         Each has `frame`, `position`, `segment` and `stenosis_percent`. The list's `note` says
         what it means; an empty one does not mean that the arteries are healthy.
+
+    Examples
+    --------
+    >>> lesions = xa.find_lesions(xa.make_phantom(frame_count=3, injection_at_s=-2).run)
+    >>> lesions[0].artery, round(lesions[0].stenosis_percent, -1)
+    ('LAD', 60.0)
+    >>> table, figure = lesions.to_dataframe(), lesions.plot()
     """
     return VesselFinder(as_run(run, spacing_mm, bright_contrast), model_of(run, model)).lesions()
 
@@ -114,8 +172,60 @@ def find_lesions(
 def filling_scores(
     run: Array | Run | CaseLike, *, bright_contrast: bool | None = None, model: ModelLike = None
 ) -> Array:
-    """Return for each frame how well its vessels are filled: 1 for the best, 0 without agent."""
+    """Return for each frame how well its vessels are filled: 1 for the best, 0 without agent.
+
+    Parameters
+    ----------
+    run : (T, Y, X) array, Run or Case
+    bright_contrast, model
+        As for `find_vessels`.
+
+    Returns
+    -------
+    (T,) float array
+        A frame counts as filled from 0.6 on.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=256, frame_count=4, frames_per_s=2).run
+    >>> (xa.filling_scores(run) >= 0.6).tolist()
+    [False, False, ..., True]
+    """
     return VesselFinder(as_run(run, None, bright_contrast), model_of(run, model)).filling()
+
+
+def well_filled_frames(
+    run: Array | Run | CaseLike,
+    count: int = 8,
+    *,
+    bright_contrast: bool | None = None,
+    model: ModelLike = None,
+) -> list[int]:
+    """Return the frames in which the vessels are best filled, the best first.
+
+    Parameters
+    ----------
+    run : (T, Y, X) array, Run or Case
+    count : int
+        At most this many are returned.
+    bright_contrast, model
+        As for `find_vessels`.
+
+    Returns
+    -------
+    list of int
+        Empty if the run shows no agent. Of a long run, 60 evenly spaced frames are rated.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=256, frame_count=4, frames_per_s=2).run
+    >>> xa.well_filled_frames(run, count=1)
+    [3]
+    """
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError("count must be a whole number from 1.")
+    finder = VesselFinder(as_run(run, None, bright_contrast), model_of(run, model))
+    return finder.well_filled_frames(count)
 
 
 def as_run(

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Indices
+from napari_xa_layers.core.notebook import dataframe, new_figure
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.lumen_fit import LEAVES_VESSEL, LumenFit
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Lesion
 from napari_xa_layers.vessels.suspects import Suspect
 from napari_xa_layers.vessels.tracing import Tracer
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 #: A suspect is measured from this chance on, and is listed from this confidence on.
 LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.62
@@ -55,11 +61,14 @@ class ProposedLesion:
         cause = self.lesion.reason if self.lesion else self.lumen.obstacle or LEAVES_VESSEL
         return cause and f"{NOT_MEASURABLE}: {cause}"
 
-    def __repr__(self) -> str:
+    def describe(self) -> str:
         grade = self.reason or f"{self.stenosis_percent:.0f} % stenosis"
         place = "({:.0f}, {:.0f})".format(*self.position)
         frame = "" if self.frame is None else f" in frame {self.frame}"
-        return f"<Proposed lesion, {self.artery} {self.segment}, at {place}{frame}: {grade}>"
+        return f"{self.artery} {self.segment}, at {place}{frame}: {grade}"
+
+    def __repr__(self) -> str:
+        return f"<Proposed lesion, {self.describe()}>"
 
 
 class ProposedLesions(list[ProposedLesion]):
@@ -79,6 +88,29 @@ class ProposedLesions(list[ProposedLesion]):
             return f"No lesions were sought, because {self.reason}."
         count = {0: "No lesion is", 1: "One lesion is"}.get(len(self), f"{len(self)} lesions are")
         return f"{count} proposed. {_NOT_HEALTH}"
+
+    def to_dataframe(self) -> "DataFrame":
+        """Return a row for each lesion. Lengths end in `_mm`, or in `_px` without a spacing."""
+        rows = [
+            {"frame": one.frame, "artery": one.artery, "segment": one.segment}
+            | one.lumen.lesion_row(one.lesion)
+            | dict(zip(("row_px", "column_px"), one.position, strict=True))
+            | {"note": one.reason, "confidence": one.confidence, "finder": self.model}
+            for one in self
+        ]
+        return dataframe(rows, None if rows else ["frame", "artery", "segment", "stenosis_percent"])
+
+    def plot(self) -> "Figure":
+        """Draw each lesion's walls on its frame."""
+        figure, panels = new_figure(max(len(self), 1))
+        panels[0].set_axis_off()
+        for axes, one in zip(panels, self, strict=False):
+            one.lumen.show_walls(axes, one.describe())
+        figure.suptitle(self.note, size="medium", wrap=True)
+        return figure
+
+    def __repr__(self) -> str:
+        return "\n".join([self.note, *(f"  {one.describe()}" for one in self)])
 
 
 def measured(suspect: Suspect, tracer: Tracer, frame: int | None) -> ProposedLesion:

@@ -2,15 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from napari_xa_layers.core.calibration import Calibration
-from napari_xa_layers.core.frames import MAX_SIDE_PX, Array
+from napari_xa_layers.core.calibration import Calibration, plane_words
+from napari_xa_layers.core.chart import Chart, Curve
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import MAX_SIDE_PX, Array, Image, Mask
+from napari_xa_layers.core.notebook import dataframe, look_at, new_figure, show_chart, show_image
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Calibre, Lesion
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+DIAMETER_COLOUR, REFERENCE_COLOUR, LESION_COLOUR = "#f5a300", "#30a46c", "#e5484d"
+DOUBT_COLOUR = "#b0b4ba"
 _SAME_POINT_PX = 3.0
 
 _Coordinate = Annotated[float, Field(ge=-MAX_SIDE_PX, le=2 * MAX_SIDE_PX)]
@@ -51,6 +61,8 @@ class Lumen:
     density: float
     calibration: Calibration | None
     corrections: LumenCorrections
+    #: The frame that was measured, with dark vessels.
+    image: Image
 
     @cached_property
     def lesions(self) -> tuple[Lesion, ...]:
@@ -147,11 +159,102 @@ class Lumen:
         ends = tuple(tuple(map(tuple, self.path[span].tolist())) for span in spans if np.ptp(span))
         return self.corrections.model_copy(update={"references": ends})
 
+    def to_dataframe(self, table: str = "sections") -> "DataFrame":
+        """Return a row for each of the "sections" along the vessel, or for each of its "lesions".
+
+        Lengths end in `_mm`, or in `_px` if the spacing is not known.
+        """
+        unit = self.unit
+        if table == "lesions":
+            return dataframe(map(self.lesion_row, self.lesions or [None]))
+        if table != "sections":
+            raise InputError(f'A lumen has no table {table!r}; use "sections" or "lesions".')
+        return dataframe(
+            {
+                f"along_{unit}": self.along,
+                f"diameter_{unit}": self.diameter,
+                f"reference_diameter_{unit}": self.reference,
+                "row_px": self.path[:, 0],
+                "column_px": self.path[:, 1],
+                "note": [
+                    why or doubt for why, doubt in zip(self.reasons, self.doubts, strict=True)
+                ],
+            }
+        )
+
+    def lesion_row(self, lesion: Lesion | None) -> dict[str, Any]:
+        """Return one lesion's values by column; None stands for a place without any."""
+        row, column = self.path[lesion.narrowest] if lesion else (np.nan, np.nan)
+        low, high = lesion.stenosis_range_percent if lesion else (np.nan, np.nan)
+        cause = lesion.reason if lesion else self.obstacle
+        return {
+            "stenosis_percent": lesion and lesion.stenosis_percent,
+            "stenosis_low_percent": low,
+            "stenosis_high_percent": high,
+            f"minimal_diameter_{self.unit}": lesion and lesion.minimal_diameter,
+            f"reference_diameter_{self.unit}": lesion and lesion.reference_diameter,
+            f"lesion_length_{self.unit}": lesion and lesion.length,
+            "row_px": row,
+            "column_px": column,
+            "note": cause and f"{NOT_MEASURABLE}: {cause}",
+        }
+
+    def plot(self) -> "Figure":
+        """Draw the walls on the frame, beside the diameter along the vessel."""
+        figure, (picture, plot) = new_figure(2)
+        self.show_walls(picture, self._describe())
+        show_chart(plot, self.chart())
+        plot.set_ylim(bottom=0)
+        return figure
+
+    def show_walls(self, axes: "Axes", title: str) -> None:
+        spacing = self.calibration.spacing_mm if self.calibration else (1, 1)
+        show_image(axes, self.image, title, spacing)
+        self.draw_walls(axes)
+        look_at(axes, self.path, max(self.image.shape) / 12)
+
+    def draw_walls(self, axes: "Axes", corner: Any = 0) -> None:
+        """Draw on an image whose first pixel is the frame's `corner`. A dot marks the start."""
+        for colour, on in self.section_colours().values():
+            for wall in np.where(on[:, None], self.walls - corner, np.nan):
+                axes.plot(*wall.T[::-1], color=colour, linewidth=0.7)
+        axes.plot(*(self.path[0] - corner)[::-1], "w.")
+
+    def section_colours(self) -> dict[str, tuple[str, Mask]]:
+        """The sections that are drawn in each colour, by what the colour means."""
+        in_lesion = np.zeros(len(self.along), bool)
+        for lesion in self.lesions:
+            in_lesion[lesion.first : lesion.last + 1] = True
+        is_sure = (np.array(self.reasons) == "") & (np.array(self.doubts) == "")
+        kinds = {
+            "doubtful": (DOUBT_COLOUR, ~is_sure),
+            "diameter": (DIAMETER_COLOUR, is_sure & ~in_lesion),
+            "lesion": (LESION_COLOUR, is_sure & in_lesion),
+        }
+        # Each stretch reaches into the next, so that the line has no gaps.
+        return {name: (colour, on | np.r_[False, on[:-1]]) for name, (colour, on) in kinds.items()}
+
+    def describe_unit(self) -> str:
+        if self.calibration is None:
+            return "Lengths are in pixels; calibrate the run for millimetres."
+        return f"Millimetres {plane_words(self.calibration.plane)} ({self.calibration.source})."
+
+    def chart(self) -> Chart:
+        curves = [Curve("reference", REFERENCE_COLOUR, self.along, self.reference)] + [
+            Curve(name, colour, self.along, np.where(on, self.diameter, np.nan))
+            for name, (colour, on) in self.section_colours().items()
+        ]
+        labels = f"Length ({self.unit})", f"Diameter ({self.unit})"
+        return Chart(*labels, curves, self.describe_unit())
+
     def __repr__(self) -> str:
+        return f"<Lumen of {self.along[-1]:.0f} {self.unit}: {self._describe()}>"
+
+    def _describe(self) -> str:
         stenosis = "{:.0f} % stenosis ({:.0f} to {:.0f})".format(
             self.stenosis_percent, *self.stenosis_range_percent
         )
-        return f"<Lumen of {self.along[-1]:.0f} {self.unit}: {self.reason or stenosis}>"
+        return self.reason or stenosis
 
     def _of_worst(self, name: str) -> float:
         return getattr(self.lesions[0], name) if self.lesions and self.calibration else np.nan

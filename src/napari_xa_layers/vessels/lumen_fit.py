@@ -114,6 +114,7 @@ class LumenFit:
             density=self._density() / unit,
             calibration=exposure.calibration,
             corrections=corrections,
+            image=exposure.image,
         )
 
     def _dragged(self, widths: Array, corrections: LumenCorrections) -> tuple[Array, Array]:
@@ -214,7 +215,8 @@ def measure_lumen(
         An original frame, not a layer or a mask. Prefer the run, which knows its spacing, its
         polarity, whether its grey levels are logarithmic, and where it has burnt-in text.
     points : sequence of (row, column)
-        In pixels, in order along the vessel, before and beyond the lesion.
+        In pixels, in order along the vessel, before and beyond the lesion. A whole centreline,
+        such as `trace_vessel` returns, is followed closely.
     spacing_mm : float, (row, column) or Calibration, optional
         It outranks a run's own. Without any, diameters are in pixels; the percentage is the same.
     frame : int
@@ -230,6 +232,16 @@ def measure_lumen(
         With `path`, `diameter_mm`, `minimal_diameter_mm`, `reference_diameter_mm`,
         `stenosis_percent`, `stenosis_range_percent`, `lesion_length_mm`, `lesions` and
         `aneurysms`. What cannot be measured is NaN, and `reason` says why.
+
+    Examples
+    --------
+    >>> phantom = xa.make_phantom(size_px=256, frame_count=1, injection_at_s=-2)
+    >>> lumen = xa.measure_lumen(phantom.run, phantom.artery_px("LAD", 0)[[40, 400]], frame=0)
+    >>> low, high = lumen.stenosis_range_percent
+    >>> low < 60 < high  # the phantom's stenosis
+    True
+    >>> diameters, lesions = lumen.to_dataframe(), lumen.to_dataframe("lesions")
+    >>> figure = lumen.plot()
     """
     exposure = Exposure.given(image, frame, spacing_mm, bright_contrast)
     if (

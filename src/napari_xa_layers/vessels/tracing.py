@@ -38,6 +38,7 @@ _KNOWN_SHARE = 0.75
 _DETOUR = 1.3
 #: The weakness of a vessel that just shows. A click on the background counts as no weaker.
 _FAINTEST_TWIG = 40.0
+_MOST_CLICKS, _LINE_STEP_PX = 8, 5
 
 
 class DoubtfulTraceWarning(UserWarning):
@@ -76,6 +77,8 @@ class Tracer:
 
     def trace(self, points: Array) -> Indices:
         """Return the pixels of the centreline through (n, 2) points."""
+        if is_line(points):
+            return self.follow(points)
         cells = [self._snapped(cell) for cell in self.found.to_cells(points)]
         legs = [self._route(start, stop)[1:] for start, stop in pairwise(cells)]
         path = self._as_pixels(np.concatenate([cells[:1], *legs]))
@@ -225,6 +228,13 @@ def trace_vessel(
     -----
     DoubtfulTraceWarning
         If a stretch of about 3 mm or more lies on no vessel.
+
+    Examples
+    --------
+    >>> phantom = xa.make_phantom(size_px=256, frame_count=1, injection_at_s=-2)
+    >>> path = xa.trace_vessel(phantom.run, phantom.artery_px("LAD", 0)[[40, 400]], frame=0)
+    >>> path.shape
+    (..., 2)
     """
     tracer = Tracer(
         Exposure.given(image, frame, spacing_mm, bright_contrast), model_of(image, model)
@@ -254,6 +264,11 @@ def checked_points(points: Any, frame_shape: tuple[int, ...]) -> Array:
             f"{frame_shape[0]} × {frame_shape[1]} pixels."
         )
     return clicks
+
+
+def is_line(points: Array) -> bool:
+    """Whether points are a whole centreline, and not a few clicks."""
+    return len(points) > _MOST_CLICKS and np.abs(np.diff(points, axis=0)).max() <= _LINE_STEP_PX
 
 
 def in_frame(points: Array, frame_shape: tuple[int, ...]) -> Mask:

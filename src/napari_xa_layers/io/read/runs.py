@@ -32,7 +32,9 @@ PathLike = str | os.PathLike[str]
 _FOLDERS_IN_A_GLANCE = 200
 
 
-def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
+def read_run(
+    path: PathLike, spacing_mm: SpacingLike | None = None, frames_per_s: float | None = None
+) -> Run:
     """Open a cine run. Every frame is checked to be whole, but is decoded only when asked for.
 
     Parameters
@@ -42,6 +44,8 @@ def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
         counts as a folder.
     spacing_mm : float or (row, column), optional
         The pixel spacing, in place of the file's.
+    frames_per_s : float, optional
+        The frame rate, in place of the file's times.
 
     Returns
     -------
@@ -52,6 +56,12 @@ def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
     ------
     InputError
         If there is no run, or it is damaged or past the limits.
+
+    Examples
+    --------
+    >>> np.save("example.npy", xa.make_phantom(size_px=128, frame_count=4).run.frames)
+    >>> xa.read_run("example.npy", spacing_mm=1.1, frames_per_s=15)
+    <Run: 4 frames...128 × 128 pixels, 1.1 mm...>
     """
     typed = None if spacing_mm is None else Calibration.typed(spacing_mm)
     path = located(path)
@@ -66,7 +76,8 @@ def read_run(path: PathLike, spacing_mm: SpacingLike | None = None) -> Run:
         if isinstance(file, ArchivePath):
             file.check_whole()
     path = located(os.path.abspath(path))  # noqa: PTH100
-    return replace(run, path=path, name=_name(path), calibration=typed or run.calibration)
+    run = replace(run, path=path, name=_name(path), calibration=typed or run.calibration)
+    return run if frames_per_s is None else run.with_frame_rate(frames_per_s)
 
 
 def read_stack(paths: Sequence[PathLike]) -> list[Run]:
@@ -93,6 +104,12 @@ def find_runs(folder: PathLike) -> list[Path]:
         One for `read_run` for each run, in natural order. A damaged run is listed, so that opening
         it says what is wrong. A series of single frames that shares its folder with other runs has
         the path of its first file with "#series" appended.
+
+    Examples
+    --------
+    >>> np.save("example.npy", xa.make_phantom(size_px=128, frame_count=4).run.frames)
+    >>> [path.name for path in xa.find_runs(".")]
+    ['example.npy']
     """
     root = located(folder)
     if root.is_dir():
@@ -103,7 +120,22 @@ def find_runs(folder: PathLike) -> list[Path]:
 
 
 def looks_readable(path: PathLike) -> bool:
-    """Whether a file is of a format that we read, even if damaged, or a folder holds a run."""
+    """Whether a file is of a format that we read, even if damaged, or a folder holds a run.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> np.save("example.npy", xa.make_phantom(size_px=128, frame_count=4).run.frames)
+    >>> xa.io.looks_readable("example.npy")
+    True
+    """
     path = located(path)
     try:
         if path.is_dir():
@@ -125,13 +157,49 @@ class SavedLayer:
 
 
 def read_record(path: PathLike) -> SeparationRecord | None:
-    """How a file that we wrote was made; None for any other."""
+    """How a file that we wrote was made; None for any other.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    SeparationRecord or None
+        With `method`, `parameters` and `calibration`.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> layers = xa.separate(run, method="sw-cf")
+    >>> xa.io.write_stack(Path("a.tif"), run, layers.vessel, role="vessel", record=layers.record)
+    >>> xa.io.read_record("a.tif").method
+    'sw-cf'
+    """
     provenance = _provenance(located(path))
     return provenance.record if provenance else None
 
 
 def read_layer(path: PathLike) -> SavedLayer | None:
-    """Open a TIFF, DICOM or MP4 file that we wrote; None for any other."""
+    """Open a TIFF, DICOM or MP4 file that we wrote; None for any other.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    SavedLayer or None
+        With `run`, `role`, `record` and `first_frame`.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> layers = xa.separate(run, method="sw-cf")
+    >>> xa.io.write_stack(Path("a.tif"), run, layers.vessel, role="vessel", record=layers.record)
+    >>> xa.io.read_layer("a.tif").role
+    'vessel'
+    """
     provenance = _provenance(located(path))
     if provenance is None:
         return None

@@ -88,6 +88,16 @@ def read_stills(folder: str | os.PathLike[str]) -> list[Still]:
     -------
     list of Still
         In natural order, each with `frame`, `mask`, `vessels` and `run`.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> Path("stills").mkdir()
+    >>> for size_px in (64, 96):
+    ...     frame = xa.make_phantom(size_px=size_px, frame_count=1).run.frames[0]
+    ...     Image.fromarray(frame).save(f"stills/{size_px}.png")
+    >>> [still.frame.shape for still in xa.read_stills("stills")]
+    [(64, 64), (96, 96)]
     """
     root = entered(folder)
     if not root.is_dir():

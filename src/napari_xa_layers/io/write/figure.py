@@ -45,6 +45,30 @@ def write_figure(
 
     A panel's frames share its window. Burnt-in text is blanked, and a scale bar is drawn only
     where the spacing is known.
+
+    Parameters
+    ----------
+    path : Path
+        It ends in .png, .svg or .pdf.
+    run : Run
+    panels : sequence of Panel
+        Each has a label, (T, Y, X) frames, and the grey levels of black and white.
+    frame_indices : sequence of int
+    crop : (top, left, bottom, right), optional
+        In pixels.
+    style : PictureStyle, optional
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> panels = [xa.io.Panel("original", run.frames, (0, 255))]
+    >>> xa.io.write_figure(Path("figure.png"), run, panels, [1, 3])
     """
     path = Path(path)
     kind = path.suffix.lower()

@@ -48,7 +48,35 @@ def write_film(
     overwrite: bool = False,
     progress: Progress = ignore_progress,
 ) -> None:
-    """Write labelled panels side by side as MP4, with burnt-in text blanked."""
+    """Write labelled panels side by side as MP4, with burnt-in text blanked.
+
+    Parameters
+    ----------
+    path : Path
+    run : Run
+    panels : sequence of Panel
+        As for `write_figure`.
+    frame_range : range, optional
+        The frames to write; all, if not given.
+    crop : (top, left, bottom, right), optional
+        In pixels.
+    slowed_by : float
+        2 plays at half the speed.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    progress : callable, optional
+        It is called with the share that is done.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> panels = [xa.io.Panel("original", run.frames, (0, 255))]
+    >>> xa.io.write_film(Path("film.mp4"), run, panels, slowed_by=2)
+    """
     load_pyav()
     if not 1 <= slowed_by <= _SLOWEST:
         raise InputError(f"A film can be slowed by a factor of 1 to {_SLOWEST}, not {slowed_by:g}.")

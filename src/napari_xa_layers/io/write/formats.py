@@ -73,7 +73,22 @@ OUTPUT_FORMATS = {
 
 
 def layer_paths(folder: Path, format: str = "tiff") -> list[Path]:
-    """The files that `write_layers` makes."""
+    """The files that `write_layers` makes.
+
+    Parameters
+    ----------
+    folder : Path
+    format : "tiff", "dicom" or "mp4"
+
+    Returns
+    -------
+    list of Path
+
+    Examples
+    --------
+    >>> "vessel.tif" in [path.name for path in xa.io.layer_paths(Path("layers"))]
+    True
+    """
     suffix = _named(format).suffix
     return [*(Path(folder, role + suffix) for role in PARTS), Path(folder, SETTINGS_NAME)]
 
@@ -87,7 +102,32 @@ def write_layers(
     format: str = "tiff",
     overwrite: bool = False,
 ) -> list[Path]:
-    """Write the layers of the record's frames as they come, and the record: all or nothing."""
+    """Write the layers of the record's frames as they come, and the record: all or nothing.
+
+    Parameters
+    ----------
+    folder : Path
+    run : Run
+    record : SeparationRecord
+        From `Separator.record`.
+    layers : iterable of Layers
+        One for each frame, as from `Separator.stream`.
+    format : "tiff", "dicom" or "mp4"
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> separator = xa.Separator.for_run(run, "sw-cf")
+    >>> stream = separator.stream(run.frames)
+    >>> files = xa.io.write_layers(Path("layers"), run, separator.record(run), stream)
+    """
     kind, paths = _named(format), layer_paths(folder, format)
     indices = checked_range(record.frames, run.frames)
     calibration = known_calibration(record.calibration, run.calibration)
@@ -118,7 +158,37 @@ def write_stack(
     overwrite: bool = False,
     progress: Progress = ignore_progress,
 ) -> None:
-    """Write one layer, which has the run's full shape, in the format that the suffix names."""
+    """Write one layer, which has the run's full shape, in the format that the suffix names.
+
+    Parameters
+    ----------
+    path : Path
+        It ends in .tif, .dcm or .mp4.
+    run : Run
+    frames : (T, Y, X) array
+    role : str
+        What the layer is, such as "vessel" or "static".
+    record : SeparationRecord or None
+        How it was made: `layers.record`.
+    frame_range : range, optional
+        The frames to write; all, if not given.
+    window : (black, white), optional
+        The grey levels at which it is shown.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    progress : callable, optional
+        It is called with the share that is done.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> layers = xa.separate(run, method="sw-cf")
+    >>> xa.io.write_stack(Path("a.tif"), run, layers.vessel, role="vessel", record=layers.record)
+    """
     path = Path(path)
     kind = _by_suffix(path)
     check_matches(frames, run)

@@ -11,6 +11,21 @@ def blank_text(image: Array, run: Run) -> Array:
     """Return a frame or layer of `run`, (Y, X) or (T, Y, X), with its burnt-in text hatched over.
 
     The image itself is returned where the run has no text; it is never changed.
+
+    Parameters
+    ----------
+    image : (Y, X) or (T, Y, X) array
+    run : Run
+
+    Returns
+    -------
+    array
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> xa.io.blank_text(run.frames[0], run).shape
+    (128, 128)
     """
     return hatched(image, run.covered_pixels)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyqtgraph as pg
 from qtpy.QtWidgets import QTabWidget
 
+from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.flow import Flow
 from napari_xa_layers.measurement.flow_page import (
     FLOW_COLOUR,

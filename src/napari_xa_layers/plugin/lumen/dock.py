@@ -12,7 +12,7 @@ from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.heartbeat import EndDiastole, end_diastolic_frames
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.measurement.lumen_table import describe_unit, lumen_sentences
+from napari_xa_layers.measurement.lumen_table import lumen_sentences
 from napari_xa_layers.measurement.readings import Reading
 from napari_xa_layers.plugin.lumen.drawing import Drawing
 from napari_xa_layers.plugin.lumen.figures import LesionFigures
@@ -223,7 +223,7 @@ class LumenDock(Dock):
         self.plot.show(lumen, lesion, "Diameter along the vessel")
         notes = [reading.problem] if reading else []
         if lumen:
-            notes += [*lumen_sentences(lumen, lesion), describe_unit(lumen)]
+            notes += [*lumen_sentences(lumen, lesion), lumen.describe_unit()]
             notes += ["Corrected by you."] if lumen.corrections else []
         self.notes.setText("\n".join(filter(None, notes)))
         self.at_cursor.setText(" ")

@@ -2,16 +2,10 @@
 
 import numpy as np
 
-from napari_xa_layers.measurement.lumen_table import (
-    DIAMETER_COLOUR,
-    DOUBT_COLOUR,
-    LESION_COLOUR,
-    section_colours,
-)
 from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, Line, LineLayer
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
-from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.lumen import DIAMETER_COLOUR, DOUBT_COLOUR, LESION_COLOUR, Lumen
 
 #: From and to, outside a wall, as shares of the usual diameter.
 _TICK = (0.25, 1.0)
@@ -20,7 +14,7 @@ _DRAW_MS = 30
 
 def _lumen_lines(lumen: Lumen) -> list[Line]:
     lines, dashes = [], np.arange(len(lumen.path)) % 5 < 4
-    for colour, on in section_colours(lumen).values():
+    for colour, on in lumen.section_colours().values():
         drawn = on & dashes if colour == DOUBT_COLOUR else on
         lines += [(wall, colour) for wall in np.where(drawn[:, None], lumen.walls, np.nan)]
     for end in (0, -1):

@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 import pyqtgraph as pg
 
-from napari_xa_layers.measurement.lumen_table import LESION_COLOUR, REFERENCE_COLOUR, lumen_chart
 from napari_xa_layers.plugin.widgets.chart_view import ChartView
 from napari_xa_layers.plugin.widgets.scope import Scope
-from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.lumen import LESION_COLOUR, REFERENCE_COLOUR, Lumen
 from napari_xa_layers.vessels.stenosis import Lesion
 
 #: The first and the last section of a stretch.
@@ -42,7 +41,7 @@ class LumenPlot:
 
     def show(self, lumen: Lumen | None, lesion: Lesion | None, placeholder: str = "") -> None:
         self._lumen, self.stretches = lumen, []
-        self.view.show(lumen_chart(lumen) if lumen else None, placeholder)
+        self.view.show(lumen.chart() if lumen else None, placeholder)
         if lumen is None:
             return
         widest = np.nan_to_num([lumen.diameter, lumen.reference]).max()

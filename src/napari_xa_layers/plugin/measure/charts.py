@@ -6,8 +6,8 @@ import numpy as np
 
 from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.annotation.model import mask_of
+from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.measurement.chart import Chart, Curve
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.curves import region_histograms
 from napari_xa_layers.measurement.region_curve import RegionCurve, read_region

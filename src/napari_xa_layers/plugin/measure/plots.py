@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget, QVBoxLayout
 
+from napari_xa_layers.core.chart import Chart, save_chart
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import ROLES
-from napari_xa_layers.measurement.chart import Chart, save_chart
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.region_curve import RegionCurve
 from napari_xa_layers.plugin.measure.charts import (

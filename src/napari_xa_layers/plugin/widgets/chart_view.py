@@ -6,7 +6,7 @@ from typing import Any
 
 import pyqtgraph as pg
 
-from napari_xa_layers.measurement.chart import Chart
+from napari_xa_layers.core.chart import Chart
 from napari_xa_layers.plugin.widgets.controls import theme_colours
 from napari_xa_layers.plugin.widgets.scope import Scope
 

@@ -53,7 +53,29 @@ def check_pins(run: Run, pins: Pins) -> None:
 
 
 def track_landmark(run: Run, pins: Pins, progress: Progress = ignore_progress) -> Landmark:
-    """Follow a point both ways from each pin; between two pins, the better match holds."""
+    """Follow a point of anatomy, such as the diaphragm's edge, through a run.
+
+    Parameters
+    ----------
+    run : Run
+    pins : dict
+        The point's (row, column) in one or more frames, by frame. It is followed both ways from
+        each; between two of them, the better match is kept.
+    progress : callable, optional
+        It is called with the share that is done.
+
+    Returns
+    -------
+    Landmark
+        Its `track_px` is (T, 2).
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> landmark = xa.track_landmark(run, {0: (95, 50)})
+    >>> landmark.track_px.shape
+    (4, 2)
+    """
     check_pins(run, pins)
     follower = _Follower(run, progress)
     order = sorted(pins)
@@ -72,7 +94,25 @@ def track_landmark(run: Run, pins: Pins, progress: Progress = ignore_progress) -
 
 
 def motion_of(landmarks: Sequence[Landmark], frame_shape: Shape) -> Motion:
-    """One landmark shifts the layer; more also bend it, and it stays bounded far from them."""
+    """Turn landmarks into the motion of one layer, for `motion-dsa`.
+
+    Parameters
+    ----------
+    landmarks : sequence of Landmark
+        One shifts the layer. More also bend it, and the motion stays bounded far from them.
+    frame_shape : (rows, columns)
+
+    Returns
+    -------
+    Motion
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> landmark = xa.track_landmark(run, {0: (95, 50)})
+    >>> motion = xa.motion_of([landmark], run.frame_shape)
+    >>> layers = xa.separate(run, method="motion-dsa", motions=[motion], automatic_layers=0)
+    """
     tracks = np.stack([landmark.track_px for landmark in landmarks], axis=1)
     displacements = tracks.mean(axis=0) - tracks
     if len(landmarks) == 1:

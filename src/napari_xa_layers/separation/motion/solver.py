@@ -60,6 +60,17 @@ def separate_motion_layers(
     ----------
     .. [1] Fischer et al., Information Processing in Medical Imaging (2015).
        :doi:`10.1007/978-3-319-19992-4_22`
+
+    Examples
+    --------
+    >>> scene, shifts = np.zeros((48, 48)), np.arange(-3, 4)
+    >>> scene[20:30, 10:38] = 0.2
+    >>> frames = np.stack([0.3 + np.roll(scene, -shift, axis=0) for shift in shifts])
+    >>> motions = np.zeros((len(frames), 2, 2, 48, 48))
+    >>> motions[:, 1, 0] = shifts[:, None, None]
+    >>> still, moving = xa.separate_motion_layers(frames, motions)
+    >>> bool(abs(moving - scene).mean() < 0.01)
+    True
     """
     energy = validated(EnergySettings, {"data_term": data_term, "prior": prior, **settings})
     if not isinstance(iterations, int | np.integer) or not 1 <= iterations <= MAX_ITERATIONS:

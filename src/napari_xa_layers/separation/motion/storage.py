@@ -27,9 +27,26 @@ _COLUMNS = ("frame", "down_px", "right_px")
 
 
 def load_motions(path: str | Path, run: Run) -> list[Motion]:
-    """Read the motions of a run's moving layers from a .npz, .npy or .csv file.
+    """Read the motions of a run's moving layers.
 
-    Layers that never move are left out: there is always one still layer.
+    Parameters
+    ----------
+    path : str or Path
+        A .npz, .npy or .csv file.
+    run : Run
+
+    Returns
+    -------
+    list of Motion
+        Layers that never move are left out, because there is always one still layer.
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> motion = xa.motion_of([xa.track_landmark(run, {0: (95, 50)})], run.frame_shape)
+    >>> xa.save_motions("motions.npz", [motion], run)
+    >>> len(xa.load_motions("motions.npz", run))
+    1
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -53,7 +70,27 @@ def load_motions(path: str | Path, run: Run) -> list[Motion]:
 def save_motions(
     path: str | Path, motions: Sequence[Motion], run: Run, *, overwrite: bool = False
 ) -> None:
-    """Write motions exactly (.npz), or each layer's mean shift as a table (.csv)."""
+    """Write the motions of a run's layers to a file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A .npz file holds them exactly; a .csv file holds each layer's mean shift.
+    motions : sequence of Motion
+    run : Run
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> run = xa.make_phantom(size_px=128, frame_count=4).run
+    >>> motion = xa.motion_of([xa.track_landmark(run, {0: (95, 50)})], run.frame_shape)
+    >>> xa.save_motions("motions.npz", [motion], run)
+    """
     path = Path(path)
     if not motions:
         raise InputError("There is no motion to save.")

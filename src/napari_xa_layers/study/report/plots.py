@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_xa_layers.measurement.chart import Chart, Curve, draw_chart
+from napari_xa_layers.core.chart import Chart, Curve, draw_chart
 from napari_xa_layers.study.report.page import Plot
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from napari_xa_layers.measurement.chart import Chart, Curve
+from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.study.report.page import Plot
 from napari_xa_layers.study.report.plots import Estimate, curve_with_intervals, curves
 from napari_xa_layers.study.scoring.score import TITLES
