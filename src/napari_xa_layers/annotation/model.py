@@ -325,6 +325,15 @@ class Annotations(Value, Overrides, frozen=True):
         return sorted(index for index, frame in self.frames.items() if frame.mask)
 
     @property
+    def has_proposed_lesion(self) -> bool:
+        traces = (trace for frame in self.frames.values() for trace in frame.traces)
+        return any(trace.is_for_lesion and not trace.reviewed for trace in traces)
+
+    @property
+    def has_proposed_flow(self) -> bool:
+        return not all(flow.reviewed for _, flow in self.flows)
+
+    @property
     def unreviewed_frames(self) -> list[int]:
         return sorted(index for index, frame in self.frames.items() if frame.awaits_review)
 

@@ -117,7 +117,7 @@ class Worksheet:
         """What the reader must know before trusting the numbers."""
         cautions = self._calibration_cautions()
         if count := sum(not line.is_reviewed for line in self.lines):
-            cautions.append(f"Nobody has reviewed {count} of the {len(self.lines)} findings.")
+            cautions.append(f"Findings that nobody has reviewed: {count} of {len(self.lines)}.")
         if len({view.patient_key for view in self.views} - {None}) > 1:
             cautions.append("The files of these runs name different patients.")
         return cautions
@@ -129,7 +129,8 @@ class Worksheet:
             about = {"study_id": view.study_id, "view": number, "angles": view.angles}
             about |= {"phase": view.phase}
             own = [self._columns(line) for line in self.lines if line.view is view]
-            note = view.lesion_search or "Nothing was measured in this run."
+            searched = view.lesion_search and f" The search for lesions said: {view.lesion_search}"
+            note = f"No finding is listed.{searched}"
             rows += [
                 about | row for row in own or [_NO_FINDING | {"run": view.run_id, "note": note}]
             ]

@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from napari_xa_layers.annotation import Annotations, Case, open_case
 from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.files import KEY_FILE_NAME, check_folder, refuse_existing
+from napari_xa_layers.core.notebook import dataframe
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.archives import located
@@ -24,17 +26,23 @@ from napari_xa_layers.measurement.worksheet import Worksheet, patients_of
 from napari_xa_layers.study.cohort.cohort_run import LeftOut
 from napari_xa_layers.study.cohort.gathering import WORKER_DIED
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
+from napari_xa_layers.study.report.page import counted
 from napari_xa_layers.study.report.patient import illustrated_findings, write_patient_report
 from napari_xa_layers.study.scoring.evaluation import StudyOptions
 from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
 from napari_xa_layers.vessels.finder_model import FinderModel, load_model
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 TABLE_NAME = "findings.csv"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reports:
+    """What `report_patients` wrote."""
+
     #: Each patient's report and worksheet, by a neutral label such as "patient-01".
     files: dict[str, Path]
     worksheets: dict[str, Worksheet]
@@ -44,6 +52,18 @@ class Reports:
     left_out: tuple[str, ...]
     #: How many runs stand alone, since nothing tells whose they are.
     ungrouped_count: int
+    _rows: list[dict[str, Any]]
+
+    def to_dataframe(self) -> "DataFrame":
+        """Return the table for all patients, with a row for each finding."""
+        return dataframe(self._rows)
+
+    def __repr__(self) -> str:
+        count = sum(len(sheet.lines) for sheet in self.worksheets.values())
+        return (
+            f"<Reports of {counted(len(self.files), 'patient')}: {counted(count, 'finding')}, "
+            f"{counted(len(self.left_out), 'run')} left out>"
+        )
 
 
 def report_patients(
@@ -73,6 +93,15 @@ def report_patients(
     -------
     Reports
         The files, and each patient's worksheet.
+
+    Examples
+    --------
+    >>> from napari_xa_layers import study
+    >>> runs = study.write_example_runs("runs", count=1)
+    >>> options = study.StudyOptions(workers=study.Workers(count=0))
+    >>> reports = study.report_patients(runs, "reports", spacing_mm=1.5, options=options)
+    >>> reports.to_dataframe()["patient"].unique().tolist()
+    ['patient-01']
     """
     output, options = (
         Path(output).expanduser(),
@@ -119,7 +148,7 @@ def report_patients(
     key_rows += [{"run": r.run_id, "path": r.path, "note": r.private_reason} for r in left_out]
     write_key(output / KEY_FILE_NAME, key_rows)
     reasons = tuple(run.reason for run in left_out)
-    return Reports(files, sheets, output / TABLE_NAME, reasons, keys.count(None))
+    return Reports(files, sheets, output / TABLE_NAME, reasons, keys.count(None), rows)
 
 
 def _examined(

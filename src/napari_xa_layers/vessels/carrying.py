@@ -97,7 +97,8 @@ def carry_trace(
         target = finder.tracer(index + step)
         moved = Motion.between(finder.detection(index), target.found, line).moved(line)
         inside = moved[in_frame(moved, shape)]
-        if len(inside) < 2 or target.doubtful(line := target.follow(inside)).mean() > 0.5:
+        line = target.follow(inside) if len(inside) > 1 else inside
+        if len(line) < 2 or (target.seen_share(line) < 0.5 and not target.plain_tube(line)):
             return np.empty((0, 2), np.intp)
     return line
 

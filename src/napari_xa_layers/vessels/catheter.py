@@ -105,7 +105,7 @@ def calibrate_on_catheter(
     >>> rows = np.arange(128)[:, None] - 64.0
     >>> shadow = np.sqrt(np.maximum(5**2 - rows**2, 0)) * np.ones(128)  # a tube 10 pixels wide
     >>> noise = np.random.default_rng(0).normal(0, 1, (3, 128, 128))
-    >>> run = xa.Run(150 * np.exp(-0.05 * shadow) + noise, bright_contrast_override=False)
+    >>> run = xa.io.run_from_array(150 * np.exp(-0.05 * shadow) + noise, spacing_mm=0.28)
     >>> calibration = xa.calibrate_on_catheter(run, [(54, 64), (74, 64)], french=6, frame=1)
     >>> round(calibration.spacing_mm[0], 1)
     0.2

@@ -27,6 +27,11 @@ from napari_xa_layers.workspace.view import View, save_change
 
 Change = Callable[[Case, Progress], Annotations]
 
+_SEARCHED = (
+    "All views are searched. Review what is proposed, and read the arteries yourself, "
+    "because lesions are missed."
+)
+
 
 class Shelf:
     #: The views, or what is known of them, changed.
@@ -121,14 +126,6 @@ class Shelf:
             v for v in self.views if v.findings and v.findings[0].run_id == line.view.run_id
         )
 
-    def next_proposal(self) -> View | None:
-        """One of the patient's views that has a proposed lesion."""
-        for view in self.patient_views:
-            frames = view.work.frames.values() if view.work else ()
-            if any(t.is_for_lesion and not t.reviewed for frame in frames for t in frame.traces):
-                return view
-        return None
-
     def group(self, views: Sequence[View], study_id: str | None = None) -> None:
         """Make these views one patient's. Without a study ID they get a neutral one."""
         typed = f"group-{secrets.token_hex(2)}" if study_id is None else " ".join(study_id.split())
@@ -148,6 +145,7 @@ class Shelf:
         views = self.patient_views
         for number, view in enumerate(views, start=1):
             self._edit(view, with_findings_proposed, f"Measuring view {number} of {len(views)}…")
+        self._editing.add(partial(self._desk.say, _SEARCHED))
 
     def join(self, lines: Sequence[Line]) -> None:
         """Join readings as one lesion, together with those that they are already joined to."""

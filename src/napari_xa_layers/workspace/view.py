@@ -45,6 +45,17 @@ class View:
     def awaits_review(self) -> bool:
         return bool(self.work and self.work.unreviewed_frames)
 
+    @property
+    def state(self) -> str:
+        """A word for its thumbnail."""
+        if self.problem:
+            return "damaged"
+        if self.awaits_review:
+            return "proposals"
+        if self.is_measured:
+            return "✓ measured"
+        return "searched" if self.work and self.work.lesion_search else ""
+
     def case(self, model: FinderModel | None) -> Case:
         """Return its case. For a run that is not open this reads the file, so it takes a job."""
         if opened := self.opened:

@@ -30,6 +30,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     text_label,
 )
 from napari_xa_layers.plugin.widgets.dock import FLOW, Dock
+from napari_xa_layers.plugin.widgets.review import show_next_proposal
 from napari_xa_layers.plugin.widgets.run_form import RunForm
 from napari_xa_layers.plugin.widgets.tool_controls import history_buttons, tool_hint
 from napari_xa_layers.plugin.widgets.tool_marks import ToolMarks
@@ -94,8 +95,14 @@ class FlowDock(Dock):
                 "Picture of the map…": queued(self.save_map),
             },
         )
-        self.accept_button = button("Accept", "Mark this artery as reviewed.", queued(tool.accept))
-        self.reject_button = button("Reject", "Delete this artery (Del).", queued(tool.delete))
+        self.accept_button = button(
+            "Accept",
+            "Mark this artery as reviewed, and go to the next proposal.",
+            queued(partial(self._review, tool.accept)),
+        )
+        self.reject_button = button(
+            "Reject", "Delete this artery (Del).", queued(partial(self._review, tool.delete))
+        )
         self.reset_button = button(
             "Reset frames",
             "Go back to the proposed first and last frame.",
@@ -135,6 +142,12 @@ class FlowDock(Dock):
             raise InputError("Choose a map first.")
         run = self.session.require_current().run
         self._save("map.png", partial(write_time_map, run=run, times=times, overwrite=True))
+
+    def _review(self, decide: Callable[[], None]) -> None:
+        was_proposed = self.tool.chosen and not self.tool.chosen[1].reviewed
+        decide()
+        if was_proposed:
+            show_next_proposal(self.session)
 
     def _flow(self) -> Flow:
         if self.tool.flow is None:

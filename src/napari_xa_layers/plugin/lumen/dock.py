@@ -32,6 +32,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.dock import LUMEN, Dock
 from napari_xa_layers.plugin.widgets.export_dialog import show_export
+from napari_xa_layers.plugin.widgets.review import show_next_proposal
 from napari_xa_layers.plugin.widgets.tool_controls import (
     PenOptions,
     history_buttons,
@@ -180,7 +181,7 @@ class LumenDock(Dock):
 
     def _review(self, *, accept: bool) -> None:
         self.tool.review(accept=accept)
-        self.session.go_to_proposal()
+        show_next_proposal(self.session)
 
     def _go_to_diastole(self) -> None:
         def go(found: EndDiastole) -> None:

@@ -27,6 +27,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.dock import FLOW, LUMEN, PATIENT, Dock, show_dock
 from napari_xa_layers.plugin.widgets.open_buttons import open_buttons
+from napari_xa_layers.plugin.widgets.review import show_next_proposal
 from napari_xa_layers.workspace.view import View
 
 _PHASES = get_args(Phase)
@@ -95,7 +96,9 @@ class PatientDock(Dock):
             guarded(self.shelf.propose_findings),
         )
         self.review_button = button(
-            "Review ›", "Go to the next proposed lesion.", guarded(self._review)
+            "Review ›",
+            "Go to the next proposed lesion or flow value.",
+            guarded(partial(show_next_proposal, self.session)),
         )
         self.report_button = button(
             "Report…", "Save this patient's report and spreadsheet.", guarded(self.save_report)
@@ -179,12 +182,6 @@ class PatientDock(Dock):
         selected = self.thumbnails.selected
         self.shelf.group(selected if selected[1:] else self.thumbnails.views)
 
-    def _review(self) -> None:
-        if (view := self.shelf.next_proposal()) is None:
-            raise InputError("No proposed lesion is left. Measure all proposes them.")
-        show_dock(self.session.viewer, LUMEN)
-        self.session.opener.show_view(view, self.session.tools.lumen.go_to_proposal)
-
     def _show_proposed_join(self) -> None:
         self._proposal_number = (self._proposal_number + 1) % len(self.sheet.proposed_joins)
         first, second, *_ = lines = self.sheet.proposed_joins[self._proposal_number]
@@ -202,7 +199,7 @@ class PatientDock(Dock):
         self.beside.list_views()
         self.table.show_worksheet(self.sheet)
         self.cautions.setText("\n".join(self.sheet.cautions))
-        self.group_button.setEnabled(shelf.chosen in shelf.groups.get(None, ()))
+        self.group_button.setVisible(shelf.chosen in shelf.groups.get(None, ()))
         self.propose_button.setEnabled(bool(self.sheet.proposed_joins))
         for control in (self.find_button, self.report_button):
             control.setEnabled(bool(views))

@@ -69,8 +69,7 @@ class Thumbnails:
     def _describe(self, row: int, view: View, number: str) -> None:
         item, listing = present(self.list.item(row)), view.listing
         name = (listing and listing.angles.replace("°,", "").replace("°", "")) or view.name
-        state = "proposals" if view.awaits_review else "✓ measured" if view.is_measured else ""
-        marks = ["damaged" if view.problem else state, view.work.phase if view.work else ""]
+        marks = [view.state, view.work.phase if view.work else ""]
         item.setText(f"{number}{name.rpartition('/')[2]}\n{', '.join(filter(None, marks))} ")
         item.setForeground(QBrush(QColor(UNREVIEWED_COLOUR)) if view.awaits_review else QBrush())
         details = view.problem or (listing.timing if listing else "")

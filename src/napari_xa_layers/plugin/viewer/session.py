@@ -81,14 +81,6 @@ class Session(RunLayers):
         self.set_home_tool(next(own_tools, NO_TOOL))
         self.view_changed.emit()
 
-    def go_to_proposal(self) -> None:
-        """Show the next proposed lesion: of this run, or else of the patient's other views."""
-        if not self.tools.lumen.go_to_proposal():
-            if view := self.shelf.next_proposal():
-                self.opener.show_view(view, self.tools.lumen.go_to_proposal)
-            else:
-                self.say("No proposed lesion is left.")
-
     def _show_caption(self) -> None:
         if self.viewer:
             show_caption(self, self._dock_count > 0)

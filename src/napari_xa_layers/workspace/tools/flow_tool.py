@@ -124,18 +124,18 @@ class FlowTool(Tool):
     def find_arteries(self) -> None:
         def tell() -> None:
             self._desk.say(self._desk.require_current().annotations.flow_search)
-            self._choose_proposal()
+            self.go_to_proposal()
 
         self._desk.edit(with_flows_proposed, tell, "Finding and following the arteries…")
 
     def accept(self) -> None:
         flow = self._require_chosen()[1]
         self._replace(flow.but(trace=flow.trace.but(reviewed=True)))
-        self._choose_proposal()
+        self.go_to_proposal()
 
     def delete(self) -> None:
         self._replace(None)
-        self._choose_proposal()
+        self.go_to_proposal()
 
     def rename(self, text: str) -> None:
         flow = self._require_chosen()[1]
@@ -188,7 +188,7 @@ class FlowTool(Tool):
         (index, old), opened = self._require_chosen(), self._desk.require_current()
         opened.edit(with_flow_replaced(opened.annotations, index, old.id, new))
 
-    def _choose_proposal(self) -> None:
+    def go_to_proposal(self) -> None:
         if proposals := [(index, flow.id) for index, flow in self.flows if not flow.reviewed]:
             self.choose(*proposals[0])
 
