@@ -17,6 +17,7 @@ from napari_xa_layers.measurement.heartbeat import follow_lesion
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
 from napari_xa_layers.measurement.lumen_table import vessel_columns
 from napari_xa_layers.vessels import lumen_fit
+from napari_xa_layers.vessels.findings import ProposedLesion
 
 ENDS, SPACING_MM = [(80, 25), (80, 230)], 0.25
 TRACE = trace_of(np.array(ENDS))
@@ -314,3 +315,13 @@ def test_the_command_reports_the_lesion_and_its_correction(tmp_path):
     rows = [row for row in rows if row["layer"] == "original"]
     assert [row["lumen_corrected"] for row in rows] == ["false", "true"]
     assert [float(row["stenosis_percent"]) for row in rows] == pytest.approx([50, 67], abs=5)
+
+
+def test_a_thin_branch_is_less_of_a_lesion_than_a_waist():
+    def confidence(diameters):
+        lumen = xa.measure_lumen(drawn((AXIS, diameters)), on_axis(60, 260))
+        lesion = lumen.lesions[0]
+        return ProposedLesion((0, 0), None, "RCA", "2", 0.6, AXIS, lumen, lesion).confidence
+
+    waist, branch = 13 * (1 - 0.6 * bump(160, 14)), 9 - 4 * np.tanh((COLUMNS - 160) / 8)
+    assert confidence(branch) < 0.4 < 0.7 < confidence(waist)

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 #: A suspect is measured from this chance on, and is listed from this confidence on.
-LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.62
+LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.55
 #: A reading above this speaks for a lesion, and one below it against.
-_NEUTRAL_PERCENT = 45.0
+_NEUTRAL_PERCENT = 40.0
 _NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
 
 
@@ -52,7 +52,12 @@ class ProposedLesion:
     @property
     def confidence(self) -> float:
         """From 0 to 1: the network's chance and the measured stenosis together."""
-        gain = np.nan_to_num(self.stenosis_percent - _NEUTRAL_PERCENT) / 100
+        percent = self.stenosis_percent
+        if (lesion := self.lesion) and lesion.minimal_diameter > 0:
+            # Beyond a lesion the vessel widens again, unlike a thin side branch.
+            widest_beyond = np.nanmax(self.lumen.diameter[lesion.narrowest :])
+            percent = min(percent, 100 * (1 - lesion.minimal_diameter / widest_beyond))
+        gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 100
         return float(np.clip(self.chance + gain, 0, 1))
 
     @property
