@@ -19,7 +19,7 @@ from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.flow import flow_of
 from napari_xa_layers.measurement.flow_page import write_flow_page, write_time_map
-from napari_xa_layers.measurement.flow_table import density_rows, describe_flow, flow_sentences
+from napari_xa_layers.measurement.flow_table import describe_flow, flow_sentences
 from napari_xa_layers.measurement.heartbeat import end_diastolic_frames
 from napari_xa_layers.measurement.region_curve import region_curve
 from napari_xa_layers.measurement.time_maps import (
@@ -122,7 +122,9 @@ def _flow_writers(case: Case) -> Writers:
         lines = [f"{title}: {value}" for title, value in describe_flow(found)]
         print("\n".join(f"   {line}" for line in [*lines, *flow_sentences(found)]))
         writers[f"flow-{number}.png"] = partial(write_flow_page, flow=found, overwrite=True)
-        writers[f"flow-{number}.csv"] = partial(write_csv, rows=density_rows(found), overwrite=True)
+        writers[f"flow-{number}.csv"] = partial(
+            write_csv, rows=found.density_rows(), overwrite=True
+        )
     frames = {i: frame.but(traces=(), callipers=()) for i, frame in case.annotations.frames.items()}
     rows = finding_rows(case.with_annotations(case.annotations.but(frames=frames)))
     return {"flow.csv": partial(write_csv, rows=rows, overwrite=True), **writers} if rows else {}

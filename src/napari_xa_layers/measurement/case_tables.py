@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_xa_layers.annotation import Case
+from napari_xa_layers.annotation.case import as_case
 from napari_xa_layers.annotation.model import trace_along
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import Layers
@@ -103,7 +104,7 @@ def measure_over_heartbeat(run: Run | Case, points: Any, frame: int) -> "DataFra
     >>> round(table["stenosis_percent"].median(), -1)  # the phantom's is 60
     np.float64(60.0)
     """
-    case = run if isinstance(run, Case) else Case(run)
+    case = as_case(run)
     index = checked_index(case.run, frame)
     path = case.finder.tracer(index).trace(checked_points(points, case.run.frame_shape))
     lumen = case.lumen(index, trace_along(path, reviewed=True))

@@ -1,7 +1,7 @@
 """Velocity, transit time and the TIMI frame count of one artery. docs/flow.md has the rules."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, model_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.time_curve import TimeCurve, times_ms_at
@@ -24,6 +25,12 @@ from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracing import checked_points
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+FLOW_COLOUR, UNKNOWN_COLOUR = "#f5a300", "#b7d5f0"
 NO_RATE, NO_SPACING = "the run has no frame rate", "the run has no pixel spacing"
 FORESHORTENED = "A length in one view is foreshortened, so the true velocity is higher."
 
@@ -34,8 +41,8 @@ _CURVE_SECTIONS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FlowFigures:
-    """The figures of a saved measurement, at the run's present rate and spacing."""
+class FlowValues:
+    """The values of a saved measurement, at the run's present rate and spacing."""
 
     run: Run
     saved: FlowTrace
@@ -101,7 +108,7 @@ class FlowFigures:
 
     @property
     def reason(self) -> str:
-        """Why a figure is NaN; "" if all are given."""
+        """Why a value is NaN; "" if all are given."""
         transit, has_both = self.saved.transit, None not in (self.first_frame, self.last_frame)
         reasons = [] if transit.frames and has_both else [transit.reason]
         if not self.run.frame_interval_ms:
@@ -109,6 +116,35 @@ class FlowFigures:
         if not self.run.calibration:
             reasons.append(NO_SPACING)
         return "; ".join(filter(None, reasons))
+
+    def columns(self) -> dict[str, Any]:
+        saved = self.saved
+        values = {
+            "velocity_mm_per_s": self.velocity_mm_per_s,
+            "velocity_low_mm_per_s": self.velocity_range_mm_per_s[0],
+            "velocity_high_mm_per_s": self.velocity_range_mm_per_s[1],
+            "transit_ms": self.transit_ms,
+            "transit_low_ms": self.transit_range_ms[0],
+            "transit_high_ms": self.transit_range_ms[1],
+            "projected_length_mm": self.length_mm,
+            "timi_frame_count": self.timi_frame_count,
+            "corrected_timi_frame_count": self.corrected_timi_frame_count,
+            "timi_step": self.timi_step,
+        }
+        return {
+            "kind": "flow",
+            "vessel": self.vessel,
+            **{name: value if np.isfinite(value) else None for name, value in values.items()},
+            "first_frame": self.first_frame,
+            "last_frame": self.last_frame,
+            "frames_corrected": (saved.first_frame, saved.last_frame) != (None, None),
+            "frames_per_s": self.run.frames_per_s,
+            **dict(zip(("at_row", "at_column"), saved.trace.path[-1], strict=True)),
+            "flow_note": self.reason,
+            "trace": saved.id,
+            "reviewed": saved.reviewed,
+            "proposed_by": saved.trace.proposed_by,
+        }
 
     @property
     def _interval_ms(self) -> float:
@@ -123,13 +159,13 @@ class FlowFigures:
         return [self._interval_ms * n for n in self.saved.transit.frames or (np.nan,) * 3]
 
     def __repr__(self) -> str:
-        figures = f"{self.velocity_mm_per_s:.0f} mm/s, TIMI count {self.timi_frame_count:.0f}"
-        return f"<Flow: {'; '.join(filter(None, [figures, self.reason]))}>"
+        values = f"{self.velocity_mm_per_s:.0f} mm/s, TIMI count {self.timi_frame_count:.0f}"
+        return f"<Flow: {'; '.join(filter(None, [values, self.reason]))}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Flow(FlowFigures):
-    """The figures, and what they were read from. The artery is cut into n sections."""
+class Flow(FlowValues):
+    """The values, and what they were read from. The artery is cut into n sections."""
 
     passage: Passage
 
@@ -170,6 +206,64 @@ class Flow(FlowFigures):
         arrival = np.nan_to_num(self.passage.arrival_frames[at], nan=-1)
         empty_count = max(int(self.passage.front.frames[0, at]) - 1, 1) if arrival > 0 else 0
         return TimeCurve(self.run, values, empty_count)
+
+    def density_rows(self) -> list[dict[str, Any]]:
+        """A row for each frame and section: the numbers behind the picture of distance and time."""
+        times_ms = times_ms_at(self.run, np.arange(self.run.frame_count))
+        places = [
+            {"section": at, "distance_mm": mm, "arrival_ms": ms}
+            for at, (mm, ms) in enumerate(zip(self.distance_mm, self.arrival_ms, strict=True))
+        ]
+        return [
+            {"frame": index, "time_ms": times_ms[index], **place, "density": density}
+            for index, densities in enumerate(self.densities)
+            for place, density in zip(places, densities, strict=True)
+        ]
+
+    def to_dataframe(self, table: str = "summary") -> "DataFrame":
+        """Return one row of "summary", or the "densities" of each frame and section."""
+        if table not in ("summary", "densities"):
+            raise InputError(f'A flow has no table {table!r}; use "summary" or "densities".')
+        return dataframe([self.columns()] if table == "summary" else self.density_rows())
+
+    def plot(self) -> "Figure":
+        """Draw the artery on its frame, beside the picture of distance against time."""
+        figure, (picture, front) = new_figure(2)
+        run, index, distances = self.run, self.passage.index, DistanceTime.of(self)
+        spacing = run.working_calibration.spacing_mm
+        show_image(picture, np.asarray(run.frames_without_text[index]), f"Frame {index}", spacing)
+        picture.plot(*self.path.T[::-1], color=FLOW_COLOUR, linewidth=1)
+        distances.draw(front)
+        front.set(xlabel="Frame", ylabel=distances.distance_label)
+        front.set_title(repr(self).strip("<>"), size="medium", wrap=True)
+        return figure
+
+
+@dataclass(frozen=True, eq=False)
+class DistanceTime:
+    """The picture of distance against time: a column for each frame, and a row for each section."""
+
+    #: (n, T), from 0 without agent to 1 when filled; NaN where it is not known.
+    shares: Array
+    length: float
+    distance_label: str
+    #: The front, as frames and distances.
+    front: tuple[Array, Array]
+
+    @classmethod
+    def of(cls, flow: Flow) -> Self:
+        length, unit = (flow.length_mm, "mm") if flow.run.calibration else (100.0, "%")
+        front = flow.passage.arrival_frames, np.linspace(0, length, len(flow.path))
+        shares = (flow.passage.front.shares.T / 1.2).clip(0, 1)
+        return cls(shares, length, f"Distance ({unit})", front)
+
+    def draw(self, axes: "Axes") -> None:
+        extent = -0.5, self.shares.shape[1] - 0.5, 0, self.length
+        axes.set_facecolor(UNKNOWN_COLOUR)
+        axes.imshow(
+            self.shares, "gray_r", clim=(0, 1), extent=extent, origin="lower", aspect="auto"
+        )
+        axes.plot(*self.front, color=FLOW_COLOUR, linewidth=1)
 
 
 def flow_of(case: Case, index: int, saved: FlowTrace, progress: Progress = ignore_progress) -> Flow:
@@ -218,7 +312,9 @@ def measure_flow(
     --------
     >>> phantom = xa.make_phantom(frame_count=30)
     >>> flow = xa.measure_flow(phantom.run, phantom.artery_px("LAD", 29)[20:900:200], frame=29)
-    >>> flow.velocity_mm_per_s  # the phantom's is 150
+    >>> 130 < flow.velocity_mm_per_s < 170  # the phantom's is 150
+    True
+    >>> table, figure = flow.to_dataframe(), flow.plot()
     """
     opened = as_run(run, spacing_mm, bright_contrast)
     opened = opened if frames_per_s is None else opened.with_frame_rate(frames_per_s)

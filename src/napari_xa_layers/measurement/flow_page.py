@@ -1,10 +1,9 @@
 """Pictures of one artery's flow, and of a map of times. They hold no patient detail."""
 
 import base64
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,35 +13,13 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.windows import display_window
 from napari_xa_layers.io import blank_text
-from napari_xa_layers.measurement.flow import Flow
+from napari_xa_layers.measurement.flow import FLOW_COLOUR, DistanceTime, Flow
 from napari_xa_layers.measurement.flow_table import describe_flow, flow_sentences
 from napari_xa_layers.measurement.time_maps import TimeMap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-FLOW_COLOUR, MAP_COLOURS = "#f5a300", "turbo"
-UNKNOWN_COLOUR = "#b7d5f0"
-
-
-@dataclass(frozen=True, eq=False)
-class DistanceTime:
-    """The picture of distance against time: a column for each frame, and a row for each section."""
-
-    #: (n, T), from 0 without agent to 1 when filled; NaN where it is not known.
-    shares: Array
-    length: float
-    distance_label: str
-    #: The front, as frames and distances.
-    front: tuple[Array, Array]
-
-    @classmethod
-    def of(cls, flow: Flow) -> Self:
-        length, unit = (flow.length_mm, "mm") if flow.run.calibration else (100.0, "%")
-        front = flow.passage.arrival_frames, np.linspace(0, length, len(flow.path))
-        shares = (flow.passage.front.shares.T / 1.2).clip(0, 1)
-        return cls(shares, length, f"Distance ({unit})", front)
 
 
 def timi_views(flow: Flow) -> list[tuple[int, Array, Array] | None]:
@@ -70,13 +47,13 @@ def flow_picture(flow: Flow) -> str:
 
 
 def write_flow_page(path: Path, flow: Flow, *, overwrite: bool = False) -> None:
-    """Write the same with its figures, as PDF, PNG or SVG by the path's suffix."""
+    """Write the same with its values, as PDF, PNG or SVG by the path's suffix."""
     figure = _flow_figure(flow, height_inches=5.8)
     status = "" if flow.saved.reviewed else "not reviewed"
     title = " · ".join(filter(None, [flow.run.run_id, flow.vessel, status]))
     figure.suptitle(title, size=8, parse_math=False)
-    figures = "\n".join(f"{title}: {value}" for title, value in describe_flow(flow))
-    figure.supxlabel(f"{figures}\n{' '.join(flow_sentences(flow))}", size=6.5, wrap=True)
+    values = "\n".join(f"{title}: {value}" for title, value in describe_flow(flow))
+    figure.supxlabel(f"{values}\n{' '.join(flow_sentences(flow))}", size=6.5, wrap=True)
     _save(figure, path, overwrite)
 
 
@@ -87,8 +64,7 @@ def write_time_map(path: Path, run: Run, times: TimeMap, *, overwrite: bool = Fa
     figure = Figure((6, 5), layout="constrained")
     axes = figure.subplots()
     _draw_frame(axes, run, shown_frame(run, times.frame), f"{run.run_id} · frame {times.frame}")
-    options = {"clim": times.limits, "aspect": axes.get_aspect(), "interpolation": "nearest"}
-    figure.colorbar(axes.imshow(times.values, MAP_COLOURS, **options), label=times.label)  # type: ignore[arg-type]
+    times.draw(axes)
     _save(figure, path, overwrite)
 
 
@@ -113,10 +89,7 @@ def _flow_figure(flow: Flow, height_inches: float = 4.7) -> "Figure":
     _draw_frame(traced, run, shown_frame(run, index), f"Traced in frame {index}")
     traced.plot(*flow.path.T[::-1], color=FLOW_COLOUR, linewidth=0.7)
     picture = DistanceTime.of(flow)
-    extent = -0.5, run.frame_count - 0.5, 0, picture.length
-    plot.set_facecolor(UNKNOWN_COLOUR)
-    plot.imshow(picture.shares, "gray_r", clim=(0, 1), extent=extent, origin="lower", aspect="auto")
-    plot.plot(*picture.front, color=FLOW_COLOUR, linewidth=1)
+    picture.draw(plot)
     plot.set_xlabel("Frame", size=6, labelpad=1)
     plot.set_ylabel(picture.distance_label, size=6, labelpad=1)
     plot.tick_params(labelsize=6, pad=1, length=2)

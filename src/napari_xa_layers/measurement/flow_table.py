@@ -1,4 +1,4 @@
-"""The figures of flow, as columns of a table and as words."""
+"""The values of flow, as columns of a table and as words."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,59 +7,14 @@ import numpy as np
 
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.calibration import plane_words
-from napari_xa_layers.measurement.flow import FORESHORTENED, Flow, FlowFigures
-from napari_xa_layers.measurement.time_curve import times_ms_at
+from napari_xa_layers.measurement.flow import FORESHORTENED, FlowValues
 
 _VELOCITY = "{:.0f} mm/s ({:.0f}–{:.0f})"
 
 
 def flow_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
     for saved in case.annotations.frame(index).flows:
-        yield flow_columns(FlowFigures(case.run, saved))
-
-
-def flow_columns(flow: FlowFigures) -> dict[str, Any]:
-    saved = flow.saved
-    figures = {
-        "velocity_mm_per_s": flow.velocity_mm_per_s,
-        "velocity_low_mm_per_s": flow.velocity_range_mm_per_s[0],
-        "velocity_high_mm_per_s": flow.velocity_range_mm_per_s[1],
-        "transit_ms": flow.transit_ms,
-        "transit_low_ms": flow.transit_range_ms[0],
-        "transit_high_ms": flow.transit_range_ms[1],
-        "projected_length_mm": flow.length_mm,
-        "timi_frame_count": flow.timi_frame_count,
-        "corrected_timi_frame_count": flow.corrected_timi_frame_count,
-        "timi_step": flow.timi_step,
-    }
-    return {
-        "kind": "flow",
-        "vessel": flow.vessel,
-        **{name: value if np.isfinite(value) else None for name, value in figures.items()},
-        "first_frame": flow.first_frame,
-        "last_frame": flow.last_frame,
-        "frames_corrected": (saved.first_frame, saved.last_frame) != (None, None),
-        "frames_per_s": flow.run.frames_per_s,
-        **dict(zip(("at_row", "at_column"), saved.trace.path[-1], strict=True)),
-        "flow_note": flow.reason,
-        "trace": saved.id,
-        "reviewed": saved.reviewed,
-        "proposed_by": saved.trace.proposed_by,
-    }
-
-
-def density_rows(flow: Flow) -> list[dict[str, Any]]:
-    """A row for each frame and section: the numbers behind the picture of distance and time."""
-    times_ms = times_ms_at(flow.run, np.arange(flow.run.frame_count))
-    places = [
-        {"section": at, "distance_mm": mm, "arrival_ms": ms}
-        for at, (mm, ms) in enumerate(zip(flow.distance_mm, flow.arrival_ms, strict=True))
-    ]
-    return [
-        {"frame": index, "time_ms": times_ms[index], **place, "density": density}
-        for index, densities in enumerate(flow.densities)
-        for place, density in zip(places, densities, strict=True)
-    ]
+        yield FlowValues(case.run, saved).columns()
 
 
 def describe_flow_row(row: dict[str, Any]) -> str:
@@ -76,8 +31,8 @@ def describe_flow_row(row: dict[str, Any]) -> str:
     return "; ".join(parts) or "flow not measurable"
 
 
-def describe_flow(flow: FlowFigures | None) -> list[tuple[str, str]]:
-    """Each figure's title and its value in words."""
+def describe_flow(flow: FlowValues | None) -> list[tuple[str, str]]:
+    """Each value's title and its value in words."""
     titles = "Velocity", "Transit time", "TIMI frame count", "Corrected count"
     if flow is None:
         return [(title, "–") for title in titles]
@@ -93,8 +48,8 @@ def describe_flow(flow: FlowFigures | None) -> list[tuple[str, str]]:
     ]
 
 
-def flow_sentences(flow: FlowFigures) -> list[str]:
-    """Why a figure is missing, and what else a reader must know."""
+def flow_sentences(flow: FlowValues) -> list[str]:
+    """Why a value is missing, and what else a reader must know."""
     sentences = [f"Not given, as {flow.reason}."] if flow.reason else []
     if np.isfinite(flow.timi_frame_count) and np.isnan(flow.corrected_timi_frame_count):
         sentences.append("The corrected count needs the name LAD, LCx or RCA.")

@@ -111,7 +111,9 @@ def end_diastolic_frames(run: Run | Case, progress: Progress = ignore_progress) 
 
     Examples
     --------
-    >>> frames, is_estimated = xa.end_diastolic_frames(xa.make_phantom().run)
+    >>> frames, is_estimated = xa.end_diastolic_frames(xa.make_phantom(size_px=256).run)
+    >>> is_estimated  # the phantom has no ECG
+    True
     """
     case = as_case(run)
     ecg, count = case.run.ecg, case.run.frame_count

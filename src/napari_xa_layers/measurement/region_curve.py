@@ -21,8 +21,9 @@ from napari_xa_layers.vessels.tracing import in_frame
 _LEAST_SHARE = 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RegionCurve(TimeCurve):
+    quantity = "mean_grey_level"
     #: (T, 2): how many pixels the region has moved in each frame.
     shifts: Array = field(kw_only=True)
 
@@ -46,9 +47,12 @@ def region_curve(run: Run | Case, region: Any, frame: int) -> RegionCurve:
 
     Examples
     --------
-    >>> run, region = xa.make_phantom().run, np.zeros((512, 512), bool)
-    >>> region[200:260, 200:260] = True
-    >>> print(xa.region_curve(run, region, frame=30).describe())
+    >>> run, region = xa.make_phantom(size_px=256, frame_count=24).run, np.zeros((256, 256), bool)
+    >>> region[100:130, 100:130] = True
+    >>> curve = xa.region_curve(run, region, frame=20)
+    >>> list(curve.to_dataframe())
+    ['frame', 'time_ms', 'mean_grey_level']
+    >>> figure = curve.plot()
     """
     case = as_case(run)
     if np.shape(region) != case.run.frame_shape:

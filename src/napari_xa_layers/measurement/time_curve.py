@@ -1,14 +1,20 @@
-"""Agent against time, and the figures that describe such a curve."""
+"""Agent against time, and the values that describe such a curve."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.notebook import dataframe, new_figure, show_chart
 from napari_xa_layers.core.run import Run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 #: A peak counts if it is this many times the noise from frame to frame.
 _LEAST_PEAK_TO_NOISE = 3.0
@@ -30,9 +36,9 @@ def time_axis(run: Run) -> tuple[str, Array]:
     return "Time (s)", run.times_ms / 1000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TimeCurve:
-    """A value in each frame. A figure that the curve does not show is NaN, and `reason` says why.
+    """A value in each frame. What the curve does not show is NaN, and `reason` says why.
 
     Attributes
     ----------
@@ -53,6 +59,8 @@ class TimeCurve:
     empty_count: int
     #: 1 if the agent raises the values, and -1 if it lowers them.
     sign: int = 1
+    #: What the values are, as a column of a table.
+    quantity: ClassVar[str] = "density"
 
     @cached_property
     def baseline(self) -> float:
@@ -97,7 +105,7 @@ class TimeCurve:
         return "the run ends before half has washed out" if np.isnan(self.washout_ms) else ""
 
     def describe(self) -> str:
-        figures = (
+        values = (
             ("baseline {:z.3g}", self.baseline),
             ("peak {:.3g}", self.peak),
             ("arrival {:.2f} s", self.arrival_ms / 1000),
@@ -106,13 +114,29 @@ class TimeCurve:
             ("rise {:.3g} per s", self.rise_per_s),
             ("fall {:.3g} per s", self.fall_per_s),
         )
-        known = ", ".join(words.format(value) for words, value in figures if np.isfinite(value))
+        known = ", ".join(words.format(value) for words, value in values if np.isfinite(value))
         return " ".join(f"{part[0].upper()}{part[1:]}." for part in (known, self.reason) if part)
 
     def chart(self, y_label: str, label: str, colour: str, caption: str = "") -> Chart:
         x_label, times = time_axis(self.run)
         curves = [Curve(label, colour, times, self.values)]
         return Chart(x_label, y_label, curves, f"{caption} {self.describe()}".strip())
+
+    def to_dataframe(self) -> "DataFrame":
+        """Return a row for each frame."""
+        frames = np.arange(len(self.values))
+        times_ms = times_ms_at(self.run, frames)
+        return dataframe({"frame": frames, "time_ms": times_ms, self.quantity: self.values})
+
+    def plot(self) -> "Figure":
+        """Draw the curve, with what describes it."""
+        figure, (axes,) = new_figure(1)
+        label = self.quantity.replace("_", " ")
+        show_chart(axes, self.chart(label.capitalize(), label, "#f5a300"))
+        return figure
+
+    def __repr__(self) -> str:
+        return f"<Curve over {len(self.values)} frames. {self.describe()}>"
 
     @cached_property
     def _rise(self) -> Array:

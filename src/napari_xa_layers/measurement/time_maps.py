@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from napari_xa_layers.annotation.case import as_case
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import blur
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.flow import frame_or_fullest
@@ -19,6 +20,12 @@ from napari_xa_layers.separation.recipe import Request, make_recipe
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.vessels.flow.maps import arrival_frames
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+MAP_COLOURS = "turbo"
 #: A peak counts if it is this many times the usual change from one frame to the next.
 _LEAST_PEAK_TO_NOISE = 6.0
 _BLUR_PX = 1.0
@@ -26,8 +33,9 @@ _BLUR_PX = 1.0
 _PAST_PEAK_SHARE = 0.9
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TimeMap:
+    run: Run
     #: (Y, X), from the start of the run; NaN where there is no time.
     values: Array
     #: "ms", or "frame" if the run has no rate.
@@ -39,8 +47,8 @@ class TimeMap:
     @classmethod
     def of(cls, run: Run, frames: Array, frame: int, title: str) -> Self:
         if run.frame_interval_ms:
-            return cls(times_ms_at(run, frames).astype(np.float32), "ms", frame, title)
-        return cls(frames.astype(np.float32), "frame", frame, title)
+            return cls(run, times_ms_at(run, frames).astype(np.float32), "ms", frame, title)
+        return cls(run, frames.astype(np.float32), "frame", frame, title)
 
     @property
     def label(self) -> str:
@@ -51,6 +59,36 @@ class TimeMap:
         """The ends of a colour scale."""
         early, late = np.nanpercentile(self.values, [1, 99]).tolist()
         return early, max(late, early + 1)
+
+    def to_dataframe(self) -> "DataFrame":
+        """Return a row for each pixel that has a time."""
+        rows, columns = np.nonzero(np.isfinite(self.values))
+        name = f"{self.title.lower().replace(' ', '_')}_{self.unit}"
+        return dataframe({"row_px": rows, "column_px": columns, name: self.values[rows, columns]})
+
+    def plot(self) -> "Figure":
+        """Draw the times in colour over their frame."""
+        figure, (axes,) = new_figure(1)
+        image = np.asarray(self.run.frames_without_text[self.frame])
+        show_image(axes, image, f"Frame {self.frame}", self.run.working_calibration.spacing_mm)
+        self.draw(axes)
+        return figure
+
+    def draw(self, axes: "Axes") -> None:
+        """Draw over the frame that the axes show, with a scale."""
+        colours = axes.imshow(
+            self.values,
+            MAP_COLOURS,
+            clim=self.limits,
+            aspect=axes.get_aspect(),
+            interpolation="nearest",
+        )
+        axes.figure.colorbar(colours, label=self.label)
+
+    def __repr__(self) -> str:
+        return "<Map on frame {}: {}, from {:.0f} to {:.0f}>".format(
+            self.frame, self.label, *self.limits
+        )
 
 
 def arrival_map(
@@ -72,7 +110,10 @@ def arrival_map(
 
     Examples
     --------
-    >>> arrival_ms = xa.arrival_map(xa.make_phantom(frame_count=30).run).values
+    >>> arrival = xa.arrival_map(xa.make_phantom(size_px=256, frame_count=30).run)
+    >>> arrival.values.shape, arrival.unit
+    ((256, 256), 'ms')
+    >>> table, figure = arrival.to_dataframe(), arrival.plot()
     """
     case = as_case(run)
     index = frame_or_fullest(case.run, case.finder, frame)
@@ -86,13 +127,19 @@ def is_for_dsa(case: Case) -> bool:
     return bool(last and last.method == "dsa") or make_recipe(case, Request()).method.name == "dsa"
 
 
-def time_to_peak_map(run: Run | Case, progress: Progress = ignore_progress) -> TimeMap:
+def time_to_peak_map(
+    run: Run | Case, progress: Progress = ignore_progress, *, stands_still: bool = False
+) -> TimeMap:
     """Map when each pixel of the `dsa` subtraction holds the most agent.
 
     Parameters
     ----------
     run : Run or Case
         Its anatomy must stand still; otherwise this raises `InputError`.
+    progress : callable, optional
+        It is called with the share that is done.
+    stands_still : bool
+        Vouch for that in a run that would not get `dsa` by default.
 
     Returns
     -------
@@ -101,11 +148,15 @@ def time_to_peak_map(run: Run | Case, progress: Progress = ignore_progress) -> T
 
     Examples
     --------
-    >>> peak_ms = xa.time_to_peak_map(xa.read_run("leg.dcm")).values
+    >>> frames = np.random.default_rng(0).normal(150, 1, (20, 64, 64))
+    >>> frames[:, 28:36] -= 40 * np.exp(-((np.arange(20)[:, None, None] - 10) ** 2) / 8)
+    >>> peaks = xa.time_to_peak_map(xa.Run(frames).with_frame_rate(2), stands_still=True)
+    >>> round(peaks.values[32, 32] / 1000)  # frame 10 comes after 5 s
+    5
     """
     case = as_case(run)
     run = case.run
-    if not is_for_dsa(case):
+    if not (stands_still or is_for_dsa(case)):
         raise InputError(
             "Time to peak needs anatomy that stands still; separate it with dsa first."
         )

@@ -202,7 +202,8 @@ def make_phantom(seed: int = 0, **settings: Any) -> Phantom:
     **settings
         `size_px` (512), `frame_count` (60), `frames_per_s` (15), `stenosis` (0.6 of the LAD's
         diameter), `injection_at_s` (0.7; well below 0, the run starts filled), `agent_share` (1),
-        `heartbeat` (1), `breathing_mm` (12), `pan_mm_per_s` (0, 0) and `photons` (3000).
+        `heartbeat` (1), `breathing_mm` (12), `pan_mm_per_s` (0, 0), `velocity_mm_per_s` (150) and
+        `photons` (3000).
 
     Returns
     -------

@@ -14,7 +14,7 @@ from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.flow import Flow
 from napari_xa_layers.measurement.flow_page import write_flow_page, write_time_map
-from napari_xa_layers.measurement.flow_table import density_rows, describe_flow, flow_sentences
+from napari_xa_layers.measurement.flow_table import describe_flow, flow_sentences
 from napari_xa_layers.plugin.flow.drawing import Drawing
 from napari_xa_layers.plugin.flow.plots import FlowPlots
 from napari_xa_layers.plugin.widgets.controls import (
@@ -130,7 +130,7 @@ class FlowDock(Dock):
 
     def save_curves(self) -> None:
         flow = self._flow()
-        self._save("curves.csv", lambda path: write_csv(path, density_rows(flow), overwrite=True))
+        self._save("curves.csv", lambda path: write_csv(path, flow.density_rows(), overwrite=True))
 
     def save_table(self) -> None:
         self._flow()

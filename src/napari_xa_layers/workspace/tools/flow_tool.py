@@ -16,7 +16,7 @@ from napari_xa_layers.annotation.model import FlowTrace, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.measurement.flow import Flow, FlowFigures, flow_of
+from napari_xa_layers.measurement.flow import Flow, FlowValues, flow_of
 from napari_xa_layers.measurement.time_maps import TimeMap, arrival_map, time_to_peak_map
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Plan, Queue
@@ -57,9 +57,9 @@ class FlowTool(Tool):
         return next(iter(own + self.flows), None)
 
     @property
-    def figures(self) -> FlowFigures | None:
+    def figures(self) -> FlowValues | None:
         opened, chosen = self._desk.current, self.chosen
-        return FlowFigures(opened.run, chosen[1]) if opened and chosen else None
+        return FlowValues(opened.run, chosen[1]) if opened and chosen else None
 
     @property
     def hint(self) -> str:
@@ -146,7 +146,7 @@ class FlowTool(Tool):
         flow, run = self._require_chosen()[1].but(**frames), self._desk.require_current().run
         if not all(0 <= index < run.frame_count for index in flow.frames_named):
             raise InputError(f"The run's frames go from 0 to {run.frame_count - 1}.")
-        figures = FlowFigures(run, flow)
+        figures = FlowValues(run, flow)
         first, last = figures.first_frame, figures.last_frame
         if first is not None and last is not None and first >= last:
             raise InputError("The last frame must come after the first.")
