@@ -18,8 +18,13 @@ _STAIRCASE_PX = 1.5
 def straight_path(points: Array) -> Indices:
     """Return the pixels of straight lines through (n, 2) points."""
     corners = np.rint(points).astype(np.intp)
-    lines = [np.transpose(line(*start, *stop))[1:] for start, stop in pairwise(corners)]
-    return np.concatenate([corners[:1], *lines])
+    pixels = corners[:1].tolist()
+    for start, stop in pairwise(corners.tolist()):
+        if max(abs(stop[0] - start[0]), abs(stop[1] - start[1])) > 1:
+            pixels += np.transpose(line(*start, *stop))[1:].tolist()
+        elif stop != start:  # most points touch the one before, and need no line drawn
+            pixels.append(stop)
+    return np.array(pixels, np.intp).reshape(-1, 2)
 
 
 def smoothed(path: Array, sigma_px: float) -> Array:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, permutations
 from typing import Self
 
@@ -65,7 +66,12 @@ class Stretches:
         return self.paths[end // 2][:: -1 if end % 2 else 1]
 
     def radius_at(self, end: int) -> float:
-        return float(np.median(self.radius[tuple(self.entered_at(end)[:_END_PX].T)]))
+        return self._end_radii[end]
+
+    @cached_property
+    def _end_radii(self) -> list[float]:
+        starts = (self.entered_at(end)[:_END_PX] for end in range(self.end_count))
+        return [float(np.median(self.radius[tuple(start.T)])) for start in starts]
 
     def link(self, out_of: int, into: int) -> Indices:
         """Return the pixels between two ends that meet, along the middle of the mask."""
@@ -107,9 +113,11 @@ class Stretches:
     def _crossing_pairs(self, ends: list[int]) -> list[set[int]]:
         """Return the two vessels that pass through four ends, if there are such."""
 
+        costs = {way: self._cost(*way) for way in permutations(ends, 2)}
+
         def worst_cost(pair: tuple[int, int]) -> float:
             rest = [end for end in ends if end not in pair]
-            return max(self._cost(*way) for two in (pair, rest) for way in permutations(two))
+            return max(costs[way] for two in (pair, rest) for way in permutations(two, 2))
 
         best = min(combinations(ends, 2), key=worst_cost)
         return [set(best), set(ends) - set(best)] if worst_cost(best) < _STRAIGHT_COST else []

@@ -62,9 +62,14 @@ class Motion:
         return np.asarray(moved[((moved >= 0) & (moved < self._source.vessel.shape)).all(axis=1)])
 
     def _shifts_at(self, cells: Array) -> Array:
-        apart = cdist(cells, self._places, "sqeuclidean") / (_BLEND * PATTERN_CELLS) ** 2
-        weights = (1 + apart.astype(np.float32) / 4) ** -4
-        return np.asarray(weights @ self._shifts / weights.sum(axis=1, keepdims=True))
+        shifts = np.empty((len(cells), 2))
+        _blend(
+            np.ascontiguousarray(cells, float),
+            self._places.T.copy(),
+            self._shifts.T.astype(float, "C"),
+            shifts,
+        )
+        return shifts
 
 
 def _best_shifts(source: Image, target: Image, corners: Indices, places: Array) -> Array:
@@ -88,6 +93,22 @@ def _best_shifts(source: Image, target: Image, corners: Indices, places: Array) 
         weights = np.where(weights > 1e-9, weights, 0).astype(np.float32)
         support = support + weights @ matches.reshape(len(corners), -1)
     return np.asarray(offsets[support.argmax(axis=1)])
+
+
+@kernel
+def _blend(cells: Array, places: Array, shifts: Array, blended: Array) -> None:
+    """Give each cell a mean of the tiles' shifts, which are (2, n), weighted by their nearness."""
+    scale = 1 / (2 * _BLEND * PATTERN_CELLS) ** 2
+    for cell in range(len(cells)):
+        row, column = cells[cell, 0], cells[cell, 1]
+        total = down = right = 0.0
+        for tile in range(places.shape[1]):
+            apart = 1 + scale * ((places[0, tile] - row) ** 2 + (places[1, tile] - column) ** 2)
+            weight = 1 / apart**4
+            total += weight
+            down += weight * shifts[0, tile]
+            right += weight * shifts[1, tile]
+        blended[cell, 0], blended[cell, 1] = down / total, right / total
 
 
 @kernel
