@@ -1,5 +1,7 @@
 """Starting napari with the docks."""
 
+import gc
+import sys
 from pathlib import Path
 
 import napari
@@ -28,9 +30,18 @@ def open_window() -> tuple[napari.Viewer, SeparateDock]:
     return viewer, dock
 
 
+def keep_window_responsive() -> None:
+    """Change two settings of the whole process, so call this only where the window owns it."""
+    # napari collects garbage whenever a layer goes, which takes 0.3 s if it visits the libraries.
+    gc.freeze()
+    # After each call into Qt, the window waits this long for a busy job to give up the interpreter.
+    sys.setswitchinterval(0.0005)
+
+
 def launch(path: Path | None, *, separate: bool = False, model: Path | None = None) -> None:
     """Show a run, a CD or, for None, the phantom, until the window is closed."""
     _viewer, dock = open_window()
+    keep_window_responsive()
     if model:
         dock.session.model = load_model(model)
     if path is None:
