@@ -42,7 +42,7 @@ class StudyFlags:
     planes
         Where millimetres hold in several planes: study only the runs of one, or pool them.
     group_by
-        A further column of that file, such as dose, whose values each get their own figures.
+        A further column of that file, such as dose, whose values each get their own results.
     paper_regions
         Use the paper's literal regions for runs traced in the dock too.
     model

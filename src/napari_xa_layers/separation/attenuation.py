@@ -52,14 +52,14 @@ class GreyScale:
         levels = grey - np.float32(self.typical)
         levels /= self._unit
         if not self.is_logarithmic:
-            np.log1p(np.maximum(levels, np.float32(_PEDESTAL / 2 - 1), out=levels), out=levels)
+            np.log1p(levels.clip(_PEDESTAL / 2 - 1, np.inf, out=levels), out=levels)
         levels *= np.float32(-self.gain)
         return levels
 
     def grey(self, attenuation: Image, out: Image | None = None) -> Image:
         levels: Image = np.multiply(attenuation, np.float32(-1 / self.gain), out=out)
         if not self.is_logarithmic:
-            np.expm1(np.minimum(levels, np.float32(_LARGEST_EXPONENT), out=levels), out=levels)
+            np.expm1(levels.clip(-np.inf, _LARGEST_EXPONENT, out=levels), out=levels)
         levels *= self._unit
         levels += np.float32(self.typical)
         return levels

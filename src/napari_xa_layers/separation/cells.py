@@ -21,7 +21,7 @@ class Cells:
         self._scale: GreyScale | None = None
         field, self._hidden, self._stand_ins = acquisition.field_of_view, None, None
         if field is not None and not field.all():
-            self._hidden, inside = np.flatnonzero(~field), binned(field, self.factors) > 0.999
+            self._hidden, inside = ~field, binned(field, self.factors) > 0.999
             self._stand_ins = nearest_inside(inside) if inside.any() else None
 
     def attenuation(self, frame: Image) -> Image:
@@ -36,8 +36,10 @@ class Cells:
             for part in (broad, whole)
         )
         if self._hidden is not None:
-            background.put(self._hidden, frame.take(self._hidden))
-        return Layers(breathing, background - breathing, frame - background)
+            np.copyto(background, frame, where=self._hidden)
+        vessel = frame - background
+        background -= breathing
+        return Layers(breathing, background, vessel)
 
     def _scale_for(self, frame: Image) -> GreyScale:
         self._scale = self._scale or GreyScale.of_frame(frame, self._acquisition)

@@ -68,7 +68,7 @@ class _Reference:
         self._inside |= not self._inside.any()
         self._attenuation = self._scale.attenuation(self._grey)
         self._cells = self._on_cells(self._grey)
-        self._pattern, self._outside = Pattern(self._cells), np.flatnonzero(~self._field)
+        self._pattern, self._outside = Pattern(self._cells), ~self._field
 
     def fitted_to(self, frame: Image, given_px: Shift | None) -> tuple[Image, Shift]:
         """Return this frame as it would look without agent, and the shift in pixels."""
@@ -90,7 +90,7 @@ class _Reference:
             moved[rows] += staying[rows] * (self._attenuation[rows] - moved[rows])
         moved += exposure
         static = self._scale.grey(moved, out=moved)
-        static.put(self._outside, frame.take(self._outside))
+        np.copyto(static, frame, where=self._outside)
         return static, shift_px
 
     def _on_cells(self, grey: Image) -> Image:

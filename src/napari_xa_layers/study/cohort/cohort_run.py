@@ -101,7 +101,7 @@ def _case(run: Run, overrides: Overrides, paper_regions: bool) -> Case:
     if not case.annotated_frames and (folder := centrelines_beside(run)):
         case = case.with_masks(folder)
     case.check_measurable()
-    # Whatever changes no figure must not cost the finished work.
+    # Saved work that changes no score is dropped, so that editing it keeps the stored scores.
     work = case.annotations.but(
         calibration=case.run.calibration, last_separation=None, curve_region=(), gauge=None
     ).but(study_id="", phase="", lesion_search="", flow_search="", curve_frame=0)

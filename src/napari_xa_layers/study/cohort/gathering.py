@@ -38,7 +38,7 @@ class CohortOptions:
     paper_regions
         Use the paper's literal regions, whatever was chosen in the dock.
     group_by
-        A further column of the table whose values each get their own figures. Without it, one
+        A further column of the table whose values each get their own results. Without it, one
         called dose or group serves.
     model
         An ONNX file to use in place of the vessel finder that ships.
