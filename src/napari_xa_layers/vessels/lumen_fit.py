@@ -38,8 +38,9 @@ _OCCLUDED_SHARE, _OCCLUDED_LENGTH = 0.08, 0.7
 _FAINT_LOGIT = -2.0
 #: A waist is certainly narrower than this share of the tube on both sides of it.
 _WAIST_SHARE = 0.85
-#: A trace lies on a vessel if the finder sees one along this share of it.
-_SEEN_SHARE = 0.35
+#: A trace lies on a vessel if the finder is sure of one along the first share of it, or sees
+#: one at all along the second.
+_SEEN_SHARE, _FAINTLY_SEEN_SHARE = 0.35, 0.75
 #: How far the reference, and a wall that the user has placed, may be off, as shares.
 _REFERENCE_MARGIN, _DRAGGED_MARGIN = 0.07, 0.05
 #: A section is doubtful if its width may be off by this share of the reference.
@@ -74,7 +75,11 @@ class LumenFit:
         self._reasons[walls.on_vessel < 0.5] = LEAVES_VESSEL
         self._reasons[self._on_catheter(tracer, centres)] = CATHETER
         self._reasons[exposure.is_hidden(outlines).any(axis=0)] = HIDDEN
-        is_seen = tube is not None or tracer.seen_share(path) >= _SEEN_SHARE
+        is_seen = (
+            tube is not None
+            or tracer.on_artery(path).mean() >= _SEEN_SHARE
+            or tracer.seen_share(path) >= _FAINTLY_SEEN_SHARE
+        )
         if not is_seen or np.mean(self._reasons[self._traced] == "") < _SEEN_SHARE:
             self._reasons[~np.isin(self._reasons, [HIDDEN, CATHETER])] = NO_VESSEL
 

@@ -53,4 +53,5 @@ def shadow_width(attenuation: Image, course: Array) -> float:
 def plain_tube_along(attenuation: Image, course: Array) -> Walls | None:
     """Return the walls along a course, if they are beyond doubt."""
     walls = fit_walls(attenuation, course, shadow_width(attenuation, course))
-    return walls if walls.is_clear.mean() >= _CLEAR_SHARE else None
+    is_long = walls.along[-1] >= walls.usual_width
+    return walls if is_long and walls.is_clear.mean() >= _CLEAR_SHARE else None
