@@ -103,7 +103,7 @@ def from_frame_to_frame(runs):
         index = case.finder.well_filled_frames(1)[0]
         if (path := main_stretch(case.finder, index)) is not None:
             lumen = case.lumen(index, trace_along(path, reviewed=True))
-            beat = lumen.lesions and follow_lesion(case, index, lumen, lumen.lesions[0])
+            beat = not lumen.reason and follow_lesion(case, index, lumen, lumen.lesions[0])
             if beat and len(beat.lesions) >= 3:
                 spreads.append(beat.median_and_sd("stenosis_percent")[1])
     print(
