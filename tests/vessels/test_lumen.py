@@ -9,7 +9,7 @@ from tubes import narrowed, trace_of
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.case import Case
-from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
+from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, LesionLabel
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.cli import main
 from napari_xa_layers.measurement.findings import finding_rows
@@ -325,3 +325,11 @@ def test_a_thin_branch_is_less_of_a_lesion_than_a_waist():
 
     waist, branch = 13 * (1 - 0.6 * bump(160, 14)), 9 - 4 * np.tanh((COLUMNS - 160) / 8)
     assert confidence(branch) < 0.4 < 0.7 < confidence(waist)
+
+
+def test_a_proposal_lists_its_own_lesion_and_only_significant_others():
+    run = case([narrowed((60, 0.33), (128, 0.42), (195, 0.65))])
+    proposed = TRACE.but(proposed_by="a finder", labels=(LesionLabel(place=(80, 128)),))
+    assert len(run.lumen(0, TRACE).lesions) == 3
+    listed = [lesion.stenosis_percent for lesion in run.lumen(0, proposed).lesions]
+    assert listed == pytest.approx([65, 42], abs=5)

@@ -131,7 +131,9 @@ class Case:
 
     def lumen(self, index: int, trace: Trace) -> Lumen:
         """Return the walls, diameters and lesions along a trace, with the user's corrections."""
-        return self._derived.lumen_fit(index, trace.path).lumen(trace.lumen)
+        lumen = self._derived.lumen_fit(index, trace.path).lumen(trace.lumen)
+        places = tuple(label.place for label in trace.labels if trace.proposed_by)
+        return replace(lumen, proposed_at=places)
 
     def passage(self, index: int, trace: Trace, progress: Progress = ignore_progress) -> Passage:
         """Return a trace followed through the run, with the agent along it."""

@@ -39,15 +39,14 @@ def with_lesions(work: Annotations, found: ProposedLesions, searched: Iterable[i
     work, reach_px = work.with_frames(frames), _ON_TRACE * max(work.frame_shape)
     for lesion in found:
         frame = work.frame(index := lesion.frame or 0)
-        known = [pixel for t in frame.traces if t.is_for_lesion for pixel in t.path]
-        if not known or cdist([lesion.position], known).min() > reach_px:
-            trace = trace_along(lesion.path, vessel=lesion.artery, reviewed=False).but(
-                is_for_lesion=True,
-                proposed_by=found.model,
-                labels=(LesionLabel(place=lesion.position, segment=lesion.segment),),
-            )
-            traces = with_distinct_ids((*frame.traces, trace))
-            work = work.with_frames({index: frame.but(traces=traces)})
+        label, traces = LesionLabel(place=lesion.position, segment=lesion.segment), frame.traces
+        near = (t for t in traces if cdist([lesion.position], t.path).min() <= reach_px)
+        if (known := next((t for t in near if t.is_for_lesion), None)) is None:
+            trace = trace_along(lesion.path, vessel=lesion.artery, reviewed=False)
+            traces += (trace.but(is_for_lesion=True, proposed_by=found.model, labels=(label,)),)
+        elif not known.reviewed:  # a second lesion on one proposed trace
+            traces = tuple(t.but(labels=(*t.labels, label)) if t is known else t for t in traces)
+        work = work.with_frames({index: frame.but(traces=with_distinct_ids(traces))})
     return work
 
 

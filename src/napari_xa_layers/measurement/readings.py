@@ -41,10 +41,9 @@ class Reading:
         lumen = self.lumen
         if lumen is None or not lumen.lesions:
             return next(iter(self.trace.labels), None)
-        spans = [(lesion.first, lesion.last) for lesion in lumen.lesions]
         for label in reversed(self.trace.labels):
             at = lumen.index_near(label.place)
-            apart = [max(first - at, at - last, 0) for first, last in spans]
+            apart = [lesion.sections_from(at) for lesion in lumen.lesions]
             if apart.index(min(apart)) == self.number:
                 return label
         return None

@@ -12,7 +12,13 @@ from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import MAX_SIDE_PX, Array, Image, Mask
 from napari_xa_layers.core.notebook import dataframe, look_at, new_figure, show_chart, show_image
-from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Calibre, Lesion
+from napari_xa_layers.vessels.stenosis import (
+    NOT_MEASURABLE,
+    SIGNIFICANT_PERCENT,
+    Aneurysm,
+    Calibre,
+    Lesion,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,12 +69,21 @@ class Lumen:
     corrections: LumenCorrections
     #: The frame that was measured, with dark vessels.
     image: Image
+    #: Where lesions were proposed. If any were, others are listed only if they are significant.
+    proposed_at: tuple[Point, ...] = ()
 
     @cached_property
     def lesions(self) -> tuple[Lesion, ...]:
         """Worst first. A healthy vessel lists its narrowest place."""
         ends = [*map(self.span_of, self.corrections.lesions)]
-        return () if self.obstacle else self.calibre.lesions(ends)
+        found = () if self.obstacle else self.calibre.lesions(ends)
+        if not (found and self.proposed_at):
+            return found
+        places = [*map(self.index_near, self.proposed_at), *(sum(span) // 2 for span in ends)]
+        meant = [min(found, key=lambda one: one.sections_from(at)) for at in places]
+        return tuple(
+            one for one in found if one in meant or one.stenosis_percent >= SIGNIFICANT_PERCENT
+        )
 
     @cached_property
     def aneurysms(self) -> tuple[Aneurysm, ...]:

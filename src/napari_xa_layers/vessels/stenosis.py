@@ -16,7 +16,7 @@ _LESION_EDGE = 0.9
 LISTED_PERCENT = 25.0
 #: A narrowing cannot be judged if its range spans nearly everything, or if it reads as
 #: significant though the picture also allows next to none.
-_WIDEST_RANGE, _SIGNIFICANT_PERCENT, _NEXT_TO_NONE_PERCENT = 85.0, 50.0, 15.0
+_WIDEST_RANGE, SIGNIFICANT_PERCENT, _NEXT_TO_NONE_PERCENT = 85.0, 50.0, 15.0
 #: An aneurysm is this many times as wide as the reference, and ends where it falls to the second.
 _ANEURYSM, _ANEURYSM_EDGE = 1.5, 1.1
 
@@ -45,6 +45,10 @@ class Lesion:
     @property
     def is_occlusion(self) -> bool:
         return self.minimal_diameter == 0
+
+    def sections_from(self, index: int) -> int:
+        """How far a section lies outside it."""
+        return max(self.first - index, index - self.last, 0)
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class Calibre:
         at = first + int(share.argmin()) if at is None else at
         lowest = float(_percent(self._share[at] + self.margins[1, at]))
         highest = float(_percent((share - margin).min()))
-        is_significant = _percent(self._share[at]) >= _SIGNIFICANT_PERCENT
+        is_significant = _percent(self._share[at]) >= SIGNIFICANT_PERCENT
         if highest - lowest > _WIDEST_RANGE or (is_significant and lowest < _NEXT_TO_NONE_PERCENT):
             reason = self.hindrances[first + int((share - margin).argmin())]
             return Lesion(first, at, last, np.nan, np.nan, np.nan, (np.nan, np.nan), reason)

@@ -43,7 +43,7 @@ class View:
 
     @property
     def awaits_review(self) -> bool:
-        return bool(self.work and self.work.unreviewed_frames)
+        return bool(self.work and (self.work.unreviewed_frames or self.work.has_proposed_flow))
 
     @property
     def state(self) -> str:

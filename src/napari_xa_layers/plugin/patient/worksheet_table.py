@@ -35,7 +35,7 @@ class WorksheetTable(QTableWidget):
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(_HEADER.index("Finding"), QHeaderView.ResizeMode.Stretch)
         present(self.verticalHeader()).setMinimumSectionSize(_ROW_PX)
-        present(self.verticalHeader()).setDefaultSectionSize(_ROW_PX)
+        present(self.verticalHeader()).setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
 
         def click(row: int, _column: int) -> None:
             if QApplication.keyboardModifiers() == Qt.KeyboardModifier.NoModifier:

@@ -23,6 +23,10 @@ class Timeline:
         self.widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.widget.setMouseEnabled(False, False)
         self.widget.hideButtons()
+        # Or the buttons below would move from under the pointer when a run opens.
+        (policy := self.widget.sizePolicy()).setRetainSizeWhenHidden(True)
+        self.widget.setSizePolicy(policy)
+        self.widget.setFixedHeight(_HEIGHT_PX)
         for axis in ("left", "bottom"):
             self.widget.hideAxis(axis)
         self.curve = self.widget.plot(autoDownsample=True)
