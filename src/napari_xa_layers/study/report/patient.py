@@ -82,7 +82,7 @@ def patient_report(worksheet: Worksheet, name: str = "") -> Report:
         rows = [(*_start_of(line), line.finding, _status_of(line)) for line in others]
         header = "No.", "View", "Frame", "Vessel", "Finding", ""
         sections.append(Section("Flow and distances", [Table(header, rows, _FLOW, (1, 3, 4, 5))]))
-    if pictures := [_picture_of(line) for line in lines if line.picture]:
+    if pictures := [_picture_of(line) for line in (*lesions, *others) if line.picture]:
         sections.append(Section("Pictures", [Gallery("", pictures), Text(_METHOD)]))
     sections.append(Section("Views", [_views_table(worksheet)]))
     return Report(
