@@ -1,4 +1,4 @@
-"""How `study compare` scales with workers and runs, and the tables of docs/comparison.md.
+"""How `study compare` scales with workers and runs, and the tables of docs/reference/comparison.md.
 
     python benchmarks/studies.py                                 # on 24 phantom runs
     python benchmarks/studies.py RUNS --spacing-mm S             # on your own

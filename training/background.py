@@ -2,7 +2,7 @@
 
     python training/background.py STILLS src/napari_xa_layers/separation/learned/background.onnx
 
-docs/default-method.md describes the folder and the result.
+docs/reference/default-method.md describes the folder and the result.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python training/finder.py STILLS src/napari_xa_layers/vessels/finder.onnx
 
-docs/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the folder and the result.
 """
 
 import numpy as np

@@ -3,7 +3,7 @@
     python training/lesions.py STILLS src/napari_xa_layers/vessels/lesions.onnx
 
 It learns along the trees that the installed finder and namer give, so train those first.
-docs/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the folder and the result.
 """
 
 from dataclasses import dataclass

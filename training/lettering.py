@@ -2,7 +2,7 @@
 
     python training/lettering.py FRAMES_FOLDER FONTS_FOLDER OUTPUT.onnx [--start EARLIER.onnx]
 
-Text, devices and borders are all drawn here. docs/privacy.md describes the result.
+Text, devices and borders are all drawn here. docs/reference/text-finder.md describes the result.
 """
 
 import argparse

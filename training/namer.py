@@ -3,7 +3,7 @@
     python training/namer.py STILLS src/napari_xa_layers/vessels/namer.onnx
 
 It learns from the masks of the installed finder, so train that first.
-docs/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the folder and the result.
 """
 
 from dataclasses import dataclass

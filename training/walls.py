@@ -2,7 +2,7 @@
 
     python training/walls.py ARCADE_FOLDER src/napari_xa_layers/vessels/walls.onnx
 
-The folder's `images/train_*` serve as backgrounds. docs/lumen.md describes the result.
+The folder's `images/train_*` serve as backgrounds. docs/reference/lumen.md describes the result.
 """
 
 import argparse

@@ -57,7 +57,7 @@ def test_warping_back_is_the_adjoint(rows, columns, down, across, moves):
 
 
 def written_energy(layers, frames, motions, settings, trust):
-    """The energy as docs/motion-layers.md states it, in double precision."""
+    """The energy as docs/reference/motion-layers.md states it, in double precision."""
     residual = sum(map(scipy_warp, layers, motions)) - frames
     c, tau = settings.power, settings.noise_level
     energy = np.sum(trust * tau / (2 * c) * ((1 + (residual / tau) ** 2) ** c - 1)) / len(frames)

@@ -1,4 +1,7 @@
-"""Velocity, transit time and the TIMI frame count of one artery. docs/flow.md has the rules."""
+"""Velocity, transit time and the TIMI frame count of one artery.
+
+docs/reference/flow.md has the definitions.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self

@@ -1,4 +1,6 @@
-"""`steady`: each frame less an estimate of its background. docs/default-method.md explains it.
+"""`steady`: each frame less an estimate of its background.
+
+docs/reference/default-method.md explains it.
 
 The background is estimated in attenuation, on cells of about half a millimetre, and is then taken
 from the frame's own pixels. Nothing else is done to them, so the layer keeps the frame's noise and

@@ -1,4 +1,4 @@
-"""The learned vessel finder. docs/vessel-finder.md is its model card."""
+"""The learned vessel finder. docs/reference/vessel-finder.md is its model card."""
 
 from dataclasses import dataclass
 from functools import cached_property

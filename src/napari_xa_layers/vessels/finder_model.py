@@ -15,7 +15,7 @@ from napari_xa_layers.core.frames import Image
 from napari_xa_layers.core.network import open_session, run_session
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, padded_for_network
 
-_INTERFACE = "docs/vessel-finder.md states the interface"
+_INTERFACE = "docs/reference/vessel-finder.md states the interface"
 _MOST_MB = 1000
 
 

@@ -1,7 +1,7 @@
 """Both walls of a vessel along a rough course, to a fraction of a pixel.
 
 A small network reads the straightened vessel, at a scale at which every vessel looks equally
-wide. So no length in millimetres enters. docs/lumen.md is its model card.
+wide. So no length in millimetres enters. docs/reference/lumen.md is its model card.
 """
 
 from dataclasses import dataclass

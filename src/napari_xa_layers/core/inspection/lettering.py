@@ -1,6 +1,6 @@
 """Burnt-in text, found by a small network that has learned letters against devices and anatomy.
 
-docs/privacy.md says how it was trained and how well it does.
+docs/reference/text-finder.md says how it was trained and how well it does.
 """
 
 import math

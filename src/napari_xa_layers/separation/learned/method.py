@@ -1,7 +1,7 @@
 """`learned`: each frame less a network's estimate of its background.
 
-docs/default-method.md is its model card. Only the first frames are remembered, so no error can
-build up, and a vessel that rests does not fade.
+docs/reference/default-method.md is its model card. Only the first frames are remembered, so no
+error can build up, and a vessel that rests does not fade.
 """
 
 import numpy as np
