@@ -89,15 +89,17 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         smooth = blur(self._cells.attenuation(frame), _SMOOTHING)
         if is_even := self.settings.diameter_mm <= _EVEN_GROUND_MM:
             broad = self._closed_on_slopes(smooth)
-            self._follow_pan(smooth - broad, rough_shift(self._pattern, smooth - broad))
+            detail = smooth - broad
+            self._follow_pan(detail, rough_shift(self._pattern, detail))
         else:
             if not self._age.any():
                 self._pattern += smooth - self._lines(smooth)
             self._follow_pan(smooth, fitted_shift(self._pattern, smooth))
             broad = self._closed(blur(smooth - self._pattern, _CLOSING_SMOOTHING))
-        detail = smooth - broad
-        change, noise = _levelled(detail - self._pattern)
-        clear = ~grow(change > noise, 1)
+            detail = smooth - broad
+        change = detail - self._pattern
+        levelled, noise = _levelled(change)
+        clear = ~grow(levelled > noise, 1)
         static = self._pattern * (_gain(self._pattern, detail, clear) if is_even else 1)
         # A closing rests on the peaks of the noise. Once learnt, the pattern holds that offset.
         has_offset = not (is_even and self._age.any())
@@ -105,8 +107,9 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         if is_even:
             self._wide = self._wide or WideVessels(broad, self._cell_mm)
             broad = self._wide.without_agent(broad)
-        self._learn(smooth, detail, noise)
-        return self._cells.layers(frame, broad + level, broad + static + level)
+        self._learn(smooth, change, noise)
+        broad = broad + level if has_offset else broad
+        return self._cells.layers(frame, broad, broad + static)
 
     def _closed(self, image: Image) -> Image:
         return without_ridges(image, self._cell_mm, self.settings.diameter_mm)
@@ -119,8 +122,12 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         """
         first = self._closed(image)
         slope = unbinned(blur(binned(first, _PATCH), _SLOPE_WINDOW), image.shape, _PATCH)
-        lowest = first - np.maximum(image - first - np.maximum(first - slope, 0), 0)
-        return blur(np.maximum(self._closed(image - slope) + slope, lowest), _CLOSING_SMOOTHING)
+        allowance = image - first
+        allowance -= (first - slope).clip(0, np.inf)
+        first -= allowance.clip(0, np.inf, out=allowance)
+        second = self._closed(image - slope)
+        second += slope
+        return blur(np.maximum(second, first, out=second), _CLOSING_SMOOTHING)
 
     def _follow_pan(self, detail: Image, shift: Shift) -> None:
         """Move the pattern with the anatomy, except where it fits better in place, as blades do."""
@@ -137,11 +144,13 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         self._age[[0, -1]] = self._age[:, [0, -1]] = 0  # so what comes into view is new
         np.copyto(self._age, shifted(self._age, (round(shift[0]), round(shift[1]))), where=moves)
 
-    def _learn(self, smooth: Image, detail: Image, noise: np.float32) -> None:
+    def _learn(self, smooth: Image, change: Image, noise: np.float32) -> None:
         """The agent only darkens, so a pattern that only brightens cannot take up a vessel."""
-        change = detail - self._pattern
-        step = np.minimum(change + 2 * noise, 0) / _LEARNING_FRAMES
-        if (is_new := self._age < _LEARNING_FRAMES).mean() >= _LEAST_NEW_SHARE:
+        step = change + 2 * noise
+        step.clip(-np.inf, 0, out=step)
+        step *= 1 / _LEARNING_FRAMES
+        is_new = self._age < _LEARNING_FRAMES
+        if np.count_nonzero(is_new) >= _LEAST_NEW_SHARE * is_new.size:
             self._age += 1
             np.copyto(step, (change - self._lines(smooth)) / self._age, where=is_new)
         self._pattern += step
@@ -163,7 +172,8 @@ def _levelled(change: Image) -> tuple[Image, np.float32]:
 
 def _gain(pattern: Image, detail: Image, clear: Mask) -> Image:
     """Regress the detail on the pattern, locally. The gain falls where the anatomy has moved."""
-    weight = clear + np.float32(1e-3)
+    weight = clear.astype(np.float32)
+    weight += 1e-3
     weighted = weight * pattern
     count, details, patterns, products, squares = (
         binned(image, _PATCH)
