@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import napari
+import numpy as np
 from qtpy.QtWidgets import QDockWidget
 
 from napari_xa_layers.plugin.cine_controls import CineControls
@@ -31,7 +32,10 @@ def open_window() -> tuple[napari.Viewer, SeparateDock]:
 
 
 def keep_window_responsive() -> None:
-    """Change two settings of the whole process, so call this only where the window owns it."""
+    """This changes settings of the whole process, so call it only where the window owns that."""
+    # napari's first labels layer and first unit load libraries for a second, which would fall on a
+    # click.
+    napari.layers.Labels(np.zeros((2, 8, 8), np.uint8), units=("pixel", "mm", "mm"))
     # napari collects garbage whenever a layer goes, which takes 0.3 s if it visits the libraries.
     gc.freeze()
     # After each call into Qt, the window waits this long for a busy job to give up the interpreter.
