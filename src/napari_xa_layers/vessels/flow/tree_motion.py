@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from napari_xa_layers.core.filters import binned
 from napari_xa_layers.core.frames import Array, Mask
@@ -98,6 +98,8 @@ class TreeMotion:
 
     def end_diastolic_frames(self, frames_per_s: float | None) -> list[int]:
         """Return the last frames in which the tree is wide; none if they lie too unevenly."""
+        from scipy import signal  # slow to import
+
         tracked, rate = np.flatnonzero(self.is_tracked), frames_per_s or _ASSUMED_FRAMES_PER_S
         if len(tracked) < 5:
             return []
