@@ -1,5 +1,6 @@
 """A real viewer, and ways to wait for its background work."""
 
+import gc
 from types import SimpleNamespace
 
 import pytest
@@ -65,6 +66,9 @@ def settle(qtbot, viewer):
 @pytest.fixture
 def viewer(make_napari_viewer, qtbot):
     """A shown viewer that knows this plugin."""
+    # napari collects garbage whenever a layer goes; this spares it all that earlier tests left.
+    gc.collect()
+    gc.freeze()
     viewer = make_napari_viewer(show=True)
     PluginManager.instance().discover()
     yield viewer

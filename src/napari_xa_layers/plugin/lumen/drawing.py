@@ -66,4 +66,4 @@ class Drawing:
             layer = self.labels.show(np.array([at for _, at in labels]))
             layer.text.string = [words for words, _ in labels]
         else:
-            self.labels.remove()
+            self.labels.clear()

@@ -30,7 +30,7 @@ class LineLayer:
             self._own.show(np.concatenate(pieces)).edge_color = colours
             self._keep_lines_thin()
         else:
-            self._own.remove()
+            self._own.clear()
 
     def _keep_lines_thin(self, _event: object = None) -> None:
         if (layer := self._own.layer) is not None:

@@ -42,7 +42,7 @@ class OwnLayer:
         **options: Any,
     ) -> None:
         self._session, self._kind, self._role, self._options = scope.session, kind, role, options
-        self._on_added = on_added
+        self._scope, self._on_added = scope, on_added
         self._layer: Layer | None = None
         # The layer list must not be changed from within one of its own events.
         scope.soon(self._tidy, self._session.layers_changed, self._session.case_switched)
@@ -79,6 +79,14 @@ class OwnLayer:
         self._session.keys.bind_to(layer)
         self._on_added(layer)
         return layer
+
+    def clear(self) -> None:
+        """Show no points or lines. The layer stays while its dock is in view, because adding and
+        removing one would stall a run that is playing."""
+        if (layer := self.layer) is None or not self._scope.is_in_view:
+            self.remove()
+        elif len(layer.data):
+            layer.data = layer.data[:0]
 
     def remove(self) -> None:
         layer, self._layer = self._layer, None
