@@ -19,7 +19,7 @@ import numpy as np
 import pydicom
 from matplotlib.font_manager import findfont
 from mouse import Mouse
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QAbstractButton, QScrollArea
 
@@ -98,6 +98,7 @@ def separating(viewer, dock):
     settle()
     dock.session.go_to_frame(FRAME)
     save(viewer, "opening")
+    go_to_dock(viewer, "Patient views").parent().hide()  # this leaves more room for the image
     press(dock, "Separate")
     dock.session.go_to_frame(FRAME)
     press(dock, "Side by side")
@@ -118,13 +119,14 @@ def masks(viewer):
     press(dock, "Files")
     scroll(dock, 1)
     save(viewer, "saved-work")
-    press(dock, "Compare masks", "Compare")
+    press(dock, "Compare masks")
     scroll(dock, 1)
     save(viewer, "exchanging-masks")
     press(dock, "Compare masks", "Files")
 
     frame = PHANTOM.run.frames[FRAME]
-    write(Image.fromarray(np.hstack([frame, xa.find_vessels(frame) * np.uint8(255)])), "training")
+    pair = ImageOps.autocontrast(Image.fromarray(frame)), xa.find_vessels(frame) * np.uint8(255)
+    write(Image.fromarray(np.hstack(pair)), "training")
     press(go_to_dock(viewer, "Measure contrast"), "Compare methods")
     save(viewer, "contrast")
 
@@ -150,11 +152,11 @@ def lesions(viewer):
 def calibrating(viewer):
     dock, mouse = go_to_dock(viewer, "Measure lumen"), Mouse(viewer)
     dock.session.go_to_frame(3)
-    dock.session.canvas.look_at((75, 60), 3.5)
     press(dock, "Calibration", "Calibrate on catheter")
     for point in ((70, 22), (70, 46)):
         mouse.click(point)
         settle()
+    dock.session.canvas.look_at((75, 70), 3.5)
     scroll(dock, 1)
     save(viewer, "calibrating")
     press(dock, "Forget this calibration", "Calibration")
@@ -168,8 +170,10 @@ def flow(viewer):
 
 
 def motion_layers(viewer):
-    press(go_to_dock(viewer, "Motion layers"), "Subtract")
+    dock = go_to_dock(viewer, "Motion layers")
+    press(dock, "Subtract")
     save(viewer, "motion-layers")
+    viewer.window.remove_dock_widget(dock)
 
 
 def privacy(viewer):
