@@ -282,7 +282,7 @@ def test_a_figure_has_a_scale_bar_only_with_a_known_spacing(run, out, is_known, 
     ("name", "window", "indices", "cause"),
     [
         ("a.pdf", (0, 1), [0], r"\.png or"),
-        ("a.png", (1, 1), [0], "window"),
+        ("a.png", (1, 1), [0], "grey-level range"),
         ("a.png", (0, 1), [6], "no frame 6"),
         ("a.png", (0, 1), [], "between 1 and"),
     ],
