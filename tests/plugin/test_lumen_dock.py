@@ -81,7 +81,7 @@ def test_the_calliper_and_the_end_diastolic_frames(dock, viewer, session, mouse,
     dock.diastole_button.click()
     qtbot.waitUntil(lambda: session.frame_index == 4)
     assert "from the ECG" in session.message
-    qtbot.waitUntil(lambda: "lumen" not in viewer.layers)
+    qtbot.waitUntil(lambda: not len(viewer.layers["lumen"].data))
 
 
 def test_the_same_trace_in_another_run_is_measured_afresh(dock, show_run, session, settle):
@@ -136,4 +136,4 @@ def test_a_catheter_s_fitted_edges_are_drawn(dock, viewer, session, mouse, settl
     qtbot.waitUntil(lambda: "marks" in viewer.layers)
     assert np.abs(viewer.layers["marks"].data[:, 0, 0] - 80) == pytest.approx(6, abs=0.5)
     session.go_to_frame(3)
-    qtbot.waitUntil(lambda: "marks" not in viewer.layers)
+    qtbot.waitUntil(lambda: not len(viewer.layers["marks"].data))
