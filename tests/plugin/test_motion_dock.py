@@ -138,7 +138,7 @@ def test_landmarks_are_clicked_tracked_corrected_and_used(
     assert not opened.annotations.motion_guides[0].landmarks
     dock.guides.remove_button.click()
     settle()
-    assert not opened.annotations.motion_guides and "landmarks" not in roles(viewer.layers)
+    assert not opened.annotations.motion_guides and not len(viewer.layers["landmarks"].data)
     for _ in range(3):
         session.undo()
     assert opened.annotations.motion_guides[0].landmarks == (saved,)
@@ -230,14 +230,14 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     dock.subtract_button.click()
     session.remove_layers([session.source])
     settle()
-    assert session.current is first and dock.plot.curves and "landmarks" not in roles(viewer.layers)
+    assert session.current is first and dock.plot.curves and not len(viewer.layers["landmarks"].data)
     assert not dock.session.message
 
     dock.guides.new_button.click()
     result = weakref.ref(first.results["motion-dsa"])
     viewer.window.remove_dock_widget(dock.parent())
     settle()
-    assert first.results["motion-dsa"] is result() and "landmarks" not in roles(viewer.layers)
+    assert first.results["motion-dsa"] is result() and not len(viewer.layers["landmarks"].data)
     reopened = open_dock("Motion layers")
     assert reopened.plot.curves and reopened.guides.chosen.count() == 1
 
