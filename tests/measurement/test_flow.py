@@ -1,7 +1,7 @@
 """Flow on the phantom, whose velocity is known, and the reasons for giving no number."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -10,10 +10,11 @@ from scipy import ndimage
 from still_scenes import ANATOMY, ROWS_MM, SPACING_MM, TUBES, X_MM
 
 import napari_xa_layers as xa
+from napari_xa_layers.annotation.flow_editing import with_flow_replaced
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.measurement.time_curve import TimeCurve
-from napari_xa_layers.vessels.flow import passage
+from napari_xa_layers.vessels.flow import chain, passage
 from napari_xa_layers.vessels.flow.routes import best_route
 from napari_xa_layers.vessels.paths import lengths_along
 
@@ -55,6 +56,17 @@ def test_the_artery_is_followed_and_its_curve_rises_when_the_agent_comes():
     curve = flow.curve(section)
     assert (flow.arrival_ms[section], curve.arrival_ms) == pytest.approx([half_ms] * 2, abs=70)
     assert abs(curve.baseline) < 0.2 * curve.peak and np.isnan(curve.washout_ms)
+
+
+def test_the_users_frames_outrank_the_proposed_ones():
+    scene, proposed = phantom(velocity_mm_per_s=220.0), flow_in(velocity_mm_per_s=220.0)
+    measure = partial(xa.measure_flow, scene.run, clicks(scene), 25, vessel="LAD")
+    flow = measure(first_frame=np.int64(2), last_frame=20)
+    assert flow.timi_frame_count == pytest.approx(36) and flow.columns()["frames_corrected"]
+    assert flow.velocity_mm_per_s == proposed.velocity_mm_per_s
+    for frames, words in (({"first_frame": 24}, "come after"), ({"last_frame": 26}, "last_frame=")):
+        with pytest.raises(xa.InputError, match=words):
+            measure(**frames)
 
 
 def test_a_count_needs_a_rate_but_no_spacing():
@@ -182,6 +194,52 @@ def test_the_best_route_is_that_of_trying_all():
         return gains[range(4), route].sum() - costs[route[1:], route[:-1]].sum()
 
     assert tuple(best_route(gains, costs)) == max(np.ndindex(3, 3, 3, 3), key=total)
+
+
+def test_the_best_chain_is_that_of_trying_all():
+    maps = 3 * np.random.default_rng(0).random((3, 3, 3), np.float32)
+    shifts = 2 * (np.indices((3, 3)).reshape(2, -1).T - 1)
+
+    def total(places):
+        own = shifts[list(places)]
+        gain = maps.reshape(3, -1)[range(3), places].sum()
+        bends = chain._BEND_COST * (np.diff(own, axis=0) ** 2).sum()
+        return gain - bends - chain.shift_cost(np.hypot(*own[0]), 5)
+
+    best, fit = max(np.ndindex(9, 9, 9), key=total), chain.best_fit(maps, 5, None)
+    assert fit.score == pytest.approx(total(best)) and (fit.shifts == shifts[list(best)]).all()
+
+
+def test_a_faint_artery_is_kept_where_a_dark_one_crosses_it():
+    scene, rng = phantom(size_px=384, velocity_mm_per_s=220.0), np.random.default_rng(0)
+    rows, columns = np.indices(scene.run.frame_shape)
+    along = np.arange(70, 320)
+
+    def axis(index, columns):
+        return 190 + 12 * np.sin(index / 2) + 0.3 * (columns - 190) + 9 * np.sin(columns / 22)
+
+    # It moves in its own way, and fills in 10 frames from left to right.
+    frames = [
+        frame * (1 - 0.1 * np.exp(-(((rows - axis(index, columns)) / 3.5) ** 2)) * is_filled)
+        for index, frame in enumerate(scene.run.frames)
+        for is_filled in [(columns > 50) & (columns < 70 + 25 * (index - 3))]
+    ]
+    run = replace(scene.run, frames=np.array(frames) + rng.normal(0, 1, np.shape(frames)))
+    truth = np.c_[axis(25, along), along]
+    flow = xa.measure_flow(run, truth[[0, 60, 125, 190, -1]], 25, vessel="")
+    assert np.abs(flow.path[:, 0] - axis(25, flow.path[:, 1])).max() < 4
+    assert flow.transit_ms == pytest.approx(10 * 1000 / 15, rel=0.07)
+
+
+def test_measure_points_to_the_command_for_flow(tmp_path, capsys):
+    scene = phantom(velocity_mm_per_s=220.0)
+    np.save(tmp_path / "run.npy", scene.run.frames)
+    work = xa.open_case(tmp_path / "run.npy").annotations
+    saved = flow_in(velocity_mm_per_s=220.0).saved
+    with_flow_replaced(work, 25, saved.id, saved).save(tmp_path / "work.json")
+    command = ["measure", str(tmp_path / "run.npy"), "-o", str(tmp_path / "contrast.csv")]
+    assert main([*command, "--annotations", str(tmp_path / "work.json")]) != 0
+    assert "xa-layers flow" in capsys.readouterr().err
 
 
 def test_the_command_writes_a_table_curves_and_pictures(tmp_path, capsys):

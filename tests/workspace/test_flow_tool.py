@@ -7,6 +7,8 @@ import pytest
 
 import napari_xa_layers as xa
 from napari_xa_layers.measurement.findings import describe_row
+from napari_xa_layers.measurement.flow import STALE, FlowValues
+from napari_xa_layers.measurement.flow_table import flow_rows
 from napari_xa_layers.measurement.unattended import with_findings_proposed
 from napari_xa_layers.study.report.patient import illustrated_findings
 from napari_xa_layers.workspace.open_case import OpenCase
@@ -38,7 +40,7 @@ def test_two_clicks_are_measured_corrected_undone_and_saved(desk, tool):
     act(desk, partial(tool.set_frames, last_frame=proposed.last_frame + 1))
     assert tool.flow.timi_frame_count == pytest.approx(proposed.timi_frame_count + 4)
     act(desk, partial(tool.set_frames, first_frame=13))
-    assert desk.message == "The last frame must come after the first."
+    assert desk.message.endswith("must come after the first, 13.")
 
     desk.current.wait_until_saved()
     findings = illustrated_findings(xa.open_case(PHANTOM.run))
@@ -54,6 +56,24 @@ def test_two_clicks_are_measured_corrected_undone_and_saved(desk, tool):
     assert tool.flow.last_frame == proposed.last_frame + 1
     desk.current.set(frames_per_s=15.0)
     assert tool.figures.velocity_mm_per_s == pytest.approx(2 * proposed.velocity_mm_per_s)
+
+
+def test_a_new_polarity_or_cover_leaves_no_stale_transit(desk, tool):
+    for point in PHANTOM.artery_px("LAD", 13)[[30, 750]]:
+        desk.click(Press(13, point, 3))
+    desk.settle()
+    case, velocity = desk.current.case, tool.figures.velocity_mm_per_s
+    ((index, saved),) = case.annotations.flows
+    row, column = saved.trace.path[-1]
+    cover = (row - 60, column - 60, row + 30, column + 30)
+    for change in ({"bright_contrast": True}, {"covered_boxes": (cover,)}):
+        changed = case.with_annotations(case.annotations.but(**change))
+        assert FlowValues(changed.run, saved).reason == STALE
+        (timed_again,) = flow_rows(changed, index)
+        assert timed_again["timi_frame_count"] is None and timed_again["flow_note"] != STALE
+    desk.current.set(covered_boxes=((0, 0, 9, 9),))
+    desk.settle()
+    assert tool.figures.velocity_mm_per_s == pytest.approx(velocity, rel=0.01)
 
 
 def test_proposed_arteries_run_downstream_and_stay_rejected(desk, tool):

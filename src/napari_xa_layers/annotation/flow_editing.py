@@ -28,7 +28,7 @@ def with_flow_along(
     case: Case, index: int, trace: Trace, progress: Progress = ignore_progress
 ) -> Annotations:
     """Time the agent along a new or changed trace. The user's frames go with the old path."""
-    flow = FlowTrace(trace=trace, transit=case.passage(index, trace, progress).transit)
+    flow = FlowTrace(trace=trace).timed(case.run, case.passage(index, trace, progress).transit)
     return with_flow_replaced(case.annotations, index, trace.id, flow)
 
 

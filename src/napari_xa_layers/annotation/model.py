@@ -153,10 +153,25 @@ class FlowTrace(Value, frozen=True):
     """A trace that goes downstream to a landmark, and the agent's passage along it."""
 
     trace: Trace
-    transit: Transit
+    transit: Transit = Transit()
     #: The user's own frames for the TIMI count.
     first_frame: NonNegativeInt | None = None
     last_frame: NonNegativeInt | None = None
+    #: The polarity and the covers that the user had given when the transit was found.
+    bright_contrast: bool | None = None
+    covered_boxes: tuple[tuple[int, int, int, int], ...] | None = None
+
+    def timed(self, run: Run, transit: Transit) -> Self:
+        return self.but(
+            transit=transit,
+            bright_contrast=run.bright_contrast_override,
+            covered_boxes=run.covered_boxes_override,
+        )
+
+    def is_timed_in(self, run: Run) -> bool:
+        """Whether the transit was read from the frames as they are now."""
+        given = run.bright_contrast_override, run.covered_boxes_override
+        return given == (self.bright_contrast, self.covered_boxes)
 
     @property
     def id(self) -> str:

@@ -29,7 +29,7 @@ from napari_xa_layers.measurement.time_maps import (
     time_to_peak_map,
 )
 from napari_xa_layers.vessels.exposure import checked_index
-from napari_xa_layers.vessels.flow.courses import path_through
+from napari_xa_layers.vessels.flow.smooth_way import path_through
 from napari_xa_layers.vessels.tracing import checked_points
 
 #: What writes each file, by the file's name.

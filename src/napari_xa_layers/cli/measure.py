@@ -104,6 +104,8 @@ def measure(
             record=True, action="always", category=UnconfirmedMaskWarning
         ) as doubts:
             case = case.with_masks(masks) if masks else case
+        if case.annotations.flows and not case.annotated_frames:
+            raise InputError("The run has only flow measurements; xa-layers flow writes those.")
         case.check_measurable()
         for doubt in doubts:
             print(f"{opened.run_id}: {doubt.message}")

@@ -21,8 +21,9 @@ from napari_xa_layers.measurement.time_curve import TimeCurve, times_ms_at
 from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.finder_model import ModelLike
 from napari_xa_layers.vessels.finding import as_run
-from napari_xa_layers.vessels.flow.courses import path_through, path_to_landmark
-from napari_xa_layers.vessels.flow.passage import Passage
+from napari_xa_layers.vessels.flow.courses import path_to_landmark
+from napari_xa_layers.vessels.flow.passage import Passage, Transit
+from napari_xa_layers.vessels.flow.smooth_way import path_through
 from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
 from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 FLOW_COLOUR, UNKNOWN_COLOUR = "#f5a300", "#b7d5f0"
 NO_RATE, NO_SPACING = "the run has no frame rate", "the run has no pixel spacing"
+STALE = "the polarity or the covers have changed, and the artery is not yet timed again"
 FORESHORTENED = "A length in one view is foreshortened, so the true velocity is higher."
 
 #: Gibson et al. 1996, doi:10.1161/01.cir.93.5.879
@@ -57,17 +59,17 @@ class FlowValues:
     @property
     def first_frame(self) -> int | None:
         own = self.saved.first_frame
-        return self.saved.transit.first_frame if own is None else own
+        return self._transit.first_frame if own is None else own
 
     @property
     def last_frame(self) -> int | None:
         own = self.saved.last_frame
-        return self.saved.transit.last_frame if own is None else own
+        return self._transit.last_frame if own is None else own
 
     @property
     def timi_frame_count(self) -> float:
         """From the first frame to the last, as at 30 frames/s."""
-        if self.first_frame is None or self.last_frame is None:
+        if self.first_frame is None or self.last_frame is None or self._is_reversed:
             return np.nan
         first_ms, last_ms = times_ms_at(self.run, np.array([self.first_frame, self.last_frame]))
         return float((last_ms - first_ms) * _TIMI_FRAMES_PER_S / 1000)
@@ -88,9 +90,7 @@ class FlowValues:
         """In projection: the median over the filled frames."""
         if (spacing_mm := self.run.spacing_mm) is None:
             return np.nan
-        return (
-            path_length_mm(np.array(self.saved.trace.path), spacing_mm) * self.saved.transit.stretch
-        )
+        return path_length_mm(np.array(self.saved.trace.path), spacing_mm) * self._transit.stretch
 
     @property
     def transit_ms(self) -> float:
@@ -112,8 +112,10 @@ class FlowValues:
     @property
     def reason(self) -> str:
         """Why a value is NaN; "" if all are given."""
-        transit, has_both = self.saved.transit, None not in (self.first_frame, self.last_frame)
+        transit, has_both = self._transit, None not in (self.first_frame, self.last_frame)
         reasons = [] if transit.frames and has_both else [transit.reason]
+        if self._is_reversed:
+            reasons.append("the last TIMI frame does not come after the first")
         if not self.run.frame_interval_ms:
             reasons.append(NO_RATE)
         if not self.run.calibration:
@@ -149,17 +151,34 @@ class FlowValues:
             "proposed_by": saved.trace.proposed_by,
         }
 
+    def check_frames(self) -> None:
+        """Raise `InputError` if the user's TIMI frames cannot be right."""
+        if not all(0 <= index < self.run.frame_count for index in self.saved.frames_named):
+            raise InputError(f"The run's frames go from 0 to {self.run.frame_count - 1}.")
+        if self._is_reversed:
+            first, last = self.first_frame, self.last_frame
+            raise InputError(f"The last frame, {last}, must come after the first, {first}.")
+
+    @property
+    def _is_reversed(self) -> bool:
+        first, last = self.first_frame, self.last_frame
+        return first is not None and last is not None and first >= last
+
+    @property
+    def _transit(self) -> Transit:
+        return self.saved.transit if self.saved.is_timed_in(self.run) else Transit(reason=STALE)
+
     @property
     def _interval_ms(self) -> float:
         """The rate may change within a run, so it is taken where the agent passes."""
-        first, last = self.saved.transit.first_frame, self.saved.transit.last_frame
+        first, last = self._transit.first_frame, self._transit.last_frame
         if first is None or last is None or first >= last:
             return self.run.frame_interval_ms or np.nan
         return float(np.ptp(times_ms_at(self.run, np.array([first, last])))) / (last - first)
 
     @property
     def _transits_ms(self) -> list[float]:
-        return [self._interval_ms * n for n in self.saved.transit.frames or (np.nan,) * 3]
+        return [self._interval_ms * n for n in self._transit.frames or (np.nan,) * 3]
 
     def __repr__(self) -> str:
         values = f"{self.velocity_mm_per_s:.0f} mm/s, TIMI count {self.timi_frame_count:.0f}"
@@ -171,6 +190,10 @@ class Flow(FlowValues):
     """The values, and what they were read from. The artery is cut into n sections."""
 
     passage: Passage
+
+    @property
+    def _transit(self) -> Transit:
+        return self.saved.transit if self.saved.is_timed_in(self.run) else self.passage.transit
 
     @property
     def courses(self) -> Array:
@@ -207,7 +230,7 @@ class Flow(FlowValues):
         near = self.densities[:, max(at - _CURVE_SECTIONS, 0) : at + _CURVE_SECTIONS + 1]
         values = np.ma.masked_invalid(near).mean(axis=1).filled(np.nan)
         arrival = np.nan_to_num(self.passage.arrival_frames[at], nan=-1)
-        empty_count = max(int(self.passage.front.frames[0, at]) - 1, 1) if arrival > 0 else 0
+        empty_count = max(int(self.passage.front.onsets[at]), 1) if arrival > 0 else 0
         return TimeCurve(self.run, values, empty_count)
 
     def density_rows(self) -> list[dict[str, Any]]:
@@ -282,6 +305,8 @@ def measure_flow(
     frames_per_s: float | None = None,
     *,
     vessel: str | None = None,
+    first_frame: int | None = None,
+    last_frame: int | None = None,
     bright_contrast: bool | None = None,
     model: ModelLike = None,
 ) -> Flow:
@@ -302,6 +327,9 @@ def measure_flow(
         It outranks the run's own times.
     vessel : str, optional
         The artery's name, which decides the corrected count. By default the tree gives it.
+    first_frame, last_frame : int, optional
+        Your own frames for the TIMI count, in place of the proposed ones. They do not change the
+        velocity.
     bright_contrast, model
         As for `find_vessels`.
 
@@ -321,6 +349,10 @@ def measure_flow(
     """
     opened = as_run(run, spacing_mm, bright_contrast)
     opened = opened if frames_per_s is None else opened.with_frame_rate(frames_per_s)
+    first_frame, last_frame = (
+        None if own is None else checked_index(opened, own, name)
+        for own, name in ((first_frame, "first_frame"), (last_frame, "last_frame"))
+    )
     finder = VesselFinder(opened, model_of(run, model))
     if isinstance(points, str):
         index = frame_or_fullest(opened, finder, frame)
@@ -334,7 +366,10 @@ def measure_flow(
         vessel = finder.named_tree(index).name_of(path).artery if vessel is None else vessel
     passage = Passage.along(opened, finder, index, path)
     trace = trace_along(path, reviewed=not isinstance(points, str)).but(vessel=vessel)
-    return Flow(opened, FlowTrace(trace=trace, transit=passage.transit), passage)
+    saved = FlowTrace(trace=trace, first_frame=first_frame, last_frame=last_frame)
+    flow = Flow(opened, saved.timed(opened, passage.transit), passage)
+    flow.check_frames()
+    return flow
 
 
 def frame_or_fullest(run: Run, finder: VesselFinder, frame: int | None) -> int:

@@ -7,14 +7,15 @@ import numpy as np
 
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.calibration import plane_words
-from napari_xa_layers.measurement.flow import FORESHORTENED, FlowValues
+from napari_xa_layers.measurement.flow import FORESHORTENED, FlowValues, flow_of
 
 _VELOCITY = "{:.0f} mm/s ({:.0f}–{:.0f})"
 
 
 def flow_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
     for saved in case.annotations.frame(index).flows:
-        yield FlowValues(case.run, saved).columns()
+        is_timed = saved.is_timed_in(case.run)
+        yield (FlowValues(case.run, saved) if is_timed else flow_of(case, index, saved)).columns()
 
 
 def describe_flow_row(row: dict[str, Any]) -> str:

@@ -113,13 +113,13 @@ def checked_calibration(spacing_mm: SpacingLike | Calibration | None) -> Calibra
     return Calibration.typed(spacing_mm)
 
 
-def checked_index(run: Run, frame: Any) -> int:
+def checked_index(run: Run, frame: Any, name: str = "frame") -> int:
     """Return the number of one of the run's frames. A still needs none."""
     if frame is None and run.frame_count == 1:
         return 0
     is_number = isinstance(frame, int | np.integer) and not isinstance(frame, bool)
     if not (is_number and 0 <= frame < run.frame_count):
-        raise InputError(f"Give frame=, a whole number from 0 to {run.frame_count - 1}.")
+        raise InputError(f"Give {name}=, a whole number from 0 to {run.frame_count - 1}.")
     return int(frame)
 
 

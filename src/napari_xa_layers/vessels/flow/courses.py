@@ -1,40 +1,15 @@
-"""The course that flow is measured along: through clicked points, or to an artery's landmark."""
+"""The course from the ostium to an artery's TIMI landmark."""
 
 from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array, Indices
-from napari_xa_layers.vessels.flow.sighting import TracedVessel
-from napari_xa_layers.vessels.paths import straight_path
+from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.vessels.rooted_tree import RootedTree
-from napari_xa_layers.vessels.tracing import Tracer
 
-#: A route that is this many times as long as another is a detour.
-_DETOUR = 1.2
-#: A way that the finder misses still counts if this share of it is darker than its banks.
-_DARK_SHARE = 0.85
 #: A landmark lies between these shares of an artery. Its tip is too faint to be timed.
 _DISTAL_SHARES = (0.7, 0.9)
 _POSTEROLATERAL = "16"
-
-
-def path_through(tracer: Tracer, points: Array) -> Indices:
-    """Trace through the points. Of two vessels that join a pair, the shorter is meant."""
-    legs = []
-    for ends in map(np.array, pairwise(points)):
-        leg = tracer.trace(ends)
-        if len(leg) > _DETOUR * len(straight_path(ends)) > 2:
-            direct = tracer.follow(ends)
-            if len(leg) > _DETOUR * len(direct) > 2 and _is_vessel(tracer, direct):
-                leg = direct
-        legs.append(leg)
-    return straight_path(np.vstack(legs))
-
-
-def _is_vessel(tracer: Tracer, path: Indices) -> bool:
-    return not tracer.doubtful(path).any() or TracedVessel(tracer, path).dark_share >= _DARK_SHARE
 
 
 def path_to_landmark(tree: RootedTree, artery: str) -> Indices | None:

@@ -1,32 +1,37 @@
 """Following vessels through a run, back to where they first fill."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure
-from napari_xa_layers.vessels.flow.sighting import Expected, Scene, Sighting, TracedVessel
+from napari_xa_layers.vessels.flow.chain import PIECE_SECTIONS, shift_cost
+from napari_xa_layers.vessels.flow.grid import Grid
+from napari_xa_layers.vessels.flow.sighting import Expected, Pose, Scene, Sighting, TracedVessel
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracking import Motion
 
 #: How far a catheter moves with the heart, in a sketch's cells.
 _CATHETER_REACH_CELLS = 16
-#: A vessel that is seen along this share of its length shows a pose of the heartbeat.
-_WHOLE_LENGTH = 0.9
-#: Poses count as different from this share of the frame's side apart.
-_POSE_GAP = 0.007
-_MOST_POSES = 12
-#: While a vessel fills, a course that is none of its poses must look this much better.
-_STRANGE_COST, _STRANGE_SHARE = 5.0, 0.87
+#: How many strides the vessel is sought from where it last was, and from any other guess.
+_WIDE_REACH, _NARROW_REACH = 22, 4
+#: In cells: how far a vessel usually moves in a frame, and lies from a pose that it had before.
+_USUAL_MOVE, _USUAL_MISS = 10.0, 6.0
+_MOST_POSES = 8
+#: What it costs to take a new pose, and each square cell of a pose's strain.
+_NEW_POSE_COST, _STRAIN_COST = 1.0, 0.005
 #: A frame is expected to hold this share of its neighbour's density, and at least this much.
 _FADING, _FAINTEST_SHARE = 0.85, 0.4
 #: The front lay no further than in these next frames, give or take this share of the length.
 _FRAMES_REMEMBERED, _FRONT_SLACK = 3, 0.2
+#: A section counts as seen from this share of the traced frame's density on.
+_SEEN_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +40,7 @@ class Followed:
 
     #: (T, n, 2) pixels.
     courses: Array
-    #: (T, n): as `Sighting.density`.
+    #: (T, n): as `Sighting.density`; NaN if it is out of view or on the catheter.
     densities: Array
     #: (T, n): whether a section was found, and not only carried along.
     is_seen: Mask
@@ -46,49 +51,63 @@ class Followed:
 class _Track:
     """The sightings of one vessel so far."""
 
-    def __init__(self, vessel: TracedVessel, scene: Scene, index: int) -> None:
-        self.vessel, self._index = vessel, index
-        self.sightings = {index: vessel.sighted(scene, vessel.course, Expected())}
-        self._poses = [vessel.course]
+    def __init__(self, scene: Scene, index: int, path: Array) -> None:
+        self.vessel, self._index = TracedVessel(scene.picture, path), index
+        self.sightings = dict[int, Sighting]()
+        self._is_known = dict[int, Mask]()
+        #: The poses of the heartbeat. A stump matches many places, but the heart repeats itself.
+        self._poses = [self.vessel.pose]
+        self._add(index, scene, self.vessel.pose, Expected())
 
-    def extend(self, index: int, beside: int, scene: Scene, direct: Motion, onward: Motion) -> None:
-        vessel, last = self.vessel, self.sightings[beside]
-        expected = self._expected(index, beside)
+    def extend(self, index: int, scene: Scene, carried: Array) -> None:
+        """`carried` is where the vessel would lie if it moved like those around it."""
+        beside = index + (1 if index < self._index else -1)
+        vessel, last = self.vessel, self.sightings[beside].pose
+        expected, traced = self._expected(index, beside), vessel.pose.cells
 
-        def plainest(guesses: Iterable[Array]) -> Sighting:
-            tried = (vessel.sighted(scene, guess, expected) for guess in guesses)
-            return max(tried, key=lambda sighting: sighting.evidence)
+        def near(guess: Pose, cost: float = 0.0) -> tuple[float, Pose]:
+            pose = vessel.fitted(scene, guess, expected, _NARROW_REACH, _USUAL_MISS)
+            move = np.hypot(*(pose.cells - last.cells)[:PIECE_SECTIONS].mean(axis=0))
+            cost += shift_cost(move, _USUAL_MOVE) / 2 + _STRAIN_COST * vessel.strain(pose)
+            return pose.score - cost, pose
 
-        best = plainest(map(vessel.shaped, [onward.moved(last.guess), direct.moved(vessel.course)]))
-        # A stump matches many places, but the heart repeats itself.
-        if index < self._index and min(best.seen_length, last.seen_length) < _WHOLE_LENGTH:
-            usual = plainest(self._poses[-_MOST_POSES:])
-            if usual.evidence > _STRANGE_SHARE * best.evidence - _STRANGE_COST:
-                best = usual
-        for _ in range(2):
-            best = vessel.sighted(scene, vessel.aligned(best), expected)
-        self.sightings[index] = best
-        if best.seen_length >= _WHOLE_LENGTH:
-            gap_px = _POSE_GAP * max(scene.exposure.image.shape)
-            others = [p for p in self._poses if np.hypot(*(p - best.guess).T).mean() > gap_px]
-            self._poses = [*others, best.guess]
+        unbent = vessel.moved((last.cells - traced)[last.filled].mean(axis=0))
+        anywhere = vessel.fitted(scene, unbent, expected, _WIDE_REACH, _USUAL_MOVE)
+        tried = [(anywhere.score - _NEW_POSE_COST, anywhere), *map(near, self._poses)]
+        with_tree = vessel.moved(carried - traced)
+        tried.append(near(with_tree, _NEW_POSE_COST))
+        best = max(tried, key=lambda pair: pair[0])[1]
+        if best.filled_count:
+            best = vessel.aligned(vessel.sighted(scene, best, expected), expected, with_tree)
+        self._add(index, scene, best, expected)
+        if best.filled_count >= max(vessel.piece_count - 1, 1):
+            others = [p for p in self._poses if np.hypot(*(p.cells - best.cells).T).mean() > 5]
+            self._poses = [*others, best][-_MOST_POSES:]
+
+    def _add(self, index: int, scene: Scene, pose: Pose, expected: Expected) -> None:
+        self.sightings[index] = sighting = self.vessel.sighted(scene, pose, expected)
+        self._is_known[index] = ndimage.map_coordinates(scene.is_known, sighting.course.T, order=0)
 
     def _expected(self, index: int, beside: int) -> Expected:
-        share = float(np.clip(_FADING * self.sightings[beside].share, _FAINTEST_SHARE, 1))
+        last = self.sightings[beside]
+        share = np.median(last.shares[last.pose.filled]) if last.pose.filled_count else 0
+        share = float(np.clip(_FADING * share, _FAINTEST_SHARE, 1))
         if index > self._index:
             return Expected(share)
         later = range(beside, min(beside + _FRAMES_REMEMBERED, self._index + 1))
-        furthest = max(self.sightings[at].seen.stop for at in later)
-        return Expected(share, furthest + round(_FRONT_SLACK * len(self.vessel.course)))
+        furthest = max(self.sightings[at].pose.filled_count for at in later)
+        return Expected(share, furthest + max(round(_FRONT_SLACK * self.vessel.piece_count), 1))
 
-    def followed(self) -> Followed:
-        own = [self.sightings[index] for index in sorted(self.sightings)]
-        is_seen = np.zeros((len(own), len(self.vessel.course)), bool)
-        for row, sighting in zip(is_seen, own, strict=True):
-            row[sighting.seen] = True
-        courses, densities = [s.course for s in own], [s.density for s in own]
-        is_hidden = np.array([sighting.is_hidden for sighting in own])
-        return Followed(np.array(courses), np.array(densities), is_seen, is_hidden)
+    def followed(self, grid: Grid, exposure: Exposure) -> Followed:
+        indices = sorted(self.sightings)
+        own = [self.sightings[index] for index in indices]
+        courses = grid.to_pixels(np.array([sighting.course for sighting in own]))
+        is_known = np.array([self._is_known[index] for index in indices])
+        densities = np.where(is_known, [sighting.density for sighting in own], np.nan)
+        shares = ndimage.uniform_filter1d([sighting.shares for sighting in own], PIECE_SECTIONS)
+        stops = np.array([[PIECE_SECTIONS * sighting.pose.filled_count] for sighting in own])
+        is_seen = (shares > _SEEN_SHARE) & (np.arange(shares.shape[1]) < stops)
+        return Followed(courses, densities, is_seen, exposure.is_hidden(courses))
 
 
 def follow_vessels(
@@ -101,29 +120,25 @@ def follow_vessels(
 ) -> list[Followed]:
     """Follow vessels from the frame that they were traced in, through the first `frame_count`.
 
-    Each frame is matched with the traced one, which cannot drift, and with its neighbour, which
-    can follow a pan. Each vessel takes the match in which it shows more plainly.
+    Every frame is matched with the traced shape, so that no error adds up.
     """
     tracer, count = finder.tracer(index), frame_count or run.frame_count
+    grid = Grid.for_vessels(tracer, paths)
+    is_usable = grid.on_cells(run.usable_pixels)
     # A short stump of agent looks like a catheter too, but was not there in the first frame.
     near_catheter = grow(finder.sketch(0).device_cells, _CATHETER_REACH_CELLS)
 
     def scene_of(at: int) -> Scene:
-        found = finder.sketch(at)
-        cells = found.device_cells & near_catheter
-        return Scene(Exposure.of_run(run, at), lambda line: cells[tuple(found.to_cells(line).T)])
+        on_catheter = grid.on_cells(finder.sketch(at).device_cells & near_catheter)
+        return Scene(grid.picture(Exposure.of_run(run, at)), is_usable & ~on_catheter)
 
     scene, start = scene_of(index), finder.sketch(index)
-    tracks = [_Track(TracedVessel(tracer, path), scene, index) for path in paths]
-    traced = np.vstack([track.vessel.course for track in tracks])
+    tracks = [_Track(scene, index, grid.to_cells(path)) for path in paths]
+    traced = [grid.to_pixels(track.vessel.pose.cells) for track in tracks]
     for done, other in enumerate([*range(index + 1, count), *range(index - 1, -1, -1)]):
         progress(done / count)
-        beside, scene = other + (1 if other < index else -1), scene_of(other)
-        # What has no agent is carried along by what has.
-        last: list[Sighting] = [track.sightings[beside] for track in tracks]
-        seen = np.vstack([sighting.course[sighting.seen] for sighting in last])
-        direct = Motion.between(start, finder.sketch(other), traced)
-        onward = Motion.between(finder.sketch(beside), finder.sketch(other), seen)
-        for track in tracks:
-            track.extend(other, beside, scene, direct, onward)
-    return [track.followed() for track in tracks]
+        scene = scene_of(other)
+        motion = Motion.between(start, finder.sketch(other), np.vstack(traced))
+        for track, pixels in zip(tracks, traced, strict=True):
+            track.extend(other, scene, grid.to_cells(motion.moved(pixels)))
+    return [track.followed(grid, tracer.exposure) for track in tracks]

@@ -11,7 +11,7 @@ from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.value import Value
 from napari_xa_layers.vessels.flow.following import Followed, follow_vessels
-from napari_xa_layers.vessels.flow.front import START_SHARE, Front
+from napari_xa_layers.vessels.flow.front import Front
 from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
@@ -35,12 +35,12 @@ _HIDDEN_SHARE = 0.2
 _CLEAR_SHARE = 0.8
 _OFF_SHARE = 0.1
 _SHORTEST_TRANSIT_FRAMES = 2.5
-#: At this doubt of the steady fit, the sections' times count as much.
-_EVEN_DOUBT = 0.45
-#: A sharp front that leaves much doubt was misread; a gradual one leaves more by its nature.
-_SHARP_DOUBT, _DOUBT_PER_RISE_FRAME, _MOST_DOUBT = 0.33, 0.1, 0.7
-#: No transit is surer than this many frames, and no length than this share.
-_TIMING_FRAMES, _LENGTH_DOUBT = 0.4, 0.07
+#: The front may be this far along the vessel when the run starts.
+_START_SHARE = 0.25
+#: With more doubt in its logarithm, a transit is not given.
+_MOST_DOUBT = 0.22
+#: So many times the doubt holds the truth in about nine cases of ten.
+_RANGE_DOUBTS = 1.4
 
 
 class Transit(Value, frozen=True):
@@ -108,25 +108,16 @@ class Passage:
         )
         if self._obstacle:
             return found.but(reason=self._obstacle)
-        # A sharp front is timed best by the steady fit, and a gradual one by its sections' times.
-        steady, uneven = front.steady, max(front.uneven_transit, 0.1)
-        trust = 1 / (1 + (steady.doubt / _EVEN_DOUBT) ** 2)
-        frames, disagreement = (
-            steady.transit**trust * uneven ** (1 - trust),
-            uneven / steady.transit,
-        )
-        if steady.transit < _SHORTEST_TRANSIT_FRAMES:
+        frames, first, last = front.steady.transit, front.first_frame, front.last_frame
+        if frames < _SHORTEST_TRANSIT_FRAMES:
             return found.but(reason=TOO_FAST)
-        most_doubt = min(_SHARP_DOUBT + _DOUBT_PER_RISE_FRAME * front.rise_frames, _MOST_DOUBT)
-        first, last = front.first_frame, front.last_frame
-        counted = found.but(first_frame=first, last_frame=last)
-        if steady.doubt > most_doubt or abs(np.log(disagreement)) > _MOST_DOUBT:
-            # Whole frames can still be counted if the two timings agree.
-            is_agreed = abs(np.log(disagreement)) <= _SHARP_DOUBT
-            return (counted if is_agreed else found).but(reason=UNSTEADY)
-        doubts = steady.doubt * np.sqrt(trust), np.log(disagreement) / 2, _TIMING_FRAMES / frames
-        spread = float(np.exp(np.linalg.norm([*doubts, _LENGTH_DOUBT])))
-        return counted.but(
+        doubt = np.hypot(front.steady.doubt, np.log(front.steady.uneven_transit / frames) / 2)
+        if doubt > _MOST_DOUBT:
+            return found.but(reason=UNSTEADY)
+        spread = float(np.exp(_RANGE_DOUBTS * doubt))
+        return found.but(
+            first_frame=first,
+            last_frame=last,
             frames=(frames, frames / spread, frames * spread),
             reason=NO_FIRST_FRAME if first is None else NO_LAST_FRAME if last is None else "",
         )
@@ -140,8 +131,8 @@ class Passage:
             return TOO_SHORT
         if np.median(front.full) < _LEAST_DENSITY or not self.followed.is_seen.any():
             return NEVER_FILLS
-        arrivals = np.rint(np.median(front.frames, axis=0)).astype(int)
-        if arrivals[round(START_SHARE * section_count)] == 0:
+        arrivals = np.ceil(front.times).astype(int)
+        if arrivals[round(_START_SHARE * section_count)] <= 0:
             return STARTS_FILLED
         around = (arrivals + np.arange(-1, 3)[:, None]).clip(0, frame_count - 1)
         shares = front.shares[around, np.arange(section_count)]

@@ -58,8 +58,12 @@ class FlowTool(Tool):
 
     @property
     def figures(self) -> FlowValues | None:
-        opened, chosen = self._desk.current, self.chosen
-        return FlowValues(opened.run, chosen[1]) if opened and chosen else None
+        """With the curves where they are read, as those also renew a stale transit."""
+        opened, chosen, flow = self._desk.current, self.chosen, self.flow
+        if not (opened and chosen):
+            return None
+        is_read = flow and flow.run is opened.run and flow.saved == chosen[1]
+        return flow if is_read else FlowValues(opened.run, chosen[1])
 
     @property
     def hint(self) -> str:
@@ -144,12 +148,7 @@ class FlowTool(Tool):
     def set_frames(self, **frames: int | None) -> None:
         """Correct `first_frame` or `last_frame`; None goes back to the proposed one."""
         flow, run = self._require_chosen()[1].but(**frames), self._desk.require_current().run
-        if not all(0 <= index < run.frame_count for index in flow.frames_named):
-            raise InputError(f"The run's frames go from 0 to {run.frame_count - 1}.")
-        figures = FlowValues(run, flow)
-        first, last = figures.first_frame, figures.last_frame
-        if first is not None and last is not None and first >= last:
-            raise InputError("The last frame must come after the first.")
+        FlowValues(run, flow).check_frames()
         self._replace(flow)
 
     def map_arrival(self) -> None:

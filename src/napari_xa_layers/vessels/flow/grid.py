@@ -1,0 +1,56 @@
+"""Frames at the scale at which a vessel is followed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from napari_xa_layers.core.filters import blur, resized
+from napari_xa_layers.core.frames import Array, Image, Indices, Mask
+from napari_xa_layers.vessels.exposure import Exposure
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
+from napari_xa_layers.vessels.tracing import Tracer
+
+#: Cells grow with a vessel whose usual radius would span more of them than this.
+_WIDEST_RADIUS_CELLS = 7
+_FINEST_CELL_PX = 0.75
+_BLUR_CELLS = 1.4
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square cells, of about 0.28 mm in a coronary run."""
+
+    frame_shape: tuple[int, ...]
+    shape: tuple[int, int]
+
+    @classmethod
+    def for_vessels(cls, tracer: Tracer, paths: Sequence[Indices]) -> Self:
+        radii_px = [
+            tracer.radii_px(path) if (tube := tracer.plain_tube(path)) is None else tube.healthy / 2
+            for path in paths
+        ]
+        sides_px = np.array(tracer.exposure.attenuation.shape)
+        widest_px = np.median(np.concatenate(radii_px)) / _WIDEST_RADIUS_CELLS
+        cell_px = max(sides_px.max() / WORKING_SIDE_PX, widest_px, _FINEST_CELL_PX)
+        rows, columns = np.ceil(sides_px / cell_px).astype(int).tolist()
+        return cls(tracer.image.shape, (rows, columns))
+
+    def picture(self, exposure: Exposure) -> Image:
+        """Return the frame's attenuation, with less noise."""
+        return blur(resized(exposure.attenuation, self.shape), _BLUR_CELLS)
+
+    def on_cells(self, mask: Mask) -> Mask:
+        """Bring a mask of the whole frame, at any scale, to the cells."""
+        rows, columns = (
+            ((np.arange(own) + 0.5) * other / own).astype(int)
+            for own, other in zip(self.shape, mask.shape, strict=True)
+        )
+        return np.asarray(mask.take(rows, axis=0).take(columns, axis=1))
+
+    def to_cells(self, pixels: Any) -> Array:
+        return np.asarray((np.asarray(pixels) + 0.5) * self.shape / self.frame_shape - 0.5)
+
+    def to_pixels(self, cells: Array) -> Array:
+        return np.asarray((cells + 0.5) * self.frame_shape / self.shape - 0.5)
