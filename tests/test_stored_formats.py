@@ -107,6 +107,23 @@ def test_what_0_2_0_wrote_opens_whole(run):
         assert (saved.record.method, saved.record.run_id) == ("steady", run.run_id)
 
 
+def test_what_0_3_0_wrote_opens_whole(run):
+    folder = OLD.parent / "0.3.0"
+    stored = json.loads((folder / "annotations.json").read_text())
+    case = xa.open_case(run, annotation_file=folder / "annotations.json")
+    now = case.annotations.model_dump(mode="json")
+    assert is_kept(stored | {"format_version": now["format_version"]}, now)
+    assert len(case.method_inputs()["motions"]) == 2
+    (flow,) = xa.findings_table(case).query("kind == 'flow'").itertuples()
+    assert flow.timi_frame_count == pytest.approx(8)  # two frames at 7.5 a second
+    assert MethodChoice.load(folder / "settings.json").method == "learned"
+    for name in ("vessel.tif", "vessel.dcm", "vessel.mp4"):
+        saved = xa.io.read_layer(folder / name)
+        assert (saved.record.method, saved.record.run_id) == ("learned", run.run_id)
+    (as_png,), (as_coco,) = (xa.read_stills(folder / "pairs" / name) for name in ("png", "coco"))
+    assert as_png.mask.any() and np.array_equal(as_png.mask, as_coco.mask)
+
+
 def opened_view(run, revision):
     Store(run).folder.mkdir(parents=True)
     (Store(run).folder / "00000001-0.json").write_bytes(revision.read_bytes())
