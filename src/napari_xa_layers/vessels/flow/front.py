@@ -50,6 +50,12 @@ class Front:
         return cls(np.where(is_known, known / floored(full), np.nan), full, is_filled, filling)
 
     @cached_property
+    def origin(self) -> int:
+        """The first section beyond the catheter. A trace may start on it, or in the aorta."""
+        is_unknown = np.isnan(self.shares[self.filling, : len(self.full) // 4]).mean(axis=0) > 0.25
+        return int(np.flatnonzero(is_unknown).max(initial=-1)) + 1
+
+    @cached_property
     def steady(self) -> SteadyFront:
         return self._front_at(_FRONT_SHARE)
 
@@ -64,10 +70,31 @@ class Front:
         onsets = self._by_section(self._front_at(_ONSET_SHARE).times)
         return np.asarray(np.minimum(onsets, self.times))
 
+    @cached_property
+    def sides(self) -> Array:
+        """(2, 4): how full each quarter is just before and after the steady front, from 0 to 1."""
+        steady, count = self.steady, len(self.full)
+        reached = steady.middle + steady.transit * np.linspace(-0.5, 0.5, count)
+        after = np.arange(len(self.shares))[:, None] - reached
+        is_near = np.abs(after) < max(steady.transit / 2, 3.5)
+        is_near &= np.isfinite(self.shares) & (np.arange(count) >= self.origin)
+        counted = np.array([is_near & (after < -0.5), is_near & (after > 0.5)])
+        fullness = np.nan_to_num(self.shares / (2 * _FRONT_SHARE)).clip(0, 1)
+        quarters = np.arange(4) * count // 4
+        sums, counts = np.add.reduceat(np.sum([counted * fullness, counted], axis=2), quarters, 2)
+        return np.where(counts > 0, sums / np.maximum(counts, 1), [[0], [1]])
+
+    @property
+    def doubt(self) -> float:
+        """Of the transit's logarithm. Whatever looks like agent ahead of the front may hide it."""
+        steady = self.steady
+        unsteadiness = np.log(steady.uneven_transit / steady.transit) / 2
+        return float(np.linalg.norm([steady.doubt, unsteadiness, self.sides[0].mean() / 4]))
+
     @property
     def first_frame(self) -> int | None:
         """The agent fills the origin and moves on; None if no earlier frame shows it empty."""
-        first = int(np.ceil(self.onsets[round(_ORIGIN_SHARE * len(self.full))]))
+        first = int(np.ceil(self.onsets[self.origin + round(_ORIGIN_SHARE * len(self.full))]))
         return first if 0 < first < len(self.shares) else None
 
     @property
@@ -79,6 +106,7 @@ class Front:
     def _front_at(self, share: float) -> SteadyFront:
         shares, count = self.shares[self.filling], len(self.full)
         weights = np.isfinite(shares) * (self.full / floored(self.full)).clip(0, 1)
+        weights[:, : self.origin] = 0
         signs = weights * np.nan_to_num(shares / share - 1).clip(-1, 1)
         in_part = np.arange(count)[:, None] * PART_COUNT // count == np.arange(PART_COUNT)
         means = in_part / np.maximum(in_part.sum(axis=0), 1)

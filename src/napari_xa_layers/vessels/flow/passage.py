@@ -33,14 +33,16 @@ _LEAST_DENSITY = 0.015
 _HIDDEN_SHARE = 0.2
 #: Behind the front, this share of the sections must hold agent.
 _CLEAR_SHARE = 0.8
+#: Each quarter of the vessel must get this much fuller as the front passes.
+_LEAST_RISE = 0.15
 _OFF_SHARE = 0.1
 _SHORTEST_TRANSIT_FRAMES = 2.5
 #: The front may be this far along the vessel when the run starts.
 _START_SHARE = 0.25
 #: With more doubt in its logarithm, a transit is not given.
-_MOST_DOUBT = 0.22
+_MOST_DOUBT = 0.23
 #: So many times the doubt holds the truth in about nine cases of ten.
-_RANGE_DOUBTS = 1.4
+_RANGE_DOUBTS = 1.65
 
 
 class Transit(Value, frozen=True):
@@ -111,10 +113,9 @@ class Passage:
         frames, first, last = front.steady.transit, front.first_frame, front.last_frame
         if frames < _SHORTEST_TRANSIT_FRAMES:
             return found.but(reason=TOO_FAST)
-        doubt = np.hypot(front.steady.doubt, np.log(front.steady.uneven_transit / frames) / 2)
-        if doubt > _MOST_DOUBT:
+        if front.doubt > _MOST_DOUBT:
             return found.but(reason=UNSTEADY)
-        spread = float(np.exp(_RANGE_DOUBTS * doubt))
+        spread = float(np.exp(_RANGE_DOUBTS * front.doubt))
         return found.but(
             first_frame=first,
             last_frame=last,
@@ -141,4 +142,7 @@ class Passage:
             return OUT_OF_VIEW
         is_dark = front.full > 0.25 * np.median(front.full)
         holds_agent = (np.nan_to_num(shares[1:], nan=1) > 0.25) & is_dark
-        return NO_FRONT if holds_agent.mean() < _CLEAR_SHARE else ""
+        is_clear = (
+            holds_agent.mean() >= _CLEAR_SHARE and np.diff(front.sides, axis=0).min() > _LEAST_RISE
+        )
+        return "" if is_clear else NO_FRONT
