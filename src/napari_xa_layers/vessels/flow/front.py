@@ -15,8 +15,8 @@ from napari_xa_layers.vessels.flow.steady_front import PART_COUNT, PLACES, Stead
 _FRONT_SHARE, _ONSET_SHARE = 0.37, 0.2
 #: Frames in which the vessel holds this share of the most that it ever does give its full density.
 _FULL_SHARE = 0.8
-#: The origin is read this far along the vessel, beyond the catheter.
-_ORIGIN_SHARE = 0.06
+#: The origin is this share of the vessel, and counts as filled from this share of its rise on.
+_ORIGIN_SHARE, _ENTERED_SHARE = 0.22, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +94,15 @@ class Front:
     @property
     def first_frame(self) -> int | None:
         """The agent fills the origin and moves on; None if no earlier frame shows it empty."""
-        first = int(np.ceil(self.onsets[self.origin + round(_ORIGIN_SHARE * len(self.full))]))
-        return first if 0 < first < len(self.shares) else None
+        start = slice(self.origin, self.origin + max(round(_ORIGIN_SHARE * len(self.full)), 1))
+        stop = min(int(self.times[start][-1]) + 3, len(self.shares))
+        if stop < 2:
+            return None
+        filling = np.nan_to_num(self.shares[:stop, start]).clip(0, 1).mean(axis=1)
+        # Before the agent, the tracker may rest on a rib. So the last empty frame counts.
+        is_empty = filling <= filling.min() + _ENTERED_SHARE * (1 - filling.min())
+        first = int(np.flatnonzero(is_empty)[-1]) + 1
+        return first if first < stop and filling.min() < _FRONT_SHARE else None
 
     @property
     def last_frame(self) -> int | None:
