@@ -169,9 +169,12 @@ def test_an_animated_gif(tmp_path):
 
 
 def test_a_programming_error_is_not_called_damage():
-    with pytest.raises(xa.InputError, match="does not expect .TypeError"), parsing("The file"):
+    with pytest.raises(xa.InputError, match=r"does not expect \(TypeError"), parsing("The file"):
         int("1", radix=2)
-    with pytest.raises(xa.InputError, match="does not expect .AttributeError"), parsing("The file"):
+    with (
+        pytest.raises(xa.InputError, match=r"does not expect \(AttributeError"),
+        parsing("The file"),
+    ):
         np.no_such_function()
 
 

@@ -230,7 +230,9 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     dock.subtract_button.click()
     session.remove_layers([session.source])
     settle()
-    assert session.current is first and dock.plot.curves and not len(viewer.layers["landmarks"].data)
+    assert (
+        session.current is first and dock.plot.curves and not len(viewer.layers["landmarks"].data)
+    )
     assert not dock.session.message
 
     dock.guides.new_button.click()
