@@ -39,7 +39,7 @@ def relabel(network, examples):
 
 
 def main():
-    arguments = parse_arguments(__doc__, step_count=24_000)
+    arguments = parse_arguments(__doc__, step_count=20_000)
     examples = [e for e in load_training_frames(arguments.stills) if e.segments is not None]
     for example in examples:
         label_by_filter(example)

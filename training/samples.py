@@ -21,6 +21,8 @@ def sample(rng: np.random.Generator, example: Example, side_px: int):
         log -= rng.uniform(0.6, 1) * (cv2.GaussianBlur(clear, (0, 0), 3) - clear.mean())
     drawn = np.zeros_like(log)
     _add_devices(rng, drawn, classes)
+    if rng.random() < 0.2:
+        _add_electrode(rng, drawn, classes)
     if kind < 0.04:
         _add_tree(rng, drawn, classes)
     elif rng.random() < 0.6 and (vessel := classes == VESSEL).any():
@@ -154,6 +156,34 @@ def _add_devices(rng, drawn, classes):
         if radius_px > 2.5 and rng.random() < 0.4:  # empty
             chord -= rng.uniform(0.5, 1) * _chord(points, 0.7 * radius_px, drawn.shape)
         drawn += depth * chord / (2 * radius_px)
+
+
+def _add_electrode(rng, drawn, classes):
+    """A clip or a press stud: a knot of rings and bars with a straight lead, often on an artery."""
+    centre, size_px = rng.uniform(0, len(drawn), 2), rng.uniform(8, 24)
+    if rng.random() < 0.5 and (on_tree := np.argwhere(classes[::4, ::4] == VESSEL)).size:
+        centre = 4 * rng.choice(on_tree) + rng.normal(0, size_px, 2)
+    heading, parts = rng.uniform(0, 2 * np.pi), []
+    for _ in range(rng.integers(1, 4)):
+        turn = np.linspace(0, rng.uniform(1.2, 2.6) * np.pi, 160) + rng.uniform(0, 2 * np.pi)
+        ring = np.stack([np.sin(turn), np.cos(turn)], 1) @ (np.eye(2) + rng.normal(0, 0.2, (2, 2)))
+        ring = ring * size_px * rng.uniform(0.3, 1) + rng.normal(0, size_px / 5, 2)
+        parts.append((centre + ring, rng.uniform(0.8, 3.5)))
+    end = centre
+    for _ in range(rng.integers(4)):
+        bar = _curve(rng, end, heading + rng.normal(0, 0.8), rng.uniform(10, 32), 0.1, 100)
+        parts.append((bar, rng.uniform(1.5, 6)))
+        end = bar[-1]
+    if rng.random() < 0.7:
+        parts.append(
+            (_curve(rng, end, heading, rng.uniform(30, 300), 0.2, 500), rng.uniform(0.8, 2))
+        )
+    depth = np.exp(rng.uniform(np.log(0.15), np.log(1.2)))
+    for points, radius_px in parts:
+        chord = _chord(points, radius_px, drawn.shape)
+        classes[(chord > 0) & (classes != VESSEL) & (classes != UNSURE)] = DEVICE
+        # Metal is opaque up to its edge, where agent in a vessel fades.
+        drawn += depth * rng.uniform(0.4, 1) * np.minimum(chord / radius_px, 1)
 
 
 def _as_scanned(rng, image, classes):
