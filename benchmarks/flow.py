@@ -1,14 +1,13 @@
-"""Flow on real runs: two traces of one artery, end-diastole, and the time for one artery.
+"""Flow on real runs: two traces of one artery, and end-diastole.
 
 python benchmarks/flow.py DATA_FOLDER [--pictures FOLDER]
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
-from timing import describe_machine, print_header, print_row, threads, verdict
+from markdown_table import print_header, print_row
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.flow_editing import with_flows_proposed
@@ -35,23 +34,11 @@ def traced_again(case, flow):
     return FlowValues(case.run, FlowTrace(trace=trace, transit=case.passage(index, trace).transit))
 
 
-def seconds_for_one_artery():
-    phantom = xa.make_phantom()
-    frames, clicks = phantom.run.frames, phantom.artery_px("LAD", 40)[20:900:200]
-    xa.measure_flow(frames[36:44], clicks, 4)  # compiles the kernels
-    start = time.process_time()
-    xa.measure_flow(frames, clicks, 40, phantom.spacing_mm, 15)
-    return time.process_time() - start
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--pictures", type=Path, help="write each proposal's page here")
     arguments = parser.parse_args()
-    print(describe_machine("onnxruntime"))
-    seconds = seconds_for_one_artery()
-    print(f"One artery in 60 frames of 512²: {seconds:.1f} s on one core, {verdict(seconds < 3)}.")
     print_header("Run", "End-diastole", "Artery", "TIMI frames", "mm/s", "Traced again", "Note")
     pairs = []
     for folder in sorted(arguments.data.glob("*runs/*/")):
@@ -80,5 +67,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with threads(1):
-        main()
+    main()

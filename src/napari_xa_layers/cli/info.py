@@ -1,8 +1,10 @@
 """`xa-layers info`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from napari_xa_layers.annotation import open_case
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.separation.recipe import Request, make_recipe
 
@@ -15,32 +17,33 @@ def info(run: Path, /) -> None:
     run
         The run's file, or the folder that holds its frames.
     """
-    opened = open_case(run).run
-    rows, columns = opened.frame_shape
-    interval_ms = opened.frame_interval_ms
-    facts = {
-        "Run ID": opened.run_id,
-        "Size": f"{opened.frame_count} frames of {rows} × {columns} pixels, {opened.frames.dtype}",
-        "Timing": f"{opened.frames_per_s:.4g} frames/s, {interval_ms:.4g} ms apart"
-        if interval_ms
-        else "unknown",
-        "Spacing": opened.calibration.describe()
-        if opened.calibration
-        else f"unknown; separation uses {opened.working_calibration.describe()}",
-        "Contrast": "bright" if opened.bright_contrast else "dark",
-        "Usable": f"{opened.usable_pixels.mean():.0%} of the pixels "
-        "(without shutters, black borders and burnt-in text)",
-    }
-    if opened.covered_boxes:
-        facts["Text"] = describe_blanking(opened)
-    if opened.frame_count > 1:
-        facts["Method"] = make_recipe(opened, Request()).describe()
-    if opened.angles_deg:
-        facts["Angles"] = opened.describe_angles()
-    if opened.ecg:
-        facts["ECG"] = f"{len(opened.ecg.r_wave_frames)} R waves"
-    for name, value in [
-        *facts.items(),
-        *(("Note", note) for note in (*opened.notes, *opened.cautions)),
-    ]:
-        print(f"{name + ':':10}{value}")
+    for name, value in _facts(open_case(run).run):
+        print(f"{name + ':':10}{value}", flush=True)
+
+
+def _facts(run: Run) -> Iterator[tuple[str, str]]:
+    """What the file says comes first, as the rest takes a pass over the pixels."""
+    rows, columns = run.frame_shape
+    yield "Run ID", run.run_id
+    yield "Size", f"{run.frame_count} frames of {rows} × {columns} pixels, {run.frames.dtype}"
+    if interval_ms := run.frame_interval_ms:
+        yield "Timing", f"{run.frames_per_s:.4g} frames/s, {interval_ms:.4g} ms apart"
+    else:
+        yield "Timing", "unknown"
+    if run.calibration:
+        yield "Spacing", run.calibration.describe()
+    else:
+        yield "Spacing", f"unknown; separation uses {run.working_calibration.describe()}"
+    yield "Contrast", "bright" if run.bright_contrast else "dark"
+    share = f"{run.usable_pixels.mean():.0%} of the pixels"
+    yield "Usable", f"{share} (without shutters, black borders and burnt-in text)"
+    if run.covered_boxes:
+        yield "Text", describe_blanking(run)
+    if run.frame_count > 1:
+        yield "Method", make_recipe(run, Request()).describe()
+    if run.angles_deg:
+        yield "Angles", run.describe_angles()
+    if run.ecg:
+        yield "ECG", f"{len(run.ecg.r_wave_frames)} R waves"
+    for note in (*run.notes, *run.cautions):
+        yield "Note", note
