@@ -217,6 +217,15 @@ def test_a_table_names_the_patients_of_files_that_do_not(tmp_path):
     assert sorted(row["group"] for row in converted) == sorted(row["group"] for row in rows)
 
 
+def test_runs_that_were_grouped_in_the_window_share_their_fold(tmp_path):
+    for seed, study_id in enumerate(["A7", "B2", "a7"]):
+        run = beating_run(seed=seed)
+        write_pairs(tmp_path, run, work_on(run).but(study_id=study_id), [5])
+    rows = read_csv(tmp_path / "masks.csv")
+    assert sorted(row["split"] for row in rows) == ["train", "train", "val"]
+    assert {row["grouped_by"] for row in rows} == {"patient"}
+
+
 def test_nifti_lies_as_itk_lays_it(tmp_path):
     run = replace(RUN, calibration=xa.Calibration.typed((0.25, 0.5)))
     write_pairs(tmp_path, run, work_on(run), [5], "nifti")

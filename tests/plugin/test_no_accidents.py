@@ -193,3 +193,29 @@ def test_comparing_methods_adds_one_layer_for_each(open_dock, open_file, session
     qtbot.waitUntil(lambda: len(current.results) == 4, timeout=120_000)
     settle()
     assert [layer.name.split()[-1] for layer in session.images_of(current)[1:]] == ["vessel"] * 4
+
+
+def test_runs_with_and_without_a_spacing_take_turns_without_a_warning(
+    dock, session, settle, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("napari._vispy.canvas.show_warning", (warned := []).append)
+    for seed in range(2):
+        np.save(tmp_path / f"{seed}.npy", beating_run(seed=seed).frames)
+        dock.opener.open(tmp_path / f"{seed}.npy")
+        settle()
+        if not seed:
+            session.current.set(calibration=xa.Calibration.typed(0.3))
+    assert str(session.source.units[-1]) == "pixel"
+    for source, unit in zip(session.sources(), ("millimeter", "pixel"), strict=True):
+        session.choose(source)
+        settle()
+        assert str(source.units[-1]) == unit
+    assert not warned
+
+
+def test_a_calibration_keeps_the_place_that_was_zoomed_to(viewer, session, open_file, settle):
+    current, camera = open_file(), viewer.scene.camera
+    camera.zoom, camera.center = (zoom := 4 * camera.zoom), (0, 40, 60)
+    current.set(calibration=xa.Calibration.typed(0.25))
+    settle()
+    assert (camera.zoom, *camera.center[1:]) == pytest.approx((4 * zoom, 10, 15))

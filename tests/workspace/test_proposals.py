@@ -7,6 +7,7 @@ import pytest
 from cohorts import read_csv
 
 import napari_xa_layers as xa
+from napari_xa_layers.annotation.editing import with_traces_carried
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.cli import main
 from napari_xa_layers.measurement.unattended import with_findings_proposed
@@ -57,6 +58,19 @@ def test_a_rejected_lesion_is_not_proposed_again_unattended(desk, opened):
         t for frame in with_findings_proposed(opened.case).frames.values() for t in frame.traces
     ]
     assert not traces and "read the arteries yourself" in opened.annotations.lesion_search
+
+
+@pytest.mark.parametrize("accept", [True, False])
+def test_reviewing_a_mask_leaves_the_frames_proposed_lesions_alone(desk, opened, accept):
+    act(desk, desk.tools.lumen.find_in_frame)
+    lesions = opened.annotations.frame(3).traces
+    with pytest.raises(xa.InputError, match="no trace to carry"):
+        with_traces_carried(opened.annotations, 3, 1, opened.case.finder)
+    act(desk, partial(masking.propose_mask, desk))
+    masking.review(desk, accept=accept)
+    frame = opened.annotations.frame(3)
+    assert frame.traces == lesions != () and bool(frame.accepted_mask) == accept
+    assert frame.awaits_review and not frame.has_proposed_marks
 
 
 def test_a_new_trace_takes_its_name_from_the_tree(desk, opened):

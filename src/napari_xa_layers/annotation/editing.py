@@ -114,7 +114,7 @@ def with_traces_carried(
     progress: Progress = ignore_progress,
 ) -> Annotations:
     """Propose a frame's traces for up to `reach` frames on each side, one frame after another."""
-    if not (originals := work.frame(index).traces):
+    if not (originals := work.frame(index).traces_but_proposed_lesions):
         raise InputError("This frame has no trace to carry; trace a vessel first.")
     faded_at = {t: _FADED_SHARE * _clarity(t, finder.tracer(index)) for t in originals}
     changed: dict[int, FrameAnnotation] = {}

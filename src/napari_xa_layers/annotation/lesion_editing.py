@@ -34,8 +34,8 @@ def with_lesions(work: Annotations, found: ProposedLesions, searched: Iterable[i
     """Replace the earlier proposals of the searched frames. What is measured is not proposed."""
     frames = {}
     for index in searched:
-        kept = (t for t in work.frame(index).traces if t.reviewed or not t.is_for_lesion)
-        frames[index] = work.frame(index).but(traces=tuple(kept))
+        frame = work.frame(index)
+        frames[index] = frame.but(traces=frame.traces_but_proposed_lesions)
     work, reach_px = work.with_frames(frames), _ON_TRACE * max(work.frame_shape)
     for lesion in found:
         frame = work.frame(index := lesion.frame or 0)

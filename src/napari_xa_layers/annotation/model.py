@@ -121,6 +121,11 @@ class Trace(Value, frozen=True):
     #: Its lesions over the heartbeat. They go when the path or the corrections change.
     heartbeats: tuple[Heartbeat, ...] = ()
 
+    @property
+    def is_proposed_lesion(self) -> bool:
+        """It is reviewed by itself and with its walls on show, never along with its frame."""
+        return self.is_for_lesion and not self.reviewed
+
     @model_validator(mode="before")
     @classmethod
     def _identify(cls, values: Any) -> Any:
@@ -243,6 +248,15 @@ class FrameAnnotation(Value, frozen=True):
         return not self.reviewed or self.mask != self.accepted_mask
 
     @property
+    def has_proposed_marks(self) -> bool:
+        """Whether there is anything for `accepted` and `rejected` to change."""
+        return self.but(traces=self.traces_but_proposed_lesions).awaits_review
+
+    @property
+    def traces_but_proposed_lesions(self) -> tuple[Trace, ...]:
+        return tuple(trace for trace in self.traces if not trace.is_proposed_lesion)
+
+    @property
     def is_empty(self) -> bool:
         return not (self.traces or self.mask or self.callipers or self.flows or self.is_painted)
 
@@ -261,12 +275,12 @@ class FrameAnnotation(Value, frozen=True):
         return sorted({trace.vessel for trace in self.traces} - {"", ALL_VESSELS})
 
     def accepted(self) -> Self:
-        traces = tuple(trace.but(reviewed=True) for trace in self.traces)
+        traces = tuple(t if t.is_for_lesion else t.but(reviewed=True) for t in self.traces)
         return self.but(traces=traces, paint_reviewed=True, mask_reviewed=True)
 
     def rejected(self) -> Self:
         frame = self.but(
-            traces=tuple(trace for trace in self.traces if trace.reviewed),
+            traces=tuple(trace for trace in self.traces if trace.reviewed or trace.is_for_lesion),
             mask=self.accepted_mask,
             mask_reviewed=True,
             mask_proposed_by=self.mask_proposed_by if self.accepted_mask else "",
@@ -342,7 +356,7 @@ class Annotations(Value, Overrides, frozen=True):
     @property
     def has_proposed_lesion(self) -> bool:
         traces = (trace for frame in self.frames.values() for trace in frame.traces)
-        return any(trace.is_for_lesion and not trace.reviewed for trace in traces)
+        return any(trace.is_proposed_lesion for trace in traces)
 
     @property
     def has_proposed_flow(self) -> bool:

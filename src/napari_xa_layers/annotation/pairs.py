@@ -112,7 +112,7 @@ def write_pairs(
         raise InputError("The folder holds pairs in another format; choose an empty folder.")
     replaced = {*indices, *_outdated_frames(folder, run, work, format, given)}
     if not replaced:
-        raise InputError("No frame has a mask to write; propose one first.")
+        raise InputError("No frame has a mask to write; propose one and accept it first.")
     if not overwrite:
         refuse_replacing(folder, run, work, indices, format, given)
     own = _own_rows(folder, run, format)
@@ -123,7 +123,7 @@ def write_pairs(
         return list(dict(given[index].vessels())) if index in given else work.frame(index).vessels
 
     numbers = _class_numbers(kept, sorted({name for i in indices for name in vessels_in(i)}))
-    split = split_columns(run, earlier)
+    split = split_columns(run, work.study_id, earlier)
     rows = []
     for index in indices:
         stored = given.get(index) or _unnamed(work, index)

@@ -14,14 +14,15 @@ FOLDS = (1, 0, 2, 3, 4)
 _GROUP_COUNT = 100
 
 
-def split_columns(run: Run, earlier: Sequence[PairRow]) -> dict[str, Any]:
+def split_columns(run: Run, study_id: str, earlier: Sequence[PairRow]) -> dict[str, Any]:
     """A known group keeps its fold, and a new one joins the smallest."""
-    key = run.patient_key or run.fingerprint
+    patient = run.patient_key or study_id.casefold()
+    key = patient or run.fingerprint
     group = f"group-{zlib.crc32(key.encode()) % _GROUP_COUNT:02d}"
-    grouped_by = "patient" if run.patient_key else "run"
+    grouped_by = "patient" if patient else "run"
     # A picture that we exported has lost its patient, but its row knows the group.
     for row in rows_of(run.files[0].name, run.files[0]) if run.files else ():
-        if not run.patient_key:
+        if not patient:
             group, grouped_by = row.group or row.run_id, row.cells.get("grouped_by") or "run"
     sizes = Counter(row.fold for row in earlier)
     known = (row.fold for row in earlier if row.group == group and row.fold is not None)

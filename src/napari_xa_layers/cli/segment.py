@@ -101,9 +101,10 @@ def segment(
             )
             progress(1)
         count = len(reviewed.intersection(indices))
-        print(f"Wrote {len(indices)} pairs for {opened.run_id}; {count} of them are reviewed.")
+        pairs = f"{len(indices)} pair{'s' * (len(indices) != 1)}"
+        print(f"Wrote {pairs} for {opened.run_id}; {count} reviewed.")
         print(describe_privacy(opened, format))
-        without_patient.append(opened.patient_key is None)
+        without_patient.append(not (opened.patient_key or work.study_id))
 
     status = pictures.for_each(write, output)
     if sum(without_patient) > 1:

@@ -33,8 +33,8 @@ def findings_table(case: Case) -> "DataFrame":
     Returns
     -------
     pandas.DataFrame
-        A row for each finding, as in the window's worksheet; `kind` says what it is, and
-        `reviewed` whether someone has accepted it.
+        A row for each finding; `kind` says what it is, and `reviewed` whether someone has accepted
+        it. Unlike the window's worksheet, it also has the traces that were drawn for contrast.
 
     Examples
     --------

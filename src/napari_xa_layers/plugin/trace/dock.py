@@ -224,8 +224,8 @@ class TraceDock(Dock):
         self.tally.setText(f"{tally}, {unreviewed} unreviewed." if unreviewed else f"{tally}.")
         self.delete_button.setEnabled(bool(frame.traces) or is_begun)
         self.unmask_button.setEnabled(bool(frame.mask))
-        self.carry_button.setEnabled(bool(frame.traces or frame.mask))
+        self.carry_button.setEnabled(bool(frame.traces_but_proposed_lesions or frame.mask))
         for control in (self.accept_button, self.reject_button):
-            control.setEnabled(frame.awaits_review)
+            control.setEnabled(frame.has_proposed_marks)
         for control in (self.previous_button, self.next_button):
             control.setEnabled(count > 0)

@@ -44,7 +44,8 @@ class OtherMasks:
         self.widget = folded(
             "Compare masks",
             "Dice and centreline Dice between any two sets of masks of this run.",
-            row(self.first, "with", self.second, self.compare_button),
+            row(self.first, "with", self.second),
+            self.compare_button,
             self.result,
         )
         scope.listen(self._list, scope.session.layers_changed)

@@ -32,7 +32,7 @@ class Canvas:
         runs.viewer.layers.events.connect(self._on_layer_event)
         runs.source_changing.connect(self.show_side_by_side)
         runs.source_settled.connect(self.show_current_run)
-        runs.rescaled.connect(self.fit_to_run)
+        runs.rescaled.connect(self._follow_scale)
         #: The zoom at which the run fills the canvas.
         self.fitted_zoom = 0.0
         self._flipped_from: weakref.ref[Layer] | None = None
@@ -215,6 +215,14 @@ class Canvas:
             )
             self.fitted_zoom = viewer.scene.camera.zoom
         self._show_scale_bar()
+
+    def _follow_scale(self, ratios: np.ndarray) -> None:
+        """Whoever has zoomed in to calibrate keeps the same pixels in view."""
+        camera = self._runs.viewer.scene.camera
+        zoom, (depth, *centre), was_fitted = camera.zoom, camera.center, self.fitted_zoom
+        self.fit_to_run()
+        if zoom > 1.01 * was_fitted > 0:
+            camera.zoom, camera.center = zoom / ratios.mean(), (depth, *(centre * ratios))
 
     def _show_scale_bar(self) -> None:
         # napari drops all units when layers disagree on them, and the bar would then mislead.

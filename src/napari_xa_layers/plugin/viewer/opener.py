@@ -83,6 +83,9 @@ class Opener:
     def add(self, layer_data: LayerData) -> None:
         data, options, _ = layer_data
         self._runs.say("")
+        if self._runs.current and (shown := self._runs.source):
+            # napari warns of mixed units. The run gets its own once it is open.
+            options = options | {"units": shown.units[-3:]}
         if self._runs.viewer.add_image(data, **options) is not self._runs.source:
             self._runs.say(
                 "Its values lie around 0, so it was added as a layer of the current run."

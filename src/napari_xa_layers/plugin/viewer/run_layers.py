@@ -44,8 +44,8 @@ class RunLayers(Desk):
     source_changing = Signal()
     #: `source` is another layer, or its run has finished opening.
     source_settled = Signal()
-    #: The current run's layers have a new scale.
-    rescaled = Signal()
+    #: The current run's layers have a new scale; carries its (row, column) ratio to the old one.
+    rescaled = Signal(np.ndarray)
     #: A layer that was made from a run was removed; carries the run and the layer.
     layer_lost = Signal(OpenCase, Layer)
     #: Layers were added, removed, moved or renamed.
@@ -263,13 +263,14 @@ class RunLayers(Desk):
                 layer.units = source.units[-layer.ndim :]
 
     def _rescale(self, opened: OpenCase, source: Layer) -> None:
+        before = np.array(source.scale[-2:])
         # The user's own layers that lay exactly over the run stay there.
         aligned = [x for x in self.images_of(opened) if np.array_equal(x.scale, source.scale)]
         for layer in {*self.layers_of(opened), *aligned}:
             for name, value in run_geometry(opened.run).items():
                 setattr(layer, name, value[-layer.ndim :])
         if source is self.source:
-            self.rescaled.emit()
+            self.rescaled.emit(source.scale[-2:] / before)
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value

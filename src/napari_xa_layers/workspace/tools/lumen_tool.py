@@ -171,7 +171,7 @@ class LumenTool(Pen):
         frames, now = self._desk.require_current().annotations.frames, self._desk.frame_index
         for index in sorted(frames, key=lambda index: (index < now, index)):
             for trace in frames[index].traces:
-                if trace.is_for_lesion and not trace.reviewed:
+                if trace.is_proposed_lesion:
                     self._desk.go_to_frame(index)
                     self.choose(trace.id)
                     return True

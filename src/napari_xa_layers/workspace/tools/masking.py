@@ -28,9 +28,10 @@ class TracePen(Pen):
             (self.is_under_way, "Click to go on along the vessel, or press Enter to finish."),
             (self.selected, "Name this trace, drag it, or press Del."),
             (
-                frame.awaits_review,
+                frame.has_proposed_marks,
                 "Check the proposal and correct it, then Accept (A) or Reject (R).",
             ),
+            (frame.awaits_review, "This frame has a proposed lesion; review it in Lumen."),
             (
                 opened.run.calibration is None and frame.needs_spacing,
                 "CNR needs the pixel spacing, which this run lacks. Open Calibration below.",
@@ -136,7 +137,8 @@ def go_to_next_of(desk: Desk, frames: Sequence[int], direction: int = 1) -> None
 
 
 def _go_to_unreviewed(desk: Desk) -> None:
-    if frames := desk.require_current().annotations.unreviewed_frames:
+    work = desk.require_current().annotations
+    if frames := [index for index, frame in work.frames.items() if frame.has_proposed_marks]:
         go_to_next_of(desk, frames)
 
 
