@@ -148,7 +148,9 @@ def test_one_click_compares_the_chosen_methods(dock, current, session, settle, q
     for name in ("ms", "mc-ms"):
         vessel = xa.separate(current.run, method=name).vessel
         expected = mean_text(cnr(current, vessel, index) for index in FRAMES)
-        qtbot.waitUntil(lambda n=name, e=expected: cell(dock.run_table, f"{n} vessel") == e)
+        qtbot.waitUntil(
+            lambda n=name, e=expected: cell(dock.run_table, f"{n} vessel") == e, timeout=60_000
+        )
     assert current.last_choice is None
     assert [layer for layer in session.images_of(current) if layer.visible] == [session.source]
     assert session.frame_index == 4

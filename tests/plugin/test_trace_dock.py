@@ -371,6 +371,8 @@ def test_no_tool_stays_armed_in_another_dock(dock, current, open_dock, session, 
 @pytest.mark.parametrize("title", DOCK_NAMES)
 def test_the_dock_fits_and_explains_every_control(viewer, open_dock, show_run, qtbot, title):
     viewer.window.resize(1366, 768)
+    viewer.window._qt_viewer.dockLayerControls.hide()  # as `xa-layers view` does
+    viewer.window._qt_viewer.dockLayerList.hide()
     dock = open_dock(title)
     show_run(beating_run())
     qtbot.wait(300)

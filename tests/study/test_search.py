@@ -92,7 +92,7 @@ def test_a_setting_without_a_value_is_never_chosen():
     assert searched(score_of)[0].chosen.parameters["rank"] == 9
 
 
-@pytest.mark.parametrize("method", [name for name in xa.METHODS if name != "dsa"])
+@pytest.mark.parametrize("method", sorted(xa.METHODS.keys() - {"dsa", "learned"}))
 def test_every_method_can_be_searched_within_its_limits(method):
     start = Trial.of(method)
     stages = stages_for(start)

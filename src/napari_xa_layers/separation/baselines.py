@@ -107,16 +107,21 @@ class BatchRpca(_Baseline[BatchRpcaSettings]):
     """The static layers are the low-rank part of the whole run."""
 
     _reading_share = 0.1
+    _remedy = "choose fewer frames, or rpca-window"
+
+    @classmethod
+    def check_size(cls, frame_count: int, frame_shape: tuple[int, ...]) -> None:
+        if frame_count > MAX_BATCH_FRAMES:
+            raise InputError(
+                f"rpca takes at most {MAX_BATCH_FRAMES} frames, not {frame_count}; {cls._remedy}."
+            )
+        needed_bytes = _BYTES_PER_HELD_PIXEL * frame_count * math.prod(frame_shape)
+        check_working_memory(needed_bytes, cls._remedy)
 
     def _split(
         self, remainders: Iterator[Image], frame_count: int, progress: Progress
     ) -> _StaticAndVessel:
-        remedy = "choose fewer frames, or rpca-window"
-        if frame_count > MAX_BATCH_FRAMES:
-            raise InputError(
-                f"rpca takes at most {MAX_BATCH_FRAMES} frames, not {frame_count}; {remedy}."
-            )
-        stack = self._hold(remainders, frame_count, remedy)
+        stack = self._hold(remainders, frame_count, self._remedy)
         if len(stack):
             sparse = _sparse_frames(stack, self.settings, progress)
             for remainder, outliers in zip(stack, sparse, strict=True):

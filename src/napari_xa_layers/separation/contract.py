@@ -61,6 +61,10 @@ class Algorithm(Generic[SettingsT, InputsT]):
         self.extra: dict[str, Frames] = {}
         self.findings: dict[str, Any] = {}
 
+    @classmethod
+    def check_size(cls, frame_count: int, frame_shape: tuple[int, ...]) -> None:
+        """Raise `InputError` for a run past the method's limits. No frame has been read yet."""
+
 
 class OnlineAlgorithm(Algorithm[SettingsT, InputsT], ABC):
     """Separates each frame from that frame and earlier ones."""

@@ -148,14 +148,14 @@ class Separator:
         Burnt-in text is taken out of the frames first. Each call starts afresh. `progress` takes
         the share done, and cancels by raising.
         """
-        indices = checked_range(frame_range, frames)
+        indices = self._checked_range(frame_range, frames)
         run, recipe = self._run_and_recipe(frames)
         return self._stream(recipe, run.cover.without_text(frames), indices, progress)
 
     def record(self, run: Run | CaseLike, frame_range: range | None = None) -> SeparationRecord:
         """Describe the layers that this separator makes of a run."""
         run, conditions = run_of(run), self._conditions
-        indices = checked_range(frame_range, run.frames)
+        indices = self._checked_range(frame_range, run.frames)
         covered, recipe = self._run_and_recipe(run.frames, run)
         calibration, spacing_mm = run.working_calibration, conditions.spacing_mm
         is_replaced = self._is_spacing_given and run.calibration is None
@@ -188,6 +188,11 @@ class Separator:
             return {}
         turned = partial(self._conditions.turned, self._latest.acquisition.full_scale)
         return {name: _mapped(frames, turned) for name, frames in self._latest.extra.items()}
+
+    def _checked_range(self, frame_range: range | None, frames: Frames) -> range:
+        indices = checked_range(frame_range, frames)
+        self.recipe.method.algorithm.check_size(len(indices), frames.shape[1:])
+        return indices
 
     def _run_and_recipe(self, frames: Frames, run: Run | None = None) -> tuple[Run, Recipe]:
         """The run whose text is taken out of these frames, and the recipe for them."""

@@ -79,8 +79,8 @@ def stages_for(start: Trial, parameters: Sequence[str] | None = None) -> list[St
     chosen = chosen or [name for name in numeric if name not in _HELD_BY_DEFAULT]
     chosen = chosen or [name for name in numeric if name == "diameter_mm"]
     if not chosen or set(chosen) - numeric.keys():
-        offer = f"can tune {', '.join(numeric)}" if numeric else "has nothing to tune"
-        raise InputError(f"{start.name} {offer}; name the ones to vary with --parameters.")
+        offer = f"can tune {', '.join(numeric)}; name the ones to vary with --parameters"
+        raise InputError(f"{start.name} {offer if numeric else 'has nothing to tune'}.")
     return [
         Stage(name, start.name, (_axis_around(name, start.parameters[name], numeric[name]),))
         for name in dict.fromkeys(chosen)
