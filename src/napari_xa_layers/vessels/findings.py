@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 #: A suspect is measured from this chance on, and is listed from this confidence on.
-LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.55
+LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.56
 #: A reading above this speaks for a lesion, and one below it against.
 _NEUTRAL_PERCENT = 40.0
 _NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
