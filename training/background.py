@@ -26,7 +26,7 @@ WIDTHS = (32, 32, 48, 48, 48)
 #: Pairs of crops as (count, side). The large ones teach what only context shows.
 BATCHES = ((3, 128), (3, 128), (3, 128), (2, 192))
 #: What a change of the background under an added vessel costs, against a cleaner layer.
-ADDITIVITY = 9.0
+ADDITIVITY = 8.0
 #: The same for a still's own arteries, which are known less exactly.
 ARTERIES = 6.0
 
@@ -157,7 +157,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("stills", type=Path, help="a folder with arcade/ and lesions/")
     parser.add_argument("output", type=Path, help="the ONNX file to write")
-    parser.add_argument("--steps", type=int, default=78_000)
+    parser.add_argument("--steps", type=int, default=13_750)
     parser.add_argument("--work", type=Path, default=Path("build"), help="to resume from")
     arguments = parser.parse_args()
     torch.set_num_threads(1)

@@ -162,37 +162,29 @@ class Scene:
         frames[0] += rng.uniform(0, 0.012) * blush + rng.uniform(0, 0.025) * self.field(70)
         return frames
 
-    def catheter(self):
-        """It comes in from outside, and fills."""
-        rng = self.rng
-        axis = self.axis(2.4 * self.side, rng.uniform(0.1, 0.5), rng.uniform(35, 70))
-        axis = axis[: int(len(axis) * rng.uniform(0.5, 0.7))]
-        ones, diameter_mm = np.ones(len(axis)), rng.uniform(1.6, 2.6)
-        outer = self.tube(axis, diameter_mm * ones, rng.uniform(0.04, 0.14) * ones)[0]
-        inner = self.tube(axis, 0.7 * diameter_mm * ones, 0.5 * outer.max() * ones)[0]
-        motion = self.motion(rng.uniform(1.5, 5), 0.7)
-        emptiness = np.float32([rng.random() < 0.3, *[rng.random()] * 2])[:, None, None]
-        return self.moved(outer, motion) - emptiness * self.moved(inner, motion)
-
-    def electrodes(self):
-        """Knots of rings and bars, some with a lead."""
-        rng, metal = self.rng, np.zeros((4 * self.side, 4 * self.side), np.uint8)
-        for _ in range(rng.poisson(0.9)):
-            centre = rng.integers(len(metal), size=2)
-            for part in range(1 + rng.poisson(1.2)):
-                place = (centre + rng.normal(0, 14 * part, 2)).astype(int).tolist()
-                radii = (log_uniform(rng, 5, 45) * rng.uniform(0.3, 1, 2)).astype(int).tolist()
-                thickness, shade = (
-                    int(rng.choice([-1, *rng.integers(3, 12, 2)])),
-                    rng.uniform(90, 255),
-                )
-                cv2.ellipse(metal, place, radii, rng.uniform(0, 180), 0, 360, shade, thickness)
-            if rng.random() < 0.5:
-                end = (centre + rng.normal(0, 120, 2)).astype(int).tolist()
-                cv2.line(metal, centre.tolist(), end, rng.uniform(50, 160), int(rng.integers(3, 8)))
-        metal = cv2.resize(metal, (self.side, self.side), interpolation=cv2.INTER_AREA)
-        metal = blur(metal * np.float32(log_uniform(rng, 0.04, 0.45) / 255), 0.5)
-        return self.moved(metal, self.motion(rng.uniform(0.2, 3), rng.uniform(-0.5, 1.5)))
+    def devices(self):
+        """Catheters, which fill, and electrodes with their leads."""
+        rng, frames = self.rng, np.zeros((3, self.side, self.side), np.float32)
+        if rng.random() < 0.35:
+            axis = self.axis(2.4 * self.side, rng.uniform(0.1, 0.5), rng.uniform(35, 70))
+            axis = axis[: int(len(axis) * rng.uniform(0.5, 0.7))]
+            ones, diameter_mm = np.ones(len(axis)), rng.uniform(1.6, 2.6)
+            outer = self.tube(axis, diameter_mm * ones, rng.uniform(0.04, 0.14) * ones)[0]
+            inner = self.tube(axis, 0.7 * diameter_mm * ones, 0.5 * outer.max() * ones)[0]
+            motion = self.motion(2.5, 0.7)
+            emptiness = np.float32([rng.random() < 0.3, *[rng.random()] * 2])[:, None, None]
+            frames += self.moved(outer, motion) - emptiness * self.moved(inner, motion)
+        metal = np.zeros((4 * self.side, 4 * self.side), np.uint8)
+        for _ in range(rng.poisson(1.2)):
+            centre = rng.integers(len(metal), size=2).tolist()
+            radii = (log_uniform(rng, 5, 45) * rng.uniform(0.5, 1, 2)).astype(int).tolist()
+            thickness = int(rng.choice([-1, *rng.integers(3, 10, 2)]))
+            cv2.ellipse(metal, centre, radii, rng.uniform(0, 180), 0, 360, 255, thickness)
+        if metal.any():
+            metal = cv2.resize(metal, frames.shape[1:], interpolation=cv2.INTER_AREA)
+            metal = blur(metal * np.float32(log_uniform(rng, 0.03, 0.3) / 255), 0.5)
+            frames += self.moved(metal, self.motion(rng.uniform(0.2, 2), 0.5))
+        return frames
 
     def blades(self):
         rng, shade = self.rng, np.zeros((self.side, self.side), np.float32)
@@ -239,11 +231,9 @@ def sample(rng, stills, side):
     # In a run's first frame both earlier ones are that frame, and in its second they are alike.
     earlier = rng.choice([(1, 2), (1, 1), (0, 0)], p=(0.9, 0.06, 0.04))
     shade = scene.blades()
-    background = gain * (scene.anatomy() + scene.electrodes()) * np.exp(-3 * shade**2) + shade
+    background = gain * (scene.anatomy() + scene.devices()) * np.exp(-3 * shade**2) + shade
     arteries = scene.cut(1) * np.float32(log_uniform(rng, 0.45, 1.5) * (rng.random() < 0.75))
-    arteries = gain**0.5 * scene.moved(arteries, scene.motion(5.0, 1.0)) * scene.filling(0.35)
-    if rng.random() < 0.35:  # a catheter full of agent cannot be told from a vessel
-        arteries += gain * scene.catheter()
+    arteries = gain**0.5 * scene.moved(arteries, scene.motion(5.0, 1.0)) * scene.filling(0.4)
     # The muscle around the arteries takes up agent too.
     background[0] += rng.uniform(0, 0.5) * blur(arteries[0], rng.uniform(7, 16))
     added, peak, weight = scene.added_vessels(earlier[0] == 0)

@@ -26,7 +26,7 @@ _EARLY_FRAMES = 4
 #: The network halves its input five times.
 _MULTIPLE_CELLS = 32
 #: The ground alone erases no pale vessel, so the background stays a little nearer to it.
-_SHARE_TAKEN = 0.8
+_SHARE_TAKEN = 0.9
 
 
 class LearnedSettings(MethodSettings, frozen=True):
