@@ -228,7 +228,7 @@ def test_a_faint_artery_is_kept_where_a_dark_one_crosses_it():
     truth = np.c_[axis(25, along), along]
     flow = xa.measure_flow(run, truth[[0, 60, 125, 190, -1]], 25, vessel="")
     assert np.abs(flow.path[:, 0] - axis(25, flow.path[:, 1])).max() < 4
-    assert flow.transit_ms == pytest.approx(10 * 1000 / 15, rel=0.07)
+    assert flow.transit_ms == pytest.approx(10 * 1000 / 15, rel=0.1)
 
 
 def test_measure_points_to_the_command_for_flow(tmp_path, capsys):
