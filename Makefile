@@ -11,11 +11,14 @@ test: .venv/has-gui,video,test
 	@sh scripts/system-packages.sh test
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# The newest Python with the newest libraries. Real runs are left to `make test`.
+# The newest Python with the newest libraries. To save time, it leaves real runs and most tests of
+# the window and of the studies to `make test`.
+NEWEST_TESTS := $(filter-out tests/plugin/ tests/study/,$(wildcard tests/*/ tests/test_*.py)) \
+  tests/plugin/test_separate_dock.py tests/plugin/test_patient_dock.py tests/study/test_compare.py
 test-newest:
 	[ -x .venv-newest/bin/python ] || micromamba create -y -q -p ./.venv-newest -c conda-forge python=3.14 pip
 	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable ".[gui,video,test]"
-	XA_LAYERS_TEST_DATA= .venv-newest/bin/python -m pytest -n 2 --dist loadfile
+	XA_LAYERS_TEST_DATA= .venv-newest/bin/python -m pytest -n 2 --dist loadfile $(NEWEST_TESTS)
 
 lint: .venv/has-gui,video,lint
 	@sh scripts/system-packages.sh window

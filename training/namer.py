@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from labels import dilated, label_by_network, load_training_frames
 from samples import other_organ
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 from skimage.graph import MCP_Geometric
 from skimage.morphology import skeletonize
@@ -102,6 +103,18 @@ def allowed_names(vessel, segments, places):
     return allowed
 
 
+def with_phantoms_arteries(view, phantom):
+    """Beyond the left main, a place on a drawn artery may have any name of that artery."""
+    places = view.points * phantom.run.frame_shape
+    main_px = phantom.artery_px("LAD", 0)
+    fork = cdist(phantom.artery_px("LCx", 0)[:1], main_px).argmin()
+    courses = {name: phantom.artery_px(name, 0)[30:] for name in ("D1", "D2", "LCx", "OM1", "OM2")}
+    for name, course in (courses | {"LAD": main_px[fork + 30 :]}).items():
+        artery = "LAD" if name in ("LAD", "D1", "D2") else "LCx"
+        view.allowed[cdist(places, course).min(axis=1) < 4] = OF_ARTERY[artery]
+    return view
+
+
 def gather_views(arguments):
     """Return the views with names, the other coronary ones, and those of other organs."""
     rng = np.random.default_rng(arguments.seed)
@@ -122,7 +135,7 @@ def gather_views(arguments):
             others.append(view_of(*seen(other_organ(rng, example))[:2], is_coronary=False))
     # Without drawn coronary trees, being drawn would be enough to tell the other organs.
     phantoms = [make_phantom(seed=seed + 1, injection_at_s=-2) for seed in range(PHANTOMS)]
-    drawn = [view_of(*seen(phantom.frame(0))[:2]) for phantom in phantoms]
+    drawn = [with_phantoms_arteries(view_of(*seen(one.frame(0))[:2]), one) for one in phantoms]
     return [[view for view in views if len(view.points)] for views in (named, drawn, others)]
 
 
@@ -176,12 +189,12 @@ def loss_of(logits, allowed, counts, is_coronary):
 
 
 def main():
-    arguments = parse_arguments(__doc__, step_count=6000)
+    arguments = parse_arguments(__doc__, step_count=6700)
     kinds = gather_views(arguments)
     network = UNet(channels=3, classes=len(NAMES) + 1, widths=(24, 48, 64, 96, 128), head_size=1)
 
     def loss_at(step, rng):
-        views = [kinds[kind] for kind in rng.choice(3, BATCH, p=[0.91, 0.015, 0.075])]
+        views = [kinds[kind] for kind in rng.choice(3, BATCH, p=[0.9, 0.025, 0.075])]
         samples = [sample(rng, own[rng.integers(len(own))]) for own in views]
         planes, pixels, *truth = (torch.from_numpy(np.stack(p)) for p in zip(*samples, strict=True))
         with torch.autocast("cpu", torch.bfloat16):
