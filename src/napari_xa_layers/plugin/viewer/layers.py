@@ -96,13 +96,18 @@ def is_unplaced(layer: "Layer") -> bool:
 
 
 def copy_geometry(source: "Layer", layer: "Layer") -> None:
-    for name in ("scale", "translate", "units", "axis_labels"):
-        setattr(layer, name, getattr(source, name)[-layer.ndim :])
+    ndim, per_axis = layer.ndim, ("scale", "translate", "units", "axis_labels")
+    values = {name: getattr(source, name)[-ndim:] for name in per_axis}
     # Of a run that is turned within its plane, a flat layer takes that plane's part.
-    ndim = layer.ndim
-    layer.rotate = source.rotate[-ndim:, -ndim:]
-    layer.shear = source.shear[-ndim * (ndim - 1) // 2 :]
-    layer.affine = source.affine.affine_matrix[-ndim - 1 :, -ndim - 1 :]
+    values["rotate"] = source.rotate[-ndim:, -ndim:]
+    values["shear"] = source.shear[-ndim * (ndim - 1) // 2 :]
+    affine = source.affine.affine_matrix[-ndim - 1 :, -ndim - 1 :]
+    # Each assignment makes napari slice the layer again.
+    for name, value in values.items():
+        if np.any(getattr(layer, name) != value):
+            setattr(layer, name, value)
+    if not np.array_equal(layer.affine.affine_matrix, affine):
+        layer.affine = affine
 
 
 def run_geometry(run: Run) -> dict[str, Any]:

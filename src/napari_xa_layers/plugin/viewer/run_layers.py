@@ -269,8 +269,9 @@ class RunLayers(Desk):
         for layer in {*self.layers_of(opened), *aligned}:
             for name, value in run_geometry(opened.run).items():
                 setattr(layer, name, value[-layer.ndim :])
+        ratios = source.scale[-2:] / before
         if source is self.source:
-            self.rescaled.emit(source.scale[-2:] / before)
+            self.rescaled.emit(ratios)
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from napari.utils import DirectLabelColormap
+from napari.utils import CyclicLabelColormap
 
 from napari_xa_layers.plugin.widgets.scope import Scope
 
@@ -23,8 +23,10 @@ def _lock(layer: Layer) -> None:
     layer.events.editable.connect(lambda _: setattr(layer, "editable", False))
 
 
-def label_colours(colours: dict[int, str]) -> DirectLabelColormap:
-    return DirectLabelColormap(color_dict=dict.fromkeys([None, 0], "transparent") | colours)
+def label_colours(colours: dict[int, str]) -> CyclicLabelColormap:
+    """napari's direct colour map would freeze the window for a second while it compiles."""
+    labels = range(max(colours) + 1)
+    return CyclicLabelColormap(colors=[colours.get(label, "transparent") for label in labels])
 
 
 class OwnLayer:
