@@ -230,9 +230,8 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     dock.subtract_button.click()
     session.remove_layers([session.source])
     settle()
-    assert (
-        session.current is first and dock.plot.curves and not len(viewer.layers["landmarks"].data)
-    )
+    assert session.current is first and dock.plot.curves
+    assert not any(len(layer.data) for layer in viewer.layers if layer.name == "landmarks")
     assert not dock.session.message
 
     dock.guides.new_button.click()

@@ -88,7 +88,7 @@ def vessel_probabilities(
 
     Examples
     --------
-    >>> run = xa.make_phantom(size_px=256, frame_count=1, injection_at_s=-2).run
+    >>> run = xa.make_phantom(frame_count=1, injection_at_s=-2).run
     >>> likely = xa.vessel_probabilities(run, frame=0) > 0.5
     >>> xa.compare_masks(likely, xa.find_vessels(run, frame=0)).dice > 0.7
     True
