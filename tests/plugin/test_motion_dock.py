@@ -138,7 +138,7 @@ def test_landmarks_are_clicked_tracked_corrected_and_used(
     assert not opened.annotations.motion_guides[0].landmarks
     dock.guides.remove_button.click()
     settle()
-    assert not opened.annotations.motion_guides and not len(viewer.layers["landmarks"].data)
+    assert not opened.annotations.motion_guides and not shows_landmarks(viewer)
     for _ in range(3):
         session.undo()
     assert opened.annotations.motion_guides[0].landmarks == (saved,)
@@ -208,6 +208,10 @@ def test_layers_may_be_renamed_moved_removed_or_replaced(
     assert not dock.session.message
 
 
+def shows_landmarks(viewer):
+    return any(len(layer.data) for layer in viewer.layers if layer.name == "landmarks")
+
+
 def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_dock, settle, qtbot):
     first = show_run(make_run("a"))
     dock.subtract_button.click()
@@ -231,14 +235,14 @@ def test_two_runs_cancelling_and_closing(viewer, session, dock, show_run, open_d
     session.remove_layers([session.source])
     settle()
     assert session.current is first and dock.plot.curves
-    assert not any(len(layer.data) for layer in viewer.layers if layer.name == "landmarks")
+    assert not shows_landmarks(viewer)
     assert not dock.session.message
 
     dock.guides.new_button.click()
     result = weakref.ref(first.results["motion-dsa"])
     viewer.window.remove_dock_widget(dock.parent())
     settle()
-    assert first.results["motion-dsa"] is result() and not len(viewer.layers["landmarks"].data)
+    assert first.results["motion-dsa"] is result() and not shows_landmarks(viewer)
     reopened = open_dock("Motion layers")
     assert reopened.plot.curves and reopened.guides.chosen.count() == 1
 

@@ -123,7 +123,8 @@ class ArchivePath(_SystemPath):
         archive, parts = inside
         if parts not in archive.files or mode not in ("r", "rb"):
             raise FileNotFoundError(2, "No such file in the archive")
-        file = io.BufferedReader(_Member(archive, archive.files[parts]))
+        # Python 3.14's own buffer reaches past the head, which would unpack every listed file.
+        file = io.BufferedReader(_Member(archive, archive.files[parts]), _HEAD_BYTES // 8)
         return file if mode == "rb" else io.TextIOWrapper(file, options.get("encoding"))
 
     def check_whole(self) -> None:
