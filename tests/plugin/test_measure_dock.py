@@ -156,7 +156,9 @@ def test_one_click_compares_the_chosen_methods(dock, current, session, settle, q
     assert session.frame_index == 4
     earlier = current.results["ms"]
     tick("ms", "rpca", "rpca-window")
-    session.separations.started.connect(lambda: dock.status_area.cancel_button.click())
+    # Cancel before the layers are added, during which so small a run can be finished.
+    cancel = dock.status_area.cancel_button
+    session.separations.started.connect(lambda: cancel.click(), priority=1)
     dock.comparison.button.click()
     settle()
     assert current.results["ms"] is earlier
