@@ -5,30 +5,31 @@
 docs/reference/default-method.md describes the folder and the result.
 """
 
-import argparse
 from collections import defaultdict, deque
 from dataclasses import fields
-from itertools import cycle, pairwise
-from pathlib import Path
+from itertools import pairwise
 
-import cv2
 import numpy as np
 import torch
-from drawn_runs import Sample, sample, without_border
+from drawn_runs import Sample, sample
 from split_stills import split_stills
 from torch import nn
 from torch.nn import functional
-from unet import Muon
+from train import fit, parse_arguments
 
 from napari_xa_layers.separation.learned.network_input import CHANNELS, UNIT
 
-WIDTHS = (32, 32, 48, 48, 48)
+WIDTHS, HEAD_WIDTH = (32, 32, 64, 64, 64), 16
 #: Pairs of crops as (count, side). The large ones teach what only context shows.
-BATCHES = ((3, 128), (3, 128), (3, 128), (2, 192))
+BATCHES = ((6, 128), (6, 128), (6, 128), (4, 192))
+#: Drawing a crop takes long, so this many of each size are kept, and each is used many times.
+POOL_SIZE = 2000
 #: What a change of the background under an added vessel costs, against a cleaner layer.
-ADDITIVITY = 8.0
-#: The same for a still's own arteries, which are known less exactly.
-ARTERIES = 6.0
+ADDITIVITY = 6.8
+#: The same for a still's own arteries, which are known less exactly, and for a device that stays.
+ARTERIES, DEVICES = 6.0, 1.5
+#: Below this attenuation, what is lost of a vessel no longer counts in proportion.
+FAINTEST = 0.008
 
 
 class Residual(nn.Module):
@@ -53,119 +54,82 @@ class BackgroundNet(nn.Module):
         )
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairs[::-1])
         self.up = nn.ModuleList(
-            [*map(Residual, WIDTHS[-2:0:-1]), nn.Conv2d(WIDTHS[0], 16, 3, padding=1)]
+            [*map(Residual, WIDTHS[-2:0:-1]), nn.Conv2d(WIDTHS[0], HEAD_WIDTH, 3, padding=1)]
         )
-        self.head = nn.Conv2d(16, 4, 3, padding=1)
+        # A short cut for the earlier frames' detail, of which the context chooses a share.
+        self.linear, self.share = (nn.Conv2d(width, HEAD_WIDTH, 1) for width in WIDTHS[:2])
+        self.head = nn.Conv2d(HEAD_WIDTH, 4, 3, padding=1)
         nn.init.zeros_(self.head.weight)
 
     def forward(self, channels):
-        skips = [self.stem(channels)]
+        skips = [detail := self.stem(channels)]
         for step in self.down:
             skips.append(step(skips[-1]))
         features = skips.pop()
         for narrow, step in zip(self.narrow, self.up, strict=True):
-            features = step(skips.pop() + functional.interpolate(narrow(features), scale_factor=2))
-        return functional.pixel_shuffle(self.head(features.relu()), 2)
+            context = features
+            features = step(skips.pop() + functional.interpolate(narrow(context), scale_factor=2))
+        share = functional.interpolate(self.share(context).sigmoid(), scale_factor=2)
+        return functional.pixel_shuffle(self.head(features.relu() + share * self.linear(detail)), 2)
 
 
 def squared(values, linear_from):
     return 2 * functional.huber_loss(values, torch.zeros_like(values), "none", linear_from)
 
 
-def losses_of(network, batch):
-    """Return the logarithm of the clutter, and the relative errors on added and real vessels."""
+def relative_error(error, shadow, counted=True):
+    on_shadow = (shadow > 0.015) * counted
+    return (on_shadow * squared(error / (shadow + 0.03), 1.0)).sum() / (on_shadow.sum() + 200)
+
+
+def loss_of(network, batch):
+    """The logarithm of the clutter, and the relative errors on vessels and devices."""
     with torch.autocast("cpu", torch.bfloat16):
         output = network(batch.inputs.flatten(0, 1).contiguous(memory_format=torch.channels_last))
     found = batch.grounds + UNIT * output.float().view_as(batch.grounds)
-    error = found - batch.background[:, None]
+    error, is_free = found - batch.background[:, None], batch.weight == 0
     # The layer is in grey levels, so an error counts for less where the frame is dark.
     level = batch.background - batch.background.mean((1, 2), keepdim=True)
-    counted = (-2 * level).exp().clamp(max=1.5) * (batch.weight == 0)
-    local = functional.avg_pool2d((counted[:, None] * error) ** 2, 16)
+    counted = (-2 * level).exp().clamp(max=1.5) * is_free
     # It keeps the noise, so clutter far below that is not worth a vessel.
-    floor = (batch.noise_sd.view(-1, 1, 1, 1) / 2) ** 2 + 0.0015**2
-    clutter = 2 * (local / floor + 1).sqrt().mean((1, 2, 3)).log().mean()
-    taken = (found[:, 1] - found[:, 0]) / batch.peak
+    floor = (0.3 * batch.noise_sd) ** 2 + 0.0015**2
+    clutter = (((counted[:, None] * error) ** 2).mean((1, 2, 3)) / floor + 1).log().mean()
+    taken = (found[:, 1] - found[:, 0]) / batch.peak.clamp(min=FAINTEST)
     # A gap looks like a stenosis, and a throat that is too dark hides one.
-    gap, excess = (taken - 0.25).relu(), (-taken - 0.1).relu()
-    cost = squared(taken, 1.0) + 1.2 * squared(gap, 0.75) + 3 * squared(excess, 1.5)
+    gap, excess = (taken - 0.3).relu(), (-taken - 0.1).relu()
+    cost = squared(taken, 1.0) + 3 * squared(gap, 0.75) + 5 * squared(excess, 1.5)
     # A faint halo would make up cheaply for what a vessel loses, and would fill its throats.
-    halo = functional.avg_pool2d(taken * (batch.weight == 0), 4)
-    added = ((batch.weight * cost).sum() + 1.2 * squared(halo, 1.0).sum()) / (
-        batch.weight.sum() + 50
-    )
-    on_artery = batch.arteries > 0.015
-    lost = error[:, 0] / (batch.arteries + 0.03)
-    return clutter, added, (on_artery * squared(lost, 1.0)).sum() / (on_artery.sum() + 200)
-
-
-def batches(stills, first_step):
-    """Drawing takes as long as learning, so each crop is used a few times, turned at random."""
-    rng, drawn = np.random.default_rng(first_step), defaultdict(lambda: deque(maxlen=200))
-    for count, side in cycle(BATCHES):
-        pool = drawn[side]
-        for _ in range(rng.integers(2) if len(pool) > 60 else 2):
-            pool.append(sample(rng, stills, side))
-        chosen = [pool[i] for i in rng.integers(len(pool), size=count)]
-        columns = ([getattr(one, field.name) for one in chosen] for field in fields(Sample))
-        turns = int(rng.integers(4))
-        stacks = (torch.from_numpy(np.stack(column)).float() for column in columns)
-        yield Sample(*(x.rot90(turns, (-2, -1)) if x.ndim > 1 else x for x in stacks))
-
-
-def export(network, path):
-    torch.onnx.export(
-        network,
-        (torch.zeros(1, CHANNELS, 256, 256),),
-        path,
-        input_names=["channels"],
-        output_names=["background"],
-        dynamic_axes={name: {2: "rows", 3: "columns"} for name in ("channels", "background")},
-        opset_version=17,
-        dynamo=False,
+    halo = 1.2 * squared(functional.avg_pool2d(taken * is_free, 4), 1.0)
+    return (
+        clutter
+        + ADDITIVITY * ((batch.weight * cost).sum() + halo.sum()) / (batch.weight.sum() + 50)
+        + ARTERIES * relative_error(error[:, 0], batch.arteries)
+        + DEVICES * relative_error(error[:, 1], batch.devices, is_free)
     )
 
 
-def train(stills, step_count, output, checkpoint):
-    torch.manual_seed(0)
-    network = BackgroundNet().to(memory_format=torch.channels_last)
-    kernels = [w for w in network.parameters() if w.ndim == 4 and w is not network.head.weight]
-    others = [w for w in network.parameters() if all(w is not kernel for kernel in kernels)]
-    rates = {Muon(kernels, 0, 0.02): 0.005, torch.optim.Adam(others): 0.001}
-    parts, done, losses = [network, *rates], 0, []
-    if checkpoint.exists():
-        done, *states = torch.load(checkpoint)
-        for part, state in zip(parts, states, strict=True):
-            part.load_state_dict(state)
-    for step, batch in zip(range(done, step_count), batches(stills, done), strict=False):
-        clutter, added, arteries = losses_of(network, batch)
-        network.zero_grad()
-        (clutter + ADDITIVITY * added + ARTERIES * arteries).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 3.0)
-        for optimiser, rate in rates.items():
-            share = min((step + 1) / 50, 1, 1.5 * (1 - step / step_count))
-            optimiser.param_groups[0]["lr"] = rate * share
-            optimiser.step()
-        losses.append([clutter.item(), added.item(), arteries.item()])
-        if (step + 1) % 250 == 0 or step + 1 == step_count:
-            print(f"step {step + 1}: {np.mean(losses[-250:], axis=0).round(4)}", flush=True)
-            torch.save([step + 1, *(part.state_dict() for part in parts)], checkpoint)
-            export(network, output)
+def batch_of(rng, pool, count):
+    """Some of the pool's crops, turned and mirrored at random."""
+    chosen = [pool[i] for i in rng.integers(len(pool), size=count)]
+    turns, mirrored = int(rng.integers(4)), [-1] * rng.integers(2)
+    columns = ([getattr(one, field.name) for one in chosen] for field in fields(Sample))
+    stacks = (torch.from_numpy(np.stack(column)).float() for column in columns)
+    return Sample(*(x.rot90(turns, (-2, -1)).flip(mirrored) if x.ndim > 1 else x for x in stacks))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("stills", type=Path, help="a folder with arcade/ and lesions/")
-    parser.add_argument("output", type=Path, help="the ONNX file to write")
-    parser.add_argument("--steps", type=int, default=13_750)
-    parser.add_argument("--work", type=Path, default=Path("build"), help="to resume from")
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    arguments.work.mkdir(exist_ok=True)
-    stills = split_stills(arguments.stills, arguments.work / "split_stills.npy")
-    stills = [without_border(still) for still in stills]
-    train(stills, arguments.steps, arguments.output, arguments.work / "background.pt")
+    arguments = parse_arguments(__doc__, step_count=45_000)
+    stills, network = split_stills(arguments.stills), BackgroundNet()
+    pools = defaultdict(lambda: deque(maxlen=POOL_SIZE))
+
+    def loss_at(step, rng):
+        count, side = BATCHES[step % len(BATCHES)]
+        pool = pools[side]
+        for _ in range(rng.integers(2) if len(pool) > POOL_SIZE / 4 else count):
+            pool.append(sample(rng, stills, side))
+        return loss_of(network, batch_of(rng, pool, count))
+
+    fit(network, loss_at, arguments, pace=0.25, largest_gradient=3.0)
 
 
 if __name__ == "__main__":

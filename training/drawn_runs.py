@@ -1,50 +1,19 @@
-"""A frame and two earlier ones, made from stills, with and without vessels of known shape.
+"""A frame and two earlier ones as the network sees them, with and without added vessels."""
 
-Everything is attenuation on cells, and lengths are in cells unless a name says otherwise.
-"""
-
+from copy import deepcopy
 from dataclasses import dataclass
 
-import cv2
-import numba
 import numpy as np
-from drawn_arteries import course, log_uniform, narrowing, wander
+from drawn_arteries import log_uniform
+from drawn_scenes import CELL_MM, Scene
 
-from napari_xa_layers.core.filters import blur
-from napari_xa_layers.separation.learned.network_input import View, network_input
+from napari_xa_layers.core.filters import blur, grow
+from napari_xa_layers.separation.learned.early_lines import EarlyLines
+from napari_xa_layers.separation.learned.network_input import EarlyFrames, ground_of
 from napari_xa_layers.separation.shifts import rough_shift
 
-CELL_MM = 0.56
-#: The attenuation of a millimetre of well-filled lumen.
-FULL_DOSE = 0.03
 #: Noise this coarse counts as background, as it cannot be told from anatomy.
-NOISE_SIGMA = 1.3
-#: Below this attenuation, what is lost of a vessel no longer counts in proportion.
-FAINTEST = 0.008
-BORDER_ATTENUATION = 0.4
-
-
-@numba.njit(cache=False, fastmath=True)
-def _stamp(axis, radii, depths, shadow, peak, weight):
-    """Draw a round tube at twice the size; `weight` gives each length of it the same total."""
-    for (y, x), radius, depth in zip(2 * axis + 0.5, 2 * radii, depths):  # noqa: B905
-        reach = max(radius, 1.5)
-        for row in range(max(int(y - reach), 0), min(int(y + reach) + 2, len(shadow))):
-            for column in range(max(int(x - reach), 0), min(int(x + reach) + 2, len(shadow))):
-                inside = 1 - ((row - y) ** 2 + (column - x) ** 2) / reach**2
-                value = depth * radius / reach * np.sqrt(max(inside, 0))
-                if value > shadow[row, column]:
-                    shadow[row, column] = value
-                    peak[row, column] = depth * radius / np.hypot(radius, 1.5)
-                    weight[row, column] = 2 / reach
-
-
-def without_border(still):
-    """Cut the black border off the (2, rows, columns) anatomy and arteries of a still."""
-    rows, columns = (
-        np.flatnonzero(np.median(still[0], axis) < BORDER_ATTENUATION)[[6, -6]] for axis in (1, 0)
-    )
-    return still[:, slice(*rows), slice(*columns)].astype(np.float32)
+NOISE_SIGMA = 1.1
 
 
 @dataclass
@@ -54,207 +23,94 @@ class Sample:
     #: (2, rows, columns) each: what the network's output is added to, and the true background.
     grounds: np.ndarray
     background: np.ndarray
-    #: The still's own arteries.
+    #: The still's own arteries, and the devices that are to leave the layer.
     arteries: np.ndarray
+    devices: np.ndarray
     #: On the added vessels: the attenuation of their middle, and each cell's weight.
     peak: np.ndarray
     weight: np.ndarray
     noise_sd: np.ndarray
 
 
-class Scene:
-    """Transparent layers that each move in their own way. Index 0 is now, 1 and 2 are earlier."""
-
-    def __init__(self, rng, stills, side):
-        self.rng, self.stills, self.side = rng, stills, side
-        self.grid = np.indices((side, side), np.float32)[::-1].transpose(1, 2, 0).copy()
-        self.pan = rng.normal(0, 18, 2) * (rng.random() < 0.15)
-        self.breath = rng.normal(0, log_uniform(rng, 0.4, 9), 2)
-        self.liveliness = log_uniform(rng, 0.5, 2.0) * (rng.random() > 0.04)
-        self.heart = self.motion(3.0, 1.0)
-
-    def field(self, scale, channels=1):
-        """Smooth noise with a standard deviation of about 1."""
-        nodes = int(self.side / scale) + 2
-        values = self.rng.standard_normal((nodes, nodes, channels), np.float32)
-        return cv2.resize(values, (self.side, self.side), interpolation=cv2.INTER_CUBIC)
-
-    def motion(self, beat, breath_share):
-        """Where each cell of the two earlier frames lies now, less its own place."""
-        rng, beat = self.rng, float(beat * self.liveliness)
-        shared = self.field(rng.uniform(40, 110), 2) * beat * 0.6
-        shared += (self.pan + breath_share * self.breath).astype(np.float32)
-        own = (self.field(rng.uniform(35, 110), 2) * beat * rng.random() for _ in range(2))
-        return [shared + part + rng.normal(0, beat / 3, 2).astype(np.float32) for part in own]
-
-    def moved(self, image, motion):
-        maps = (self.grid + part for part in motion)
-        edge = cv2.BORDER_REFLECT
-        earlier = (cv2.remap(image, places, None, cv2.INTER_LINEAR, None, edge) for places in maps)
-        return np.stack([image, *earlier])
-
-    def cut(self, part):
-        """A random piece of a random still's anatomy (0) or arteries (1)."""
-        rng, image = self.rng, self.stills[self.rng.integers(len(self.stills))][part]
-        step = min(log_uniform(rng, 0.7, 1.3), 1.1 * min(image.shape) / self.side)
-        angle = rng.normal(0, 0.15) + rng.integers(4) * np.pi / 2 * (rng.random() < 0.3)
-        turn = step * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        turn[:, 0] *= rng.choice([-1, 1])
-        size = np.array(image.shape[::-1])
-        centre = size / 2 + rng.uniform(-0.5, 0.5, 2) * np.maximum(size - step * self.side, 0)
-        matrix = np.c_[turn, centre - turn @ [self.side / 2, self.side / 2]]
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(image, matrix, (self.side,) * 2, None, flags, cv2.BORDER_REFLECT)
-
-    def tube(self, axis, diameters_mm, depths):
-        """Return the tube's shadow, the attenuation of its middle, and its weight."""
-        maps = np.zeros((3, 2 * self.side, 2 * self.side), np.float32)
-        every = max(1, int(diameters_mm.min() / 2))
-        _stamp(axis[::every], diameters_mm[::every] / CELL_MM / 2, depths[::every], *maps)
-        shadow, weight = (cv2.resize(m, None, fx=0.5, fy=0.5) for m in maps[::2])
-        peak = cv2.dilate(maps[1], np.ones((2, 2)), anchor=(0, 0))[::2, ::2]
-        return blur(shadow, self.rng.uniform(0.25, 0.55)), peak, weight
-
-    def axis(self, length, winding, wave):
-        """Points half a cell apart, which pass near the middle of the frame."""
-        rng, count = self.rng, int(2 * length)
-        headings = rng.uniform(0, 7) + winding * wander(rng, count, 2 * wave)
-        axis = course(np.zeros(2), headings) / 2
-        return axis - axis[count // 2] + rng.uniform(0.12, 0.88, 2) * self.side
-
-    def vessel(self, diameter_mm, depth):
-        rng = self.rng
-        length = rng.uniform(45, 200) + 3 * diameter_mm
-        wave = log_uniform(rng, 5, 22) + 1.2 * diameter_mm
-        axis = self.axis(length, rng.uniform(0.12, 0.7), wave)
-        along = np.arange(len(axis)) / 2 * CELL_MM / max(diameter_mm, 2)
-        size = np.linspace(1, rng.choice([1, rng.uniform(0.5, 1)]), len(axis))
-        for _ in range(rng.poisson(2) if 1.5 < diameter_mm < 7 and depth > 0.035 else 0):
-            size *= 1 - rng.uniform(0.55, 0.9) * narrowing(
-                rng, along, rng.uniform(0, along[-1]), (0.7, 3)
-            )
-        size = np.maximum(size, 0.12)
-        shadow, peak, weight = self.tube(axis, diameter_mm * size, depth * size)
-        # A throat is short, and matters most.
-        return shadow, peak, np.where(peak < 0.25 * depth, 3.5 * weight, weight)
-
-    def anatomy(self):
-        """Bone that hardly moves, lung that does, and mottle that no motion explains."""
-        rng = self.rng
-        share = rng.uniform(0.15, 1.4)
-        layers = (
-            (np.cos(share), self.motion(0.3, rng.uniform(-0.5, 0.5))),
-            (np.sin(share), self.heart),
-        )
-        frames = sum(
-            np.float32(gain) * self.moved(blur(self.cut(0), rng.uniform(0.6, 1.1)), motion)
-            for gain, motion in layers
-        )
-        mottle = blur(self.cut(0), rng.uniform(1, 2))
-        mottle = (mottle - blur(mottle, 8)) * (self.field(70) + 0.5).clip(0, 1.3)
-        frames += np.float32(rng.uniform(0, 1.1)) * self.moved(mottle, self.motion(5.0, 2.0))
-        if rng.random() < 0.4:  # a diaphragm or the edge of the heart
-            across = self.grid @ np.float32(rng.normal(0, 1, 2) / 1.4) + 12 * self.field(90)
-            across -= across[tuple(rng.integers(self.side, size=2))]
-            dome = np.tanh(across.clip(0) / log_uniform(rng, 2, 25)) * rng.uniform(0.03, 0.2)
-            frames += self.moved(blur(dome, 1.0), self.motion(3.0, rng.uniform(1, 3)))
-        blush = (self.field(log_uniform(rng, 10, 40)) * self.field(60).clip(0)).clip(-0.5, 2)
-        frames[0] += rng.uniform(0, 0.012) * blush + rng.uniform(0, 0.025) * self.field(70)
-        return frames
-
-    def devices(self):
-        """Catheters, which fill, and electrodes with their leads."""
-        rng, frames = self.rng, np.zeros((3, self.side, self.side), np.float32)
-        if rng.random() < 0.35:
-            axis = self.axis(2.4 * self.side, rng.uniform(0.1, 0.5), rng.uniform(35, 70))
-            axis = axis[: int(len(axis) * rng.uniform(0.5, 0.7))]
-            ones, diameter_mm = np.ones(len(axis)), rng.uniform(1.6, 2.6)
-            outer = self.tube(axis, diameter_mm * ones, rng.uniform(0.04, 0.14) * ones)[0]
-            inner = self.tube(axis, 0.7 * diameter_mm * ones, 0.5 * outer.max() * ones)[0]
-            motion = self.motion(2.5, 0.7)
-            emptiness = np.float32([rng.random() < 0.3, *[rng.random()] * 2])[:, None, None]
-            frames += self.moved(outer, motion) - emptiness * self.moved(inner, motion)
-        metal = np.zeros((4 * self.side, 4 * self.side), np.uint8)
-        for _ in range(rng.poisson(1.2)):
-            centre = rng.integers(len(metal), size=2).tolist()
-            radii = (log_uniform(rng, 5, 45) * rng.uniform(0.5, 1, 2)).astype(int).tolist()
-            thickness = int(rng.choice([-1, *rng.integers(3, 10, 2)]))
-            cv2.ellipse(metal, centre, radii, rng.uniform(0, 180), 0, 360, 255, thickness)
-        if metal.any():
-            metal = cv2.resize(metal, frames.shape[1:], interpolation=cv2.INTER_AREA)
-            metal = blur(metal * np.float32(log_uniform(rng, 0.03, 0.3) / 255), 0.5)
-            frames += self.moved(metal, self.motion(rng.uniform(0.2, 2), 0.5))
-        return frames
-
-    def blades(self):
-        rng, shade = self.rng, np.zeros((self.side, self.side), np.float32)
-        for _ in range(rng.poisson(0.5)):
-            inwards = np.rot90(self.grid[..., 0], rng.integers(4)) - rng.uniform(0, 22)
-            step = 0.5 - 0.5 * np.tanh(inwards / log_uniform(rng, 0.7, 7))
-            shade = np.maximum(shade, log_uniform(rng, 0.08, 0.9) * step)
-        return shade
-
-    def filling(self, chance):
-        """How full a vessel is in each frame; by this chance it is there from the start."""
-        rng, earlier = self.rng, [0, 0]
-        if rng.random() < chance:
-            earlier = [1, 1] if rng.random() < 0.65 else np.sort(rng.uniform(-0.4, 1.2, 2).clip(0))
-        return np.float32([1, *earlier])[:, None, None]
-
-    def added_vessels(self, is_first_frame):
-        """Return their shadows in the three frames, and the peak and weight that they have now."""
-        rng, drawn = self.rng, []
-        for _ in range(rng.integers(2, 6)):
-            diameter_mm = log_uniform(rng, 0.4, 14)
-            dose = log_uniform(rng, 0.7 if diameter_mm < 1 else 0.3, 1.3)
-            if rng.random() < 0.35:  # pale vessels are the hardest to tell from mottle
-                diameter_mm, dose = rng.uniform(2, 4.5), rng.uniform(0.17, 0.35)
-            depth = min(FULL_DOSE * dose * diameter_mm, 0.3)
-            if diameter_mm > 5:  # a wide and faint shadow is blush, or bone
-                depth = max(depth, 0.01 * diameter_mm)
-            is_plain = depth > 0.04 and diameter_mm > 1.5
-            if is_plain or not is_first_frame:
-                drawn.append((self.vessel(diameter_mm, depth), 0.3 if is_plain else 0.1))
-        frames = np.zeros((3, self.side, self.side), np.float32)
-        peak = weight = np.zeros_like(frames[0])
-        for (shadow, own_peak, own_weight), chance in drawn:
-            frames[0] += shadow
-            if (filling := self.filling(chance))[1:].any():
-                motion = self.motion(rng.choice([0, 5.0]), rng.random())
-                frames[1:] += (filling * self.moved(shadow, motion))[1:]
-            peak, weight = np.maximum(peak, own_peak), np.maximum(weight, own_weight)
-        return frames, peak, weight
+def recognised(scene, devices):
+    """Return what is found of the first frame's devices, and the share of them that this is now."""
+    rng, is_known = scene.rng, np.ones(devices.shape, np.float32)
+    if rng.random() < 0.3:
+        is_known = scene.moved(np.float32(scene.field(40) > -0.4), scene.motion(0, 1))
+    is_known *= rng.random() < 0.88
+    shape = blur(devices[1], 0.8)
+    mask = shape > max(0.25 * min(shape.max(), 0.1), 0.006)
+    return mask * is_known[1] > 0.5, blur(is_known[0], 2.0)
 
 
-def sample(rng, stills, side):
-    scene, gain = Scene(rng, stills, side), np.float32(log_uniform(rng, 0.4, 1.5))
-    # In a run's first frame both earlier ones are that frame, and in its second they are alike.
-    earlier = rng.choice([(1, 2), (1, 1), (0, 0)], p=(0.9, 0.06, 0.04))
-    shade = scene.blades()
-    background = gain * (scene.anatomy() + scene.devices()) * np.exp(-3 * shade**2) + shade
-    arteries = scene.cut(1) * np.float32(log_uniform(rng, 0.45, 1.5) * (rng.random() < 0.75))
-    arteries = gain**0.5 * scene.moved(arteries, scene.motion(5.0, 1.0)) * scene.filling(0.4)
-    # The muscle around the arteries takes up agent too.
-    background[0] += rng.uniform(0, 0.5) * blur(arteries[0], rng.uniform(7, 16))
-    added, peak, weight = scene.added_vessels(earlier[0] == 0)
-    noise_sd = log_uniform(rng, 0.0013, 0.018)
-    noise = rng.standard_normal(background.shape, np.float32)
-    noise = blur(noise.reshape(-1, side), rng.uniform(0.2, 0.7)).reshape(noise.shape)
-    noise *= noise_sd / noise.std() * np.exp(0.25 * scene.field(80))
-    frames = background + arteries + noise
+def devices_of(scene, catheter, first):
+    """Return the devices' shadows, their mask in frame `first`, and what is to leave the layer."""
+    marked, share = recognised(scene, catheter[[0, first, first]])
+    # A line that was not recognised may be a vessel. Metal may not.
+    shadows, leaving = catheter, share * catheter[0]
+    if scene.rng.random() < 0.3:
+        metal = scene.metal()
+        marked |= recognised(scene, metal[[0, first, first]])[0]
+        shadows, leaving = shadows + metal, leaving + metal[0]
+    return shadows, marked, leaving
+
+
+def mistaken_lines(scene, marked, background, vessels):
+    """A rib, or the first agent, is taken for part of a device."""
+    lines = blur(background, 1.0) - blur(background, 3.0) + vessels
+    return (lines > 0.012) & grow(marked | (scene.field(20) > 2.2), int(scene.rng.integers(4, 16)))
+
+
+def departed_catheter(scene, vessels):
+    """The shadow of a catheter that has left the frame, and whose place a vessel now passes."""
+    shadow = np.roll(vessels, scene.rng.integers(-8, 9, 2), (0, 1)).clip(0, 0.06)
+    shadow = shadow * (scene.field(30) > 0.8)
+    return 3 * (shadow - blur(shadow, 2.0)).clip(0)
+
+
+def inputs_of(rng, frames, added, earlier, marked):
+    """Return the network's inputs and their grounds, without the added vessels and with them."""
     exposure = np.float32(rng.normal(1, 0.05, (2, 1, 1)))
     cell_mm, inputs, grounds = (CELL_MM * log_uniform(rng, 0.85, 1.2),) * 2, [], []
     for version in (frames, frames + added):
         version[1:] *= exposure
-        now = View.of(version[0], cell_mm)
-        first, last = (View.remembered(version[index], cell_mm) for index in earlier)
-        inputs.append(
-            network_input(now, (first, last), rough_shift(first.cells, now.cells), cell_mm)
-        )
-        grounds.append(now.ground)
-    truth = background[0] + blur(noise[0], NOISE_SIGMA)
-    weight *= shade < 0.2
-    peak = np.maximum(peak, FAINTEST)
-    return Sample(
-        np.stack(inputs), np.stack(grounds), truth, arteries[0], peak, weight, np.float32(noise_sd)
-    )
+        if not inputs or added[earlier].any():
+            early = EarlyFrames(EarlyLines(version[earlier[0]], cell_mm), marked)
+            if earlier[0] != earlier[1]:
+                early.add(EarlyLines(version[earlier[1]], cell_mm))
+        now, pan = version[0], rough_shift(early.first, version[0])
+        grounds.append(ground_of(now, cell_mm))
+        inputs.append(deepcopy(early).network_input(now, grounds[-1], pan))
+    return inputs, grounds
+
+
+def sample(rng, stills, side):
+    scene, gain = Scene(rng, stills, side), np.float32(log_uniform(rng, 0.45, 2.0))
+    # In a run's first frame both earlier ones are that frame, and in the next three they are alike.
+    earlier = rng.choice([(1, 2), (1, 1), (0, 0)], p=(0.89, 0.08, 0.03))
+    shade = scene.blades()
+    background = gain * scene.anatomy() * np.exp(-3 * shade**2) + shade
+    tubes = scene.cut(1, 2) * np.float32(gain**0.8 * log_uniform(rng, 0.6, 2.2))
+    beat = scene.motion(5.0, 1.0)
+    arteries, catheter = (scene.moved(tubes[..., i].copy(), beat) for i in range(2))
+    arteries *= scene.filling(0.2) * (rng.random() < 0.88)
+    catheter[1:] *= rng.uniform(0.3, 1)
+    # The muscle around the arteries takes up agent too, and edge enhancement gives them a halo.
+    background[0] += rng.uniform(0, 0.25) * blur(arteries[0], rng.uniform(7, 16))
+    background[0] -= max(rng.uniform(-0.8, 0.5), 0) * blur(arteries[0], rng.uniform(2, 8))
+    catheter, tip = scene.catheter() if rng.random() < 0.35 else (catheter, None)
+    devices, marked, leaving = devices_of(scene, catheter, earlier[0])
+    added, peak, weight = scene.added_vessels(earlier[0] == 0, tip)
+    noise = scene.noise(noise_sd := log_uniform(rng, 0.0013, 0.024))
+    frames, vessels = background + devices + arteries + noise, arteries + added
+    if rng.random() < 0.15:
+        marked |= mistaken_lines(scene, marked, background[1], vessels[1])
+    if earlier[0] and rng.random() < 0.06:
+        frames[1:] += (departed := departed_catheter(scene, vessels[0]))
+        marked |= departed > 0.02
+    inputs, grounds = inputs_of(rng, frames, added, earlier, marked)
+    truth = background[0] + leaving + blur(noise[0], NOISE_SIGMA)
+    # A gap where a vessel crosses a device would look like a stenosis.
+    weight *= (shade < 0.2) * (1 + 3 * (leaving > 0.015))
+    maps = inputs, grounds, truth, arteries[0], leaving, peak, weight, noise_sd
+    return Sample(*(np.asarray(one, np.float16) for one in maps))

@@ -1,4 +1,4 @@
-"""ARCADE's training frames, each split into its anatomy and its arteries, on cells."""
+"""ARCADE's training frames, each split into its anatomy, its arteries and its devices."""
 
 import csv
 
@@ -11,6 +11,7 @@ from napari_xa_layers.vessels.finder import detect
 
 #: A generous outline, so that little of an artery stays in the anatomy.
 LEAST_LOGIT = -1.5
+BORDER_ATTENUATION = 0.4
 
 
 def training_frames(stills):
@@ -27,23 +28,31 @@ def training_frames(stills):
 
 
 def split(path):
-    """Return the attenuation of a frame's anatomy, with its catheter, and that of its arteries."""
+    """Return the attenuation of a frame's anatomy, of its arteries and of its devices."""
     frame = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE).astype(np.float32)
     (mask_path,) = (path.parents[1] / "masks").glob(f"{path.stem}.*")
     found = detect(frame)
     marked = cv2.imread(str(mask_path), cv2.IMREAD_GRAYSCALE) > 0
     arteries = marked | (found.on_pixels(found.vessel) > LEAST_LOGIT)
     arteries = grow(binned(arteries, (2, 2)) > 0.3, 2)
+    devices = grow(binned(found.devices(), (2, 2)) > 0.3, 2)
+    either = arteries | devices
     cells = GreyScale.of(frame[::8, ::8], 0, "unknown").attenuation(binned(frame, (2, 2)))
     # OpenCV's inpainting expects values of about the size of grey levels.
-    anatomy = cv2.inpaint(1000 * cells + 2000, arteries.view(np.uint8), 3, cv2.INPAINT_NS)
-    anatomy = np.where(arteries, blur((anatomy - 2000) / 1000, 1.2), cells)
-    return anatomy, np.maximum(blur(cells - anatomy, 0.5), 0)
+    anatomy = cv2.inpaint(1000 * cells + 2000, either.view(np.uint8), 3, cv2.INPAINT_NS)
+    anatomy = np.where(either, blur((anatomy - 2000) / 1000, 1.2), cells)
+    tubes = np.maximum(blur(cells - anatomy, 0.5), 0)
+    is_device = blur((devices & ~arteries).astype(np.float32), 0.7)
+    return anatomy, tubes * (1 - is_device), tubes * is_device
 
 
-def split_stills(stills, cache, every=2):
-    """Return (stills, 2, rows, columns), from `cache` if that file exists."""
-    if not cache.exists():
-        paths = training_frames(stills)[::every]
-        np.save(cache, np.array([split(path) for path in paths], np.float16))
-    return np.load(cache)
+def without_border(parts):
+    rows, columns = (
+        np.flatnonzero(np.median(parts[0], axis) < BORDER_ATTENUATION)[[6, -6]] for axis in (1, 0)
+    )
+    return np.array(parts, np.float32)[:, slice(*rows), slice(*columns)]
+
+
+def split_stills(stills):
+    """Return the three parts of every second frame, without its black border."""
+    return [without_border(split(path)) for path in training_frames(stills)[::2]]

@@ -27,11 +27,11 @@ def export(network, path):
     network.train()
 
 
-def steppers_for(network, head, step_count):
+def steppers_for(network, head, step_count, pace=1.0):
     """The optimisers and their schedules, in the order in which they step."""
     kernels = [w for w in network.parameters() if w.ndim == 4 and w is not head.weight]
     others = [w for w in network.parameters() if all(w is not kernel for kernel in kernels)]
-    optimisers = Muon(kernels, 0.012, 0.03), torch.optim.Adam(others, 0.004)
+    optimisers = Muon(kernels, 0.012 * pace, 0.03), torch.optim.Adam(others, 0.004 * pace)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: min((step + 1) / 50, 1, 1.5 * (1 - step / step_count))
@@ -55,10 +55,10 @@ def parse_arguments(description, step_count):
     return arguments
 
 
-def fit(network, loss_at, arguments):
+def fit(network, loss_at, arguments, pace=1.0, largest_gradient=None):
     """Minimise `loss_at(step, rng)`, and export the network as it improves."""
     network.to(memory_format=torch.channels_last)
-    steppers = steppers_for(network, network.head, arguments.steps)
+    steppers = steppers_for(network, network.head, arguments.steps, pace)
     parts, first = [network, *steppers], 0
     if arguments.checkpoint and arguments.checkpoint.exists():
         first, states = torch.load(arguments.checkpoint)
@@ -69,6 +69,8 @@ def fit(network, loss_at, arguments):
         loss = loss_at(step, np.random.default_rng([arguments.seed, step]))
         network.zero_grad()
         loss.backward()
+        if largest_gradient:
+            torch.nn.utils.clip_grad_norm_(network.parameters(), largest_gradient)
         for stepper in steppers:
             stepper.step()
         losses.append(loss.item())

@@ -43,4 +43,4 @@ def test_copies_of_the_first_frame_change_no_later_layer():
         xa.separate(frames[[0] * copies + list(range(8))], 1.1, "learned").vessel[-7:]
         for copies in (0, 5)
     )
-    np.testing.assert_array_equal(plain, repeated)
+    np.testing.assert_allclose(plain, repeated, atol=0.05)

@@ -2,16 +2,27 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.frames import Array, Image
+
+#: The U-Nets halve their input five times.
+_UNET_MULTIPLE = 32
 
 
 def run_network(package: str, file_name: str, image: Array) -> Array:
     """Return the (channels, rows, columns) logits for one float32 image."""
     return np.asarray(run_network_on_batch(package, file_name, image[None, None])[0])
+
+
+def padded_for_network(planes: Image, mode: Literal["symmetric", "constant"]) -> Image:
+    """Add rows below and columns to the right, up to a size that the U-Nets take."""
+    margins = [(0, 0)] * (planes.ndim - 2) + [
+        (0, -side % _UNET_MULTIPLE) for side in planes.shape[-2:]
+    ]
+    return np.pad(planes, margins, mode) if np.any(margins) else planes
 
 
 def run_network_on_batch(package: str, file_name: str, batch: Array) -> Array:

@@ -13,17 +13,21 @@ _LINE_MM, _LINE_DEPTH, _LINE_LENGTH_MM = 6.0, 0.024, 18.0
 _WIDE_LINE_MM, _WIDE_LINE_DEPTH = 16.0, 0.08
 
 
-def possible_vessels(smooth: Image, cell_mm: tuple[float, float]) -> Image:
+def possible_vessels(
+    smooth: Image,
+    cell_mm: tuple[float, float],
+    least_depths: tuple[float, float] = (_LINE_DEPTH, _WIDE_LINE_DEPTH),
+) -> Image:
     """The attenuation of those lines, and 0 elsewhere, in lightly smoothed cells."""
     smoother = blur(smooth, 0.8)
     ground = without_ridges(smoother, cell_mm, _LINE_MM)
     depth, wide = smoother - ground, ground - without_ridges(ground, cell_mm, _WIDE_LINE_MM)
-    on_wide = _long_ones((wide > 1.5 * _LINE_DEPTH) & (depth + wide > _WIDE_LINE_DEPTH), cell_mm)
-    on_any = np.maximum(_long_ones(depth > _LINE_DEPTH, cell_mm), on_wide)
+    on_wide = long_ones((wide > 1.5 * _LINE_DEPTH) & (depth + wide > least_depths[1]), cell_mm)
+    on_any = np.maximum(long_ones(depth > least_depths[0], cell_mm), on_wide)
     return np.asarray((smooth - ground) * on_any + wide * on_wide)
 
 
-def _long_ones(lines: Mask, cell_mm: tuple[float, float]) -> Image:
+def long_ones(lines: Mask, cell_mm: tuple[float, float]) -> Image:
     """1 on the lines that are long enough for a vessel, falling to 0 beside them."""
     pieces, _ = ndimage.label(lines)
     extents = [[side.stop - side.start for side in box] for box in ndimage.find_objects(pieces)]

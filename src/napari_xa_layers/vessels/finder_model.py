@@ -12,8 +12,8 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image
-from napari_xa_layers.core.network import open_session, run_session
-from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, padded_for_network
+from napari_xa_layers.core.network import open_session, padded_for_network, run_session
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 
 _INTERFACE = "docs/reference/vessel-finder.md states the interface"
 _MOST_MB = 1000

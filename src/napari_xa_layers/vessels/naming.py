@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from napari_xa_layers.core.frames import Array, Image, Indices
-from napari_xa_layers.core.network import run_network_on_batch
+from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
 from napari_xa_layers.vessels.finder import Detection
-from napari_xa_layers.vessels.network_input import namer_input, padded_for_network
+from napari_xa_layers.vessels.network_input import namer_input
 
 #: The frame is read at each of these sizes, as the field of view is not known.
 _SIDES_PX = (128, 160, 192)

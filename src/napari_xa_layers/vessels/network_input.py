@@ -1,7 +1,5 @@
 """What the networks are shown of a frame. Training uses the same functions."""
 
-from typing import Literal
-
 import numpy as np
 from scipy import ndimage, special
 
@@ -19,8 +17,6 @@ STRIP_AXIS = slice(14, 18)
 #: The broad blur is a triangle that reaches 41 pixels each way. Bins make it faster.
 _BROAD_BINS = 4, 4
 _TRIANGLE = 41 - np.abs(np.arange(-40, 41, 4))
-#: The networks halve their input five times.
-_MULTIPLE_PX = 32
 
 
 def network_input(image: Image) -> Image:
@@ -37,12 +33,6 @@ def network_input(image: Image) -> Image:
     detail = log - unbinned(broad, log.shape, _BROAD_BINS)
     texture = np.float32(np.percentile(np.abs(detail[::4, ::4]), 60) + 0.004)
     return np.asarray(np.arcsinh(detail / (2 * texture)), np.float32)
-
-
-def padded_for_network(planes: Image, mode: Literal["symmetric", "constant"]) -> Image:
-    """Add rows below and columns to the right, up to a size that the networks take."""
-    margins = [(0, -side % _MULTIPLE_PX) for side in planes.shape[-2:]]
-    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + margins, mode)
 
 
 def namer_input(

@@ -6,14 +6,13 @@ import numpy as np
 from scipy import ndimage, special
 
 from napari_xa_layers.core.frames import Array, Image, Indices
-from napari_xa_layers.core.network import run_network_on_batch
+from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
 from napari_xa_layers.vessels.finder import Detection
 from napari_xa_layers.vessels.network_input import (
     STRIP_AXIS,
     STRIP_SMOOTHING_PX,
     STRIP_STEP_PX,
     lesion_input,
-    padded_for_network,
 )
 from napari_xa_layers.vessels.paths import evenly_spaced, lengths_along, smoothed
 from napari_xa_layers.vessels.rooted_tree import RootedTree

@@ -10,10 +10,10 @@ import numpy as np
 from napari_xa_layers.core.filters import binned, blur, unbinned
 from napari_xa_layers.core.frames import Array, Image, Mask
 from napari_xa_layers.core.kernels import kernel
-from napari_xa_layers.separation.shifts import Shift
+from napari_xa_layers.separation.shifts import Shift, shifted
 
 #: The flow has one node for each square of this many cells.
-_NODE_CELLS = 8
+NODE_CELLS = 8
 #: From coarse to fine: (cells in a texture's pixel, steps, the window's sigma in nodes).
 _STAGES = ((8, 4, 1.6), (4, 5, 1.1))
 #: Where the texture's squared slope is less than this, the flow follows its surroundings.
@@ -43,7 +43,7 @@ def flow_between(before: Textures, now: Textures, pan: Shift) -> Array:
     for (factor, steps, window), source, target in zip(_STAGES, before, now, strict=True):
         flow /= factor
         for _ in range(steps):
-            _normal_equations(source, target, flow, _NODE_CELLS // factor, sums)
+            _normal_equations(source, target, flow, NODE_CELLS // factor, sums)
             yy, xy, xx, down, right = (blur(terms, window) for terms in sums)
             yy, xx = yy + _STIFFNESS, xx + _STIFFNESS
             down += _STIFFNESS * blur(flow[0], 2 * window)
@@ -53,9 +53,20 @@ def flow_between(before: Textures, now: Textures, pan: Shift) -> Array:
     return flow
 
 
+def likeliest_pan(before: Textures, now: Textures, *pans: Shift) -> Shift:
+    """Choose by the middle of the frames, as the collimator's blades move with no pan."""
+    middle = tuple(slice(side // 8, side - side // 8) for side in now[0].shape)
+
+    def match(pan: Shift) -> float:
+        moved = shifted(before[0], (pan[0] / NODE_CELLS, pan[1] / NODE_CELLS))
+        return float((moved * now[0])[middle].sum())
+
+    return max(pans, key=match)
+
+
 def bent(cells: Image, flow: Array) -> tuple[Image, Mask]:
     """Return the earlier cells in their new places, and the places that were in view before."""
-    down, right = (unbinned(part, cells.shape, (_NODE_CELLS, _NODE_CELLS)) for part in flow)
+    down, right = (unbinned(part, cells.shape, (NODE_CELLS, NODE_CELLS)) for part in flow)
     moved, was_in_view = np.empty_like(cells), np.empty(cells.shape, bool)
     _resample(cells, down, right, moved, was_in_view)
     return moved, was_in_view

@@ -6,9 +6,10 @@ error can build up, and a vessel that rests does not fade.
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Image
+from napari_xa_layers.core.filters import binned, unbinned
+from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.layers import Layers
-from napari_xa_layers.core.network import run_network_on_batch
+from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
 from napari_xa_layers.core.record import MethodInputs
 from napari_xa_layers.separation.cells import Cells
 from napari_xa_layers.separation.contract import (
@@ -17,16 +18,14 @@ from napari_xa_layers.separation.contract import (
     MethodSettings,
     OnlineAlgorithm,
 )
-from napari_xa_layers.separation.learned.network_input import UNIT, View, ground_of, network_input
-from napari_xa_layers.separation.shifts import Shift, rough_shift
+from napari_xa_layers.separation.learned.early_devices import devices_in
+from napari_xa_layers.separation.learned.early_lines import EarlyLines
+from napari_xa_layers.separation.learned.network_input import UNIT, EarlyFrames, ground_of
+from napari_xa_layers.separation.shifts import Pattern
 from napari_xa_layers.separation.wide_vessels import WideVessels
 
 #: The first and the last of this many frames are remembered. They show two phases of the heart.
 _EARLY_FRAMES = 4
-#: The network halves its input five times.
-_MULTIPLE_CELLS = 32
-#: The ground alone erases no pale vessel, so the background stays a little nearer to it.
-_SHARE_TAKEN = 0.9
 
 
 class LearnedSettings(MethodSettings, frozen=True):
@@ -41,38 +40,45 @@ class Learned(OnlineAlgorithm[LearnedSettings, MethodInputs]):
     ) -> None:
         super().__init__(settings, acquisition, inputs)
         self._cells = Cells(acquisition)
-        self._early: list[View] = []
-        self._wide: WideVessels | None = None
+        #: The first frames, without copies.
+        self._seen: list[Image] = []
 
     def update(self, frame: Image) -> Layers:
-        cell_mm = self._cells.size_mm
-        now = View.of(self._cells.attenuation(frame), cell_mm)
-        earlier = self._early[:]
-        if len(earlier) < _EARLY_FRAMES:
-            self._remember(now.cells)
-        first, last = self._early[0], (earlier or self._early)[-1]
-        pan = rough_shift(first.cells, now.cells)
+        cell_mm, cells = self._cells.size_mm, self._cells.attenuation(frame)
+        if not self._seen:
+            self._start_from(EarlyLines(cells, cell_mm))
+        now, ground, pan = cells, ground_of(cells, cell_mm), self._pattern.rough_shift(cells)
         # The network knows nothing wider than a coronary artery.
-        self._wide = self._wide or WideVessels(first.ground, cell_mm)
-        if (agent := now.ground - self._wide.panned(pan).without_agent(now.ground)).any():
-            now = View.of(now.cells - agent, cell_mm)
-        background = self._background(now, (first, last), pan)
-        return self._cells.layers(frame, ground_of(background, cell_mm), background)
+        if (agent := ground - self._wide.panned(pan).without_agent(ground)).any():
+            ground = ground_of(now := cells - agent, cell_mm)
+        channels = self._early.network_input(now, ground, pan)
+        background = ground + _above_ground(channels)
+        if len(self._seen) < _EARLY_FRAMES:
+            self._remember(cells)
+        return self._cells.layers(frame, _breathing(background, cell_mm), background)
+
+    def _start_from(self, first: EarlyLines) -> None:
+        self._early = EarlyFrames(first, devices_in(first))
+        self._pattern = Pattern(self._early.first)
+        self._wide = WideVessels(ground_of(self._early.first, first.cell_mm), first.cell_mm)
 
     def _remember(self, cells: Image) -> None:
-        view = View.remembered(cells, self._cells.size_mm)
-        if not any(np.array_equal(view.cells, known.cells) for known in self._early):
-            self._early.append(view)
+        if not any(np.array_equal(cells, known) for known in self._seen):
+            self._seen.append(cells)
+        if len(self._seen) == _EARLY_FRAMES:
+            self._early.add(EarlyLines(cells, self._cells.size_mm))
 
-    def _background(self, now: View, earlier: tuple[View, View], pan: Shift) -> Image:
-        channels, ground = network_input(now, earlier, pan, self._cells.size_mm), now.ground
-        rows, columns = ground.shape
-        margins = (0, 0), (0, -rows % _MULTIPLE_CELLS), (0, -columns % _MULTIPLE_CELLS)
-        batch = (np.pad(channels, margins, "symmetric") if np.any(margins) else channels)[None]
-        above_ground = run_network_on_batch(__package__, "background.onnx", batch)
-        return np.asarray(
-            ground + np.float32(_SHARE_TAKEN * UNIT) * above_ground[0, 0, :rows, :columns]
-        )
+
+def _above_ground(channels: Array) -> Image:
+    batch = padded_for_network(channels, "symmetric")[None]
+    output = run_network_on_batch(__package__, "background.onnx", batch)
+    return np.asarray(np.float32(UNIT) * output[0, 0, : channels.shape[1], : channels.shape[2]])
+
+
+def _breathing(background: Image, cell_mm: tuple[float, float]) -> Image:
+    """It is smooth, so half the cells each way will do."""
+    half = ground_of(binned(background, (2, 2)), (2 * cell_mm[0], 2 * cell_mm[1]))
+    return unbinned(half, background.shape, (2, 2))
 
 
 LEARNED = Method(
