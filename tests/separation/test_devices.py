@@ -121,3 +121,18 @@ def test_a_catheter_that_has_gone_is_not_found_in_an_artery_across_its_place():
     _, gone, back = followed(catheter_at(20), artery, catheter_at(24) + artery)
     assert not gone.any()
     assert back[catheter_at(24) > 0.02].mean() > 0.9
+
+
+def test_nor_is_it_found_in_an_artery_of_its_own_shape_that_does_not_reach_the_edge():
+    catheter = tube(X_MM - 20, 2, 0.07) * (Y_MM < 15)
+    _, *later = followed(catheter, *(np.roll(catheter, rows, 0) for rows in (22, 50, 50)))
+    assert not later[-1][50:].any()
+
+
+@pytest.mark.parametrize("name", ["runs/p3_c1", "runs/p8_c1", "runs/p5_c2"])
+def test_real_devices_leave_and_the_arteries_stay(real_data, name):
+    run = xa.read_run(real_data / name, spacing_mm=0.279)
+    learned, steady = (xa.separate(run, method=name).vessel[20] for name in ("learned", "steady"))
+    tree = xa.find_tree(run, frame=20)
+    assert learned[tree.devices].sum() / steady[tree.devices].sum() < 0.45
+    assert learned[tree.mask].sum() / steady[tree.mask].sum() == pytest.approx(1, abs=0.2)

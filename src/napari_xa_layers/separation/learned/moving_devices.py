@@ -20,9 +20,11 @@ _STAGES = ((40.0, 18.0), (12.0, 8.0), (6.0, 4.0))
 #: A line with this curvature across it counts half as much as the darkest.
 _HALF_BEND = 0.012
 #: A match is 1 in the first frame. A device fades from view between these two.
-_LOST, _FOUND = 0.35, 0.55
+_LOST, _FOUND = 0.3, 0.5
 #: The match outside the frame. With less, a catheter that leaves would be drawn onto an artery.
-_OUTSIDE = 0.5
+_OUTSIDE = 0.4
+#: What came in from within this distance of the edge moves at most this much further in.
+_RIM, _MOST_INWARDS = 20, 10
 
 
 class MovingDevices:
@@ -35,9 +37,13 @@ class MovingDevices:
         self._points = points[:: len(points) // _MOST_POINTS + 1]
         self._directions = directions[tuple(self._points.T)].conj()
         # A third coordinate keeps the devices apart.
-        apart = np.c_[self._points, 300 * ndimage.label(squares > 0)[0][tuple(self._points.T)]]
+        labels = ndimage.label(squares > 0)[0][tuple(self._points.T)]
+        apart, self._same = np.c_[self._points, 300 * labels], labels == labels[:, None]
         self._together = [_weights(apart, apart, sigma) for sigma, _ in _STAGES]
         self._directions /= self._together[0] @ np.abs(self._directions) ** 2
+        insets = self._insets(self._points)
+        is_entry = (insets < _RIM) & (insets == insets.min(1, keepdims=True))
+        self._largest_insets = np.where(is_entry, insets + _MOST_INWARDS, np.inf)
         self._shifts = np.zeros(self._points.shape, np.float32)
         self._found = np.zeros((len(self._points), 1), np.float32)
 
@@ -48,6 +54,10 @@ class MovingDevices:
         # A device that was lost is sought where the anatomy has gone.
         start = np.rint(np.where(self._found > 0.5, self._shifts, np.divide(pan, 2))).astype(int)
         match = self._matches(cells, self._points + start)
+        # A catheter still reaches its edge, unlike an artery that runs the same way.
+        room = self._largest_insets - self._insets(self._points + start)
+        for edge, inwards in enumerate((*_STEPS.T, *-_STEPS.T)):
+            match[inwards > room[:, edge, None]] = 0
         steps = np.zeros_like(self._shifts)
         for together, (_, play) in zip(self._together, _STAGES, strict=True):
             # A step costs its squared distance from the neighbours', but for a constant.
@@ -59,6 +69,13 @@ class MovingDevices:
         self._found = ((found - _LOST) / (_FOUND - _LOST)).clip(0, 1)[:, None]
         self._shifts = (self._together[0] @ shifts).astype(np.float32)
         return self._drawn(shifts)
+
+    def _insets(self, places: Array) -> Array:
+        """For each point, how near its device gets to each of the frame's four edges."""
+        from_edges = np.c_[places, np.divide(self._devices.shape, 2) - places]
+        return np.asarray(
+            np.where(self._same[..., None], from_edges, np.inf).min(1, initial=np.inf)
+        )
 
     def _drawn(self, shifts: Array) -> Image:
         shape = self._devices.shape
