@@ -92,7 +92,7 @@ def loss_of(network, batch):
     level = batch.background - batch.background.mean((1, 2), keepdim=True)
     counted = (-2 * level).exp().clamp(max=1.5) * is_free
     # It keeps the noise, so clutter far below that is not worth a vessel.
-    floor = (0.3 * batch.noise_sd) ** 2 + 0.0015**2
+    floor = (0.3 * batch.noise_sd) ** 2 + 0.004**2
     clutter = (((counted[:, None] * error) ** 2).mean((1, 2, 3)) / floor + 1).log().mean()
     taken = (found[:, 1] - found[:, 0]) / batch.peak.clamp(min=FAINTEST)
     # A gap looks like a stenosis, and a throat that is too dark hides one.

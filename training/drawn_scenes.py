@@ -13,6 +13,8 @@ from napari_xa_layers.core.filters import blur
 CELL_MM = 0.56
 #: The attenuation of a millimetre of well-filled lumen.
 FULL_DOSE = 0.03
+#: This share of the vessels is as dense as metal, as in a flat frame whose contrast is stretched.
+DENSE_SHARE = 0.07
 
 
 @numba.njit(cache=False, fastmath=True)
@@ -210,9 +212,11 @@ class Scene:
             depth = min(FULL_DOSE * dose * diameter_mm, 0.3)
             if diameter_mm > 5:  # a wide and faint shadow is blush, or bone
                 depth = max(depth, 0.01 * diameter_mm)
+            if rng.random() < DENSE_SHARE:
+                depth = rng.uniform(0.25, 0.8)
             is_plain = depth > 0.04 and diameter_mm > 1.5
             if is_plain or not is_first_frame:
-                drawn.append((self.vessel(diameter_mm, depth), 0.15 if is_plain else 0.03))
+                drawn.append((self.vessel(diameter_mm, depth), (0.15 + 0.3 * (depth > 0.25)) if is_plain else 0.03))
         if tip is not None:
             diameter_mm = rng.uniform(1.8, 5.5)
             depth = FULL_DOSE * diameter_mm * rng.uniform(0.5, 1.5)
