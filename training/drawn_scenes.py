@@ -216,7 +216,12 @@ class Scene:
                 depth = rng.uniform(0.25, 0.8)
             is_plain = depth > 0.04 and diameter_mm > 1.5
             if is_plain or not is_first_frame:
-                drawn.append((self.vessel(diameter_mm, depth), (0.15 + 0.3 * (depth > 0.25)) if is_plain else 0.03))
+                drawn.append(
+                    (
+                        self.vessel(diameter_mm, depth),
+                        (0.15 + 0.3 * (depth > 0.25)) if is_plain else 0.03,
+                    )
+                )
         if tip is not None:
             diameter_mm = rng.uniform(1.8, 5.5)
             depth = FULL_DOSE * diameter_mm * rng.uniform(0.5, 1.5)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
+from napari_xa_layers.core.blas import one_blas_thread
 from napari_xa_layers.core.filters import binned, blur, grow, unbinned
 from napari_xa_layers.core.frames import Array, Image, Mask
 from napari_xa_layers.separation.learned.alignment import NODE_CELLS, bent
@@ -51,6 +52,12 @@ class MovingDevices:
         """Return about 1 on the devices' places in the next frame, and 0 elsewhere."""
         if not len(self._points):
             return np.zeros_like(cells)
+        # On products this small, more threads would only spin.
+        with one_blas_thread():
+            return self._drawn(self._follow(cells, pan))
+
+    def _follow(self, cells: Image, pan: Shift) -> Array:
+        """Return each point's shift since the first frame."""
         # A device that was lost is sought where the anatomy has gone.
         start = np.rint(np.where(self._found > 0.5, self._shifts, np.divide(pan, 2))).astype(int)
         match = self._matches(cells, self._points + start)
@@ -68,7 +75,7 @@ class MovingDevices:
         found = self._together[0] @ match[np.arange(len(best)), best]
         self._found = ((found - _LOST) / (_FOUND - _LOST)).clip(0, 1)[:, None]
         self._shifts = (self._together[0] @ shifts).astype(np.float32)
-        return self._drawn(shifts)
+        return np.asarray(shifts)
 
     def _insets(self, places: Array) -> Array:
         """For each point, how near its device gets to each of the frame's four edges."""

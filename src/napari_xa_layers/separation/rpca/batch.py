@@ -6,14 +6,12 @@ pass over the pixels, in pieces that fit the cache.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
-from threading import Lock
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from napari_xa_layers.core.blas import one_blas_thread
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.kernels import kernel, run_blocks
 from napari_xa_layers.core.progress import Progress
@@ -25,8 +23,6 @@ _MOST_ITERATIONS = 100
 _PIECE_VALUES = 2**16
 _LEAST_PIECE_PX = 512
 _PARTIAL_SUMS = 16
-
-_blas_lock = Lock()
 
 
 def sparse_part(z: Array, sparsity: float, tolerance: float, progress: Progress) -> Array:
@@ -45,7 +41,7 @@ def sparse_part(z: Array, sparsity: float, tolerance: float, progress: Progress)
     peak = max(float(z.max()), -float(z.min()))
     if peak == 0:
         return np.zeros_like(z)
-    with _one_blas_thread():
+    with one_blas_thread():
         gram, _ = _sum_over_pieces(z.shape, lambda first, stop: (_gram(z[:, first:stop]), 0.0))
         spectral_norm = math.sqrt(np.linalg.eigvalsh(gram)[-1])
     norm = math.sqrt(np.trace(gram))
@@ -53,12 +49,12 @@ def sparse_part(z: Array, sparsity: float, tolerance: float, progress: Progress)
     # X starts at 0 and Y in proportion to Z. The multiplier is kept as Y/μ.
     multiplier = z * np.float32(1 / (penalty * max(spectral_norm, peak / sparsity)))
     sparse = np.empty_like(z)
-    with _one_blas_thread():
+    with one_blas_thread():
         start = partial(_start, z, sparse, multiplier, sparsity / penalty)
         gram, _ = _sum_over_pieces(z.shape, start)
     share_done = 0.0
     for _ in range(_MOST_ITERATIONS):
-        with _one_blas_thread():
+        with one_blas_thread():
             shrinker = _shrinker(gram, 1 / penalty)
             penalty *= _PENALTY_GROWTH
             iterate = partial(_iterate, z, sparse, multiplier, shrinker, sparsity / penalty)
@@ -133,18 +129,6 @@ def _sum_over_pieces(
 
     run_blocks(work_on_groups, groups)
     return grams.sum(axis=0), float(numbers.sum())
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """BLAS's own threads would fight ours and reorder sums. Its limit is global: take turns."""
-    with _blas_lock, _thread_controller().limit(limits=1, user_api="blas"):
-        yield
-
-
-@cache
-def _thread_controller() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 @kernel
