@@ -37,6 +37,7 @@ class EarlyFrames:
     def __init__(self, first: EarlyLines, devices: Mask) -> None:
         beside_devices = ~grow(devices, 4)
         self.first = self._second = first.cells - first.vessels() * beside_devices
+        self._mean: Array = self.first
         self._textures = [textures_of(self.first)] * 2
         self._devices = MovingDevices(devices, first.cells)
         filled = blur(binned(first.arteries & beside_devices, _PATCH), _DOUBT_PATCHES)
@@ -46,6 +47,7 @@ class EarlyFrames:
 
     def add(self, second: EarlyLines) -> None:
         self._second = second.cells - second.vessels()
+        self._mean = (self.first + self._second) / 2
         self._textures[1] = textures_of(self._second)
 
     def network_input(self, cells: Image, ground: Image, rough_pan: Shift) -> Array:
@@ -64,7 +66,7 @@ class EarlyFrames:
         channels[2] = unbinned(floor - blur(floor, 4.0), cells.shape, _PATCH)
         channels[3] = _change(first, cells) * was_in_view
         channels[4] = _change(second, cells) * was_in_view
-        channels[5] = _change(np.asarray((self.first + self._second) / 2, np.float32), cells)
+        channels[5] = _change(self._mean, cells)
         channels[6] = ~was_in_view * np.float32(UNIT)
         channels[7] = unbinned(doubt, cells.shape, _PATCH)
         channels[8] = devices * np.float32(2 * UNIT)
