@@ -325,9 +325,10 @@ class Contrast:
     @cached_property
     def _noise_sd(self) -> float:
         _ = self._local.mean  # it says why, if the region is of no use
-        if (sd := noise.noise_sd(self._image, self._regions.local_background)) is None:
-            raise UndefinedError("the local background is too small to show its noise")
-        return sd
+        try:
+            return noise.noise_sd(self._image, self._regions.local_background)
+        except noise.HiddenNoiseError as reason:
+            raise UndefinedError(f"the local background {reason}") from None
 
     @cached_property
     def _stretches(self) -> Stretches:
