@@ -139,3 +139,15 @@ def test_other_frames_are_another_run(tmp_path):
     assert run.run_id != turned.run_id == replace(turned, shutter=np.eye(64, dtype=bool)).run_id
     with pytest.raises(xa.InputError, match="3 frames but 6 frame times"):
         replace(run, frames=run.frames[:3])
+
+
+def test_any_iterable_streams_like_updates_and_reset_starts_anew():
+    frames = xa.make_phantom(size_px=96, frame_count=5).run.frames
+    separator = xa.Separator(1.5, "sw-cf")
+    updated = [separator.update(frame).vessel for frame in frames]
+    for given in (list(frames), iter(frames)):
+        assert np.array_equal([layers.vessel for layers in separator.stream(given)], updated)
+    separator.reset()
+    assert np.array_equal([separator.update(frame).vessel for frame in frames], updated)
+    with pytest.raises(xa.InputError, match="needs later frames"):
+        xa.Separator(1.5, "rpca").stream(iter(frames))

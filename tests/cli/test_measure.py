@@ -114,7 +114,8 @@ def test_the_docks_work_is_found(folder, measure, tmp_path):
 def test_lesions_get_a_table_of_their_own(folder, measure, tmp_path):
     window = OpenCase(xa.read_run(folder))
     window.calibrate(xa.Calibration.typed(0.3, "patient"))
-    window.edit(with_trace_replaced(window.annotations, 7, None, trace_of(upper(7))))
+    trace = trace_of(upper(7), serves_both=True)
+    window.edit(with_trace_replaced(window.annotations, 7, None, trace))
     window.close()
     worst = measure(folder, "--lesions", tmp_path / "lesions.csv")[7, "original"]
     with (tmp_path / "lesions.csv").open(newline="") as file:

@@ -252,7 +252,7 @@ def test_example_frames_show_no_burnt_in_text(folder, output):
         ({"methods": ["cf"], "reference": "ms"}, "not among"),
         ({"layers": {"ms": "."}}, "is taken"),
         ({"layers": {"mine": "no such folder"}}, "does not exist"),
-        ({"options": options(spacing_mm=None)}, "No run .* can be studied: .*--spacing-mm"),
+        ({"options": options(spacing_mm=None)}, "No run .* can be studied: .*spacing_mm"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(folder, output, arguments, cause):
@@ -274,7 +274,7 @@ def test_a_further_column_groups_the_results_and_means_have_intervals(
     folder, output, tmp_path, drawn
 ):
     lines = ["run;patient;Dose"]
-    for number in range(4):
+    for number in range(10):
         write_run(folder / f"r{number}", number + 1)
         lines.append(f"r{number};p{number};{'low' if number % 2 else 'full'}")
     (table := tmp_path / "cohort.csv").write_text("\n".join(lines))
@@ -284,6 +284,6 @@ def test_a_further_column_groups_the_results_and_means_have_intervals(
         for r in result.tables["summary.csv"]
         if (r["method"], r["figure"]) == ("steady", "local_cnr")
     ]
-    assert sorted(row["runs"] for row in rows) == [2, 2]
+    assert sorted(row["runs"] for row in rows) == [5, 5]
     assert all(row["ci95_low"] < row["mean"] < row["ci95_high"] for row in rows)
     assert list(output.glob("plot-*.svg"))

@@ -84,14 +84,14 @@ def test_the_deviation_is_that_of_a_sample():
 @pytest.mark.parametrize(
     ("measure", "expected"),
     [
-        ("ms_per_frame", (0, 5.5825)),
-        ("local_cnr", (0, 5.5825)),
+        ("ms_per_frame", (0, 1.0801)),
+        ("local_cnr", (0, 1.0801)),
         ("thin_gaps", (0, 1)),
-        ("retention", (-4.5825, 5.5825)),
+        ("retention", (-0.2801, 1.0801)),
     ],
 )
 def test_no_interval_passes_a_limit_of_its_measure(measure, expected):
-    scores = {Run(n, f"p{n}"): Score({measure: value}) for n, value in enumerate([0.1, 0.9])}
+    scores = {Run(n, f"p{n}"): Score({measure: value}) for n, value in enumerate([0, 0, 0, 1, 1])}
     row = summary_rows({"a": scores}, {"a": {}})[-1]
     assert (row["ci95_low"], row["ci95_high"]) == pytest.approx(expected, abs=1e-4)
     shown = summary_table({"a": scores}, [measure]).rows[0][-1]
@@ -99,9 +99,9 @@ def test_no_interval_passes_a_limit_of_its_measure(measure, expected):
 
 
 def test_a_difference_of_shares_lies_between_minus_one_and_one():
-    runs = [Run(0, "A"), Run(1, "B")]
+    runs = [Run(*pair) for pair in enumerate("ABCDE")]
     table = {
         label: {run: Score({"width_kept": value}) for run, value in zip(runs, own, strict=True)}
-        for label, own in {"a": [0.9, 0.1], "b": [0.1, 0.8]}.items()
+        for label, own in {"a": [1, 0, 1, 0, 0], "b": [0, 1, 0, 1, 0]}.items()
     }
     assert paired_tests(table, [("a", "b")], "width_kept")[0].interval == (-1, 1)

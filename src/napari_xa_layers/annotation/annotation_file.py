@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.misread_frames import as_read_today
-from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.model import Annotations, Trace
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.files import read_json
 from napari_xa_layers.core.migration import migrated
 from napari_xa_layers.core.run import Run
 
-#: Versions 2 and 3 add fields. The last separation migrates by itself, and pixels in `for_run`.
-_MIGRATIONS = [lambda values: values] * 2
+#: Versions 2 to 4 add fields. The last separation migrates by itself, and marks in `for_run`.
+_MIGRATIONS = [lambda values: values] * 3
 _OF_THE_RUN = ("run_fingerprint", "run_pixel_digest")
 
 
@@ -41,13 +41,24 @@ class AnnotationFile:
         """
         empty, work = Annotations.empty(run), self.as_written
         work = as_read_today(work, run) if self.version == 1 else work
+        work = _with_lesions_listed(work) if self.version < 4 else work
         if work.run_shape != empty.run_shape:
             raise another_runs(run)
         if self.version == 2 and first_version:
             was_copied = first_version.as_written.run_shape == work.run_shape
-            base = first_version.as_written if was_copied else empty
+            base = _with_lesions_listed(first_version.as_written) if was_copied else empty
             work = merge(base, work, first_version.for_run(run))
         return work.but(**{name: getattr(empty, name) for name in _OF_THE_RUN})
+
+
+def _with_lesions_listed(work: Annotations) -> Annotations:
+    """Before version 4, a trace for contrast also listed its lesions, and these stay listed."""
+
+    def listed(trace: Trace) -> Trace:
+        return trace.but(serves_both=not (trace.is_for_lesion or trace.mends_mask))
+
+    frames = work.frames.items()
+    return work.with_frames({i: f.but(traces=tuple(map(listed, f.traces))) for i, f in frames})
 
 
 def another_runs(run: Run) -> InputError:

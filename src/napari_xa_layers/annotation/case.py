@@ -1,17 +1,29 @@
 """A run with all that the user did to it, and the one way to load it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from napari_xa_layers.annotation.derived import Derived, basis_of
 from napari_xa_layers.annotation.mask_files import read_vessels
-from napari_xa_layers.annotation.model import ALL_VESSELS, Annotations, Trace
+from napari_xa_layers.annotation.mask_stack import MaskStack
+from napari_xa_layers.annotation.model import (
+    ALL_VESSELS,
+    Annotations,
+    FrameAnnotation,
+    Trace,
+    mask_of,
+)
 from napari_xa_layers.annotation.regions import PAPER_REGIONS, Regions
 from napari_xa_layers.annotation.store import SavedWork, Store
+from napari_xa_layers.core.arguments import argument, either
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Frames
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
@@ -21,6 +33,11 @@ from napari_xa_layers.vessels.flow.passage import Passage
 from napari_xa_layers.vessels.flow.tree_motion import TreeMotion
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+
+#: Starts the note of a run whose own calibration is kept.
+_SPACING_NOT_USED = "The spacing given for all runs was not used"
+#: Where marks come from: saved work, mask files, or regions that are given as arrays or layers.
+Source = Literal["dock", "centrelines", "regions"]
 
 
 class Case:
@@ -32,18 +49,23 @@ class Case:
         With the spacing, frame rate, polarity and covers that the user gave.
     annotations : Annotations
         Masks, traces, lesions, landmarks and the last separation's recipe.
+    masks : (T, Y, X) bool array
+        Each frame's accepted vessel mask. A frame is made when it is asked for.
     """
 
     def __init__(
         self,
         run_as_read: Run,
         annotations: Annotations | None = None,
-        source: Literal["dock", "centrelines"] = "dock",
+        source: Source = "dock",
         notice: str | None = None,
         model: ModelLike = None,
         _derived: Derived | None = None,
+        passed_over: Source | None = None,
     ) -> None:
         self.run_as_read, self.source = run_as_read, source
+        #: Other marks for contrast that the run has, and that are not used.
+        self.passed_over = passed_over
         self.annotations = annotations or Annotations.empty(run_as_read)
         #: Why the newest saved work could not be used, if so. The run's notes end with it.
         self.notice = notice
@@ -53,7 +75,8 @@ class Case:
         self._derived = _derived or Derived(self.annotations.applied_to(noted), self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Case, (self.run_as_read, self.annotations, self.source, self.notice, self.model)
+        own = self.annotations, self.source, self.notice, self.model, None, self.passed_over
+        return Case, (self.run_as_read, *own)
 
     def __repr__(self) -> str:
         count = len(self.annotations.frames)
@@ -69,27 +92,62 @@ class Case:
 
     @property
     def annotated_frames(self) -> list[int]:
-        """The frames that have something to measure, in order."""
+        """The frames that have marks for contrast, in order."""
         return self.annotations.annotated_frames
+
+    @property
+    def masks(self) -> MaskStack:
+        """Each frame's accepted vessel mask, as (T, Y, X) bool. It is empty without one."""
+        work = self.annotations
+        return MaskStack(
+            work.run_shape, bool, lambda i: mask_of(work.frame(i).accepted_mask, work.frame_shape)
+        )
 
     def with_annotations(self, annotations: Annotations) -> "Case":
         """Return the case with other work. What is known of its pixels is kept where it holds."""
         derived = self._derived if annotations.given == self.annotations.given else None
-        return Case(self.run_as_read, annotations, self.source, self.notice, self.model, derived)
+        return self._but(annotations=annotations, _derived=derived)
 
-    def with_masks(self, path: str | os.PathLike[str]) -> "Case":
+    def with_overrides(self, overrides: Overrides, *, keep_calibration: bool = False) -> "Case":
+        """Return the case with these facts. A calibration that is kept gets a note in the run."""
+        given, run, own = overrides.given, self.run_as_read, self.annotations.calibration
+        unused = given.pop("calibration", None) if own and keep_calibration else None
+        if own and unused and not np.allclose(own.spacing_mm, unused.spacing_mm):
+            note = f"{_SPACING_NOT_USED} for {run.run_id}, which has its own: {own.describe()}."
+            run = replace(run, notes=(*run.notes, note))
+        return self._but(run_as_read=run, annotations=self.annotations.but(**given), _derived=None)
+
+    def with_masks(self, path: str | os.PathLike[str], *, lesions: bool = False) -> "Case":
         """Return the case with centrelines or masks from files as its only marks.
 
-        They get the paper's literal regions.
+        They get the paper's literal regions. With `lesions`, each centreline also lists its own.
         """
+        frames = read_vessels(Path(path), self.run)
+        for index, frame in frames.items():
+            traces = tuple(trace.but(serves_both=lesions) for trace in frame.traces)
+            frames[index] = frame.but(traces=traces)
+        return self.with_only(frames, "centrelines")
+
+    def with_only(self, frames: Mapping[int, FrameAnnotation], source: Source) -> "Case":
+        """Return the case with these marks in place of its own."""
         work = self.annotations.but(
             frames={}, left_out=(), region_settings=PAPER_REGIONS, last_separation=None
         )
-        work = work.with_frames(read_vessels(Path(path), self.run))
-        return Case(self.run_as_read, work, "centrelines", self.notice, self.model, self._derived)
+        return self._but(
+            annotations=work.with_frames(dict(frames)),
+            source=source,
+            passed_over=self.source if self.annotated_frames else None,
+        )
 
     def with_model(self, model: ModelLike) -> "Case":
-        return Case(self.run_as_read, self.annotations, self.source, self.notice, model)
+        return self._but(model=model, _derived=None)
+
+    def passing_over(self, source: Source) -> "Case":
+        """Return the case that says in its tables that such marks exist too."""
+        return self._but(passed_over=source)
+
+    def _but(self, **changes: Any) -> "Case":
+        return Case(**(vars(self) | changes))
 
     def method_inputs(self) -> dict[str, Any]:
         """The motions that the user has given."""
@@ -98,16 +156,20 @@ class Case:
 
     def check_measurable(self) -> None:
         """Raise `InputError` if no contrast can be measured."""
+        if self.source == "centrelines" and not self.annotated_frames:
+            raise InputError("Every mask is empty.")
         if not self.annotated_frames:
-            raise InputError(
-                "Every mask is empty."
-                if self.source == "centrelines"
-                else "The run has no annotations; trace it in the dock or give --centrelines."
+            lacks = (
+                "only marks for lesions or flow"
+                if self.annotations.has_findings
+                else "no annotations"
             )
+            files = either("use case.with_masks(path)", "give --centrelines")
+            raise InputError(f"The run has {lacks}; mark it in the dock Trace vessels, or {files}.")
         if len(self.frames_with_regions()) < len(self.annotated_frames):
             raise InputError(
                 "The run does not give its pixel spacing, which regions in millimetres need; "
-                "give --spacing-mm."
+                f"give {argument('spacing_mm')}."
             )
 
     def is_reviewed(self, index: int) -> bool:
@@ -117,7 +179,7 @@ class Case:
         """Whether a frame can be measured: traces need a spacing, and paint does not."""
         frame = self.annotations.frame(index)
         is_there = frame.is_measurable and vessel in (ALL_VESSELS, *frame.vessels)
-        return is_there and (self.run.calibration is not None or not frame.needs_spacing)
+        return is_there and (self.run.calibration is not None or not any(basis_of(frame, vessel)))
 
     def frames_with_regions(self, vessel: str = ALL_VESSELS) -> list[int]:
         return [index for index in self.annotated_frames if self.has_regions(index, vessel)]
@@ -150,16 +212,23 @@ class Case:
         rule = "untraced-vessels-excluded" if settings.exclude_untraced_vessels else "paper"
         widths = settings.model_dump(exclude={"exclude_untraced_vessels"})
         return {
+            "annotations": self.source,
+            "other_annotations": self.passed_over,
             "reviewed": frame.reviewed,
             "regions": rule if has_bands else "painted",
             "finder": self.finder.model.name if has_bands and rule != "paper" else None,
-            "masked": bool(frame.accepted_mask),
+            "masked": has_bands and bool(frame.accepted_mask),
             "painted": frame.is_painted or bool(self.annotations.left_out),
             "covered_pixels": int(self.run.covered_pixels.sum()),
             "traced_length_mm": self._derived.length_mm(traces, mask) if has_bands else None,
             **(widths if has_bands else dict.fromkeys(widths)),
             **self.spacing_columns,
         }
+
+    @property
+    def spacing_notes(self) -> list[str]:
+        """The run's note that it has kept its own calibration, if it has."""
+        return [note for note in self.run.notes if note.startswith(_SPACING_NOT_USED)]
 
     @property
     def spacing_columns(self) -> dict[str, Any]:
@@ -180,19 +249,31 @@ def centrelines_beside(run: Run) -> Path | None:
     return folder if folder.is_dir() else None
 
 
+def with_masks_that_win(
+    case: Case, masks: Path | None, *, saved_work: bool = False, lesions: bool = False
+) -> Case:
+    """Masks that come with a run outrank saved work, so that every computer gives one result."""
+    if masks is None:
+        return case
+    if saved_work:
+        return case.passing_over("centrelines")
+    return case.with_masks(masks, lesions=lesions)
+
+
 def open_case(
-    source: str | os.PathLike[str] | Run,
+    source: str | os.PathLike[str] | Run | Frames,
     spacing_mm: SpacingLike | None = None,
     *,
     annotation_file: str | os.PathLike[str] | None = None,
     overrides: Overrides | None = None,
     model: ModelLike = None,
+    keep_calibration: bool = False,
 ) -> Case:
     """Open a run together with the work that was saved for it.
 
     Parameters
     ----------
-    source : path or Run
+    source : path, Run or (T, Y, X) array
     spacing_mm : float or (row, column), optional
         It outranks the saved calibration, which outranks the run's file.
     annotation_file : path, optional
@@ -201,6 +282,8 @@ def open_case(
         What else is to outrank the saved work.
     model : str or Path, optional
         An ONNX file to use in place of the vessel finder that ships.
+    keep_calibration : bool
+        Let a saved calibration outrank the spacing given here, as one spacing for many runs does.
 
     Returns
     -------
@@ -217,10 +300,11 @@ def open_case(
     run = source if isinstance(source, Run) else read_run(source)
     store = Store(run)
     saved = SavedWork(store.read(Path(annotation_file))) if annotation_file else store.load()
-    given = overrides.given if overrides else {}
+    overrides = overrides or Overrides()
     if spacing_mm is not None:
-        given["calibration"] = Calibration.typed(spacing_mm)
-    return Case(run, saved.annotations.but(**given), notice=saved.note, model=model)
+        overrides = overrides.model_copy(update={"calibration": Calibration.typed(spacing_mm)})
+    case = Case(run, saved.annotations, notice=saved.note, model=model)
+    return case.with_overrides(overrides, keep_calibration=keep_calibration)
 
 
 def as_case(source: "Case | Run") -> Case:

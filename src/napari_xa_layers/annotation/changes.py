@@ -27,6 +27,7 @@ _OF_TRACE = {
     "lumen": "the lumen's corrections",
     "heartbeats": "the values over the heartbeat",
     "labels": "the lesion's segment or join",
+    "serves_both": "the use of a trace",
     "id": "the traces' names or review",
 }
 

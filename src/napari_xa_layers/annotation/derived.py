@@ -11,7 +11,14 @@ from napari_xa_layers.annotation.model import (
     centreline_of,
     mask_of,
 )
-from napari_xa_layers.annotation.regions import Regions, RegionSettings, Zone, Zones, zones_around
+from napari_xa_layers.annotation.regions import (
+    Regions,
+    RegionSettings,
+    Zone,
+    Zones,
+    with_paint,
+    zones_around,
+)
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
@@ -90,26 +97,24 @@ class Derived:
         foreground, background = mask_of(frame.foreground, shape), mask_of(frame.background, shape)
         if traces or mask:
             zones = self._bands(traces, mask, settings).copy()
-            taken = mask_of(frame.accepted_mask, shape)
+            taken = mask_of(frame.accepted_mask, shape) | foreground
             if vessel != ALL_VESSELS:
-                taken |= (
-                    self._bands(frame.traces, frame.accepted_mask, settings) <= Zone.MARGIN.value
-                )
+                every = self._bands(frame.contrast_traces, frame.accepted_mask, settings)
+                taken |= every <= Zone.MARGIN.value
             if settings.exclude_untraced_vessels:
                 taken |= self.finder.vessel_mask(index)
             zones[taken & (zones > Zone.MARGIN.value)] = Zone.OTHER_VESSEL
+        if frame.foreground and traces and traces != frame.contrast_traces:
+            background &= ~foreground
+            foreground &= self._nearest_to(traces, frame.contrast_traces)
         if traces or vessel == ALL_VESSELS:
-            zones[background], zones[foreground] = Zone.LOCAL_BACKGROUND, Zone.FOREGROUND
-        if traces and traces != frame.traces and (frame.foreground or frame.background):
-            elsewhere = ~self._nearest_to(traces, frame.traces)
-            zones[background & elsewhere] = Zone.FAR_BACKGROUND
-            zones[foreground & elsewhere] = Zone.OTHER_VESSEL
+            zones = with_paint(zones, foreground, background)
         left_out = mask_of(frame.left_out + always_left_out, shape)
         zones[left_out | ~self.run.usable_pixels] = Zone.LEFT_OUT
         return Regions(zones, self.run.spacing_mm)
 
     def _nearest_to(self, chosen: tuple[Trace, ...], every: tuple[Trace, ...]) -> Mask:
-        """Paint corrects the vessel that it lies nearest to."""
+        """A painted foreground belongs to the vessel that it lies nearest to."""
         shape = self.run.frame_shape
         nearest = ndimage.distance_transform_edt(
             ~centreline_of(every, shape), self._spacing_mm, False, True
@@ -120,5 +125,5 @@ class Derived:
 def basis_of(frame: FrameAnnotation, vessel: str) -> tuple[tuple[Trace, ...], Area]:
     """The traces and the mask whose centreline the bands follow."""
     if vessel == ALL_VESSELS:
-        return frame.traces, frame.accepted_mask
-    return tuple(trace for trace in frame.traces if trace.vessel == vessel), ()
+        return (frame.contrast_traces, frame.accepted_mask) if frame.needs_spacing else ((), ())
+    return tuple(trace for trace in frame.contrast_traces if trace.vessel == vessel), ()

@@ -114,7 +114,7 @@ def with_traces_carried(
     progress: Progress = ignore_progress,
 ) -> Annotations:
     """Propose a frame's traces for up to `reach` frames on each side, one frame after another."""
-    if not (originals := work.frame(index).traces_but_proposed_lesions):
+    if not (originals := work.frame(index).contrast_traces):
         raise InputError("This frame has no trace to carry; trace a vessel first.")
     faded_at = {t: _FADED_SHARE * _clarity(t, finder.tracer(index)) for t in originals}
     changed: dict[int, FrameAnnotation] = {}
@@ -149,7 +149,7 @@ def _with_proposals(
 ) -> FrameAnnotation:
     """Proposals take the place of earlier proposals, and give way to what was reviewed."""
     kept = tuple(trace for trace in frame.traces if trace.reviewed or trace.is_for_lesion)
-    if reviewed := [trace.path for trace in kept if trace.reviewed]:
+    if reviewed := [trace.path for trace in frame.contrast_traces if trace.reviewed]:
         traced = KDTree(np.vstack(reviewed) * finder.spacing_mm)
         proposals = tuple(
             trace

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -115,7 +115,20 @@ class MaskImport:
 
     def applied_to(self, work: Annotations) -> Annotations:
         """Replace, in each frame that has a mask, what masks of that kind stand for."""
-        return work.with_frames({i: work.frame(i).but(**new) for i, new in self._changes.items()})
+        frames = {}
+        for index, changes in self._changes.items():
+            frames[index] = frame = work.frame(index).but(**changes)
+            if "traces" in changes:
+                kept = [trace for trace in work.frame(index).traces if trace.is_for_lesion]
+                frames[index] = frame.but(traces=with_distinct_ids([*kept, *frame.traces]))
+        return work.with_frames(frames)
+
+    def add_paint(self, frames: Mapping[int, FrameAnnotation]) -> Self:
+        """Add the foregrounds, backgrounds and areas left out that these frames have."""
+        for index, frame in frames.items():
+            if painted := {field: area for field in PAINTED if (area := getattr(frame, field))}:
+                self._changes[index].update(painted, paint_reviewed=True)
+        return self
 
     def describe_doubts(self) -> str:
         """The first doubt, and the other frames that have one; empty if there is none."""

@@ -38,9 +38,9 @@ def export_masks(
     masks: dict[Path, Callable[[], Mask]] = {}
     for index, frame in work.frames.items():
         name = mask_stem(index, case.run, reviewed=frame.reviewed) + suffix
-        if frame.traces:
+        if frame.contrast_traces:
             masks[folder / CENTRELINES / name] = partial(
-                centreline_of, frame.traces, work.frame_shape
+                centreline_of, frame.contrast_traces, work.frame_shape
             )
         if frame.mask:
             own_name = mask_stem(index, case.run, reviewed=frame.mask_reviewed) + suffix

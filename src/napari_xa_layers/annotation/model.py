@@ -112,11 +112,13 @@ class Trace(Value, frozen=True):
     reviewed: bool = True
     #: What the user has corrected of the walls, lesions and reference along it.
     lumen: LumenCorrections = LumenCorrections()
-    #: Whether it was drawn to add a branch to the frame's mask. Its lumen is then not measured.
+    #: Whether it was drawn to add a branch to the frame's mask.
     mends_mask: bool = False
     #: Whether it was drawn or proposed to measure a lesion, and by which finder if proposed.
     is_for_lesion: bool = False
     proposed_by: str = Field(default="", max_length=64)
+    #: Whether the user has asked for both contrast and lesions, whichever it was drawn for.
+    serves_both: bool = False
     labels: tuple[LesionLabel, ...] = ()
     #: Its lesions over the heartbeat. They go when the path or the corrections change.
     heartbeats: tuple[Heartbeat, ...] = ()
@@ -227,12 +229,17 @@ class FrameAnnotation(Value, frozen=True):
 
     @property
     def is_measurable(self) -> bool:
-        return bool(self.traces or self.foreground or self.accepted_mask)
+        return bool(self.contrast_traces or self.foreground or self.accepted_mask)
+
+    @property
+    def contrast_traces(self) -> tuple[Trace, ...]:
+        """The traces around which contrast is measured."""
+        return tuple(t for t in self.traces if t.serves_both or not t.is_for_lesion)
 
     @property
     def lumen_traces(self) -> tuple[Trace, ...]:
         """The traces along which the lumen is measured."""
-        return tuple(trace for trace in self.traces if not trace.mends_mask)
+        return tuple(t for t in self.traces if t.serves_both or t.is_for_lesion)
 
     @property
     def accepted_mask(self) -> Area:
@@ -240,12 +247,14 @@ class FrameAnnotation(Value, frozen=True):
 
     @property
     def needs_spacing(self) -> bool:
-        """Whether its regions are bands in millimetres, rather than paint alone."""
-        return bool(self.traces or self.accepted_mask)
+        """Whether a region is a band in millimetres, since it is not painted."""
+        is_all_painted = self.foreground and self.background
+        return bool(self.contrast_traces or self.accepted_mask) and not is_all_painted
 
     @property
     def awaits_review(self) -> bool:
-        return not self.reviewed or self.mask != self.accepted_mask
+        are_reviewed = self.paint_reviewed and all(trace.reviewed for trace in self.traces)
+        return not are_reviewed or self.mask != self.accepted_mask
 
     @property
     def has_proposed_marks(self) -> bool:
@@ -267,12 +276,12 @@ class FrameAnnotation(Value, frozen=True):
     @property
     def reviewed(self) -> bool:
         """Whether all that its regions rest on is reviewed."""
-        return self.paint_reviewed and all(trace.reviewed for trace in self.traces)
+        return self.paint_reviewed and all(trace.reviewed for trace in self.contrast_traces)
 
     @property
     def vessels(self) -> list[str]:
-        """The names in use."""
-        return sorted({trace.vessel for trace in self.traces} - {"", ALL_VESSELS})
+        """The names of the vessels whose contrast is measured."""
+        return sorted({trace.vessel for trace in self.contrast_traces} - {"", ALL_VESSELS})
 
     def accepted(self) -> Self:
         traces = tuple(t if t.is_for_lesion else t.but(reviewed=True) for t in self.traces)
@@ -300,7 +309,7 @@ def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask
 class Annotations(Value, Overrides, frozen=True):
     """The work on one run. It holds no path and no patient detail."""
 
-    format_version: Literal[3] = 3
+    format_version: Literal[4] = 4
     run_fingerprint: str
     #: Empty in files before version 3.
     run_pixel_digest: str = ""
@@ -346,12 +355,17 @@ class Annotations(Value, Overrides, frozen=True):
 
     @property
     def annotated_frames(self) -> list[int]:
-        """The frames that have something to measure, in order."""
+        """The frames that have marks for contrast, in order."""
         return sorted(index for index, frame in self.frames.items() if frame.is_measurable)
 
     @property
     def masked_frames(self) -> list[int]:
         return sorted(index for index, frame in self.frames.items() if frame.mask)
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether a lumen, a distance or a flow is measured."""
+        return any(f.lumen_traces or f.callipers or f.flows for f in self.frames.values())
 
     @property
     def has_proposed_lesion(self) -> bool:

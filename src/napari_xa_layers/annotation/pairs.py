@@ -12,6 +12,7 @@ from scipy import ndimage
 from napari_xa_layers.annotation.model import Annotations, centreline_of, mask_of
 from napari_xa_layers.annotation.pair_formats import FORMATS, PairExport, PairFormat
 from napari_xa_layers.annotation.splits import split_columns
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_files, refuse_existing
 from napari_xa_layers.core.progress import Progress, ignore_progress
@@ -55,7 +56,7 @@ def refuse_replacing(
     if outdated := _outdated_frames(folder, run, work, format, given):
         raise InputError(
             f"The folder has a reviewed mask of frame {outdated[0]} that is no longer accepted as "
-            "it was; allow overwriting (--overwrite) to remove it."
+            f"it was; allow overwriting ({argument('overwrite', True)}) to remove it."
         )
 
 
@@ -236,7 +237,7 @@ def _named(work: Annotations, index: int) -> StoredMask:
         return stored
     lines = StoredMask.of_parts(
         (
-            (name, centreline_of([trace for trace in frame.traces if trace.vessel == name], shape))
+            (name, centreline_of([t for t in frame.contrast_traces if t.vessel == name], shape))
             for name in frame.vessels
         ),
         shape,

@@ -146,3 +146,15 @@ def zones_around(
     ):
         zones[window][distance_mm <= limit_mm + _ROUNDING_MM] = zone
     return zones
+
+
+def with_paint(zones: Zones, foreground: Mask, background: Mask) -> Zones:
+    """Return the zones in which a region that is painted has exactly the painted pixels."""
+    zones = zones.copy()
+    if background.any():
+        zones[np.isin(zones, (Zone.LOCAL_BACKGROUND, Zone.FAR_BACKGROUND))] = Zone.UNUSED
+        zones[background] = Zone.LOCAL_BACKGROUND
+    if foreground.any():
+        zones[zones == Zone.FOREGROUND.value] = Zone.MARGIN
+        zones[foreground] = Zone.FOREGROUND
+    return zones

@@ -7,10 +7,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from napari_xa_layers.cli.descriptions import COMMANDS
+from napari_xa_layers.core.arguments import as_command
 from napari_xa_layers.core.version import __version__
 
 _INTERRUPTED = 130
@@ -35,11 +37,10 @@ def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = Fal
     try:
         if is_whole_process and arguments and arguments[0] in COMMANDS:
             _import_for_good(f"{__name__}.{arguments[0]}")
-        status = app(
-            arguments,
-            exit_on_error=False,
-            print_error=False,
-            result_action="return_value",
+        status = as_command(
+            partial(
+                app, arguments, exit_on_error=False, print_error=False, result_action="return_value"
+            )
         )
     except UnusedCliTokensError:  # its own message would repeat a path
         return _fail("There are too many arguments; put quotes around a path with spaces.", 2)

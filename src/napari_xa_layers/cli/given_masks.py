@@ -49,6 +49,10 @@ class Pictures:
         runs = list_runs(path) if located(path).is_dir() else []
         return cls(runs if len(runs) > 1 else [path], False, masks)
 
+    @property
+    def are_many(self) -> bool:
+        return len(self.paths) > 1
+
     def masks_of(self, run: Run) -> Path | None:
         sources = [self.masks[file] for file in run.files if file in self.masks]
         return located(os.path.commonpath(sources)) if sources else None
@@ -64,7 +68,7 @@ class Pictures:
 
     def for_each(self, act: Callable[[Run], None], key_folder: Path) -> int:
         """Return the exit status."""
-        if len(self.paths) > 1:
+        if self.are_many:
             return for_each_run(
                 self.paths, act, key_folder, lambda p: with_listed_spacing(_read(p))
             )

@@ -6,10 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from napari_xa_layers.annotation import Case, open_case
-from napari_xa_layers.annotation.case import centrelines_beside
+from napari_xa_layers.annotation.case import centrelines_beside, with_masks_that_win
 from napari_xa_layers.annotation.mask_files import UnconfirmedMaskWarning
 from napari_xa_layers.cli.given_masks import Pictures
-from napari_xa_layers.cli.options import MethodOptions, Model, Output, Overwrite, RunOptions
+from napari_xa_layers.cli.options import (
+    MethodOptions,
+    Model,
+    Output,
+    Overwrite,
+    RunOptions,
+    SavedWork,
+)
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import refuse_existing, refuse_inputs
 from napari_xa_layers.core.layers import RESULT_ROLES, ROLES
@@ -20,7 +27,7 @@ from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.contrast import MEASURES
 from napari_xa_layers.measurement.fidelity import erasing_words
-from napari_xa_layers.measurement.findings import finding_rows
+from napari_xa_layers.measurement.findings import LEAST_COLUMNS, finding_rows
 from napari_xa_layers.measurement.summary import summarise
 from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
 from napari_xa_layers.separation.separator import Separator
@@ -29,6 +36,7 @@ from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
 
 _SUMMARISED = ("local_cnr", "global_cnr", "noise_cnr", "stretches_lost", "width_kept", "noise_left")
+_CONTRAST_COLUMNS = ("run", "frame", "vessel", "layer", "local_cnr", "global_cnr")
 
 
 def measure(
@@ -38,6 +46,7 @@ def measure(
     output: Output,
     centrelines: Path | None = None,
     annotations: Path | None = None,
+    saved_work: SavedWork = False,
     lesions: Path | None = None,
     beta: float = 1.0,
     model: Model = None,
@@ -58,12 +67,13 @@ def measure(
         Measure these centrelines or masks in place of your saved work. Name a folder of pictures
         that are numbered by frame, a stack, a NIfTI or DICOM SEG file, or an export of segment,
         CVAT or Label Studio. The regions are then those of Ma et al. (2017), in which unmarked
-        vessels count as background.
+        vessels count as background. In a folder of runs, those beside a run's frames outrank your
+        saved work too.
     annotations
         Measure this file, made with Save as in the window, in place of your saved work.
     lesions
         Also write this CSV file, with a row for each lesion, aneurysm, calliper and flow
-        measurement.
+        measurement. It lists the lesions along given centrelines too.
     beta
         How strongly the enhanced layer is enhanced. It is the frame plus beta times the vessel
         layer.
@@ -71,8 +81,8 @@ def measure(
     choice = LastSeparation(**method_options.choice().model_dump())
     if not math.isfinite(beta) or beta < 0:
         raise InputError(f"--beta must be a number from 0, not {beta}.")
-    if centrelines and annotations:
-        raise InputError("Give centrelines or an annotation file, not both.")
+    if centrelines and (annotations or saved_work):
+        raise InputError("Give centrelines or saved work, not both.")
     outputs = [output, lesions] if lesions else [output]
     if any(path.is_dir() for path in outputs):
         raise InputError("--output and --lesions must name CSV files, not folders.")
@@ -88,24 +98,38 @@ def measure(
         refuse_inputs(
             outputs, [*opened.files, *filter(None, [annotations, method_options.settings])]
         )
-        case = open_case(
-            opened, annotation_file=annotations, overrides=overrides, model=finder_model
+        saved = open_case(
+            opened,
+            annotation_file=annotations,
+            overrides=overrides,
+            model=finder_model,
+            keep_calibration=pictures.are_many,
         )
-        masks = centrelines
-        # A run's saved work outranks the masks beside its frames.
-        if not (masks or annotations) and (pictures.are_stills or not case.annotated_frames):
-            masks = pictures.masks_of(opened)
-        if masks and masks != centrelines and len(pictures.paths) > 1 and _is_blank(masks, opened):
+        masks = centrelines or pictures.masks_of(opened) or centrelines_beside(opened)
+        # Whoever names one run and no masks asks for their own work on it.
+        prefers_saved = saved_work or not (centrelines or pictures.are_many or pictures.are_stills)
+        uses_saved = bool(annotations or (prefers_saved and saved.annotated_frames))
+        if (
+            masks
+            and not (centrelines or uses_saved)
+            and pictures.are_many
+            and _is_blank(masks, opened)
+        ):
             print(f"{opened.run_id}: its mask is empty.")
             return
-        if not (masks or annotations or case.annotated_frames):
-            masks = centrelines_beside(opened)
         with warnings.catch_warnings(
             record=True, action="always", category=UnconfirmedMaskWarning
         ) as doubts:
-            case = case.with_masks(masks) if masks else case
+            case = with_masks_that_win(saved, masks, saved_work=uses_saved, lesions=bool(lesions))
+        if lesions:
+            # Masks that merely lie beside a run are for contrast, and hide none of its findings.
+            for one in [case] if centrelines or case.source == "dock" else [saved, case]:
+                findings.extend(row | {"annotations": one.source} for row in finding_rows(one))
+            if case.annotations.has_findings and not case.annotated_frames:
+                print(f"{opened.run_id}: nothing is marked for contrast, so it has findings only.")
+                return
         if case.annotations.flows and not case.annotated_frames:
-            raise InputError("The run has only flow measurements; xa-layers flow writes those.")
+            raise InputError("The run has no marks for contrast; xa-layers flow writes its flow.")
         case.check_measurable()
         for doubt in doubts:
             print(f"{opened.run_id}: {doubt.message}")
@@ -116,15 +140,14 @@ def measure(
         for index in case.annotated_frames:
             pair = {"pair": name} if (name := pictures.pair_name(opened, index)) else {}
             rows.extend(row | pair for row in frame_rows(case, layers, index))
-        findings.extend(finding_rows(case) if lesions else [])
         _summarise(case, layers[:2])
 
     status = pictures.for_each(add_rows, output.parent)
-    if not rows:
+    if not (rows or findings):
         raise InputError("No run in the folder could be measured.")
-    write_csv(output, rows, overwrite=overwrite)
+    write_csv(output, rows, overwrite=overwrite, least_columns=_CONTRAST_COLUMNS)
     if lesions:
-        write_csv(lesions, findings, overwrite=overwrite)
+        write_csv(lesions, findings, overwrite=overwrite, least_columns=LEAST_COLUMNS)
     print(f"Wrote {' and '.join(path.name for path in outputs)}.")
     return status
 
@@ -161,6 +184,10 @@ def _summarise(case: Case, layers: list[LayerSource]) -> None:
     run, frames = case.run, case.annotated_frames
     origin = "the masks" if case.source == "centrelines" else "your saved work"
     print(f"{run.run_id}: {len(frames)} frames from {origin}.")
+    if case.passed_over == "dock":
+        print("It also has marks from the window, which were not used; see --saved-work.")
+    elif case.passed_over:
+        print("It also has masks beside its frames, which were not used; --centrelines names them.")
     if run.calibration:
         print(f"Spacing: {run.calibration.describe()}.")
     for layer in layers:

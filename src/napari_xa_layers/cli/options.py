@@ -19,6 +19,15 @@ Model = Annotated[
     Path | None,
     Parameter(help="Find vessels with your own network: an ONNX file, such as train writes."),
 ]
+SavedWork = Annotated[
+    bool,
+    Parameter(
+        negative="",
+        show_default=False,
+        help="Measure what you marked in the window, even if a run has centrelines or masks beside "
+        "it.",
+    ),
+]
 Overwrite = Annotated[
     bool,
     Parameter(negative="", show_default=False, help="Replace output files that exist already."),
@@ -34,7 +43,8 @@ class RunOptions:
     ----------
     spacing_mm
         The size of a pixel in mm, such as 0.28, or 0.2x0.4 for its height and width. It overrides
-        the file and your saved calibration.
+        the file. It overrides a calibration that you made in the window only if you name that one
+        run, and never in report or study.
     spacing_at
         Whether --spacing-mm is the size at the patient or at the detector.
     frames_per_s

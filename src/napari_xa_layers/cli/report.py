@@ -49,6 +49,8 @@ def report(
     for label, sheet in reports.worksheets.items():
         counts = f"{counted(len(sheet.views), 'view')}, {counted(len(sheet.lines), 'finding')}"
         print(" ".join([f"{label}: {counts}.", *sheet.cautions]))
+    for note in reports.notes:
+        print(note)
     for reason in reports.left_out:
         print(f"A run was left out. {reason}")
     if reports.ungrouped_count > 1:

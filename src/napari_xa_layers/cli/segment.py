@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from napari_xa_layers.annotation import open_case
 from napari_xa_layers.annotation.mask_editing import with_masks_proposed
-from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.annotation.model import Annotations, area_of
 from napari_xa_layers.annotation.pairs import (
     PairFormat,
     describe_privacy,
@@ -72,7 +72,9 @@ def segment(
             if not (patient := patients.get(opened.path)):
                 raise InputError("The cohort table gives no patient for it.")
             opened = replace(opened, patient_key=patient)
-        case = open_case(opened, overrides=overrides, model=finder_model)
+        case = open_case(
+            opened, overrides=overrides, model=finder_model, keep_calibration=pictures.are_many
+        )
         opened, work, finder = case.run, case.annotations, case.finder
         given = _masks_beside(pictures.masks_of(opened), opened, work)
         indices = list(range(opened.frame_count))
@@ -103,6 +105,8 @@ def segment(
         count = len(reviewed.intersection(indices))
         pairs = f"{len(indices)} pair{'s' * (len(indices) != 1)}"
         print(f"Wrote {pairs} for {opened.run_id}; {count} reviewed.")
+        for note in case.spacing_notes:
+            print(note)
         print(describe_privacy(opened, format))
         without_patient.append(not (opened.patient_key or work.study_id))
 
@@ -125,7 +129,13 @@ def _masks_beside(path: Path | None, run: Run, work: Annotations) -> dict[int, S
         return {}
     masks, fit = {}, MaskFit(run)
     for stored in read_masks(path, run):
-        if not work.frame(stored.frame).accepted_mask:
+        if work.frame(stored.frame).accepted_mask:
+            if work.frame(stored.frame).mask != area_of(stored.mask):
+                print(
+                    f"{run.run_id}: in frame {stored.frame}, the mask that you accepted in the "
+                    "window takes the place of the one beside the picture."
+                )
+        else:
             if doubt := fit.doubt(stored):
                 print(f"{run.run_id}: {doubt.sentence} It is written as unreviewed.")
             masks[stored.frame] = replace(stored, reviewed=False) if doubt else stored

@@ -51,13 +51,13 @@ def separate(
     # Mistyped options must fail once, and before any run of a folder leaves a file.
     layer_paths(output, format)
     overrides = run_options.overrides()
+    paths = list_runs(run) if located(run).is_dir() else []
 
     def write(opened: Run, folder: Path) -> None:
-        case = open_case(opened, overrides=overrides)
+        case = open_case(opened, overrides=overrides, keep_calibration=len(paths) > 1)
         stop = opened.frame_count if last_frame is None else last_frame + 1
         separate_to_folder(case, choice, folder, range(first_frame, stop), format, overwrite)
 
-    paths = list_runs(run) if located(run).is_dir() else []
     if len(paths) < 2:
         write(read_run(run), output)
         return 0

@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from napari_xa_layers import study as studies
-from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions
+from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, SavedWork
 from napari_xa_layers.cli.watching import watching
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import KEY_FILE_NAME
 from napari_xa_layers.separation.low_contrast import Simulation
-from napari_xa_layers.study.cohort.gathering import Planes
+from napari_xa_layers.study.cohort.options import Planes
 from napari_xa_layers.study.comparing import DEFAULT_METHODS
 from napari_xa_layers.study.dilution import DEFAULT_BETAS
 from napari_xa_layers.study.scoring.user_function import names_a_function
@@ -59,6 +59,7 @@ class StudyFlags:
     planes: Planes | None = None
     group_by: str | None = None
     paper_regions: _Switch = False
+    saved_work: SavedWork = False
     model: Path | None = None
     workers: int | None = None
     scheduler: str | None = None
@@ -210,6 +211,7 @@ def _options(flags: StudyFlags, run: RunOptions, overwrite: bool) -> Iterator[st
         flags.paper_regions,
         flags.group_by,
         flags.model,
+        flags.saved_work,
     )
     workers = studies.Workers(flags.workers, flags.scheduler, flags.dashboard)
     with watching() as watcher:

@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.errors import InputError
 
 #: Maps the neutral run IDs in an output folder to their paths.
@@ -31,7 +32,7 @@ def refuse_existing(paths: Iterable[Path]) -> None:
         if path.exists():
             raise InputError(
                 f"{path.name} already exists; choose another place or allow overwriting "
-                "(--overwrite)."
+                f"({argument('overwrite', True)})."
             )
 
 

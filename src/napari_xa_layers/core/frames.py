@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,6 +20,7 @@ MAX_SIDE_PX = 4096
 MAX_FRAMES = 20_000
 
 
+@runtime_checkable
 class Frames(Protocol):
     """An array-like of shape (T, Y, X); `np.asarray(frames[t])` is one frame."""
 
@@ -51,7 +52,7 @@ class LazyFrames:
 
     def __getitem__(self, key: Any) -> Any:
         keys = key if isinstance(key, tuple) else (key,)
-        if not keys or not _selects_whole_frames(keys):
+        if not keys or not selects_whole_frames(keys):
             return self[:][key]
         chosen, within = np.arange(len(self))[keys[0]], keys[1:]
         if chosen.ndim == 0:
@@ -76,7 +77,7 @@ class LazyFrames:
         return self  # napari copies a duplicated layer's data, and an open file cannot be copied
 
 
-def _selects_whole_frames(keys: tuple[Any, ...]) -> bool:
+def selects_whole_frames(keys: tuple[Any, ...]) -> bool:
     """Whether the first index picks frames and the others act on each frame alike."""
     first, *within = keys
     plain = all(key is Ellipsis or isinstance(key, int | np.integer | slice) for key in within)

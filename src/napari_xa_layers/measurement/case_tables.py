@@ -12,7 +12,7 @@ from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.notebook import dataframe
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.findings import finding_rows
+from napari_xa_layers.measurement.findings import LEAST_COLUMNS, finding_rows
 from napari_xa_layers.measurement.heartbeat import follow_lesion
 from napari_xa_layers.measurement.table import LayerSource, frame_rows
 from napari_xa_layers.vessels.exposure import checked_index
@@ -34,7 +34,7 @@ def findings_table(case: Case) -> "DataFrame":
     -------
     pandas.DataFrame
         A row for each finding; `kind` says what it is, and `reviewed` whether someone has accepted
-        it. Unlike the window's worksheet, it also has the traces that were drawn for contrast.
+        it. A trace that was drawn for contrast has rows only if its lesions were asked for.
 
     Examples
     --------
@@ -43,7 +43,7 @@ def findings_table(case: Case) -> "DataFrame":
     True
     """
     rows = finding_rows(_checked(case))
-    return dataframe(rows, None if rows else ["run", "frame", "kind", "vessel", "stenosis_percent"])
+    return dataframe(rows, None if rows else list(LEAST_COLUMNS))
 
 
 def contrast_table(case: Case, layers: Layers | None = None) -> "DataFrame":

@@ -1,10 +1,17 @@
-"""Measuring an image around a centreline or a mask."""
+"""Measuring an image around a centreline or a mask, or on given regions."""
 
 from typing import Any
 
 import numpy as np
 
-from napari_xa_layers.annotation.regions import Regions, RegionSettings, Zone, zones_around
+from napari_xa_layers.annotation.regions import (
+    Regions,
+    RegionSettings,
+    Zone,
+    Zones,
+    with_paint,
+    zones_around,
+)
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError, validated
@@ -19,6 +26,8 @@ from napari_xa_layers.vessels.masks import is_filled, mask_centreline
 from napari_xa_layers.vessels.paths import straight_path
 from napari_xa_layers.vessels.tracing import checked_points, in_frame
 
+_BACKGROUNDS = [Zone.LOCAL_BACKGROUND, Zone.FAR_BACKGROUND]
+
 
 def measure_contrast(
     image: Array | Run | CaseLike,
@@ -26,6 +35,8 @@ def measure_contrast(
     spacing_mm: SpacingLike | Calibration | None = None,
     *,
     vessel_mask: Mask | None = None,
+    foreground: Mask | None = None,
+    background: Mask | None = None,
     field_of_view: Mask | None = None,
     frame: Array | int | None = None,
     layers: Layers | None = None,
@@ -46,6 +57,10 @@ def measure_contrast(
     vessel_mask : (Y, X) bool array, optional
         A filled mask, in place of the centreline. The regions follow its own centreline, and none
         of it counts as background.
+    foreground, background : (Y, X) bool arrays, optional
+        Regions of your own, which are measured exactly as they are. With both, no centreline and
+        no spacing is needed, and the background serves as the local and the global one. With a
+        run, each may also be (T, Y, X).
     field_of_view : (Y, X) bool array, optional
         The pixels that count, such as `run.usable_pixels`; all, if not given.
     frame : int or (Y, X) array, optional
@@ -73,12 +88,18 @@ def measure_contrast(
     >>> after.global_cnr > before.global_cnr
     True
     >>> table, figure = after.to_dataframe(), after.plot()
+    >>> labels = np.zeros(run.frame_shape, int)
+    >>> labels[100:104, 100:120], labels[110:130, 100:120] = 1, 2
+    >>> own = xa.measure_contrast(run.frames[7], foreground=labels == 1, background=labels == 2)
+    >>> own.foreground_pixels
+    80
     """
     calibration = checked_calibration(spacing_mm)
     if isinstance(run := run_of(image), Run):
         index, calibration = checked_index(run, frame), calibration or run.calibration
         image, frame = np.asarray(run.frames[index]), None
         field_of_view = run.usable_pixels if field_of_view is None else field_of_view
+        foreground, background = (_of_frame(one, run, index) for one in (foreground, background))
         if layers is not None:
             source = LayerSource.of_vessel_layer(layers, run)
             image, frame = layers.vessel[index], image
@@ -88,30 +109,75 @@ def measure_contrast(
             "layers= goes with a run; with a bare image, give the vessel layer itself."
         )
     pixels = _picture(image, "The image")
+    settings = validated(RegionSettings, widths_mm)
+    inside = _region(foreground, "foreground", pixels.shape)
+    outside = _region(background, "background", pixels.shape)
+    if shared := np.count_nonzero(inside & outside):
+        raise InputError(
+            f"The foreground and the background share {shared} pixels; take them out of one, as "
+            "in background & ~foreground."
+        )
+    if foreground is None or background is None:
+        zones = _bands(centreline, vessel_mask, pixels.shape, calibration, settings)
+        # A region that is given but empty must not be replaced by the band.
+        for given, bands in ((foreground, [Zone.FOREGROUND]), (background, _BACKGROUNDS)):
+            zones[np.isin(zones, bands if given is not None else [])] = Zone.UNUSED
+    elif centreline is not None or vessel_mask is not None:
+        raise InputError("With a foreground and a background, give no centreline or vessel_mask.")
+    else:
+        zones = np.zeros(pixels.shape, np.uint8)
+    zones = with_paint(zones, inside, outside)
+    if field_of_view is not None:
+        zones[_picture(field_of_view, "The field of view", pixels.shape) == 0] = Zone.LEFT_OUT
+    return Contrast(
+        pixels,
+        Regions(zones, calibration.spacing_mm if calibration else None),
+        None if frame is None else _picture(frame, "The frame", pixels.shape),
+        None if layer_sum is None else _picture(layer_sum, "The sum of layers", pixels.shape),
+    )
+
+
+def _bands(
+    centreline: Any,
+    vessel_mask: Mask | None,
+    shape: tuple[int, ...],
+    calibration: Calibration | None,
+    settings: RegionSettings,
+) -> Zones:
+    if (centreline is None) == (vessel_mask is None):
+        raise InputError(
+            "Give either a centreline or a vessel_mask, or both a foreground and a background."
+        )
     if calibration is None:
         raise InputError("Regions in millimetres need the pixel spacing; give spacing_mm.")
-    settings = validated(RegionSettings, widths_mm)
-    if (centreline is None) == (vessel_mask is None):
-        raise InputError("Give either a centreline or a vessel_mask.")
     if vessel_mask is None:
-        line = lumen = _line(centreline, pixels.shape)
+        line = lumen = _line(centreline, shape)
         if is_filled(line):
             raise InputError(
                 "The centreline is a filled mask; call measure_contrast(image, vessel_mask=mask, "
                 "spacing_mm=…) instead."
             )
     else:
-        line = mask_centreline(lumen := _picture(vessel_mask, "The mask", pixels.shape) != 0)
+        line = mask_centreline(lumen := _picture(vessel_mask, "The mask", shape) != 0)
     zones = zones_around(line, calibration.spacing_mm, settings)
     zones[lumen & (zones > Zone.MARGIN.value)] = Zone.OTHER_VESSEL
-    if field_of_view is not None:
-        zones[_picture(field_of_view, "The field of view", pixels.shape) == 0] = Zone.LEFT_OUT
-    return Contrast(
-        pixels,
-        Regions(zones, calibration.spacing_mm),
-        None if frame is None else _picture(frame, "The frame", pixels.shape),
-        None if layer_sum is None else _picture(layer_sum, "The sum of layers", pixels.shape),
-    )
+    return zones
+
+
+def _of_frame(region: Any, run: Run, index: int) -> Any:
+    return region[index] if getattr(region, "shape", None) == run.frames.shape else region
+
+
+def _region(given: Any, name: str, shape: tuple[int, ...]) -> Mask:
+    if given is None:
+        return np.zeros(shape, bool)
+    values = _picture(given, f"The {name}", shape)
+    if len(labels := np.unique(values[values != 0])) > 1:
+        raise InputError(
+            f"The {name} holds {len(labels)} labels; say which is meant, as in "
+            f"{name}=labels == {labels[0]:g}."
+        )
+    return np.asarray(values != 0)
 
 
 def _line(centreline: Any, shape: tuple[int, ...]) -> Mask:

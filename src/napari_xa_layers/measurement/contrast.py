@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # A deviation this small beside the grey levels is rounding, not noise.
 _ROUNDING = 1e-12
+# Against a background that was drawn by hand, more retention comes from the anatomy.
+_MOST_RETENTION = 1.2
 
 
 class UndefinedError(Exception):
@@ -219,6 +221,9 @@ class Contrast:
             fine_detail(x, self._regions.local_background) for x in (self._image, self._original)
         )
         gain = MEASURES["retention"].compute(self)
+        is_background_given = self._local.count == self._global.count
+        if is_background_given and not 0 <= gain <= _MOST_RETENTION:
+            raise UndefinedError("the frame's anatomy differs between the two regions")
         if not (present := float(np.vdot(frame, frame))) or not gain:
             raise UndefinedError(
                 "the layer has no contrast" if present else "the frame has no noise"

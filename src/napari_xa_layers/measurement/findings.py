@@ -16,6 +16,8 @@ from napari_xa_layers.measurement.lumen_table import (
 )
 
 Row = dict[str, Any]
+#: A table has these even if nothing was measured.
+LEAST_COLUMNS = ("run", "frame", "kind", "vessel", "stenosis_percent")
 
 
 @dataclass(frozen=True)

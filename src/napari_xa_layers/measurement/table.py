@@ -83,7 +83,8 @@ def score_layer(
 
 def frame_rows(case: Case, layers: Iterable[LayerSource], index: int) -> list[dict[str, Any]]:
     """Return a frame's rows: one per layer for all vessels, and one more per named vessel."""
-    vessels = [ALL_VESSELS, *case.annotations.frame(index).vessels]
+    named = case.annotations.frame(index).vessels
+    vessels = [ALL_VESSELS, *(vessel for vessel in named if case.has_regions(index, vessel))]
     lesions = {vessel: vessel_columns(case, index, vessel) for vessel in vessels}
     return [
         table_row(case, layer, score_layer(case, layer, index, vessel), vessel)

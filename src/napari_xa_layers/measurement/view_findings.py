@@ -32,7 +32,7 @@ class ViewFindings:
 
     @classmethod
     def of(cls, case: Case, progress: Progress = ignore_progress) -> Self:
-        """A trace that was drawn for its contrast counts only if it is reviewed and narrowed."""
+        """A trace for contrast whose lesions were asked for counts if reviewed and narrowed."""
         run, work = case.run, case.annotations
 
         def counts(trace: Trace) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
@@ -130,24 +130,27 @@ class Separator:
 
         The frame is taken as it is, so give it one of `run.frames_without_text`.
         """
-        if not (self.recipe.method.is_online or self.choice):
-            raise InputError(
-                f"{self.method} needs later frames, so it cannot take one at a time; "
-                "use separate()."
-            )
+        self._check_online()
         return self._updates.update(frame, self._updates.count)
+
+    def reset(self) -> None:
+        """Forget the frames that `update` has seen, so that the next one starts a new run."""
+        self._updates = _FrameByFrame(self.recipe, self._conditions, self._run)
 
     def stream(
         self,
-        frames: Frames,
+        frames: Frames | Iterable[Array],
         frame_range: range | None = None,
         progress: Progress = ignore_progress,
     ) -> Iterator[Layers]:
         """Yield the layers of each frame in turn, holding no more than the method needs.
 
-        Burnt-in text is taken out of the frames first. Each call starts afresh. `progress` takes
-        the share done, and cancels by raising.
+        Each call starts afresh. Burnt-in text is taken out of a (T, Y, X) stack first, and
+        `progress` takes the share done, and cancels by raising. The frames of any other iterable
+        are taken as they come and as they are, like those of `update`.
         """
+        if not isinstance(frames, Frames):
+            return self._stream_as_they_come(frames, frame_range)
         indices = self._checked_range(frame_range, frames)
         run, recipe = self._run_and_recipe(frames)
         return self._stream(recipe, run.cover.without_text(frames), indices, progress)
@@ -188,6 +191,24 @@ class Separator:
             return {}
         turned = partial(self._conditions.turned, self._latest.acquisition.full_scale)
         return {name: _mapped(frames, turned) for name, frames in self._latest.extra.items()}
+
+    def _check_online(self) -> None:
+        if not (self.recipe.method.is_online or self.choice):
+            raise InputError(
+                f"{self.method} needs later frames, so it cannot take one at a time; "
+                "use separate()."
+            )
+
+    def _stream_as_they_come(
+        self, frames: Iterable[Array], frame_range: range | None
+    ) -> Iterator[Layers]:
+        self._check_online()
+        if not isinstance(frames, Iterable) or isinstance(frames, str):
+            raise InputError(f"stream takes frames, not {type(frames).__name__}.")
+        if frame_range is not None:
+            raise InputError("frame_range needs a (T, Y, X) stack of frames.")
+        updates = _FrameByFrame(self.recipe, self._conditions, self._run)
+        return (updates.update(frame, index) for index, frame in enumerate(frames))
 
     def _checked_range(self, frame_range: range | None, frames: Frames) -> range:
         indices = checked_range(frame_range, frames)

@@ -1,7 +1,7 @@
 """Work on many runs: comparing and tuning methods, and reporting on patients."""
 
 from napari_xa_layers.core.overrides import Overrides
-from napari_xa_layers.study.cohort.gathering import CohortOptions
+from napari_xa_layers.study.cohort.options import CohortOptions
 from napari_xa_layers.study.comparing import compare
 from napari_xa_layers.study.dilution import low_contrast
 from napari_xa_layers.study.example_runs import write_example_runs

@@ -11,6 +11,7 @@ from napari_xa_layers.io.read.names import shareable_reason
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.cohort.own_layers import OwnLayers, find_own_layers, identify
+from napari_xa_layers.study.cohort.run_source import RunsLike
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
 from napari_xa_layers.study.report.page import Report, Section
 from napari_xa_layers.study.report.result import CsvRow, StudyResult
@@ -31,13 +32,14 @@ DEFAULT_METHODS = ("default", "sw-cf", "mc-ms", "ms")
 
 
 def compare(
-    folder: str | os.PathLike[str],
+    folder: RunsLike,
     output: str | os.PathLike[str],
     methods: Sequence[MethodLike] | Mapping[str, Function | str] = DEFAULT_METHODS,
     *,
     layers: Mapping[str, str | os.PathLike[str]] | None = None,
     reference: MethodLike | None = None,
     spacing_mm: SpacingLike | None = None,
+    frames_per_s: float | None = None,
     cohort: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -47,8 +49,9 @@ def compare(
 
     Parameters
     ----------
-    folder : str or Path
-        Holds runs that were annotated in the dock, or that have a `centrelines` folder.
+    folder : str, Path or list
+        A folder of runs, or a list of paths, runs and cases. A run's `centrelines` folder outranks
+        what was marked in the dock; a case brings its own marks.
     output : str or Path
         The folder to write into. An interrupted study resumes from it.
     methods : list
@@ -61,7 +64,9 @@ def compare(
         Test the others against this method alone, and give their CNR relative to it. That needs
         fewer patients than testing all pairs.
     spacing_mm : float or (row, column), optional
-        The pixel spacing of every run, in place of what the files say.
+        The pixel spacing of every run that was not calibrated in the window.
+    frames_per_s : float, optional
+        The frame rate of every run, in place of what the files say.
     cohort : str or Path, optional
         A CSV file with the columns `run` and `patient`.
     workers : int, optional
@@ -87,8 +92,8 @@ def compare(
     ['ms', 'minus_first', 'ms', 'minus_first']
     """
     output = Path(output).expanduser()
-    options = (options or StudyOptions()).with_spacing(spacing_mm)
-    options = options.with_arguments(cohort, workers, overwrite)
+    options = options or StudyOptions()
+    options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
     listed = _listed(methods)
     asked = [trial_for(method) for method in listed]
     folders = {name: Path(path).expanduser().absolute() for name, path in (layers or {}).items()}

@@ -13,6 +13,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
+from napari_xa_layers.study.cohort.run_source import RunsLike
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
 from napari_xa_layers.study.report.page import Block, Gallery, Plot, Report, Section, Text
 from napari_xa_layers.study.report.plots import Estimate, curve_with_intervals, curves
@@ -26,6 +27,7 @@ from napari_xa_layers.study.scoring.score import (
     limits_of,
 )
 from napari_xa_layers.study.scoring.statistics import (
+    LEAST_FOR_INTERVAL,
     PairedTest,
     Scores,
     defined,
@@ -39,8 +41,8 @@ DEFAULT_ALPHAS = (0.5,)
 DEFAULT_BETAS = (1.0, 2.0)
 _MEASURES = (*CNR_MEASURES, "noise_cnr", "retention", "contrast_left")
 _SIMULATIONS = {
-    "dilution": "A share α is simulated by raising the vessels' transmission to the power of α, "
-    "which leaves the noise and the anatomy as they are.",
+    "dilution": "A share α is simulated by raising the vessels' transmission to the power of α. "
+    "The noise that fades with the agent is replaced by noise from beside the vessels.",
     "paper": "A share α is simulated as in the paper: α · vessel + static + breathing, with the "
     "layers of rpca. That also removes noise and leaves part of each vessel undiluted, so it "
     "overstates the CNR at a low dose.",
@@ -85,7 +87,7 @@ class _View:
 
 
 def low_contrast(
-    folder: str | os.PathLike[str],
+    folder: RunsLike,
     output: str | os.PathLike[str],
     method: MethodLike = "default",
     *,
@@ -93,6 +95,7 @@ def low_contrast(
     betas: Sequence[float] = DEFAULT_BETAS,
     simulation: Simulation = "dilution",
     spacing_mm: SpacingLike | None = None,
+    frames_per_s: float | None = None,
     cohort: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -102,8 +105,9 @@ def low_contrast(
 
     Parameters
     ----------
-    folder : str or Path
-        Holds runs that were annotated in the dock, or that have a `centrelines` folder.
+    folder : str, Path or list
+        A folder of runs, or a list of paths, runs and cases. A run's `centrelines` folder outranks
+        what was marked in the dock; a case brings its own marks.
     output : str or Path
         The folder to write into. An interrupted study resumes from it.
     method : str, Path or function
@@ -117,7 +121,9 @@ def low_contrast(
         The first makes whole vessels paler and keeps the noise. The second is the formula of
         Ma et al. 2017, which also removes noise.
     spacing_mm : float or (row, column), optional
-        The pixel spacing of every run, in place of what the files say.
+        The pixel spacing of every run that was not calibrated in the window.
+    frames_per_s : float, optional
+        The frame rate of every run, in place of what the files say.
     cohort : str or Path, optional
         A CSV file with the columns `run` and `patient`.
     workers : int, optional
@@ -141,8 +147,8 @@ def low_contrast(
     ['original', 'vessel', 'enhanced']
     """
     output = Path(output).expanduser()
-    options = (options or StudyOptions()).with_spacing(spacing_mm)
-    options = options.with_arguments(cohort, workers, overwrite)
+    options = options or StudyOptions()
+    options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
     if not all(0 < alpha <= 1 for alpha in alphas or ()):
         raise InputError("Each share of contrast agent α must lie above 0, up to 1.")
     if not all(0 < beta < math.inf for beta in betas):
@@ -235,7 +241,11 @@ def _dose_curves(table: Mapping[tuple[_Dose, _View], Scores], cohort: Cohort) ->
         ticks = {dose.amount: f"{dose.amount:.4g}" for dose, _ in table}
         drawn = [curve_with_intervals(label, points) for label, points in lines.items()]
         charts.append(Chart(x_label, TITLES[measure], drawn, ticks=ticks))
-    return curves(charts, "Means over the patients at each dose, with 95 % confidence intervals.")
+    caption = (
+        "Means over the patients at each dose, with 95 % confidence intervals where there are "
+        f"{LEAST_FOR_INTERVAL} or more."
+    )
+    return curves(charts, caption)
 
 
 def _galleries(doses: Mapping[_Dose, Scores], views: Sequence[_View]) -> Iterator[Gallery]:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.record import MethodChoice
+from napari_xa_layers.study.cohort.run_source import RunsLike
 from napari_xa_layers.study.report import outputs
 from napari_xa_layers.study.report.result import StudyResult
 from napari_xa_layers.study.report.tuning import TUNING_FILES, Tuned, describe_tuning
@@ -21,7 +23,7 @@ _EVERY_RUN = ""
 
 
 def tune(
-    folder: str | os.PathLike[str],
+    folder: RunsLike,
     output: str | os.PathLike[str],
     methods: Sequence[MethodLike] = ("default",),
     *,
@@ -29,6 +31,7 @@ def tune(
     min_retention: float | None = None,
     full_grid: bool = False,
     spacing_mm: SpacingLike | None = None,
+    frames_per_s: float | None = None,
     cohort: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -38,8 +41,9 @@ def tune(
 
     Parameters
     ----------
-    folder : str or Path
-        Holds runs that were annotated in the dock, or that have a `centrelines` folder.
+    folder : str, Path or list
+        A folder of runs, or a list of paths, runs and cases. A run's `centrelines` folder outranks
+        what was marked in the dock; a case brings its own marks.
     output : str or Path
         The folder to write into. An interrupted study resumes from it.
     methods : list
@@ -51,7 +55,9 @@ def tune(
     full_grid : bool
         Try every value, in place of refining a coarse grid.
     spacing_mm : float or (row, column), optional
-        The pixel spacing of every run, in place of what the files say.
+        The pixel spacing of every run that was not calibrated in the window.
+    frames_per_s : float, optional
+        The frame rate of every run, in place of what the files say.
     cohort : str or Path, optional
         A CSV file with the columns `run` and `patient`.
     workers : int, optional
@@ -77,8 +83,8 @@ def tune(
     ['untuned', 'tuned, leave-one-out', 'tuned on all runs']
     """
     output = Path(output).expanduser()
-    options = (options or StudyOptions()).with_spacing(spacing_mm)
-    options = options.with_arguments(cohort, workers, overwrite)
+    options = options or StudyOptions()
+    options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
     asked = [trial_for(method) for method in methods]
     if any(trial.function for trial in asked):
         raise InputError("A function cannot be tuned; compare several versions of it instead.")
@@ -163,7 +169,7 @@ def _tuned(start: Trial, outcomes: dict[str, Outcome], file_name: str) -> Tuned:
         raise InputError(
             f"No setting of {start.name} holds a floor of {final.floors['retention']:g} on "
             f"retention; the nearest has {final.best.means['retention']:.3f}, so lower "
-            "--min-retention."
+            f"{argument('min_retention')}."
         )
     folds = {fold: outcomes[fold] for fold in sorted(outcomes) if fold != _EVERY_RUN}
     return Tuned(start, final, folds, file_name)

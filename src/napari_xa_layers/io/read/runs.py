@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Array, LazyFrames
+from napari_xa_layers.core.frames import Array, Frames, LazyFrames
 from napari_xa_layers.core.record import SeparationRecord
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import dicom
@@ -21,6 +21,7 @@ from napari_xa_layers.io.archives import (
     is_named_as_archive,
     located,
 )
+from napari_xa_layers.io.arrays import run_from_array
 from napari_xa_layers.io.provenance import Provenance
 from napari_xa_layers.io.read import folders, images
 from napari_xa_layers.io.read.formats import DICOM, input_format, read_file
@@ -33,15 +34,17 @@ _FOLDERS_IN_A_GLANCE = 200
 
 
 def read_run(
-    path: PathLike, spacing_mm: SpacingLike | None = None, frames_per_s: float | None = None
+    path: PathLike | Frames,
+    spacing_mm: SpacingLike | None = None,
+    frames_per_s: float | None = None,
 ) -> Run:
     """Open a cine run. Every frame is checked to be whole, but is decoded only when asked for.
 
     Parameters
     ----------
-    path : str or Path
+    path : str, Path or (T, Y, X) array
         A file, a folder of frames, or a folder whose tree holds exactly one run. A zip archive
-        counts as a folder.
+        counts as a folder. An array is taken as the frames themselves.
     spacing_mm : float or (row, column), optional
         The pixel spacing, in place of the file's.
     frames_per_s : float, optional
@@ -64,7 +67,17 @@ def read_run(
     <Run: 4 frames...128 × 128 pixels, 1.1 mm...>
     """
     typed = None if spacing_mm is None else Calibration.typed(spacing_mm)
-    path = located(path)
+    if isinstance(path, str | os.PathLike):
+        run = _read_path(located(path))
+    elif hasattr(path, "shape") and hasattr(path, "dtype"):
+        run = run_from_array(path)
+    else:
+        raise InputError(f"A run is read from a path or an array, not from {type(path).__name__}.")
+    run = replace(run, calibration=typed or run.calibration)
+    return run if frames_per_s is None else run.with_frame_rate(frames_per_s)
+
+
+def _read_path(path: Path) -> Run:
     if is_file(path):
         run = read_file(path)
     else:
@@ -76,8 +89,7 @@ def read_run(
         if isinstance(file, ArchivePath):
             file.check_whole()
     path = located(os.path.abspath(path))  # noqa: PTH100
-    run = replace(run, path=path, name=_name(path), calibration=typed or run.calibration)
-    return run if frames_per_s is None else run.with_frame_rate(frames_per_s)
+    return replace(run, path=path, name=_name(path))
 
 
 def read_stack(paths: Sequence[PathLike]) -> list[Run]:

@@ -14,20 +14,31 @@ from napari_xa_layers.core.files import atomic_file
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def table_text(rows: Iterable[Mapping[str, Any]], delimiter: str = ",") -> str:
-    """Return the rows as text, with the columns in the order in which they first occur."""
+def table_text(
+    rows: Iterable[Mapping[str, Any]], delimiter: str = ",", least_columns: Iterable[str] = ()
+) -> str:
+    """Return the rows as text, with the columns in the order in which they first occur.
+
+    A table without rows has `least_columns`.
+    """
     cells = [{_cell(name): _cell(value) for name, value in row.items()} for row in rows]
     text = io.StringIO()
-    columns = dict.fromkeys(name for row in cells for name in row)
+    columns = dict.fromkeys(name for row in cells for name in row) or [*least_columns]
     writer = csv.DictWriter(text, columns, delimiter=delimiter, lineterminator="\n")
     writer.writeheader()
     writer.writerows(cells)
     return text.getvalue()
 
 
-def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], *, overwrite: bool = False) -> None:
+def write_csv(
+    path: Path,
+    rows: Iterable[Mapping[str, Any]],
+    *,
+    overwrite: bool = False,
+    least_columns: Iterable[str] = (),
+) -> None:
     """Write rows atomically. None and NaN become empty cells, and text is never a formula."""
-    text = table_text(rows)
+    text = table_text(rows, least_columns=least_columns)
     with atomic_file(path, overwrite=overwrite) as partial:
         # Excel needs the byte-order mark to read accents; other readers are better off without.
         partial.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "surrogateescape")

@@ -1,62 +1,30 @@
-"""The annotated runs in a folder, grouped by patient."""
+"""A study's annotated runs, grouped by patient."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Literal
 
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.io.tables import column_name
 from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect_run
+from napari_xa_layers.study.cohort.options import CohortOptions, Planes
+from napari_xa_layers.study.cohort.run_source import RunSource
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
 from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
 from napari_xa_layers.vessels.finder_model import load_model
-
-Planes = Literal["patient", "detector", "unstated", "pooled"]
 
 WORKER_DIED = "Every worker that took this run died, probably for lack of memory."
 _EXAMPLE_COUNT = 3
 
 
 @dataclass(frozen=True)
-class CohortOptions:
-    """What is known of the runs beyond their files.
-
-    Parameters
-    ----------
-    table
-        A CSV file with a row for each run. It outranks `overrides`.
-    overrides
-        What holds for every run.
-    planes
-        For a cohort whose millimetres hold in several planes: the one to study, or "pooled".
-    paper_regions
-        Use the paper's literal regions, whatever was chosen in the dock.
-    group_by
-        A further column of the table whose values each get their own results. Without it, one
-        called dose or group serves.
-    model
-        An ONNX file to use in place of the vessel finder that ships.
-    """
-
-    table: Path | None = None
-    overrides: Overrides = Overrides()  # noqa: RUF009
-    planes: Planes | None = None
-    paper_regions: bool = False
-    group_by: str | None = None
-    model: Path | None = None
-
-
-@dataclass(frozen=True)
 class Cohort:
     """Members are in order of their neutral labels, which betrays nothing of their names."""
 
-    folder: Path
     runs: tuple[CohortRun, ...]
     left_out: tuple[LeftOut, ...]
     unused_table_lines: tuple[int, ...]
@@ -98,27 +66,20 @@ class Cohort:
         if not runs:
             reason, count = Counter(run.reason for run in gone or left_out).most_common(1)[0]
             which = "" if count == len(left_out) else f" for {count} of {len(left_out)}"
-            raise InputError(f"No run in the folder can be studied{which}: {reason}")
+            raise InputError(f"No run that was given can be studied{which}: {reason}")
         return replace(self, runs=runs, left_out=left_out)
 
 
-def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool: Pool) -> Cohort:
+def gather_cohort(sources: list[RunSource], options: CohortOptions, pool: Pool) -> Cohort:
     """Read the annotations of every run, and settle which take part and whose they are."""
+    paths = [source.path for source in sources]
     table = read_cohort_table(options.table, paths) if options.table else CohortTable()
     facts = [table.facts.get(path, CohortRow()) for path in paths]
     group_by, pooled = _grouping(facts, options.group_by)
     model = load_model(options.model) if options.model else None
     jobs = [
-        Job(
-            partial(
-                inspect_run,
-                path,
-                options.overrides.model_copy(update=row.overrides.given),
-                options.paper_regions,
-                model,
-            )
-        )
-        for path, row in zip(paths, facts, strict=True)
+        Job(partial(inspect_run, source, row, options, model))
+        for source, row in zip(sources, facts, strict=True)
     ]
     # The dock's work lies in the user's data folder, which other computers do not have.
     inspected = dict(pool.run("Reading annotations", jobs, on_this_computer=True))
@@ -135,13 +96,14 @@ def gather_cohort(folder: Path, paths: list[Path], options: CohortOptions, pool:
         else:
             runs[found.run_id] = replace(
                 found,
+                in_memory=sources[index].run_in_memory,
                 concentration=facts[index].concentration,
                 condition=group_by
                 and f"{group_by} {facts[index].further.get(group_by) or 'not given'}",
             )
             names[found.run_id] = facts[index].patient
     labelled = _with_patients([runs[run_id] for run_id in sorted(runs)], names)
-    cohort = Cohort(folder, tuple(labelled), _numbered(left_out), table.unused_lines, pooled)
+    cohort = Cohort(tuple(labelled), _numbered(left_out), table.unused_lines, pooled)
     return cohort.without(_in_other_planes(labelled, options.planes))
 
 
@@ -191,10 +153,12 @@ def _in_other_planes(runs: list[CohortRun], planes: Planes | None) -> dict[str, 
     counts = Counter(plane_of.values())
     if planes is None and len(counts) > 1:
         mixture = " and ".join(f"{plane_words(plane)} ({n})" for plane, n in sorted(counts.items()))
-        choices = ", ".join(f"--planes {plane}" for plane in sorted(counts))
+        *choices, pooled = (
+            argument("planes", plane, of="CohortOptions") for plane in (*sorted(counts), "pooled")
+        )
         raise InputError(
             f"The runs mix millimetres {mixture}, whose CNR cannot be compared; choose "
-            f"{choices} or, to mix them even so, --planes pooled."
+            f"{', '.join(choices)} or, to mix them even so, {pooled}."
         )
     if planes in (None, "pooled"):
         return {}

@@ -45,7 +45,7 @@ class OwnLayers:
 
 def find_own_layers(folder: Path, cohort: Cohort) -> dict[str, dict[str, Path]]:
     """Return the files by role for each run that has some, under its ID, its path or its name."""
-    places = {cohort_run.run_id: _places(cohort_run, cohort.folder) for cohort_run in cohort.runs}
+    places = {cohort_run.run_id: _places(cohort_run) for cohort_run in cohort.runs}
     claims = Counter(place for own in places.values() for place in own)
     found = {}
     for run_id, own in places.items():
@@ -62,12 +62,13 @@ def identify(paths: dict[str, Path], run_id: str) -> OwnLayers:
     return OwnLayers(tuple(paths.items()), _identity(stacks))
 
 
-def _places(cohort_run: CohortRun, root: Path) -> list[Path]:
+def _places(cohort_run: CohortRun) -> list[Path]:
+    """Its ID, and each ending of its path, the longest first."""
     path = Path(str(cohort_run.path).removesuffix(SEQUENCE_MARK))
-    inside = path.relative_to(root) if root in path.parents else Path(path.name)
-    spellings = [inside] if cohort_run.path.is_dir() else [inside, inside.with_suffix("")]
-    names = [Path(spelling.name) for spelling in spellings]
-    return list(dict.fromkeys([Path(cohort_run.run_id), *spellings, *names]))
+    endings = [path.relative_to(parent) for parent in reversed(path.parents)]
+    if not cohort_run.path.is_dir():
+        endings = [spelling for one in endings for spelling in (one, one.with_suffix(""))]
+    return list(dict.fromkeys([Path(cohort_run.run_id), *endings]))
 
 
 def _layers_at(place: Path) -> dict[str, Path]:

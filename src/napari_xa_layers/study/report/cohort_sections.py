@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
@@ -51,6 +52,8 @@ def cohort_cautions(cohort: Cohort) -> list[str]:
         cautions.append(
             f"Left out: {len(cohort.left_out)} of {found} runs. The reasons are under Runs."
         )
+    cautions += _unused_marks(cohort)
+    cautions += [note for cohort_run in cohort.runs for note in cohort_run.spacing_notes]
     if len(planes := _planes(cohort)) > 1:
         cautions.append(
             f"Millimetres {' and '.join(planes)} are pooled, as asked. The plane alone moves CNR "
@@ -59,7 +62,7 @@ def cohort_cautions(cohort: Cohort) -> list[str]:
     if len(set(map(_region_rule, cohort.runs))) > 1:
         cautions.append(
             "The runs' regions follow different rules, which widens the spread between runs; "
-            "--paper-regions gives every trace the same."
+            f"{argument('paper_regions', True, of='CohortOptions')} gives every trace the same."
         )
     if unreviewed := sum(cohort_run.columns["unreviewed_frames"] for cohort_run in cohort.runs):
         cautions.append(
@@ -69,14 +72,28 @@ def cohort_cautions(cohort: Cohort) -> list[str]:
     if columns := cohort.pooled_columns:
         cautions.append(
             f"The runs differ in {', '.join(columns)} of the cohort table, and are pooled. "
-            f"--group-by {columns[0]} gives each group its own values."
+            f"{argument('group_by', columns[0], of='CohortOptions')} gives each group its own "
+            "values."
         )
     if lines := cohort.unused_table_lines:
         listed = ", ".join(map(str, lines[:10])) + (
             f" and {len(lines) - 10} more" if lines[10:] else ""
         )
-        cautions.append(f"These lines of the cohort table name no run in the folder: {listed}.")
+        cautions.append(f"These lines of the cohort table name no run: {listed}.")
     return cautions
+
+
+def _unused_marks(cohort: Cohort) -> list[str]:
+    ids = defaultdict(list)
+    for cohort_run in cohort.runs:
+        ids[cohort_run.columns["other_annotations"]].append(cohort_run.run_id)
+    switch = argument("saved_work", True, of="CohortOptions")
+    sentences = {
+        "dock": "The given masks were measured. These runs also have marks from the window, which "
+        f"{switch} would use",
+        "centrelines": "These runs also have a centrelines folder, which was not used",
+    }
+    return [f"{words}: {', '.join(ids[kind])}." for kind, words in sentences.items() if ids[kind]]
 
 
 def runs_section(cohort: Cohort, table: Mapping[str, Scores]) -> Section:
@@ -129,7 +146,7 @@ def method_section(cohort: Cohort, trials: Mapping[str, Trial | None]) -> Sectio
         "background. Corrected CNR adds the mean square of frame − sum of layers in the vessel "
         "area to the background's variance. Reconstruction error is Σ|frame − sum of layers| / "
         "Σ frame. Noise CNR divides the local contrast by the noise alone, read from "
-        "second differences in the local background. Each is averaged over a run's annotated "
+        "the power spectrum of the local background. Each is averaged over a run's annotated "
         "frames, the same for all methods, without any method's warm-up frames. Retention is "
         "the vessel layer's "
         "mean local contrast over the frame's. Shutters, black borders and burnt-in text never "

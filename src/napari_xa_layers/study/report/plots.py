@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_xa_layers.core.chart import Chart, Curve, draw_chart
 from napari_xa_layers.study.report.page import Plot
+from napari_xa_layers.study.scoring.statistics import LEAST_FOR_INTERVAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,8 +36,8 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def box_plots(panels: Mapping[str, Mapping[str, Sequence[float]]], caption: str) -> Plot:
-    """Draw a panel for each title, with a row for each label and a dot for each value."""
+def box_plots(panels: Mapping[str, Mapping[str, Mapping[str, float]]], caption: str) -> Plot:
+    """Draw a panel for each title, with a row for each label and a line through each run's dots."""
     labels = list(dict.fromkeys(label for rows in panels.values() for label in rows))
     wrapped = [textwrap.fill(label, 34, max_lines=3, placeholder=" …") for label in labels]
     row_in = 0.16 + 0.16 * max(text.count("\n") + 1 for text in wrapped)
@@ -48,8 +49,9 @@ def box_plots(panels: Mapping[str, Mapping[str, Sequence[float]]], caption: str)
         )[0]
         for axes, (title, rows) in zip(row, panels.items(), strict=True):
             for position, label in enumerate(labels):
-                if values := rows.get(label):
-                    _draw_box(axes, position, values)
+                if len(values := rows.get(label, {})) >= LEAST_FOR_INTERVAL:
+                    _draw_box(axes, position, list(values.values()))
+            _draw_runs(axes, [rows.get(label, {}) for label in labels])
             axes.set_title(title)
             axes.set_xlim(left=min(0, axes.dataLim.x0 * 1.05) if axes.has_data() else 0)
             axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
@@ -75,8 +77,16 @@ def _draw_box(axes: "Axes", position: int, values: Sequence[float]) -> None:
         whiskerprops={"color": _BLUE},
         medianprops={"color": "black", "linewidth": 1.5},
     )
-    jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(values))
-    axes.plot(values, position + jitter, ".", color=_BLUE, markersize=4, alpha=0.6, zorder=3)
+
+
+def _draw_runs(axes: "Axes", rows: Sequence[Mapping[str, float]]) -> None:
+    runs = sorted({run for values in rows for run in values})
+    jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(runs))
+    for run, offset in zip(runs, jitter, strict=True):
+        points = [(values[run], at + offset) for at, values in enumerate(rows) if run in values]
+        axes.plot(
+            *np.transpose(points), ".-", color=_BLUE, markersize=4, lw=0.5, alpha=0.5, zorder=3
+        )
 
 
 def curves(charts: Sequence[Chart], caption: str) -> Plot:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.measurement.fidelity import erasing_words
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
@@ -27,12 +28,14 @@ from napari_xa_layers.study.scoring.score import (
     limits_of,
 )
 from napari_xa_layers.study.scoring.statistics import (
+    LEAST_FOR_INTERVAL,
     SIGNIFICANCE,
     Interval,
     PairedTest,
     Scores,
     Spread,
     defined,
+    group_means,
     groups_needed,
     on_common_runs,
     over_patients,
@@ -89,7 +92,8 @@ def summary_table(table: Mapping[str, Scores], measures: Sequence[str]) -> Table
         count = len(defined(scores, "local_cnr"))
         rows.append([label, str(count), *(_spread(f, defined(scores, f), count) for f in measures)])
     caption = (
-        "The mean over patients, with its 95 % confidence interval; a run whose patient is not "
+        "The mean over patients, with its 95 % confidence interval or, for fewer than "
+        f"{LEAST_FOR_INTERVAL}, with each patient's value. A run whose patient is not "
         "known counts as one. Local and global CNR compare a vessel with its background's "
         "anatomy, and noise CNR with the noise alone, so only noise CNR follows the dose. Erasing "
         "faint vessels raises any CNR, and amplifying a layer raises its retention. Neither "
@@ -122,6 +126,9 @@ def relative_table(table: Mapping[str, Scores], reference: Scores, name: str) ->
 def _spread(measure: str, values: Mapping[CohortRun, float], run_count: int) -> str:
     spread = over_patients(values)
     text = number(measure, spread.mean) + _interval(measure, spread.interval(limits_of(measure)))
+    if 1 < spread.count < LEAST_FOR_INTERVAL:
+        each = (number(measure, mean) for _, mean in sorted(group_means(values).items()))
+        text += f"\n({'; '.join(each)})"
     return text if len(values) in (0, run_count) else f"{text}, n = {len(values)}"
 
 
@@ -133,12 +140,16 @@ def _interval(measure: str, interval: Interval) -> str:
 def spread_plot(table: Mapping[str, Scores], measures: Sequence[str] = MAIN_MEASURES) -> Block:
     panels = {
         TITLES[measure]: {
-            label: [round(value, 6) for value in defined(scores, measure).values()]
+            label: {run.run_id: round(value, 6) for run, value in defined(scores, measure).items()}
             for label, scores in table.items()
         }
         for measure in measures
     }
-    return box_plots(panels, "Each dot is a run. Boxes show the median and the quartiles.")
+    caption = (
+        "Each dot is a run, and a line joins its values. Boxes show the median and the quartiles "
+        f"of {LEAST_FOR_INTERVAL} or more runs."
+    )
+    return box_plots(panels, caption)
 
 
 def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
@@ -162,7 +173,7 @@ def tests_section(tests: Sequence[PairedTest], cohort: Cohort) -> Section:
     )
     caption = (
         f"Δ is the mean of A − B over the n {'patients' if is_known else 'observations'}, with its "
-        "95 % confidence interval. "
+        f"95 % confidence interval if n is {LEAST_FOR_INTERVAL} or more. "
         + (f"* marks p < {SIGNIFICANCE}. " if is_known else "")
         + f"{NOTHING} means no test: the values are equal or missing, or n is 1. tests.csv also "
         "has the uncorrected p."
@@ -190,7 +201,7 @@ def test_cautions(tests: Sequence[PairedTest], cohort: Cohort) -> list[str]:
         cautions.append(
             f"The patient is not known for {unknown} of {counted(len(cohort.runs), 'run')}, so "
             "each of these counts as a patient of its own. If any share a patient, the statistics "
-            "overstate the evidence; name the patients in a table (--cohort)."
+            f"overstate the evidence; name the patients in a table ({argument('cohort')})."
         )
     family = sum(test.p is not None and test.measure == "local_cnr" for test in tests)
     most, needed = max((test.group_count for test in tests), default=0), groups_needed(family or 1)

@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.errors import validated
 from napari_xa_layers.core.files import check_folder, refuse_existing
-from napari_xa_layers.io.read.listing import list_runs
+from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import (
     WORKER_DIED,
     Cohort,
-    CohortOptions,
     gather_cohort,
 )
+from napari_xa_layers.study.cohort.options import CohortOptions
+from napari_xa_layers.study.cohort.run_source import RunsLike, list_sources
 from napari_xa_layers.study.scoring.score import Score
 from napari_xa_layers.study.scoring.scorer import Candidate, score_run
 from napari_xa_layers.study.scoring.statistics import Scores
@@ -63,21 +65,24 @@ class StudyOptions:
     overwrite: bool = False
     watcher: Watcher = field(default_factory=Watcher)
 
-    def with_spacing(self, spacing_mm: SpacingLike | None) -> "StudyOptions":
-        """Return these options with one spacing for every run, if one is given."""
-        if spacing_mm is None:
-            return self
-        typed = {"calibration": Calibration.typed(spacing_mm)}
-        overrides = self.cohort.overrides.model_copy(update=typed)
-        return replace(self, cohort=replace(self.cohort, overrides=overrides))
-
     def with_arguments(
-        self, cohort: str | os.PathLike[str] | None, workers: int | None, overwrite: bool
+        self,
+        spacing_mm: SpacingLike | None,
+        frames_per_s: float | None,
+        cohort: str | os.PathLike[str] | None,
+        workers: int | None,
+        overwrite: bool,
     ) -> "StudyOptions":
         """Return these options with those arguments of a study that were given."""
+        calibration = None if spacing_mm is None else Calibration.typed(spacing_mm)
+        given = validated(Overrides, {"calibration": calibration, "frames_per_s": frames_per_s})
         return replace(
             self,
-            cohort=self.cohort if cohort is None else replace(self.cohort, table=Path(cohort)),
+            cohort=replace(
+                self.cohort,
+                table=self.cohort.table if cohort is None else Path(cohort),
+                overrides=self.cohort.overrides.model_copy(update=given.given),
+            ),
             workers=self.workers if workers is None else Workers(workers),
             overwrite=self.overwrite or overwrite,
         )
@@ -198,7 +203,7 @@ def _is_storable(candidate: Candidate) -> bool:
 
 @contextmanager
 def open_evaluation(
-    folder: str | os.PathLike[str],
+    runs: RunsLike,
     output: Path,
     file_names: Sequence[str],
     options: StudyOptions,
@@ -209,11 +214,10 @@ def open_evaluation(
     check_folder(output)
     if not options.overwrite:
         refuse_existing(output / name for name in file_names)
-    root = Path(os.path.abspath(Path(folder).expanduser()))  # noqa: PTH100
-    paths = list_runs(root, not_runs)
+    sources = list_sources(runs, not_runs)
     with ExitStack() as cleanup:
-        pool = Pool(options.workers, options.watcher, cleanup, most=len(paths))
+        pool = Pool(options.workers, options.watcher, cleanup, most=len(sources))
         if options.workers.scheduler is not None:
             pool.connect()  # a wrong address should not cost the reading of the whole cohort
-        cohort = gather_cohort(root, paths, options.cohort, pool)
+        cohort = gather_cohort(sources, options.cohort, pool)
         yield Evaluation(cohort, pool, Cache(output), trials)

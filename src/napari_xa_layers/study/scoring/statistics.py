@@ -10,6 +10,8 @@ from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.scoring.score import Score, limits_of
 
 SIGNIFICANCE = 0.05
+#: With fewer patients, an interval says more of Student's t than of the values.
+LEAST_FOR_INTERVAL = 5
 #: Values that differ by less are equal: float32 layers that sum exactly miss by about 1e-8.
 _ROUNDING = 1e-6
 
@@ -33,7 +35,7 @@ class Spread:
         """
         from scipy.special import stdtrit
 
-        if self.mean is None or self.sd is None:
+        if self.mean is None or self.sd is None or self.count < LEAST_FOR_INTERVAL:
             return None, None
         margin = float(stdtrit(self.count - 1, 0.975)) * self.sd / self.count**0.5
         return max(limits[0], self.mean - margin), min(limits[1], self.mean + margin)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.separation.contract import Method
 from napari_xa_layers.separation.rpca.online import OnlineRpca
@@ -79,7 +80,9 @@ def stages_for(start: Trial, parameters: Sequence[str] | None = None) -> list[St
     chosen = chosen or [name for name in numeric if name not in _HELD_BY_DEFAULT]
     chosen = chosen or [name for name in numeric if name == "diameter_mm"]
     if not chosen or set(chosen) - numeric.keys():
-        offer = f"can tune {', '.join(numeric)}; name the ones to vary with --parameters"
+        offer = (
+            f"can tune {', '.join(numeric)}; name the ones to vary with {argument('parameters')}"
+        )
         raise InputError(f"{start.name} {offer if numeric else 'has nothing to tune'}.")
     return [
         Stage(name, start.name, (_axis_around(name, start.parameters[name], numeric[name]),))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from napari_xa_layers.core.arguments import with_callers_wording
 from napari_xa_layers.study.workers.jobs import (
     Job,
     Status,
@@ -51,7 +52,7 @@ class Pool:
             return
         # The longest go first, so that no worker is left with one at the end.
         order = sorted(range(len(jobs)), key=lambda index: -jobs[index].cost)
-        calls = [(index, jobs[index].call) for index in order]
+        calls = [(index, with_callers_wording(jobs[index].call)) for index in order]
         results: Iterator[tuple[int, Any]]
         if self._workers.count == 0 or (on_this_computer and self._workers.scheduler is not None):
             results = _run_here(calls)

@@ -108,12 +108,19 @@ class Pen(Tool):
             self._replace(old, old.but(vessel=name))
         self._desk.tool_changed.emit()
 
+    def set_serves_both(self, serves_both: bool) -> None:
+        """Use the selected trace for contrast and lesions, or only for what it was drawn for."""
+        if (old := self.selected) is None:
+            raise InputError("Select a trace first; a right-click selects one.")
+        self._replace(old, old.but(serves_both=serves_both))
+        self._desk.tool_changed.emit()
+
     def _frame(self, index: int) -> FrameAnnotation:
         opened = self._desk.current
         return opened.annotations.frame(index) if opened else FrameAnnotation()
 
     def _traces(self, index: int) -> tuple[Trace, ...]:
-        return self._frame(index).traces
+        return self._frame(index).contrast_traces
 
     def _marks_for(self, frame: FrameAnnotation) -> dict[str, bool]:
         """What a trace in this frame is for. One that mends the mask adds its lumen to it."""
