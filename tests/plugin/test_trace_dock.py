@@ -211,27 +211,24 @@ def test_painting_needs_no_spacing_and_a_stroke_is_one_step(
 ):
     current = show_run(beating_run(calibrated=False))
     session.go_to_frame(FRAME)
-    dock.painting.tools["paint"].click()
+    dock.painting.kind.setCurrentText("foreground")
     mouse.drag(upper(FRAME)[100:200:20])
     qtbot.waitUntil(lambda: shown_cnr(dock) == "undefined")
     assert "background is empty" in dock.figures.caption.text()
     dock.painting.kind.setCurrentText("background")
-    dock.painting.tools["polygon"].click()
+    dock.polygon_button.click()
     for corner in ((5, 20), (5, 60), (25, 60)):
         mouse.click(corner)
         mouse.move(corner, NO_BUTTON)
     mouse.double_click((25, 20))
     qtbot.waitUntil(lambda: shown_cnr(dock) != "undefined")
-    labels, frame = viewer.layers["paint"].data.copy(), current.run.frames[FRAME]
+    labels, frame = viewer.layers["paint"].data[FRAME], current.run.frames[FRAME]
     inside, outside = frame[labels == 1], frame[labels == 2]
     assert float(shown_cnr(dock)) == pytest.approx(
         (outside.mean() - inside.mean()) / outside.std(), rel=0.01
     )
     assert not traces(current)
-    session.go_to_frame(FRAME + 1)
-    assert not viewer.layers["paint"].data.any()
-    session.go_to_frame(FRAME)
-    assert (viewer.layers["paint"].data == labels).all()
+    assert np.flatnonzero(viewer.layers["paint"].data.any(axis=(1, 2))) == [FRAME]
     for _ in range(2):
         mouse.key(KEY.Key_Z, CONTROL)
     assert not current.annotations.frames
@@ -357,11 +354,11 @@ def test_the_brush_paints_under_the_pointer_whatever_the_order_of_axes(
 
 
 def test_no_tool_stays_armed_in_another_dock(dock, current, open_dock, session, mouse, settle):
-    dock.painting.tools["paint"].click()
+    dock.tool_buttons["Brush"].click()
     open_dock("Measure contrast")
     mouse.drag([(20, 20), (20, 40), (20, 60)])
     settle()
-    assert not current.annotations.frames and not dock.painting.tools["paint"].isChecked()
+    assert not current.annotations.frames and not dock.tool_buttons["Brush"].isChecked()
     session.go_to_frame(0)
     mouse.key(KEY.Key_W)
     settle()

@@ -43,6 +43,11 @@ from napari_xa_layers.plugin.widgets.tool_marks import ToolMarks
 from napari_xa_layers.vessels.lumen import LumenCorrections
 from napari_xa_layers.workspace.tools.masking import go_to_next_of
 
+_CONTRAST_TOO = (
+    "Use this trace for contrast too",
+    "Also measure the CNR around the chosen trace, together with the frame's other marks.",
+)
+
 
 class LumenDock(Dock):
     def __init__(self, napari_viewer: Any) -> None:
@@ -52,7 +57,8 @@ class LumenDock(Dock):
         self._plotted: Reading | None = None
         self._was_in_view = False
         self.hint, self.notes, self.at_cursor = tool_hint(scope), text_label(), text_label(" ")
-        self.pen_options, self.calibration = PenOptions(scope, tool), CalibrationForm(scope)
+        self.pen_options = PenOptions(scope, tool, _CONTRAST_TOO)
+        self.calibration = CalibrationForm(scope)
         self.figures = LesionFigures()
         self.lesions = shrinkable(QComboBox())
         self.lesions.setToolTip(

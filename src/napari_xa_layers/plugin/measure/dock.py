@@ -14,6 +14,7 @@ from napari_xa_layers.measurement.table import frame_rows, mean_row, score_layer
 from napari_xa_layers.plugin.measure.charts import RunScores, score_run
 from napari_xa_layers.plugin.measure.comparison import Comparison
 from napari_xa_layers.plugin.measure.plots import Plots
+from napari_xa_layers.plugin.measure.region_choice import RegionChoice
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
@@ -45,7 +46,7 @@ class MeasureDock(Dock):
         scope, session = self.scope, self.session
         self.vessel = shrinkable(QComboBox())
         self.vessel.setToolTip("Measure all traces together, or one named vessel.")
-        scope.listen(self._list_vessels, session.work_changed)
+        scope.listen(self._list_vessels, session.work_changed, session.own_regions.changed)
         self.frame = FrameFigures(
             scope, FigureTable(list(MEASURES), _TABLE_ROWS), vessel=self._vessel
         )
@@ -70,6 +71,8 @@ class MeasureDock(Dock):
         )
         self.tables.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self.tables.setCornerWidget(self.vessel)
+        self.regions = RegionChoice(scope)
+        self.body.addWidget(self.regions.widget)
         self.body.addWidget(row(self.export_button, self.copy_button, self.comparison.button))
         self.body.addWidget(self.tables)
         self.body.addWidget(text_label(_WHICH_FIGURE))
@@ -77,7 +80,10 @@ class MeasureDock(Dock):
         self.body.addWidget(row(self.save_plot_button, self.next_step_button(LUMEN)))
         self.body.addWidget(self.comparison.choices)
         changes = session.work_changed, session.view_changed, session.images_changed
-        self._refresh_run = scope.keep_fresh(self._plan_run, *changes, delay_ms=_RUN_DELAY_MS)
+        self._refresh_run = scope.keep_fresh(
+            self._plan_run, *changes, delay_ms=_RUN_DELAY_MS, restart_on=session.own_regions.changed
+        )
+        scope.listen(self._blank, session.own_regions.changed)
         self.run_table.layer_chosen.connect(partial(bring_to_view, self.session))
         for table in (self.frame.table, self.run_table):
             table.layer_chosen.connect(self.plots.choose_layer)
@@ -131,17 +137,17 @@ class MeasureDock(Dock):
         self.session.say("Copied the table.")
 
     def _measurable(self, vessel: str) -> tuple[Case, list[ScoredLayer]]:
-        current = self.session.require_current()
-        if not current.case.frames_with_regions(vessel):
-            raise InputError(_what_is_missing(current.case))
-        return current.case, scored_layers(self.session, current)
+        case = self.session.own_regions.case
+        if not case.frames_with_regions(vessel):
+            raise InputError(_what_is_missing(case))
+        return case, scored_layers(self.session, self.session.require_current())
 
     def _vessel(self) -> str:
         return str(self.vessel.currentText()) if self.vessel.currentIndex() > 0 else ALL_VESSELS
 
     def _list_vessels(self) -> None:
         current, chosen = self.session.current, self._vessel()
-        names = current.annotations.vessels if current else []
+        names = self.session.own_regions.case.annotations.vessels if current else []
         position = names.index(chosen) + 1 if chosen in names else 0
         set_entries(self.vessel, ["all vessels", *names], position)
         self.vessel.setVisible(bool(names))
@@ -160,8 +166,8 @@ class MeasureDock(Dock):
         if (current := self.session.current) is None or not self.scope.is_in_view:
             self._blank()
             return None
-        layers = scored_layers(self.session, current)
-        return partial(score_run, current.case, layers, self._vessel()), self._show_run
+        case, layers = self.session.own_regions.case, scored_layers(self.session, current)
+        return partial(score_run, case, layers, self._vessel()), self._show_run
 
     def _show_run(self, scores: RunScores) -> None:
         rows = [figure_row(layer, own, as_mean=True) for layer, own in scores.by_layer.items()]
@@ -178,4 +184,6 @@ class MeasureDock(Dock):
 def _what_is_missing(case: Case) -> str:
     if case.annotated_frames:
         return "Masks and traces need the pixel spacing; calibrate in Trace vessels."
-    return "Nothing is marked yet; accept a mask or trace a vessel in Trace vessels."
+    if case.source == "regions":
+        return "The chosen layer has no foreground yet."
+    return "Nothing is marked yet; mark a vessel in Trace vessels, or choose a layer of your own."

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 from qtpy.QtWidgets import QComboBox, QSizePolicy, QTabWidget, QVBoxLayout
 
+from napari_xa_layers.annotation.painting import AreaField, Areas
 from napari_xa_layers.core.chart import Chart, save_chart
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import ROLES
@@ -28,13 +29,14 @@ from napari_xa_layers.plugin.widgets.controls import (
     shrinkable,
     text_label,
 )
-from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
+from napari_xa_layers.plugin.widgets.paint_layer import PaintLayer
+from napari_xa_layers.plugin.widgets.painter import Painter, PaintTarget
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer, scored_layers
 from napari_xa_layers.plugin.widgets.tool_controls import tool_button
 from napari_xa_layers.workspace.jobs import Plan
 
-_CURVE_REGION = PaintKind("curve region", "#99d52a", "curve_region", True, "curve_frame")
+_CURVE_REGION = Areas((AreaField("curve_region", True, "curve_frame"),))
 _DRAW_HINT = "Paint on the heart muscle. The region then moves with the heart."
 _CURVE_DELAY_MS = 100
 _LEAST_HEIGHT_PX = 180
@@ -66,8 +68,12 @@ class Plots:
         )
         self.curve_figures = text_label()
         self._region_curve: RegionCurve | None = None
-        self.region = PaintLayer(scope, "curve region", (_CURVE_REGION,), {"paint": _DRAW_HINT})
-        self.draw_button = tool_button(scope, self.region.tools["paint"], "Draw region", _DRAW_HINT)
+        self.region = PaintLayer(scope, "curve region", _CURVE_REGION, ["#99d52a"])
+        target = PaintTarget("curve region", self.region, lambda: 1)
+        self._painter = Painter(scope, [target], {"paint": _DRAW_HINT})
+        self.draw_button = tool_button(
+            scope, self._painter.tools["paint"], "Draw region", _DRAW_HINT
+        )
         clear = button(
             "Clear region", "Erase the curve's region.", scope.session.guarded(self._clear_region)
         )
@@ -87,7 +93,9 @@ class Plots:
         changes = session.work_changed, session.view_changed, session.images_changed
         self._refreshers = (
             scope.keep_fresh(self._plan_frames),
-            scope.keep_fresh(self._plan_histograms, *changes, session.frame_changed),
+            scope.keep_fresh(
+                self._plan_histograms, *changes, session.frame_changed, session.own_regions.changed
+            ),
             scope.keep_fresh(self._plan_curve, *changes, delay_ms=_CURVE_DELAY_MS),
         )
         for signal in (
@@ -164,7 +172,7 @@ class Plots:
         current, index, vessel = self._session.current, self._session.frame_index, self._vessel()
         if current is None or (layer := self._layer_for(self.histograms)) is None:
             return None
-        case = current.case
+        case = self._session.own_regions.case
         if not case.has_regions(index, vessel):
             self.histograms.show(None, "This frame has no regions.")
             return None
@@ -199,7 +207,7 @@ class Plots:
         self.curve.cursor.setValue(index if times_ms is None else times_ms[index] / 1000)
         if (layer := self.region.own.layer) is not None and (source := self._session.source):
             shift = self._region_curve.shifts[index] if self._region_curve else 0
-            place = source.translate[-2:] + shift * source.scale[-2:]
+            place = source.translate + np.r_[0, shift * source.scale[-2:]]
             if not np.array_equal(layer.translate, place):
                 layer.translate = place
 

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QPushButton, QSpinBox
 from napari_xa_layers.plugin.trace.files import Files
 from napari_xa_layers.plugin.trace.masked_view import refresh_masked, show_masked
 from napari_xa_layers.plugin.trace.other_masks import OtherMasks
-from napari_xa_layers.plugin.trace.overlay import LEGEND, MASK_COLOUR, Overlay, regions_are_wanted
+from napari_xa_layers.plugin.trace.overlay import LEGEND, Overlay, regions_are_wanted
 from napari_xa_layers.plugin.trace.painting import Painting
 from napari_xa_layers.plugin.trace.region_form import RegionForm
 from napari_xa_layers.plugin.widgets.calibration_form import CalibrationForm
@@ -27,7 +27,6 @@ from napari_xa_layers.plugin.widgets.dock import CONTRAST, LUMEN, TRACE, Dock
 from napari_xa_layers.plugin.widgets.export_dialog import PAIRS, export_button
 from napari_xa_layers.plugin.widgets.figure_table import FigureTable
 from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
-from napari_xa_layers.plugin.widgets.paint_layer import PaintKind, PaintLayer
 from napari_xa_layers.plugin.widgets.tool_controls import (
     PenOptions,
     history_buttons,
@@ -39,10 +38,10 @@ from napari_xa_layers.workspace.tools import masking
 
 _TABLE_ROWS = 3
 _USUAL_REACH, _LONGEST_REACH = 5, 50
-_BRUSH_HINTS = {
-    "paint": "Paint to add to the mask; [ and ] change the size.",
-    "erase": "Rub out part of the mask; [ and ] change the size.",
-}
+_LESIONS_TOO = (
+    "List this trace's lesions too",
+    "Also measure the lumen along the selected trace, and list its narrowings among the findings.",
+)
 
 
 class TraceDock(Dock):
@@ -51,7 +50,7 @@ class TraceDock(Dock):
         scope, session = self.scope, self.session
         self._shortcuts: dict[str, Callable[..., None]] = {}
         self.hint, self.spacing, self.tally = tool_hint(scope), text_label(), text_label()
-        self.pen_options = PenOptions(scope, session.tools.pen)
+        self.pen_options = PenOptions(scope, session.tools.pen, _LESIONS_TOO)
         self.undo_button, self.redo_button = history_buttons(scope)
         self.calibration, self.painting = CalibrationForm(scope), Painting(scope)
         self.other_masks, self.region_form = OtherMasks(scope), RegionForm(scope)
@@ -65,7 +64,6 @@ class TraceDock(Dock):
         self._lay_out()
         session.keys.add(self._shortcuts, partial(regions_are_wanted, session))
         scope.on_close(partial(session.keys.remove, self._shortcuts))
-        scope.listen(self.painting.layer.own.remove, session.view_changed)
         scope.listen(partial(refresh_masked, session), session.work_changed)
         changes = session.work_changed, session.frame_changed, session.tool_changed
         scope.listen(self._show_state, *changes)
@@ -73,18 +71,20 @@ class TraceDock(Dock):
 
     def _make_tools(self) -> None:
         scope, session = self.scope, self.session
-        kinds = (PaintKind("mask", MASK_COLOUR, "mask"),)
-        self.mask_layer = PaintLayer(scope, "mask", kinds, _BRUSH_HINTS, opacity=0.3, stays=False)
+        brushes = self.painting.painter.tools
         tracing = "Click two points on a vessel to trace it, or to add it to the mask."
         self.tool_buttons = {}
         for title, key, tool, tooltip in (
             ("Trace", "V", session.tools.pen, tracing),
             ("Remove", "D", session.tools.remover, session.tools.remover.hint),
-            ("Brush", "B", self.mask_layer.tools["paint"], _BRUSH_HINTS["paint"]),
-            ("Eraser", "E", self.mask_layer.tools["erase"], _BRUSH_HINTS["erase"]),
+            ("Brush", "B", brushes["paint"], "Paint what the list below names."),
+            ("Eraser", "E", brushes["erase"], "Rub out what the list below names."),
         ):
             self.tool_buttons[title] = tool_button(scope, tool, title, f"{tooltip} ({key})")
             self._shortcuts[key] = session.queued(partial(session.use, tool))
+        self.polygon_button = tool_button(
+            scope, brushes["polygon"], "Polygon", "Click the corners of an area, and press Enter."
+        )
 
     def _button(
         self, text: str, tooltip: str, action: Callable[..., object], key: str = ""
@@ -194,6 +194,7 @@ class TraceDock(Dock):
         self._controls = column(
             row(self.filled_button, self.propose_button, self.all_button),
             row(*self.tool_buttons.values()),
+            row("Paint", self.painting.kind, self.polygon_button),
             row(self.accept_button, self.reject_button, self.undo_button, self.redo_button),
             row(self.export_button, self.next_step_button(CONTRAST), self.next_step_button(LUMEN)),
             self.calibration.widget,
@@ -202,7 +203,6 @@ class TraceDock(Dock):
             self.spacing,
             self.tally,
             legend,
-            self.painting.widget,
             self.region_form.widget,
             self.other_masks.widget,
             self.files.widget,
@@ -222,9 +222,9 @@ class TraceDock(Dock):
         count, unreviewed = len(work.frames), len(work.unreviewed_frames)
         tally = f"{count} frame{'s' * (count != 1)} annotated"
         self.tally.setText(f"{tally}, {unreviewed} unreviewed." if unreviewed else f"{tally}.")
-        self.delete_button.setEnabled(bool(frame.traces) or is_begun)
+        self.delete_button.setEnabled(bool(frame.contrast_traces) or is_begun)
         self.unmask_button.setEnabled(bool(frame.mask))
-        self.carry_button.setEnabled(bool(frame.traces_but_proposed_lesions or frame.mask))
+        self.carry_button.setEnabled(bool(frame.contrast_traces or frame.mask))
         for control in (self.accept_button, self.reject_button):
             control.setEnabled(frame.has_proposed_marks)
         for control in (self.previous_button, self.next_button):

@@ -1,21 +1,28 @@
 """Masks from elsewhere in the viewer: taking them over, and comparing any two."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-import numpy as np
 from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QComboBox
 
 from napari_xa_layers.annotation.agreement import MaskSet, describe_agreement
 from napari_xa_layers.annotation.mask_files import LUMEN, MaskImport, read_masks
 from napari_xa_layers.annotation.model import mask_of
-from napari_xa_layers.annotation.placed_masks import placed_masks
+from napari_xa_layers.annotation.own_marks import (
+    Marks,
+    Meaning,
+    Meanings,
+    keys_of,
+    painted_frames,
+    vessel_masks,
+)
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.stored import StoredMask
 from napari_xa_layers.plugin.trace.files import take_over
-from napari_xa_layers.plugin.viewer.layers import tag_of
+from napari_xa_layers.plugin.trace.label_question import LabelQuestion
+from napari_xa_layers.plugin.viewer.placement import lacks_scale, marks_of
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.controls import (
     ask_folder,
@@ -26,7 +33,9 @@ from napari_xa_layers.plugin.widgets.controls import (
     shrinkable,
     text_label,
 )
+from napari_xa_layers.plugin.widgets.meaning_table import MOST_KEYS, TOO_MANY_KEYS
 from napari_xa_layers.plugin.widgets.scope import Scope
+from napari_xa_layers.workspace.open_case import OpenCase
 
 _OURS, _FRESH, _FOLDER = _FIXED = ("these masks", "fresh proposals", "a folder…")
 
@@ -41,6 +50,7 @@ class OtherMasks:
             "Compare", "Show Dice and centreline Dice.", self._session.queued(self.compare)
         )
         self.result = text_label()
+        self.question: LabelQuestion | None = None
         self.widget = folded(
             "Compare masks",
             "Dice and centreline Dice between any two sets of masks of this run.",
@@ -57,10 +67,34 @@ class OtherMasks:
         if not (layers := self._labels_layers()):
             raise InputError("There is no Labels layer to import.")
         selected = self._session.viewer.layers.selection.active
-        read = self._layer_reader(selected if selected in layers else layers[-1])
+        layer = selected if selected in layers else layers[-1]
+        opened, (marks, indices) = self._session.require_current(), self._placed(layer)
+
+        def ask(keys: set[int]) -> None:
+            if not keys:
+                raise InputError("The Labels layer has no mark on the run's frames.")
+            if len(keys) > MOST_KEYS:
+                raise InputError(TOO_MANY_KEYS)
+            if len(keys) == 1:
+                self._take_over(opened, marks, indices, dict.fromkeys(keys, Meaning.MASK))
+                return
+            known = self._session.own_regions.meanings(layer)
+            take = partial(self._take_over, opened, marks, indices)
+            self.question = LabelQuestion(self._scope, layer, keys, known, take)
+            self.question.open()
+
+        self._session.edits.compute(lambda _: keys_of(marks, indices), ask)
+
+    def _take_over(
+        self, opened: OpenCase, marks: Marks, indices: Sequence[int], meanings: Meanings
+    ) -> None:
+        if opened is not self._session.current:
+            raise InputError("Another run was chosen meanwhile, so nothing was imported.")
+        vessels = [key for key, meaning in meanings.items() if meaning is Meaning.MASK]
 
         def imported(run: Run) -> MaskImport:
-            if not (found := MaskImport(run).add_vessels(read)).frames:
+            found = MaskImport(run).add_vessels(partial(vessel_masks, marks, vessels, indices))
+            if not found.add_paint(painted_frames(marks, meanings, indices)).frames:
                 raise InputError("The Labels layer has no mark on the run's frames.")
             return found
 
@@ -76,27 +110,14 @@ class OtherMasks:
             )
 
     def _labels_layers(self) -> list[Layer]:
-        return [x for x in self._session.viewer.layers if isinstance(x, Labels) and not tag_of(x)]
+        return [x for x in self._session.own_regions.candidates() if isinstance(x, Labels)]
 
-    def _layer_reader(self, layer: Layer) -> Callable[[], Iterator[StoredMask]]:
-        """Reads a layer's marks where they are shown over the run."""
+    def _placed(self, layer: Layer) -> tuple[Marks, Sequence[int]]:
+        """A layer's marks and their frames. A flat mask is that of the frame on show."""
         session, source = self._session, present(self._session.source)
-        if layer.ndim > 3:
-            raise InputError("The Labels layer has more axes than frames, rows and columns.")
-        # napari gives a layer no scale unless it is told one, and then its steps are the pixels.
-        scale = source.scale[-3:] if np.all(np.equal(layer.scale, 1)) else 1
-        origin, *ends = (
-            np.array(layer.world_to_data(np.divide(source.data_to_world(pixel), scale)))
-            for pixel in np.eye(4, 3, -1)
-        )
-        return partial(
-            placed_masks,
-            layer.data[0] if layer.multiscale else layer.data,
-            np.transpose(np.subtract(ends, origin)),
-            origin,
-            session.require_current().run,
-            session.frame_index,
-        )
+        marks = marks_of(layer, source, in_pixels=lacks_scale(layer, source))
+        every = range(session.require_current().run.frame_count)
+        return marks, [session.frame_index] if marks.holds_for_all_frames else every
 
     def _list(self) -> None:
         entries = [*_FIXED, *(layer.name for layer in self._labels_layers())]
@@ -109,7 +130,8 @@ class OtherMasks:
         now = self._session.require_current().case
         run, work = now.run, now.annotations
         if (position := box.currentIndex() - len(_FIXED)) >= 0:
-            stored = self._layer_reader(self._labels_layers()[position])
+            marks, indices = self._placed(self._labels_layers()[position])
+            stored: Callable[[], Iterable[StoredMask]] = partial(_every_label, marks, indices)
         elif box.currentText() == _OURS:
             return lambda: {
                 i: partial(mask_of, work.frame(i).mask, run.frame_shape) for i in work.masked_frames
@@ -123,3 +145,7 @@ class OtherMasks:
         else:
             return None
         return lambda: {mask.frame: mask.mask.copy for mask in stored()}
+
+
+def _every_label(marks: Marks, indices: Sequence[int]) -> Iterable[StoredMask]:
+    return vessel_masks(marks, list(keys_of(marks, indices)), indices)

@@ -80,7 +80,7 @@ class Overlay:
         self._points_soon = scope.soon(self._catch_up, delay_ms=_POINTS_DELAY_MS)
         session = self._session
         changes = session.work_changed, session.view_changed, session.frame_changed
-        scope.keep_fresh(self._plan, *changes, session.tool_changed)
+        scope.keep_fresh(self._plan, *changes, session.tool_changed, session.own_regions.changed)
         scope.keep_fresh(self._plan_ahead, *changes, delay_ms=_PREPARE_DELAY_MS)
 
     def _marks(self) -> list[tuple[tuple[int, int], str, str]]:
@@ -92,7 +92,9 @@ class Overlay:
                 _LOOKS[_label_of(trace, selected)][1],
                 trace.vessel if number == len(trace.points) else "",
             )
-            for trace in session.require_current().annotations.frame(session.frame_index).traces
+            for trace in session.require_current()
+            .annotations.frame(session.frame_index)
+            .contrast_traces
             for number, point in enumerate(trace.points, start=1)
         ]
 
@@ -123,8 +125,11 @@ class Overlay:
         if current is None or not regions_are_wanted(self._session):
             self._clear()
             return None
-        case, selected = current.case, self._session.tools.pen.selected
-        return lambda _: _labels(case, index, selected), partial(self._show, index)
+        cases, selected = (
+            (current.case, self._session.own_regions.case),
+            self._session.tools.pen.selected,
+        )
+        return lambda _: _labels(*cases, index, selected), partial(self._show, index)
 
     def _show(self, index: int, labels: Zones) -> None:
         # The layer is there from the start, as adding it would interrupt a brush stroke.
@@ -150,28 +155,30 @@ def _prepare(case: Case, index: int, progress: Progress) -> None:
     finder.tracer(index)
 
 
-def _labels(case: Case, index: int, selected: Trace | None) -> Zones:
-    work, shape = case.annotations, case.run.frame_shape
-    frame = work.frame(index)
-    if case.has_regions(index):
-        zones = case.regions(index).zones
-    else:
-        zones = np.zeros(shape, np.uint8)
-        zones[mask_of(frame.background, shape)] = Zone.LOCAL_BACKGROUND
+def _labels(case: Case, measured: Case, index: int, selected: Trace | None) -> Zones:
+    """The marks are those of `case`. The regions are those of `measured`, which may be another."""
+    shape, frame = case.run.frame_shape, case.annotations.frame(index)
+    basis = measured.annotations.frame(index)
+    has_regions = measured.has_regions(index)
+    zones = measured.regions(index).zones if has_regions else np.zeros(shape, np.uint8)
     labels, size_px = np.zeros(shape, np.uint8), 2 * -(-max(shape) // _SHARP_SIDE_PX) - 1
-    mask = mask_of(frame.mask, shape)
-    near = (zones > 0) & (zones <= Zone.LOCAL_BACKGROUND.value) | mask & frame.mask_reviewed
+    if basis.background:
+        background = mask_of(basis.background, shape)
+    else:  # its outer edge alone: the inner one runs beside the vessel, and would hide the wall
+        near = (zones > 0) & (zones <= Zone.LOCAL_BACKGROUND.value)
+        near = (near | mask_of(basis.accepted_mask, shape)) & basis.needs_spacing
+        background = local_min(local_max(near, 3 * size_px), 3 * size_px)
+    shows_foreground = bool(basis.foreground or not basis.accepted_mask)
     outlined = {
-        # Its outer edge alone: the inner one runs beside the vessel, and would hide the wall.
-        Zone.LOCAL_BACKGROUND: local_min(local_max(near, 3 * size_px), 3 * size_px),
-        Zone.FOREGROUND: (zones == Zone.FOREGROUND) & (not frame.accepted_mask),
-        Zone.LEFT_OUT: mask_of(frame.left_out + work.left_out, shape),
-        _MASK if frame.mask_reviewed else _UNREVIEWED: mask,
+        Zone.LOCAL_BACKGROUND: background,
+        Zone.FOREGROUND: (zones == Zone.FOREGROUND) & shows_foreground,
+        Zone.LEFT_OUT: mask_of(basis.left_out + measured.annotations.left_out, shape),
+        _MASK if frame.mask_reviewed else _UNREVIEWED: mask_of(frame.mask, shape),
     }
     for label, area in outlined.items():
         if area.any():  # drawn just outside, so that nothing inside is hidden
             labels[ndimage.binary_dilation(area, iterations=(size_px + 1) // 2) & ~area] = label
-    for trace in sorted(frame.traces, key=lambda trace: trace == selected):
+    for trace in sorted(frame.contrast_traces, key=lambda trace: trace == selected):
         path = np.array(trace.path)
         is_off = case.finder.tracer(index).doubtful(path) & trace.snapped
         for down, right in np.ndindex(size_px, size_px):

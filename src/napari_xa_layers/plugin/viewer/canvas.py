@@ -12,12 +12,16 @@ from psygnal import Signal
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Box
 from napari_xa_layers.core.layers import SUBTRACTION
-from napari_xa_layers.plugin.viewer.layers import layer_spacing_mm, tag_of
+from napari_xa_layers.plugin.viewer.layers import is_ours, layer_spacing_mm, tag_of
 from napari_xa_layers.plugin.viewer.qt import throttled
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 #: The role of the other run's frame that is shown beside the current run.
 BESIDE = "other run"
+
+
+def _is_opaque(image: Layer) -> bool:
+    return bool(image.visible and image.opacity == 1 and image.blending != "additive")
 
 
 class Canvas:
@@ -32,12 +36,16 @@ class Canvas:
         runs.viewer.layers.events.connect(self._on_layer_event)
         runs.source_changing.connect(self.show_side_by_side)
         runs.source_settled.connect(self.show_current_run)
+        runs.case_switched.connect(self._uncover_run)
         runs.rescaled.connect(self._follow_scale)
         #: The zoom at which the run fills the canvas.
         self.fitted_zoom = 0.0
         self._flipped_from: weakref.ref[Layer] | None = None
         runs.viewer.canvas.events.size.connect(throttled(self._follow_resize))
         runs.viewer.dims.events.range.connect(self._fit_slider)
+        # napari 0.10 can leave the backdrop of its brush cursor on the canvas as a black square.
+        if cursor := getattr(runs.viewer.canvas.overlays, "_brush_circle", None):
+            cursor.box = False
         #: The frame to come back to from the 3-D view.
         self._flat_frame, self._is_flat = 0, True
         runs.frame_changed.connect(self._note_frame)
@@ -55,7 +63,7 @@ class Canvas:
             if layer in own and layer in self._waiting:
                 self._waiting.remove(layer)
                 layer.visible = True
-            elif layer not in own and tag_of(layer):
+            elif layer not in own and is_ours(layer):
                 self._hide_until_current(layer)
         self._fit_slider()
         runs.go_to_frame(runs.frame_index)
@@ -156,25 +164,42 @@ class Canvas:
             layer.visible = False
 
     def bring_to_view(self, layer: Layer) -> None:
-        """Show an image by hiding the current run's images that cover it."""
+        """Show an image by hiding those of ours that cover it."""
         runs = self._runs
         layer.visible = True
         images = runs.images_of(runs.current) if runs.current else []
         if layer in images and not runs.viewer.canvas.grid.enabled:
-            for covering in images[images.index(layer) + 1 :]:
+            for covering in filter(is_ours, images[images.index(layer) + 1 :]):
                 covering.visible = False
+            self._uncover(layer)
             selection = runs.viewer.layers.selection
             if selection.active in images:  # napari's window controls then act on what is seen
                 selection.active = layer
 
+    def _uncover_run(self) -> None:
+        if (shown := self.image_on_show) is not None:
+            self._uncover(shown)
+
+    def _uncover(self, layer: Layer) -> None:
+        """The user's images are never hidden, so ours rises above them, or the user is told."""
+        runs, layers = self._runs, self._runs.viewer.layers
+        over = layers[layers.index(layer) + 1 :]
+        covering = [x for x in over if isinstance(x, Image) and not is_ours(x) and _is_opaque(x)]
+        if not covering:
+            return
+        if is_ours(layer) and (top := layers.index(covering[-1]) + 1) <= runs.top_of_images(layer):
+            runs.move_layer(layer, top)
+        else:
+            runs.say(f"Your layer {covering[-1].name} lies over it; hide that in the layer list.")
+
     def show_side_by_side(self, layers: Sequence[Layer] = ()) -> None:
-        """Show these layers alone, each in its own labelled tile; with none, end that view."""
+        """Give these layers, and no others of ours, a labelled tile each; with none, end that."""
         viewer = self._runs.viewer
         grid = viewer.canvas.grid
         if not (layers or grid.enabled or self._before_grid):
             return
         before, self._before_grid = self._before_grid, {}
-        for layer in viewer.layers:
+        for layer in (x for x in viewer.layers if is_ours(x) or x in layers or x in before):
             was_visible = before.get(layer, layer.visible)
             if layers:
                 self._before_grid[layer] = was_visible

@@ -1,7 +1,7 @@
 """The shortcuts of one viewer. A key that nothing of ours wants does what it did before."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -36,10 +36,12 @@ class Keys:
             if self._actions.pop(key, None) and (viewer := self._runs.viewer):
                 viewer.bind_key(key, self._earlier.pop(key), overwrite=True)
 
-    def bind_to(self, provider: Any) -> None:
-        """A selected layer's own keys come first, so our overlays get these too."""
+    def bind_to(self, provider: Any, but: Sequence[str] = ()) -> None:
+        """A selected layer's own keys come first, so our overlays get ours too, `but` some."""
+        napari_keys = set(map(coerce_keybinding, but))
         for key in self._actions:
-            provider.bind_key(key, partial(self._act, key), overwrite=True)
+            action = None if key in napari_keys else partial(self._act, key)
+            provider.bind_key(key, action, overwrite=True)
 
     def _act(self, key: Any, _provider: object) -> None:
         action, is_wanted = self._actions.get(key, (None, bool))

@@ -47,6 +47,8 @@ class LayerTag:
     looks_subtracted: bool = False
     #: Whether it is the phantom, which makes way for a real run.
     is_sample: bool = False
+    #: Whether the user added the layer, and it has merely been taken as a run.
+    is_users: bool = False
 
     @property
     def title(self) -> str:
@@ -64,6 +66,11 @@ class LayerTag:
 def tag_of(layer: "Layer") -> LayerTag | None:
     tag = layer.metadata.get(TAG_KEY)
     return tag if isinstance(tag, LayerTag) else None
+
+
+def is_ours(layer: "Layer") -> bool:
+    """Only such a layer may be hidden or moved."""
+    return (tag := tag_of(layer)) is not None and not tag.is_users
 
 
 def retag(layer: "Layer", **changes: Any) -> None:

@@ -3,10 +3,11 @@
 import weakref
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
@@ -21,6 +22,7 @@ from napari_xa_layers.plugin.viewer.layers import (
     LayerTag,
     copy_geometry,
     is_image_stack,
+    is_ours,
     is_unplaced,
     layer_spacing_mm,
     may_be_result,
@@ -34,7 +36,7 @@ from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.result import Result
 
 _SAVING_CHECK_MS = 300
-_PLACEMENT = ("translate", "rotate", "shear", "affine", "scale", "units")
+PLACEMENT = ("translate", "rotate", "shear", "affine", "scale", "units")
 
 
 class RunLayers(Desk):
@@ -69,6 +71,8 @@ class RunLayers(Desk):
         self._open_cases: dict[Layer, OpenCase] = {}
         self._opening: dict[Layer, list[Callable[[], object]]] = {}
         self._owners: dict[Layer, OpenCase] = {}
+        #: For each run, the layer of the user's that gives its regions, if one does.
+        self.region_layers: dict[OpenCase | None, Layer] = {}
         events = viewer.layers.events
         events.inserted.connect(self._on_inserted)
         events.removed.connect(self._on_removed)
@@ -190,8 +194,23 @@ class RunLayers(Desk):
         layer = Layer.create(data, {"metadata": metadata, **options}, kind)
         copy_geometry(source, layer)
         self._owners[layer] = opened
-        self.viewer.layers.append(layer)
+        layers, selected = self.viewer.layers, self.viewer.layers.selection.active
+        layers.insert(self.top_of_images(source) if kind == "image" else len(layers), layer)
+        if selected is not None and not isinstance(selected, Image):  # a brush stays in hand
+            layers.selection.active = selected
         return layer
+
+    def top_of_images(self, above: Layer) -> int:
+        """The place in the layer list just below the lowest marks that lie over a layer."""
+        layers = self.viewer.layers
+        over = range(layers.index(above) + 1, len(layers))
+        return next((at for at in over if not isinstance(layers[at], Image)), len(layers))
+
+    def move_layer(self, layer: Layer, place: int) -> None:
+        """Put one of our layers below the one that is now at this place."""
+        layers, selected = self.viewer.layers, self.viewer.layers.selection.active
+        layers.move(layers.index(layer), place)
+        layers.selection.active = selected
 
     def short_name(self, layer: Layer) -> str:
         """A layer's name without that of the current run, for narrow lists."""
@@ -211,13 +230,13 @@ class RunLayers(Desk):
             return
         self._open_cases[source] = self._owners[source] = opened
         is_sample = bool((tag := tag_of(source)) and tag.is_sample)
-        source.metadata = {
-            **source.metadata,
-            TAG_KEY: LayerTag("original", opened.run, is_sample=is_sample),
-        }
+        tag = LayerTag("original", opened.run, is_sample=is_sample, is_users=not is_ours(source))
+        source.metadata = {**source.metadata, TAG_KEY: tag}
         for sample, phantom in list(self._open_cases.items()) if opened.run.files else ():
             if (tag := tag_of(sample)) and tag.is_sample:
                 self.remove_layers(self.layers_of(phantom))
+        if is_ours(source) and source in self.viewer.layers:
+            self._put_below_marks(source)
         opened.run_changed.connect(self._follow_runs)
         opened.saving_noticed.connect(self._pass_on_notice)
         self._saving_check.start()
@@ -228,6 +247,14 @@ class RunLayers(Desk):
             self.run_opened.emit(opened)
             for action in waiting:
                 self.edits.add(action)
+
+    def _put_below_marks(self, source: Layer) -> None:
+        """napari puts a run that is opened on top of the user's Labels, Shapes and Points."""
+        layers = self.viewer.layers
+        below = layers[: layers.index(source)]
+        marks = list(takewhile(lambda layer: not isinstance(layer, Image), reversed(below)))
+        if not all(map(is_ours, marks)):
+            self.move_layer(source, layers.index(marks[-1]))
 
     def _give_up(self, source: Layer) -> None:
         """A run that is still opening when its job has ended could not be opened."""
@@ -266,15 +293,31 @@ class RunLayers(Desk):
         before = np.array(source.scale[-2:])
         # The user's own layers that lay exactly over the run stay there.
         aligned = [x for x in self.images_of(opened) if np.array_equal(x.scale, source.scale)]
-        for layer in {*self.layers_of(opened), *aligned}:
+        rescaled = {*self.layers_of(opened), *aligned}
+        for layer in rescaled:
             for name, value in run_geometry(opened.run).items():
                 setattr(layer, name, value[-layer.ndim :])
-        ratios = source.scale[-2:] / before
+        ratios, corner = source.scale[-2:] / before, source.translate[-2:]
+        # So do their marks, unless these may belong to another picture.
+        others = [layer for layer in self.viewer.layers if layer not in rescaled]
+        if any(isinstance(layer, Image) for layer in others):
+            others = [layer for layer in others if layer is self.region_layers.get(opened)]
+        for layer in others:
+            layer.scale = (*layer.scale[:-2], *layer.scale[-2:] * ratios)
+            layer.translate = (
+                *layer.translate[:-2],
+                *corner + (layer.translate[-2:] - corner) * ratios,
+            )
+            layer.units = (*layer.units[:-2], *source.units[-2:])
         if source is self.source:
             self.rescaled.emit(ratios)
 
     def _on_inserted(self, event: Any) -> None:
         layer = event.value
+        if tag_of(layer) and layer not in self._owners and not isinstance(layer, Image):
+            layer.metadata = {
+                k: v for k, v in layer.metadata.items() if k != TAG_KEY
+            }  # a duplicate
         if (tag := tag_of(layer)) and tag.result and layer not in self._owners:
             retag(layer, is_copy=True)
             for opened in self._open_cases.values():
@@ -304,6 +347,7 @@ class RunLayers(Desk):
         self.run_closing.emit(opened)
         opened.run_changed.disconnect(self._follow_runs)
         self._owners = {x: owner for x, owner in self._owners.items() if owner is not opened}
+        self.region_layers.pop(opened, None)
         opened.close()
         self.run_closed.emit(opened)
 
@@ -325,7 +369,7 @@ class RunLayers(Desk):
             self._on_new_data(event.sources[0])
             if is_image_stack(event.sources[0]):
                 self.images_changed.emit()
-        elif event.type in _PLACEMENT and (moved := self._open_cases.get(event.sources[0])):
+        elif event.type in PLACEMENT and (moved := self._open_cases.get(event.sources[0])):
             for layer in set(self.layers_of(moved)) - {event.sources[0]}:
                 copy_geometry(event.sources[0], layer)
 

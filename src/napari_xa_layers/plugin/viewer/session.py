@@ -10,6 +10,7 @@ from napari_xa_layers.plugin.viewer.canvas import Canvas
 from napari_xa_layers.plugin.viewer.caption import show_caption
 from napari_xa_layers.plugin.viewer.keys import REDO, UNDO, Keys, Shortcuts
 from napari_xa_layers.plugin.viewer.opener import Opener
+from napari_xa_layers.plugin.viewer.own_regions import OwnRegions
 from napari_xa_layers.plugin.viewer.pointer import Pointer
 from napari_xa_layers.plugin.viewer.rescue import Rescue
 from napari_xa_layers.plugin.viewer.results import ResultLayers
@@ -38,7 +39,7 @@ class Session(RunLayers):
         self.results = ResultLayers(self, self.canvas, self.separations)
         self.resume = Resume(self, self.canvas, self.separations, self.results)
         self.rescue, self.shelf = Rescue(self), Shelf(self)
-        self.opener = Opener(self, self.shelf)
+        self.opener, self.own_regions = Opener(self, self.shelf), OwnRegions(self)
         self.run_adopted.connect(self.shelf.take_in)
         self.run_closed.connect(self.shelf.forget)
         self.frame_changed.connect(self._show_caption)

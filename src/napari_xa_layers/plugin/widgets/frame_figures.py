@@ -35,22 +35,27 @@ class FrameFigures:
         table.layer_chosen.connect(partial(bring_to_view, session))
         scope.listen(self._blank, scope.session.case_switched)
         changes = session.work_changed, session.frame_changed, session.images_changed
-        self.refresh = scope.keep_fresh(self._plan, *changes, session.view_changed, delay_ms=None)
+        more = session.view_changed, session.own_regions.changed
+        self.refresh = scope.keep_fresh(self._plan, *changes, *more, delay_ms=None)
 
     def _plan(self) -> Plan | None:
         session, vessel = self._scope.session, self._vessel()
         if (current := session.current) is None or not self._scope.is_in_view:
             self._blank()  # rows that are not kept up would hold removed layers in memory
             return None
-        index, case = session.frame_index, current.case
+        index, case = session.frame_index, session.own_regions.case
         layers = scored_layers(session, current)
         layers = [
             layer for layer in layers if ROLES[layer.kind].is_compared or not self._compared_only
         ]
         if case.has_regions(index, vessel):
             return partial(_score_frame, case, layers, index, vessel), self._show
-        frame = current.annotations.frame(index)
-        if frame.mask and not frame.is_measurable:
+        frame = case.annotations.frame(index)
+        if case.source == "regions":
+            nearest = min(case.annotated_frames, key=lambda i: abs(i - index), default=None)
+            reason = "your layer has no foreground here"
+            reason += "" if nearest is None else f", but frame {nearest} has one"
+        elif frame.mask and not frame.is_measurable:
             reason = "accept the mask to measure"
         elif frame.needs_spacing and current.run.calibration is None:
             reason = "regions in millimetres need the pixel spacing"
@@ -84,5 +89,12 @@ def _score_frame(
     ]
     facts = case.describe(index, vessel)
     length_mm = facts["traced_length_mm"]
-    basis = "painted regions" if length_mm is None else f"{length_mm:.0f} mm of vessel"
+    frame = case.annotations.frame(index)
+    if length_mm is None:
+        basis = "the regions of your layer" if case.source == "regions" else "painted regions"
+    else:
+        basis = f"{length_mm:.0f} mm of vessel"
+        basis += "".join(
+            f", painted {n}" for n in ("foreground", "background") if getattr(frame, n)
+        )
     return rows, f"Frame {index}: {basis}{'' if facts['reviewed'] else ', unreviewed'}."

@@ -1,4 +1,4 @@
-"""A flat layer that a dock lays over the current run."""
+"""A layer that a dock lays over the current run."""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +30,7 @@ def label_colours(colours: dict[int, str]) -> CyclicLabelColormap:
 
 
 class OwnLayer:
-    """Shows the frame in view. It stays above the images and goes when another run is chosen.
+    """It stays above the images and goes when another run is chosen.
 
     It holds no work of its own, so the user may remove it: it returns when it is next needed.
     """
@@ -102,6 +102,4 @@ class OwnLayer:
         layers = self._session.viewer.layers
         images = self._session.images_of(self._session.require_current())
         if images and layers.index(images[-1]) > layers.index(layer):
-            selected = layers.selection.active
-            layers.move(layers.index(layer), len(layers))
-            layers.selection.active = selected
+            self._session.move_layer(layer, layers.index(images[-1]) + 1)

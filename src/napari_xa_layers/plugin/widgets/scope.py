@@ -1,5 +1,6 @@
 """The connections and jobs of one dock's parts, which end when it is closed."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ class Scope:
         self.session = session
         #: The parent of dialogs and timers.
         self.widget = widget
+        self._connections: list[tuple[Any, Callable[..., object]]] = []
         self._clean_ups: list[Action] = []
         self._jobs: list[Job] = []
         # Qt would hold a bound method too weakly.
@@ -35,7 +37,7 @@ class Scope:
         """Connect to signals of psygnal or napari."""
         for signal in signals:
             signal.connect(callback)
-            self.on_close(lambda signal=signal: signal.disconnect(callback))  # type: ignore[misc]
+            self._connections.append((signal, callback))
 
     def soon(self, callback: Action, *signals: Any, delay_ms: int = 0) -> Callable[..., None]:
         """Call back once, a moment after any number of these signals, or of calls of the result."""
@@ -55,11 +57,16 @@ class Scope:
         return queue
 
     def keep_fresh(
-        self, plan: Callable[[], Plan | None], *signals: Any, delay_ms: int | None = 0
+        self,
+        plan: Callable[[], Plan | None],
+        *signals: Any,
+        delay_ms: int | None = 0,
+        restart_on: Any = None,
     ) -> Callable[..., None]:
         """Follow a plan whenever one of the signals comes, or the result is called.
 
         With a delay of None, the work starts before the canvas is redrawn, and runs meanwhile.
+        The signal `restart_on` drops the work in hand too, as another run does.
         """
         queue = self.queue()
 
@@ -67,14 +74,19 @@ class Scope:
             queue.refresh(plan)
 
         request = refresh if delay_ms is None else self.soon(refresh, delay_ms=delay_ms)
-        self.listen(queue.clear, self.session.case_switched)
-        self.listen(request, self.session.case_switched, *signals)
+        restarts = [self.session.case_switched, *([] if restart_on is None else [restart_on])]
+        self.listen(queue.clear, *restarts)
+        self.listen(request, *restarts, *signals)
         return request
 
     def close(self, *_signal_arguments: object) -> None:
         for job in self._jobs:
             job.cancel()
-        while self._clean_ups:
+        while self._connections:
+            signal, callback = self._connections.pop()
+            signal.disconnect(callback)
+        # When Python ends, Qt deletes the docks and the viewer's own parts in no fixed order.
+        while self._clean_ups and threading.main_thread().is_alive():
             self._clean_ups.pop(0)()
 
     def stop_timers(self) -> None:

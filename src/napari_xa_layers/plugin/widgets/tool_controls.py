@@ -1,10 +1,12 @@
 """Controls for the tools that several docks offer."""
 
+from functools import partial
+
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QPushButton, QWidget
 
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH
-from napari_xa_layers.plugin.widgets.controls import button, hint_label, row, shrinkable
+from napari_xa_layers.plugin.widgets.controls import button, column, hint_label, row, shrinkable
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.tool import Tool
 from napari_xa_layers.workspace.tools.pen import ARTERIES, Pen
@@ -16,6 +18,9 @@ def tool_button(scope: Scope, tool: Tool, text: str, tooltip: str) -> QPushButto
 
     def toggle() -> None:
         session.require_current()
+        active = session.viewer.layers.selection.active
+        if active is not None and active.mode != "pan_zoom" and not session.owner_of(active):
+            session.viewer.layers.selection.active = session.source  # or its tool keeps the mouse
         session.use(session.home_tool if session.tool is tool else tool)
 
     def show() -> None:
@@ -61,9 +66,10 @@ def history_buttons(scope: Scope) -> tuple[QPushButton, QPushButton]:
 
 
 class PenOptions:
-    """The vessel's name, and whether traces follow the vessel."""
+    """The vessel's name, whether traces follow the vessel, and what else a trace is used for."""
 
-    def __init__(self, scope: Scope, pen: Pen) -> None:
+    def __init__(self, scope: Scope, pen: Pen, other_use: tuple[str, str]) -> None:
+        """`other_use` is the title and the tooltip of what the trace can serve for besides."""
         self._session, self._pen = scope.session, pen
         self.name = shrinkable(QComboBox())
         self.name.setEditable(True)
@@ -84,9 +90,13 @@ class PenOptions:
             "Follow the vessel between clicks. Off, or with Shift held, lines are straight."
         )
         self.snap.toggled.connect(lambda snaps: setattr(pen, "snaps", snaps))
-        self.widget: QWidget = row("Vessel", self.name, self.snap)
         session = self._session
+        self.serves_both = QCheckBox(other_use[0])
+        self.serves_both.setToolTip(other_use[1])
+        self.serves_both.clicked.connect(lambda on: session.queue(partial(pen.set_serves_both, on)))
+        self.widget: QWidget = column(row("Vessel", self.name, self.snap), self.serves_both)
         scope.listen(self._show, session.tool_changed, session.work_changed, session.frame_changed)
+        self._show()
 
     def _rename(self, *_signal_arguments: object) -> None:
         text = self.name.currentText()
@@ -94,6 +104,9 @@ class PenOptions:
         self._session.queue(lambda: self._pen.rename(text))
 
     def _show(self) -> None:
+        trace = self._pen.selected
+        self.serves_both.setEnabled(trace is not None)
+        self.serves_both.setChecked(bool(trace and trace.serves_both))
         if not self.name.lineEdit().isModified():
             with QSignalBlocker(self.name):
                 self.name.setCurrentText(self._pen.name)
