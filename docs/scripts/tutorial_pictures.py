@@ -214,7 +214,28 @@ def overview():
     write(sheet, "overview")
 
 
+def own_napari():
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 768)
+    (run,) = viewer.open_sample("napari-xa-layers", "phantom")
+    press(go_to_dock(viewer, "Separate layers"), "Separate")
+    labels = np.zeros(PHANTOM.run.frame_shape, int)
+    layer = viewer.add_labels(labels, name="my regions", scale=run.scale[1:], units=run.units[1:])
+    for label, layer.brush_size, aside_px in ((1, 5, 0), (2, 20, 28)):
+        for point in PHANTOM.artery_px("LCx", FRAME)[120:260]:
+            layer.paint(point - (0, aside_px), label)
+    dock = go_to_dock(viewer, "Measure contrast")
+    dock.session.go_to_frame(FRAME)
+    dock.regions.layer.setCurrentText(layer.name)
+    settle()
+    for label, meaning in ((1, "foreground"), (2, "background")):
+        dock.regions.table.boxes[label].setCurrentText(meaning)
+    save(viewer, "own-napari")
+    viewer.close()
+
+
 def main():
+    own_napari()
     viewer, dock = open_window()
     dock.window().showNormal()
     viewer.window.resize(1366, 768)
