@@ -14,7 +14,6 @@ from napari_xa_layers.annotation.flow_editing import with_flows_proposed
 from napari_xa_layers.annotation.model import FlowTrace, trace_along
 from napari_xa_layers.measurement.flow import FlowValues, flow_of
 from napari_xa_layers.measurement.flow_page import write_flow_page
-from napari_xa_layers.vessels.flow.smooth_way import path_through
 from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
 
 #: Those of `runs`. The other runs state neither, and no comparison here depends on them.
@@ -30,7 +29,7 @@ def traced_again(case, flow):
     )
     course = flow.courses[index].clip(0, np.subtract(case.run.frame_shape, 1))
     clicks = course[np.linspace(0, len(course) - 1, CLICKS).astype(int)]
-    trace = trace_along(path_through(case.finder.tracer(index), clicks), reviewed=True)
+    trace = trace_along(case.finder.tracer(index).trace(clicks), reviewed=True)
     return FlowValues(case.run, FlowTrace(trace=trace, transit=case.passage(index, trace).transit))
 
 

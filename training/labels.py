@@ -1,6 +1,7 @@
 """Completing ARCADE's masks, which leave out whole branches and say nothing of the catheter."""
 
 import csv
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,12 @@ class Example:
         return self.lesions if self.segments is None else self.segments > 0
 
 
-def load_training_frames(stills: Path) -> list[Example]:
+def is_held_out(name: str) -> bool:
+    """Whether a `train` frame or patient is kept out of training, to choose thresholds on."""
+    return int(re.findall(r"\d+", name)[0]) % 8 == 7
+
+
+def load_training_frames(stills: Path, held_out: bool = False) -> list[Example]:
     """Read the `train` frames of `arcade/` and `lesions/`, less any that is also a `val` frame."""
 
     def read(part, name):
@@ -47,14 +53,24 @@ def load_training_frames(stills: Path) -> list[Example]:
     examples = []
     for name in names("arcade"):
         same = [ours for ours, theirs in twins if theirs == name]
-        if all(twin.startswith("train") for twin in same):
+        if all(twin.startswith("train") for twin in same) and is_held_out(name) == held_out:
             lesions = read("lesions/masks", same[0]) > 0 if same else None
             frame, segments = read("arcade/images", name), read("arcade/masks", name)
             examples.append(Example(frame, segments, lesions))
     for name in sorted(set(names("lesions")) - {ours for ours, _ in twins}):
-        frame, lesions = read("lesions/images", name), read("lesions/masks", name) > 0
-        examples.append(Example(frame, None, lesions))
+        if is_held_out(name) == held_out:
+            frame, lesions = read("lesions/images", name), read("lesions/masks", name) > 0
+            examples.append(Example(frame, None, lesions))
     return examples
+
+
+def load_training_clips(folder: Path, held_out: bool = False) -> dict[str, np.ndarray]:
+    """Read the (T, Y, X) frames of the `train` clips of `lesion-runs/`, by their names."""
+    return {
+        clip.name: np.array([cv2.imread(str(file), 0) for file in sorted(clip.glob("*.jpg"))])
+        for clip in sorted(folder.glob("train*"))
+        if is_held_out(clip.name) == held_out
+    }
 
 
 def dilated(mask, radius_px):
@@ -81,14 +97,13 @@ def dark_lines(frame):
     return strongest * exposed / (np.percentile(strongest[exposed], 70) + 1e-4)
 
 
-def catheter_line(frame, segments):
+def catheter_path(frame, segments):
     """Follow the darkest line from the ostium out of the field, away from the labelled tree."""
-    line = np.zeros(frame.shape, bool)
     half = segments[::2, ::2]
     ostial = np.isin(half, OSTIAL_SEGMENTS)
     distal = (half > 0) & ~ostial
     if not ostial.any() or not distal.any():
-        return line
+        return None
     along, _ = MCP_Geometric(np.where(half > 0, 1.0, 20.0)).find_costs(np.argwhere(distal))
     ostium = np.unravel_index(np.argmax(along * ostial), half.shape)
     ridges = dark_lines(frame)[::2, ::2]
@@ -106,11 +121,14 @@ def catheter_line(frame, segments):
             np.unravel_index(np.argmin(np.where(outside, reached, np.inf)), half.shape)
         )
     )
-    if np.median(ridges[tuple(path.T)]) > 2:
-        line = (
-            cv2.polylines(line.astype(np.uint8), [2 * path[:, ::-1].astype(np.int32)], False, 1) > 0
-        )
-    return line & (segments == 0)
+    return 2 * path if np.median(ridges[tuple(path.T)]) > 2 else None
+
+
+def catheter_line(frame, segments):
+    line = np.zeros(frame.shape, np.uint8)
+    if (path := catheter_path(frame, segments)) is not None:
+        cv2.polylines(line, [path[:, ::-1].astype(np.int32)], False, 1)
+    return (line > 0) & (segments == 0)
 
 
 def _rim(shape):
@@ -149,10 +167,10 @@ def _assign(example, vessel, unsure, stray):
     classes[dilated(example.catheter, 3)] = DEVICE
     classes[vessel] = VESSEL
     example.classes = classes
-    example.without_agent = _painted_over(example.frame, dilated(vessel | (classes == UNSURE), 4))
+    example.without_agent = painted_over(example.frame, dilated(vessel | (classes == UNSURE), 4))
 
 
-def _painted_over(frame, hole):
+def painted_over(frame, hole):
     """Continue the surroundings into the hole, with grain from another part of the frame."""
     image, known = frame.astype(np.float32), (~hole).astype(np.float32)
     total = support = np.float32(0)

@@ -1,28 +1,32 @@
 """Rebuild the network that marks lesions on straightened vessels, on one core of a CPU.
 
-    python training/lesions.py STILLS src/napari_xa_layers/vessels/lesions.onnx
+    python training/lesions.py DATA/stills src/napari_xa_layers/vessels/lesions.onnx
 
 It learns along the trees that the installed finder and namer give, so train those first.
 docs/reference/vessel-finder.md describes the folder and the result.
 """
 
+import csv
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
-from labels import dilated, load_training_frames
+from labels import dilated, load_training_clips, load_training_frames
 from scipy import ndimage, special
+from scipy.spatial import KDTree
 from torch.nn import functional
 from train import fit, parse_arguments
 from unet import UNet
 
+from napari_xa_layers.vessels.anatomy import Anatomy
 from napari_xa_layers.vessels.finder import detect
 from napari_xa_layers.vessels.network_input import (
     STRIP_AXIS,
     STRIP_OFFSETS_PX,
     STRIP_SMOOTHING_PX,
     STRIP_STEP_PX,
+    WORKING_SIDE_PX,
     lesion_input,
 )
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
@@ -31,6 +35,7 @@ from napari_xa_layers.vessels.rooted_tree import RootedTree
 BATCH, ROWS = 40, 160
 #: The shares of the strips that are cut at a lesion, and that get a drawn one if they are wide.
 AT_LESION, DRAWN = 0.3, 0.25
+UNBOXED_WEIGHT = 0.7
 
 
 @dataclass
@@ -40,36 +45,65 @@ class Course:
     points: np.ndarray
     radii_px: np.ndarray
     is_lesion: np.ndarray
+    #: How far that word is trusted.
+    weights: np.ndarray
     #: Where it leaves the larger courses.
     own_start: int
 
 
-def gather_courses(stills):
-    courses = []
-    for example in (e for e in load_training_frames(stills) if e.lesions is not None):
-        found = detect(example.frame.astype(np.float32))
-        planes = np.array([found.detail, special.expit(found.vessel)])
-        radius = cv2.distanceTransform(found.lumen_cells.view(np.uint8), cv2.DIST_L2, 3)
-        outlined = dilated(example.lesions, 2)
-        for path, own_start in RootedTree(found).courses():
-            if len(path) - own_start > 15:
-                points = evenly_spaced(smoothed(path, STRIP_SMOOTHING_PX), 1.0)
-                at = tuple(found.to_cells(points).T)
-                own_start = own_start * len(points) // len(path)
-                courses.append(Course(planes, points, radius[at], outlined[at], own_start))
+def courses_in(frame):
+    """Return the courses of a frame's tree, with nothing marked on them."""
+    found, courses = detect(frame.astype(np.float32)), []
+    planes = np.array([found.detail, special.expit(found.vessel)])
+    radius = cv2.distanceTransform(found.lumen_cells.view(np.uint8), cv2.DIST_L2, 3)
+    for path, own_start in RootedTree(Anatomy(found)).courses():
+        if len(path) - own_start > 15:
+            points = evenly_spaced(smoothed(path, STRIP_SMOOTHING_PX), 1.0)
+            radii_px, own_start = radius[pixels_at(points)], own_start * len(points) // len(path)
+            marks = np.zeros(len(points), bool), np.ones(len(points))
+            courses.append(Course(planes, points, radii_px, *marks, own_start))
     return courses
 
 
+def pixels_at(points):
+    return tuple(np.rint(points).astype(int).clip(0, WORKING_SIDE_PX - 1).T)
+
+
+def outlined_courses(stills):
+    for example in (e for e in load_training_frames(stills) if e.lesions is not None):
+        outlined = dilated(example.lesions, 2)
+        for course in courses_in(example.frame):
+            course.is_lesion = outlined[pixels_at(course.points)]
+            yield course
+
+
+def boxed_courses(folder):
+    """A box is about the vessel through its middle. What has no box may still be a lesion."""
+    clips = load_training_clips(folder)
+    for row in csv.DictReader((folder / "boxes.csv").read_text().splitlines()):
+        if row["run"] not in clips or int(row["frame"]) % 2:
+            continue
+        box = np.reshape([int(row[edge]) for edge in ("top", "left", "bottom", "right")], (2, 2))
+        if not (courses := courses_in(clips[row["run"]][int(row["frame"])])):
+            continue
+        meant = min(courses, key=lambda c: np.hypot(*(c.points - box.mean(axis=0)).T).min())
+        for course in courses:
+            outside = np.maximum(box[0] - course.points, course.points - box[1]).max(axis=1)
+            course.is_lesion = (outside <= 0) & (KDTree(meant.points).query(course.points)[0] < 3)
+            course.weights = np.where(outside <= 10, course.is_lesion, UNBOXED_WEIGHT)
+            yield course
+
+
 def sample(rng, course, middle):
-    """Return a strip around a point of a course, its targets, and which of its rows exist."""
+    """Return a strip around a point of a course, its targets, and the weights of its rows."""
     zoom = np.exp(rng.uniform(-0.35, 0.35))
     step = STRIP_STEP_PX * zoom * np.exp(rng.normal(0, 0.12))
     first = max(middle - rng.uniform(0.1, 0.9) * ROWS * step, 0)
     along = np.arange(first, len(course.points) - 1, step)[:ROWS]
     centres = np.transpose([np.interp(along, np.arange(len(x)), x) for x in course.points.T])
     centres += ndimage.gaussian_filter1d(rng.normal(0, 5, centres.shape), 8, axis=0)
-    is_lesion, radii_px = (
-        values[along.astype(int)] for values in (course.is_lesion, course.radii_px)
+    is_lesion, weights, radii_px = (
+        values[along.astype(int)] for values in (course.is_lesion, course.weights, course.radii_px)
     )
     offsets = np.tile(STRIP_OFFSETS_PX * zoom * rng.choice([-1, 1]), (len(along), 1))
     share, at = np.ones((len(along), 1)), rng.integers(len(along))
@@ -88,13 +122,16 @@ def sample(rng, course, middle):
         strip[0] = cv2.GaussianBlur(strip[0], (0, 0), rng.uniform(0.4, 1))
     strip[0] += rng.uniform(0, 0.3) * rng.standard_normal(strip[0].shape, np.float32)
     missing = (0, ROWS - len(along))
-    truth = np.pad(np.float32([is_lesion, np.ones(len(along))]), [(0, 0), missing])
+    truth = np.pad(np.float32([is_lesion, weights]), [(0, 0), missing])
     return np.pad(strip, [(0, 0), missing, (0, 0)]), *truth
 
 
 def main():
     arguments = parse_arguments(__doc__, step_count=4000)
-    courses = gather_courses(arguments.stills)
+    courses = [
+        *outlined_courses(arguments.stills),
+        *boxed_courses(arguments.stills.parent / "lesion-runs"),
+    ]
     # Each tenth point stands for its surroundings. Wide vessels are where lesions are outlined.
     places = [(c, at) for c in courses for at in range(c.own_start, len(c.points), 10)]
     calibres = np.array([min(course.radii_px[at], 6) + 0.5 for course, at in places])

@@ -1,209 +1,262 @@
-"""Rebuild the network that names coronary segments, on one core of a CPU.
+"""Rebuild the network that names vessels and gives their direction, on one core of a CPU.
 
-    python training/namer.py STILLS src/napari_xa_layers/vessels/namer.onnx
+    python training/namer.py DATA/stills src/napari_xa_layers/vessels/namer.onnx
 
 It learns from the masks of the installed finder, so train that first.
 docs/reference/vessel-finder.md describes the folder and the result.
 """
 
-from dataclasses import dataclass
-
 import cv2
+import namer_views as views
+import numba
 import numpy as np
 import torch
-from labels import dilated, label_by_network, load_training_frames
-from samples import other_organ
-from scipy.spatial.distance import cdist
-from scipy.special import expit
-from skimage.graph import MCP_Geometric
-from skimage.morphology import skeletonize
+from labels import load_training_clips, load_training_frames
+from torch import nn
 from torch.nn import functional
 from train import fit, parse_arguments
 from unet import UNet
 
-from napari_xa_layers.phantom import make_phantom
-from napari_xa_layers.vessels.finder import detect
-from napari_xa_layers.vessels.network_input import NAMING_SIDE_PX, namer_input
-from napari_xa_layers.vessels.syntax import NAMES
+from napari_xa_layers.vessels.anatomy import CATHETER, CORONARY, OSTIUM
+from napari_xa_layers.vessels.network_input import ANGLE_UNIT_DEG
+from napari_xa_layers.vessels.router import HEADINGS
 
-BATCH, STORED_SIDE_PX, POINTS = 16, 224, 256
-OTHER_ORGANS, PHANTOMS = 400, 16
-OF_ARTERY = {
-    artery: np.array([name.artery == artery for name in NAMES])
-    for artery in ("RCA", "LM", "LAD", "LCx")
-}
-UNNUMBERED = np.array([not name.segment for name in NAMES])
-#: How much a branch that the doctors left out counts, beside one that they named.
-LEFT_OUT_WEIGHT = 0.25
+BATCH, SIDE_PX, NAMED_POINTS, PROBES = 12, 256, 256, 1024
+OUTPUTS = OSTIUM + 1 + HEADINGS
+DRAWN_VIEWS, OTHER_ORGANS, PHANTOMS = 900, 300, 16
+#: The shares of a batch: named by doctors, drawn, unlabelled, other organs and phantoms.
+EARLY_SHARES, LATE_SHARES = (0.33, 0.54, 0.05, 0.06, 0.02), (0.42, 0.3, 0.21, 0.05, 0.02)
+#: Shares of the training after which the network names the unlabelled frames again.
+RELABEL_AT = (0.64, 0.8)
+_ARTERIES = np.float32([*np.pad([*views.OF_ARTERY.values()], ((0, 0), (0, 1))), views.ONE_NAME[-1]])
 
 
-@dataclass
-class View:
-    planes: np.ndarray
-    #: (n, 2) places on the vessels' axes, as shares of the side, and the names that each may have.
-    points: np.ndarray
-    allowed: np.ndarray
-    weights: np.ndarray
-    is_coronary: bool
+class Namer(UNet):
+    """Its head also sees the step below the last, as names need more channels than that has."""
+
+    def __init__(self):
+        widths = 24, 48, 96, 128, 160
+        super().__init__(channels=5, classes=1, widths=widths)
+        self.fine, self.coarse = (nn.Conv2d(width, 96, 1) for width in widths[:2])
+        self.head = nn.Conv2d(96, 4 * OUTPUTS, 1)
+        nn.init.constant_(self.head.bias, -3)
+
+    def forward(self, image):
+        *_, coarse, fine = self.features(image)
+        hidden = self.fine(fine) + functional.interpolate(self.coarse(coarse), scale_factor=2)
+        return functional.pixel_shuffle(self.head(hidden.relu()), 2)
+
+    def at(self, image, pixels):
+        """The same as `forward` at (batch, point, 2) pixels, in a fraction of its time."""
+        *_, coarse, fine = self.features(image)
+        batch, (rows, columns) = torch.arange(len(image))[:, None], pixels.unbind(-1)
+
+        def linear(layer, values):
+            return functional.linear(values, layer.weight.flatten(1), layer.bias)
+
+        hidden = sum(
+            linear(layer, level.permute(0, 2, 3, 1)[batch, rows // step, columns // step])
+            for layer, level, step in ((self.fine, fine, 2), (self.coarse, coarse, 4))
+        )
+        four = linear(self.head, hidden.relu()).unflatten(-1, (-1, 4))
+        corner = (2 * (rows % 2) + columns % 2)[..., None, None]
+        return four.take_along_dim(corner, -1)[..., 0].float()
 
 
-def view_of(planes, vessel, segments=None, is_coronary=True):
-    """Name the doctors' centrelines, and narrow down the names of what they left out."""
-    segments = np.zeros(vessel.shape, np.uint8) if segments is None else segments
-    vessel, segments = cv2.dilate(vessel.view(np.uint8), None)[::2, ::2] > 0, segments[::2, ::2]
-    named = np.argwhere(skeletonize(segments > 0))
-    others = np.argwhere(skeletonize(vessel) & ~dilated(segments > 0, 4))
-    allowed = np.vstack(
-        [
-            np.eye(len(NAMES), dtype=bool)[segments[tuple(named.T)] - 1],
-            allowed_names(vessel, segments, others),
-        ]
-    )
-    weights = np.r_[np.ones(len(named)), np.full(len(others), LEFT_OUT_WEIGHT)]
-    points = (2 * np.vstack([named, others]) + 0.5) / (2 * len(vessel))
-    return View(planes.transpose(1, 2, 0).astype(np.float16), points, allowed, weights, is_coronary)
+class Warp:
+    """A random bend, turn and zoom from a view's shares to the pixels of a sample."""
+
+    def __init__(self, rng, turn, mirror):
+        rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+        self.linear = rotation @ (np.diag([mirror, 1]) + rng.normal(0, 0.07, (2, 2)))
+        self.linear *= np.exp(rng.uniform(-0.25, 0.25))
+        self.centre = 0.5 + rng.normal(0, 0.06, 2)
+        knots = np.float32(rng.normal(0, 0.018, (5, 5, 2)))
+        self.bend = cv2.resize(knots, (SIDE_PX,) * 2, interpolation=cv2.INTER_CUBIC)
+
+    def planes(self, stored):
+        source = cv2.transform(_GRID - np.float32(0.5) + self.bend, np.c_[self.linear, self.centre])
+        source = source * np.float32(views.STORED_SIDE_PX) - np.float32(0.5)
+        stored = torch.from_numpy(stored).float().numpy()
+        return cv2.remap(stored, source[..., 1].copy(), source[..., 0].copy(), cv2.INTER_LINEAR)
+
+    def pixels(self, shares):
+        unbent = places = (shares - self.centre) @ np.linalg.inv(self.linear).T + 0.5
+        for _ in range(3):
+            places = unbent - self.bend[tuple(_on_grid(places * SIDE_PX - 0.5).T)]
+        return places * SIDE_PX - 0.5
 
 
-def allowed_names(vessel, segments, places):
-    """A left tree often has only its LAD or its circumflex marked. Without a word on the other
-    one, the network would learn to give both the same name."""
-    allowed = np.ones((len(places), len(NAMES)), bool)
-    marked = {artery: np.r_[False, own][segments] for artery, own in OF_ARTERY.items()}
-    # Segment 12 is marked with either artery, so what is left out is never that.
-    intermediate = np.array([name.segment == "12" for name in NAMES])
-    marked["LCx"] &= ~np.r_[False, intermediate][segments]
-    if marked["RCA"].any():
-        allowed &= OF_ARTERY["RCA"]
-    elif segments.any():
-        allowed &= ~OF_ARTERY["RCA"] & ~intermediate
-    missing = [a for a in ("LAD", "LCx") if not marked[a].any() and not marked["RCA"].any()]
-    present = [artery for artery in ("RCA", "LAD", "LCx") if marked[artery].any()]
-    if not present:
-        return allowed
-    fork = dilated(marked["LM"], 9) & (segments > 0)
-
-    def distance_from(seeds):
-        if not seeds.any():
-            return np.full(len(places), np.inf)
-        cost = np.where(seeds | (vessel & (segments == 0)), 1.0, -1.0)
-        return MCP_Geometric(cost).find_costs(np.argwhere(seeds))[0][tuple(places.T)]
-
-    from_fork = distance_from(fork)
-    radii = cv2.distanceTransform(vessel.view(np.uint8), cv2.DIST_L2, 3)[tuple(places.T)]
-    distances = np.array([distance_from(marked[artery] & ~fork) for artery in present])
-    unmarked = np.any([OF_ARTERY[artery] for artery in missing], axis=0) & ~intermediate
-    for at, artery in enumerate(present):
-        is_twig = (distances.argmin(axis=0) == at) & (distances[at] < np.minimum(from_fork, 60))
-        # It may also be the other artery, crossing over, unless no way leads there from the fork.
-        may_cross = (np.isfinite(from_fork) | (radii > 3))[is_twig, None]
-        allowed[is_twig] = (OF_ARTERY[artery] & UNNUMBERED) | (unmarked & may_cross)
-    if missing:
-        is_other = np.isfinite(from_fork) & (from_fork < 3 * distances.min(axis=0) + 10)
-        allowed[is_other] = unmarked & ~(UNNUMBERED & (radii[is_other, None] > 2.5))
-    return allowed
+_GRID = np.float32((np.indices((SIDE_PX,) * 2).transpose(1, 2, 0) + 0.5) / SIDE_PX).copy()
 
 
-def with_phantoms_arteries(view, phantom):
-    """Beyond the left main, a place on a drawn artery may have any name of that artery."""
-    places = view.points * phantom.run.frame_shape
-    main_px = phantom.artery_px("LAD", 0)
-    fork = cdist(phantom.artery_px("LCx", 0)[:1], main_px).argmin()
-    courses = {name: phantom.artery_px(name, 0)[30:] for name in ("D1", "D2", "LCx", "OM1", "OM2")}
-    for name, course in (courses | {"LAD": main_px[fork + 30 :]}).items():
-        artery = "LAD" if name in ("LAD", "D1", "D2") else "LCx"
-        view.allowed[cdist(places, course).min(axis=1) < 4] = OF_ARTERY[artery]
-    return view
+def _on_grid(pixels):
+    return np.rint(pixels).astype(int).clip(0, SIDE_PX - 1)
 
 
-def gather_views(arguments):
-    """Return the views with names, the other coronary ones, and those of other organs."""
-    rng = np.random.default_rng(arguments.seed)
-
-    def seen(frame):
-        found = detect(frame.astype(np.float32))
-        planes = namer_input(found.detail, found.vessel, found.device, STORED_SIDE_PX)
-        return planes, found.lumen_cells, found.vessel
-
-    examples = [e for e in load_training_frames(arguments.stills) if e.segments is not None]
-    named, others = [], []
-    for example in examples:
-        planes, vessel, logits = seen(example.frame)
-        named.append(view_of(planes, vessel, example.segments))
-        if rng.random() < OTHER_ORGANS / len(examples) and example.labelled.any():
-            example.catheter = np.zeros(vessel.shape, bool)
-            label_by_network(example, expit(logits))
-            others.append(view_of(*seen(other_organ(rng, example))[:2], is_coronary=False))
-    # Without drawn coronary trees, being drawn would be enough to tell the other organs.
-    phantoms = [make_phantom(seed=seed + 1, injection_at_s=-2) for seed in range(PHANTOMS)]
-    drawn = [with_phantoms_arteries(view_of(*seen(one.frame(0))[:2]), one) for one in phantoms]
-    return [[view for view in views if len(view.points)] for views in (named, drawn, others)]
+@numba.njit(fastmath=True)
+def _heading_targets(probes, points, steps, sigmas):
+    """For each probe and heading, how near a line passes with about that heading."""
+    slots = np.full((SIDE_PX, SIDE_PX), -1)
+    for at in range(len(probes)):
+        slots[probes[at, 0], probes[at, 1]] = at
+    targets = np.zeros((len(probes), HEADINGS), np.float32)
+    for k in range(len(points)):
+        heading = np.arctan2(steps[k, 0], steps[k, 1]) * HEADINGS / (2 * np.pi)
+        nearest, reach = int(np.rint(heading)), int(2.5 * sigmas[k]) + 1
+        top, left = int(np.rint(points[k, 0])), int(np.rint(points[k, 1]))
+        for row in range(max(top - reach, 0), min(top + reach + 1, SIDE_PX)):
+            for column in range(max(left - reach, 0), min(left + reach + 1, SIDE_PX)):
+                at = slots[row, column]
+                if at < 0:
+                    continue
+                away = ((row - points[k, 0]) ** 2 + (column - points[k, 1]) ** 2) / sigmas[k] ** 2
+                for near in range(nearest - 2, nearest + 3):
+                    value = np.exp(-(away + ((near - heading) / 0.9) ** 2) / 2)
+                    targets[at, near % HEADINGS] = max(targets[at, near % HEADINGS], value)
+    for at in range(len(probes)):
+        targets[at] = targets[slots[probes[at, 0], probes[at, 1]]]
+    return targets
 
 
 def sample(rng, view):
-    """Return a bent and shifted view, and for some points their place, names and weight."""
-    side, is_coronary, allowed = NAMING_SIDE_PX, view.is_coronary, view.allowed
-    turn, mirror = rng.normal(0, 0.17), 1
-    if is_coronary and rng.random() < 0.08:  # real vessels in a shape that no heart has
-        turn, mirror = turn + rng.choice([0.6, 1, 1.4]) * np.pi, rng.choice([-1, 1])
-        is_coronary, allowed = False, np.ones_like(allowed)
-    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
-    linear = rotation @ (np.diag([mirror, 1]) + rng.normal(0, 0.07, (2, 2)))
-    linear *= np.exp(rng.uniform(-0.3, 0.25))
-    centre = 0.5 + rng.normal(0, 0.07, 2)
-    bend = cv2.resize(rng.normal(0, 0.02, (5, 5, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
-    grid = (np.indices((side, side)).transpose(1, 2, 0) + 0.5) / side
-    source = ((grid - 0.5 + bend) @ linear.T + centre) * STORED_SIDE_PX - 0.5
-    stored = view.planes.astype(np.float32)
-    planes = cv2.remap(stored, source[..., ::-1].astype(np.float32), None, cv2.INTER_LINEAR)
-
-    chosen = rng.choice(len(view.points), POINTS, p=view.weights / view.weights.sum())
-    unbent = places = (view.points[chosen] - centre) @ np.linalg.inv(linear).T + 0.5
-    for _ in range(3):
-        places = unbent - bend[tuple((places * side).astype(int).clip(0, side - 1).T)]
-    pixels = (places * side).astype(int).clip(0, side - 1)
-    counts = ((places >= 0) & (places < 1)).all(axis=1).astype(np.float32)
-
-    if rng.random() < 0.25:  # part of the tree is not filled, or not in the field
-        distance = np.hypot(*(grid - rng.uniform(0, 1, 2)).transpose(2, 0, 1))
-        kept = ((distance - rng.uniform(0.1, 0.35)) * 20).clip(0, 1).astype(np.float32)
+    """Return the planes, the pixels that are asked about, and the truth there with its weights."""
+    is_turned = bool(view.courses) and rng.random() < 0.08  # then only the headings still hold
+    if is_turned:
+        warp = Warp(rng, rng.uniform(0, 2 * np.pi), rng.choice([-1, 1]))
+    else:
+        warp = Warp(rng, rng.normal(0, 0.15), 1)
+    planes = warp.planes(view.planes)
+    unknown = planes[..., 3].copy()
+    if rng.random() < 0.2:  # part of the tree is not in the field
+        distance = np.hypot(*(_GRID - np.float32(rng.uniform(0, 1, 2))).transpose(2, 0, 1))
+        kept = ((distance - np.float32(rng.uniform(0.1, 0.3))) * 20).clip(0, 1)
         planes *= kept[..., None]
-        counts *= kept[tuple(pixels.T)] > 0.7
+        is_hidden = kept < 0.7
+        unknown[is_hidden] = 1
+    else:
+        is_hidden = np.zeros(unknown.shape, bool)
+
+    chosen = rng.choice(len(view.points), NAMED_POINTS, p=view.weights / view.weights.sum())
+    places = warp.pixels(view.points[chosen]) + rng.normal(0, 0.5, (NAMED_POINTS, 2))
+    named = _on_grid(places)
+    counts = (np.abs(named - places) < 1).all(axis=1) & ~is_hidden[tuple(named.T)] & ~is_turned
+
+    tubes = np.argwhere(planes[::2, ::2, 1] + planes[::2, ::2, 2] > 0.3) * 2
+    probes = rng.uniform(0, SIDE_PX, (PROBES, 2))
+    if len(tubes):
+        probes[:400] = rng.choice(tubes, 400) + rng.normal(0.5, 1.5, (400, 2))
+    lines = np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0)
+    if view.courses:
+        points = np.vstack([course.points for course in view.courses])
+        steps = np.vstack([np.gradient(course.points, axis=0) for course in view.courses])
+        radii_px = np.concatenate([course.radii_px for course in view.courses])
+        points, steps = warp.pixels(points), warp.pixels(points + 6 * steps)
+        lines = points, steps - points, (0.22 * radii_px).clip(0.9, 2)
+        probes[400:850] = rng.choice(points, 450) + rng.normal(0, 1, (450, 2))
+    ostium = np.full(2, -99.0)
+    if view.ostium is not None:
+        ostium = warp.pixels(view.ostium[None])[0]
+        probes[850:900] = ostium + rng.normal(0, 5, (50, 2))
+    probes = _on_grid(probes)
+    headings = _heading_targets(probes, *lines)
+    # Another vessel may cross or leave where nobody labelled it, but those that were still pass.
+    heading_weights = np.where(unknown[tuple(probes.T)][:, None] > 0.3, headings > 0.3, 1)
+    heading_weights = heading_weights * ~is_hidden[tuple(probes.T)][:, None]
+    nearness = np.exp(-((probes - ostium) ** 2).sum(axis=1) / (2 * 3**2))
+    ostium_weights = ~is_hidden[tuple(probes.T)] * (view.ostium is not None)
+
+    planes = np.dstack([planes, planes[..., 0]])
     planes[..., 0] *= np.exp(rng.normal(0, 0.25))
     if rng.random() < 0.3:  # subtracted, or with other bones
         planes[..., 0] *= rng.uniform(0, 0.5) + planes[..., 1] / 3
-    planes[..., 0] += rng.uniform(0, 0.15) * rng.standard_normal((side, side), np.float32)
+    planes[..., 0] += rng.uniform(0, 0.15) * rng.standard_normal(unknown.shape, np.float32)
     planes[..., 2] *= rng.random() < 0.8
-    return planes, pixels, allowed[chosen], counts, np.float32(is_coronary)
+    planes[..., 3:] = view.angles_deg / ANGLE_UNIT_DEG * (rng.random() < 0.4 and not is_turned)
+    truth = (
+        counts,
+        view.is_coronary,
+        np.c_[nearness, headings],
+        np.c_[ostium_weights, heading_weights],
+    )
+    return planes, np.vstack([named, probes]), view.allowed[chosen], *map(np.float32, truth)
 
 
-def loss_of(logits, allowed, counts, is_coronary):
-    """For (batch, point, output) logits: the names that are allowed, their arteries, the organ."""
-    names, organ = logits[..., :-1].log_softmax(-1), logits[..., -1]
-    arteries = torch.from_numpy(np.float32([*OF_ARTERY.values()]))
+def loss_of(logits, allowed, counts, is_coronary, maps, map_weights):
+    """The names that are allowed, their arteries, the organ, the ostium and the headings."""
+    named, probed = logits[:, :NAMED_POINTS], logits[:, NAMED_POINTS:, OSTIUM:]
+    names, organ = named[..., :CORONARY].log_softmax(-1), named[..., CORONARY]
+    arteries = torch.from_numpy(_ARTERIES)
     same_artery = (allowed.float() @ arteries.T @ arteries) > 0
     loss = -sum(names.masked_fill(~own, -1e4).logsumexp(-1) for own in (allowed, same_artery))
     loss = loss - 0.02 * names.mean(-1)  # label smoothing
     truth = is_coronary[:, None].expand_as(organ)
     loss = loss + 0.5 * functional.binary_cross_entropy_with_logits(organ, truth, reduction="none")
-    return (loss * counts).sum() / counts.sum()
+    entropy = functional.binary_cross_entropy_with_logits(
+        probed, maps, map_weights, reduction="none"
+    )
+    return (
+        (loss * counts).sum() / counts.sum()
+        + 25 * entropy[..., 1:].mean()
+        + 6 * entropy[..., 0].mean()
+    )
+
+
+def relabel(network, unlabelled):
+    """Allow each point only the names that the network gives it at most of three sizes."""
+    network.eval()
+    for view in unlabelled:
+        chances = 0
+        for side_px in (224, 256, 288):
+            planes = cv2.resize(view.planes.astype(np.float32), (side_px,) * 2)
+            planes = np.pad(planes[..., :3], ((0, 0), (0, 0), (0, 2)))
+            pixels = torch.from_numpy((view.points * side_px).astype(int))[None]
+            with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+                logits = network.at(torch.from_numpy(planes)[None].permute(0, 3, 1, 2), pixels)
+            chances = chances + logits[0, :, :CORONARY].softmax(-1).numpy() / 3
+        chances[:, CATHETER] *= view.allowed[:, CATHETER]
+        chances /= chances.sum(axis=1, keepdims=True)
+        order = np.argsort(-chances, axis=1)
+        ranked = np.take_along_axis(chances, order, 1)
+        np.put_along_axis(view.allowed, order, ranked.cumsum(axis=1) - ranked < 0.75, 1)
+    network.train()
 
 
 def main():
-    arguments = parse_arguments(__doc__, step_count=6700)
-    kinds = gather_views(arguments)
-    network = UNet(channels=3, classes=len(NAMES) + 1, widths=(24, 48, 64, 96, 128), head_size=1)
+    arguments = parse_arguments(__doc__, step_count=12_500)
+    rng = np.random.default_rng(arguments.seed)
+    examples = load_training_frames(arguments.stills)
+    labelled = [e for e in examples if e.segments is not None and e.segments.any()]
+    clips = load_training_clips(arguments.stills.parent / "lesion-runs").values()
+    frames = [e.frame for e in examples if e.segments is None] + [f for c in clips for f in c[::3]]
+    grounds = [views.empty_frame(example) for example in labelled[::2]]
+
+    def drawn_view(rng):
+        return views.drawn_view(rng, grounds[rng.integers(len(grounds))])
+
+    kinds = (
+        [views.labelled_view(example) for example in labelled],
+        [drawn_view(rng) for _ in range(DRAWN_VIEWS)],
+        [views.unlabelled_view(frame) for frame in frames],
+        [views.other_organ_view(rng, example) for example in labelled[:OTHER_ORGANS]],
+        [views.phantom_view(seed + 1) for seed in range(PHANTOMS)],
+    )
+    kinds = [[view for view in own if view.weights.sum()] for own in kinds]
+    network, due = Namer(), [share * arguments.steps for share in RELABEL_AT]
 
     def loss_at(step, rng):
-        views = [kinds[kind] for kind in rng.choice(3, BATCH, p=[0.9, 0.025, 0.075])]
-        samples = [sample(rng, own[rng.integers(len(own))]) for own in views]
+        if due and step >= due[0]:
+            relabel(network, kinds[2])
+            due[:] = [later for later in due if later > step]
+        if step % 2 and (fresh := drawn_view(rng)).weights.sum():
+            kinds[1][rng.integers(len(kinds[1]))] = fresh
+        shares = EARLY_SHARES if len(due) == len(RELABEL_AT) else LATE_SHARES
+        chosen = [kinds[kind] for kind in rng.choice(len(kinds), BATCH, p=shares)]
+        samples = [sample(rng, own[rng.integers(len(own))]) for own in chosen]
         planes, pixels, *truth = (torch.from_numpy(np.stack(p)) for p in zip(*samples, strict=True))
         with torch.autocast("cpu", torch.bfloat16):
-            cells = network.unshuffled(planes.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        # Picking the points before the pixel shuffle spares most of its time.
-        rows, columns = pixels.unbind(-1)
-        four = cells[torch.arange(BATCH)[:, None], rows // 2, columns // 2].unflatten(-1, (-1, 4))
-        corner = (2 * (rows % 2) + columns % 2)[..., None, None]
-        return loss_of(four.take_along_dim(corner, -1)[..., 0].float(), *truth)
+            logits = network.at(planes.permute(0, 3, 1, 2), pixels)
+        return loss_of(logits, *truth)
 
     fit(network, loss_at, arguments)
 

@@ -136,6 +136,16 @@ def other_organ(rng, example):
     return _as_scanned(rng, image.astype(np.float32), classes)
 
 
+def with_clutter(rng, drawn):
+    """Return a frame's attenuation, at times with leads, sternal wires or an electrode added."""
+    classes = np.zeros(drawn.shape, np.uint8)
+    if rng.random() < 0.5:
+        _add_devices(rng, drawn, classes)
+    if rng.random() < 0.15:
+        _add_electrode(rng, drawn, classes)
+    return drawn
+
+
 def _add_devices(rng, drawn, classes):
     """Catheters and leads keep their width and bend gently; sternal wires are tight loops."""
     side = len(drawn)

@@ -39,17 +39,18 @@ class UNet(nn.Module):
         nn.init.constant_(self.head.bias, -3)
 
     def forward(self, image):
-        return functional.pixel_shuffle(self.unshuffled(image), 2)
+        return functional.pixel_shuffle(self.head(self.features(image)[-1]), 2)
 
-    def unshuffled(self, image):
-        """The logits at half the size, with each class's four pixels as channels."""
+    def features(self, image):
+        """What each step of the way up gives; the last is half the image's size."""
         skips = []
         for step in self.down:
             skips.append(image := step(image))
-        image = skips.pop() + self.bottom(image)
+        levels = [skips.pop() + self.bottom(image)]
         for narrow, step in zip(self.narrow, self.up, strict=True):
-            image = step(skips.pop() + functional.interpolate(narrow(image), scale_factor=2))
-        return self.head(image)
+            coarse = functional.interpolate(narrow(levels[-1]), scale_factor=2)
+            levels.append(step(skips.pop() + coarse))
+        return levels
 
 
 class Muon(torch.optim.Optimizer):

@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,7 +21,8 @@ from napari_xa_layers.vessels import lumen_fit
 from napari_xa_layers.vessels.findings import ProposedLesion
 
 ENDS, SPACING_MM = [(80, 25), (80, 230)], 0.25
-TRACE = trace_of(np.array(ENDS))
+measured_along = partial(trace_of, serves_both=True)
+TRACE = measured_along(np.array(ENDS))
 
 
 def case(frames, *traces):
@@ -105,7 +107,7 @@ def test_an_aneurysm_is_measured_and_makes_no_stenosis():
         (6, 3), rel=0.08
     )
     assert lumen.stenosis_percent < 15
-    rows = finding_rows(case([frame], trace_of(AXIS[240:1040])))
+    rows = finding_rows(case([frame], measured_along(AXIS[240:1040])))
     assert rows[-1]["dilation_ratio"] == pytest.approx(2, abs=0.2)
 
 
@@ -240,8 +242,8 @@ def test_tables_have_every_lesion_and_say_where_there_is_no_number():
         (np.add(AXIS, [75, 0]), 12 * (1 - 0.4 * bump(160, 12))),
         shape=(300, 320),
     )
-    traces = [trace_of(axis[100:1200]) for axis in healthy]
-    traces += [trace_of(np.add(AXIS[450:850], [row, 0])) for row in (40, 75, 130)]
+    traces = [measured_along(axis[100:1200]) for axis in healthy]
+    traces += [measured_along(np.add(AXIS[450:850], [row, 0])) for row in (40, 75, 130)]
     run = case([frame], *traces)
     columns = vessel_columns(run, 0, "all")
     assert columns["stenosis_low_percent"] < 70 < columns["stenosis_high_percent"]

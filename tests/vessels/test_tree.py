@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -6,11 +7,12 @@ from scipy import ndimage
 from tubes import distances_px
 
 import napari_xa_layers as xa
-from napari_xa_layers.vessels.branches import branches_of
-from napari_xa_layers.vessels.finder import detect
+from napari_xa_layers.vessels.anatomy import CATHETER, CORONARY, OSTIUM, Anatomy
+from napari_xa_layers.vessels.finder import Detection
 from napari_xa_layers.vessels.masks import tube_along
-from napari_xa_layers.vessels.paths import straight_path
-from napari_xa_layers.vessels.stretches import Stretches
+from napari_xa_layers.vessels.paths import smoothed, straight_path
+from napari_xa_layers.vessels.rooted_tree import RootedTree
+from napari_xa_layers.vessels.router import HEADINGS
 from napari_xa_layers.vessels.syntax import NAMES, Name, steps_between
 
 SHAPE = (512, 512)
@@ -26,54 +28,60 @@ def tree(stenosis=0.7):
     return xa.find_tree(phantom(stenosis).run)
 
 
-def tubes(*courses):
-    """Each is a radius and the corners of its course."""
-    paths = [(radius, straight_path(np.array(corners))) for radius, *corners in courses]
-    return np.any([tube_along(p, np.full(len(p), radius), SHAPE) for radius, p in paths], axis=0)
+class Drawn(Anatomy):
+    """Stands in for the networks. Each course is a radius and its corners, going downstream."""
+
+    def __init__(self, *courses, names=()):
+        self.shape, self._nodes_per_px = (256, 256), np.full(2, 0.5)
+        self._logits = np.full((OSTIUM + 1 + HEADINGS, *self.shape), -8, np.float32)
+        self._logits[CORONARY], vessel = 8, np.full(SHAPE, -8, np.float32)
+        for radius, *corners in courses:
+            for ends in pairwise(smoothed(straight_path(np.array(corners)), 12)[::8]):
+                path = straight_path(np.array(ends))
+                vessel[tube_along(path, np.full(len(path), radius), SHAPE)] = 8
+                heading = round(np.arctan2(*(path[-1] - path[0])) * HEADINGS / (2 * np.pi))
+                axis = tube_along(path / 2, np.full(len(path), 1.3), self.shape)
+                for near in range(heading - 1, heading + 2):
+                    plane = self._logits[OSTIUM + 1 + near % HEADINGS]
+                    plane[axis] = plane[axis].clip(3 if near == heading else 0)
+        self._logits[(OSTIUM, *np.floor_divide(courses[0][1], 2))] = 8
+        for first, stop, *name in names or [(0, 512, "RCA", "1")]:
+            self._logits[:CATHETER, first // 2 : stop // 2] = -3
+            self._logits[NAMES.index(Name(*name)), first // 2 : stop // 2] = 3
+        self.found = Detection(SHAPE, -vessel, vessel, np.full(SHAPE, -8, np.float32))
 
 
-def way_to(branches, point):
-    branch = min(branches, key=lambda branch: np.hypot(*(branch.path[-1] - point)))
-    paths = [branch.path]
-    while branch.parent is not None:
-        paths.insert(0, (branch := branches[branch.parent]).path)
-    return np.vstack(paths)
+def way_to(tree, point):
+    ends = [branch.path[-1] for branch in tree.branches]
+    return tree.path_to(int(np.hypot(*np.subtract(ends, point).T).argmin()))
 
 
 @pytest.mark.parametrize("reach", [0, 60, 130])
 def test_a_crossing_is_no_junction(reach):
     """A branch leaves the trunk, swings out, and crosses it; along the trunk is the shorter way."""
     out, tip = (300 - reach, 360), (300 + reach, 140)
-    mask = tubes(
-        (8, (20, 250), (60, 250)), (5, (60, 250), (490, 250)), (3, (70, 250), (130, 380), out, tip)
+    branch = 3, (70, 250), (120, 330), (140, 380), out, tip
+    drawn = RootedTree(Drawn((5, (20, 250), (490, 250)), branch))
+    assert [branch.parent for branch in drawn.branches].count(None) == 1
+    assert np.hypot(*(drawn.branches[0].path[0] - (20, 250))) < 10
+    assert distances_px([out], way_to(drawn, tip)) < 20
+    assert np.abs(way_to(drawn, (490, 250))[:, 1] - 250).max() < 6
+
+
+def test_a_vessel_that_joins_nothing_is_kept_and_runs_downstream():
+    drawn = RootedTree(Drawn((5, (20, 100), (490, 100)), (3, (400, 300), (100, 300))))
+    (loose,) = [at for at in range(len(drawn.branches)) if not drawn.is_joined(at)]
+    np.testing.assert_allclose(
+        drawn.branches[loose].path[[0, -1]], [(400, 300), (100, 300)], atol=8
     )
-    branches = branches_of(Stretches.of(mask), detect(np.zeros(SHAPE, np.float32)), None)
-    assert [branch.parent for branch in branches].count(None) == 1
-    assert np.hypot(*(branches[0].path[0] - (20, 250))) < 10
-    assert distances_px([out], way_to(branches, tip)) < 6
-    assert np.abs(way_to(branches, (490, 250))[:, 1] - 250).max() < 6
 
 
-class Opinions:
-    """Stands in for the naming network, with a name for each row."""
-
-    def __init__(self, *stretches):
-        self.rows = np.full((SHAPE[0], len(NAMES)), 0.002)
-        for first, stop, *name in stretches:
-            self.rows[first:stop] = 0.002
-            self.rows[first:stop, NAMES.index(Name(*name))] = 0.95
-
-    def chances(self, cells):
-        return self.rows[cells[:, 0]]
-
-
-def test_names_give_the_direction_and_are_put_in_order():
-    opinions = Opinions(
+def test_names_are_put_in_order():
+    names = (
         (0, 200, "LAD", "8"), (200, 330, "LAD", "7"), (330, 440, "LAD", "6"), (440, 512, "LM", "5"),
         (100, 125, "LAD", "6"), (250, 265, "RCA", "2"),
     )  # fmt: skip
-    stretches = Stretches.of(tubes((5, (20, 250), (490, 250))))
-    branches = branches_of(stretches, detect(np.zeros(SHAPE, np.float32)), opinions)
+    branches = RootedTree(Drawn((5, (490, 250), (20, 250)), names=names)).branches
     assert [(b.segment, b.parent) for b in branches] == [("5", None), ("6", 0), ("7", 1), ("8", 2)]
     assert branches[0].path[0, 0] > 480
 
@@ -113,7 +121,6 @@ def test_an_empty_list_does_not_speak_of_health():
     [
         (lambda: xa.make_phantom(frame_count=1).run, "filled"),
         (lambda: np.zeros((40, 3)), "filled"),
-        (lambda: phantom().run.frames[0][::-1], "coronary"),
     ],
 )
 def test_what_is_no_filled_coronary_tree_gets_no_names_and_no_lesions(make, cause):

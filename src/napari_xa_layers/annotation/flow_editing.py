@@ -5,14 +5,7 @@ import numpy as np
 from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, FlowTrace, Trace, trace_along
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
-from napari_xa_layers.vessels.flow.courses import path_to_landmark
-from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
-from napari_xa_layers.vessels.syntax import MAIN_COURSES
-
-#: So many of the fullest frames are tried for a tree with names.
-_FRAMES_TRIED = 3
-#: A shorter artery, as a share of the frame's side, does not reach its landmark.
-_SHORTEST_ARTERY = 0.4
+from napari_xa_layers.vessels.flow.courses import NOT_FOUND, Course, courses_in_run
 
 
 def with_flow_replaced(
@@ -37,28 +30,27 @@ def with_flows_proposed(case: Case, progress: Progress = ignore_progress) -> Ann
     work, finder = case.annotations, case.finder
     for index, flow in work.flows:
         work = with_flow_replaced(work, index, flow.id, flow if flow.reviewed else None)
-    index, traces, why_none = _main_arteries(case, part_of(progress, 0, 0.4))
+    courses = courses_in_run(case.run, finder, part_of(progress, 0, 0.4))
     measured = {flow.trace.vessel for _, flow in work.flows}
-    for done, trace in enumerate(traces):
-        if trace.vessel not in measured:
-            own = part_of(progress, *(0.4 + 0.6 * np.array([done, done + 1]) / len(traces)))
-            proposed = trace.but(proposed_by=finder.model.name)
-            work = with_flow_along(case.with_annotations(work), index, proposed, own)
-    names = " and the ".join(trace.vessel for trace in traces)
-    note = f"Found the {names} in frame {index}."
-    return work.but(flow_search=note if traces else f"No flow is proposed, as {why_none}.")
+    found = {artery: course for artery, course in courses.items() if not course.reason}
+    for done, (artery, course) in enumerate(found.items()):
+        if artery not in measured:
+            own = part_of(progress, *(0.4 + 0.6 * np.array([done, done + 1]) / len(found)))
+            trace = trace_along(course.path, vessel=artery, reviewed=False)
+            trace = trace.but(proposed_by=finder.model.name)
+            work = with_flow_along(case.with_annotations(work), course.frame, trace, own)
+    return work.but(flow_search=_note_on(courses))
 
 
-def _main_arteries(case: Case, progress: Progress) -> tuple[int, list[Trace], str]:
-    fullest = np.argsort(-vessel_areas(case.run, case.finder, progress))[:_FRAMES_TRIED].tolist()
-    for index in fullest:
-        tree = case.finder.named_tree(index)
-        paths = {artery: path_to_landmark(tree, artery) for artery in MAIN_COURSES}
-        traces = [
-            trace_along(path, vessel=artery, reviewed=False)
-            for artery, path in paths.items()
-            if path is not None and len(path) >= _SHORTEST_ARTERY * max(case.run.frame_shape)
-        ]
-        if traces:
-            return index, traces, ""
-    return fullest[0], [], tree.reason or "no main artery is seen along enough of its length"
+def _note_on(courses: dict[str, Course]) -> str:
+    found = [f"the {name} in frame {one.frame}" for name, one in courses.items() if not one.reason]
+    # A run shows the right tree or the left one, so the absence of the other needs no word.
+    reasons = dict.fromkeys(
+        one.reason
+        for name, one in courses.items()
+        if one.reason not in ("", NOT_FOUND.format(name))
+    )
+    why = " and ".join(reasons)
+    if not found:
+        return f"No flow is proposed, as {why or 'no main artery is found'}."
+    return f"Found {' and '.join(found)}{why and f', but {why}'}."

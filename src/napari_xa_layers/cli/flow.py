@@ -29,7 +29,6 @@ from napari_xa_layers.measurement.time_maps import (
     time_to_peak_map,
 )
 from napari_xa_layers.vessels.exposure import checked_index
-from napari_xa_layers.vessels.flow.smooth_way import path_through
 from napari_xa_layers.vessels.tracing import checked_points
 
 #: What writes each file, by the file's name.
@@ -98,7 +97,7 @@ def _with_flows(case: Case, points: tuple[str, ...], frame: int | None, vessel: 
         if points:
             index = checked_index(case.run, frame)
             clicks = checked_points([text.split(",") for text in points], case.run.frame_shape)
-            path = path_through(finder.tracer(index), clicks)
+            path = finder.tracer(index).trace(clicks)
             name = vessel or finder.named_tree(index).name_of(path).artery
             trace = trace_along(path, reviewed=True).but(vessel=name)
             work = with_flow_along(

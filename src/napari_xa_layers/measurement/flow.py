@@ -21,12 +21,12 @@ from napari_xa_layers.measurement.time_curve import TimeCurve, times_ms_at
 from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.finder_model import ModelLike
 from napari_xa_layers.vessels.finding import as_run
-from napari_xa_layers.vessels.flow.courses import path_to_landmark
+from napari_xa_layers.vessels.flow.courses import course_in, courses_in_run
 from napari_xa_layers.vessels.flow.passage import Passage, Transit
-from napari_xa_layers.vessels.flow.smooth_way import path_through
 from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
 from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.syntax import checked_artery
 from napari_xa_layers.vessels.tracing import checked_points
 
 if TYPE_CHECKING:
@@ -320,7 +320,7 @@ def measure_flow(
         ostium to the landmark. A name proposes that course.
     frame : int
         The frame that the points are in; the artery must be filled there. For a name, it defaults
-        to the frame that shows the most vessels.
+        to one of the frames that show the most vessels.
     spacing_mm : float, (row, column) or Calibration, optional
         Only the length and the velocity need it.
     frames_per_s : float, optional
@@ -355,14 +355,16 @@ def measure_flow(
     )
     finder = VesselFinder(opened, model_of(run, model))
     if isinstance(points, str):
-        index = frame_or_fullest(opened, finder, frame)
-        tree, vessel = finder.named_tree(index), vessel or points
-        if (path := path_to_landmark(tree, points)) is None:
-            cause = f", as {tree.reason}" if tree.reason else ""
-            raise InputError(f"No {points} is found in frame {index}{cause}; give points along it.")
+        if frame is None:
+            course = courses_in_run(opened, finder)[checked_artery(points)]
+        else:
+            course = course_in(finder.named_tree(checked_index(opened, frame)), points)
+        (index, path, cause), vessel = course, vessel or points
+        if cause:
+            raise InputError(f"No course is proposed, as {cause}; give points along the {points}.")
     else:
         index, clicks = checked_index(opened, frame), checked_points(points, opened.frame_shape)
-        path = path_through(finder.tracer(index), clicks)
+        path = finder.tracer(index).trace(clicks)
         vessel = finder.named_tree(index).name_of(path).artery if vessel is None else vessel
     passage = Passage.along(opened, finder, index, path)
     trace = trace_along(path, reviewed=not isinstance(points, str)).but(vessel=vessel)

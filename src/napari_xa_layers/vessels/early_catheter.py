@@ -12,7 +12,6 @@ from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.vessels.finder import TOUCHING, Detection
 from napari_xa_layers.vessels.masks import tube_along
-from napari_xa_layers.vessels.stretches import Stretches
 from napari_xa_layers.vessels.tracking import Motion
 
 # Lengths are in the network's cells.
@@ -50,13 +49,15 @@ class EarlyCatheter:
         """Call a device what runs, no wider than it, along the place that it has moved to."""
         motion = Motion.between(self._empty, found, self._empty.to_pixels(self._axis))
         moved = KDTree(motion.moved_cells(self._axis))
-        stretches = Stretches.of(found.lumen_cells | found.sure_devices)
-        catheter = np.zeros(found.vessel.shape, bool)
-        for path in stretches.paths:
-            radii = stretches.radius[tuple(path.T)]
-            fits = (moved.query(path)[0] <= _SLACK) & (radii <= _EVEN * self._radius)
-            fits = ndimage.binary_opening(fits, np.ones(_SHORTEST))
-            catheter |= tube_along(path[fits], radii[fits] + 2, catheter.shape)
+        tubes = found.lumen_cells | found.sure_devices
+        radius, catheter = ndimage.distance_transform_edt(tubes), np.zeros(tubes.shape, bool)
+        axis = np.argwhere(skeletonize(tubes))
+        radii = radius[tuple(axis.T)]
+        fits = (moved.query(axis)[0] <= _SLACK) & (radii <= _EVEN * self._radius)
+        catheter[tuple(axis[fits].T)] = True
+        pieces = ndimage.label(catheter, TOUCHING)[0][tuple(axis.T)]
+        fits &= np.bincount(pieces)[pieces] >= _SHORTEST
+        catheter = tube_along(axis[fits], radii[fits] + 2, tubes.shape)
         device = np.where(catheter, np.maximum(found.vessel, found.device), found.device)
         vessel = np.where(catheter, np.float32(_NO_VESSEL_LOGIT), found.vessel)
         return replace(found, vessel=vessel, device=device)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 #: A suspect is measured from this chance on, and is listed from this confidence on.
-LEAST_CHANCE, _LEAST_CONFIDENCE = 0.35, 0.56
+LEAST_CHANCE, _LEAST_CONFIDENCE = 0.3, 0.5
 #: A reading above this speaks for a lesion, and one below it against.
 _NEUTRAL_PERCENT = 40.0
 _NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
@@ -57,7 +57,7 @@ class ProposedLesion:
             # Beyond a lesion the vessel widens again, unlike a thin side branch.
             widest_beyond = np.nanmax(self.lumen.diameter[lesion.narrowest :])
             percent = min(percent, 100 * (1 - lesion.minimal_diameter / widest_beyond))
-        gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 100
+        gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 200
         return float(np.clip(self.chance + gain, 0, 1))
 
     @property

@@ -25,6 +25,8 @@ _SUPPORTING_CHANCE = 0.25
 _LASTING_SHARE = 0.5
 #: A suspect this many cells from where a lesion has moved to is that lesion.
 _SAME_CELLS = 22
+#: A run is judged by its better frames, so it must reach more than a single one.
+_LEAST_CONFIDENCE = 0.65
 _MOST_FRAMES_MEASURED = 3
 
 
@@ -60,7 +62,7 @@ def lasting_lesions(
         needed = int(np.ceil(_LASTING_SHARE * count))
         if len(chances) >= needed and (chance := float(np.mean(chances[:needed]))) >= LEAST_CHANCE:
             lesions.append(replace(_in_best_frame(track, tracer_of), chance=chance))
-    return ProposedLesions(lesions, model)
+    return ProposedLesions((one for one in lesions if one.confidence >= _LEAST_CONFIDENCE), model)
 
 
 def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) -> None:

@@ -16,6 +16,7 @@ from napari_xa_layers.vessels.lumen import Lumen, LumenCorrections
 from napari_xa_layers.vessels.paths import lengths_along
 from napari_xa_layers.vessels.reference import reference_through, reference_widths
 from napari_xa_layers.vessels.stenosis import Calibre
+from napari_xa_layers.vessels.stumps import ENDS_ABRUPTLY, stump_at_end
 from napari_xa_layers.vessels.tracing import Tracer, checked_points
 from napari_xa_layers.vessels.walls import fit_walls
 
@@ -82,6 +83,8 @@ class LumenFit:
         )
         if not is_seen or np.mean(self._reasons[self._traced] == "") < _SEEN_SHARE:
             self._reasons[~np.isin(self._reasons, [HIDDEN, CATHETER])] = NO_VESSEL
+        stump = stump_at_end(tracer, path)
+        self._passes_stump = stump is not None and lengths_along(path[stump:])[-1] > width / 2
 
     def lumen(self, corrections: LumenCorrections | None = None) -> Lumen:
         walls, exposure, traced = self._walls, self._exposure, self._traced
@@ -115,7 +118,7 @@ class LumenFit:
             calibre=calibre,
             reasons=tuple(reasons[traced].tolist()),
             doubts=tuple(doubts[traced].tolist()),
-            obstacle=_obstacle(reasons[traced]),
+            obstacle=ENDS_ABRUPTLY if self._passes_stump else _obstacle(reasons[traced]),
             density=self._density() / unit,
             calibration=exposure.calibration,
             corrections=corrections,

@@ -1,5 +1,7 @@
 """What the networks are shown of a frame. Training uses the same functions."""
 
+from typing import Any
+
 import numpy as np
 from scipy import ndimage, special
 
@@ -9,7 +11,8 @@ from napari_xa_layers.vessels.paths import normals_of
 
 #: Frames are scaled so that their longer side has this many pixels.
 WORKING_SIDE_PX = 512
-NAMING_SIDE_PX = 160
+NAMING_SIDE_PX = 256
+ANGLE_UNIT_DEG = 40
 #: Lesions are sought on the straightened vessel: its step, its columns and those on its axis.
 STRIP_STEP_PX, STRIP_SMOOTHING_PX = 1.5, 5.0
 STRIP_OFFSETS_PX = STRIP_STEP_PX * (np.arange(32) - 15.5)
@@ -42,6 +45,12 @@ def namer_input(
     shape = np.rint(np.multiply(detail.shape, side_px / max(detail.shape))).clip(1).astype(int)
     planes = detail / 2, 2 * special.expit(vessel_logits), 2 * special.expit(device_logits)
     return np.stack([resized(plane, (shape[0], shape[1])) for plane in planes])
+
+
+def with_angles(planes: Image, angles_deg: Any) -> Image:
+    """Add a plane for each of the C-arm's two angles. Both are 0 where they are not known."""
+    angles = np.divide((0, 0) if angles_deg is None else angles_deg, ANGLE_UNIT_DEG).clip(-2, 2)
+    return np.concatenate([planes, angles.astype(np.float32)[:, None, None] + 0 * planes[:1]])
 
 
 def lesion_input(

@@ -3,15 +3,13 @@
 They are followed by their darkness alone, and count only where the wall network is sure of them.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from scipy import ndimage
-from skimage.graph import route_through_array
 
 from napari_xa_layers.core.filters import binned, blur
 from napari_xa_layers.core.frames import Array, Image
-from napari_xa_layers.vessels.paths import smoothed
+from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
+from napari_xa_layers.vessels.router import Lattice
 from napari_xa_layers.vessels.strip import Strip
 from napari_xa_layers.vessels.walls import Walls, fit_walls
 
@@ -29,8 +27,8 @@ def darkest_course(attenuation: Image, points: Array) -> Array:
     cells = (points // size).astype(int).clip(0, np.subtract(depth.shape, 1))
     share = depth / (depth[tuple(cells.T)].mean() + 1e-6)
     cost = 1 / (0.1 + np.minimum(share, 1.2)) ** 3
-    legs = [route_through_array(cost, start, stop)[0][1:] for start, stop in pairwise(cells)]
-    course = np.array([cells[0], *(cell for leg in legs for cell in leg)])
+    lattice = Lattice(np.ones(cost.shape, bool))
+    course = evenly_spaced(lattice.route(cost.reshape(-1, 1), [*map(lattice.nearest, cells)])[1], 1)
     course = (smoothed(course, 1.5) + 0.5) * size - 0.5
     return np.vstack([points[0], course[1:-1], points[-1]])
 

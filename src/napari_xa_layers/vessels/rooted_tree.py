@@ -5,18 +5,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Array, Indices, Mask
+from napari_xa_layers.vessels.anatomy import Anatomy
 from napari_xa_layers.vessels.branches import Branch, branches_of
-from napari_xa_layers.vessels.bridges import bridged
-from napari_xa_layers.vessels.finder import Detection, sure_pieces
-from napari_xa_layers.vessels.naming import Naming
-from napari_xa_layers.vessels.stretches import Stretches
-from napari_xa_layers.vessels.syntax import MAIN_COURSES, Name
+from napari_xa_layers.vessels.growing import Grower
+from napari_xa_layers.vessels.lines import from_root
+from napari_xa_layers.vessels.paths import straight_path
+from napari_xa_layers.vessels.syntax import Name, checked_artery
 
 NO_AGENT = "too little of a vessel is filled"
 NOT_CORONARY = "the vessels do not look like a coronary tree in a usual view"
@@ -24,8 +24,6 @@ NOT_CORONARY = "the vessels do not look like a coronary tree in a usual view"
 #: A tree is named if it is at least this many times as long as the frame's longer side.
 _SHORTEST_TREE = 0.25
 _LEAST_CORONARY_CHANCE = 0.4
-#: The tree takes fainter twigs than a mask does, and crosses gaps down to the second logit.
-_FAINT_BONUS, _BRIDGED_LOGIT = 2.0, -5.0
 #: A point is on the tree up to this many of the network's cells beyond the wall.
 _BESIDE_CELLS = 10
 
@@ -33,26 +31,23 @@ _BESIDE_CELLS = 10
 class RootedTree:
     """Roots and names the vessels that the finder has found."""
 
-    def __init__(self, found: Detection, usable_cells: Mask | bool = True) -> None:
-        # The mask may break at a tight stenosis, which is where the tree is needed most.
-        cells = found.lumen_cells
-        # Faint twigs join by their axes alone, so that neighbouring vessels do not merge.
-        twigs = skeletonize(sure_pieces(found.lumen_logits + _FAINT_BONUS)) & ~grow(cells, 2)
-        cells = cells | grow(twigs, 1)
-        joined, loose = bridged(cells, found.lumen_logits, _BRIDGED_LOGIT)
-        cells = (joined | loose) & usable_cells
-        stretches, naming, reason = Stretches.of(cells), None, NO_AGENT
-        if sum(map(len, stretches.paths)) >= _SHORTEST_TREE * max(cells.shape):
-            naming, reason = Naming.of(found), ""
-            if naming.coronary_chance(np.vstack(stretches.paths)) < _LEAST_CORONARY_CHANCE:
-                naming, reason = None, NOT_CORONARY
+    def __init__(self, anatomy: Anatomy, usable: Mask | bool = True) -> None:
+        grower, found = Grower(anatomy, usable), anatomy.found
+        reason, nodes = NO_AGENT, grower.vessel_nodes
+        length = skeletonize(anatomy.on_nodes(found.lumen_cells) > 0.3).sum()
+        if len(nodes) and length >= _SHORTEST_TREE * max(anatomy.shape):
+            is_coronary = anatomy.coronary_chance(nodes) >= _LEAST_CORONARY_CHANCE
+            reason = "" if is_coronary else NOT_CORONARY
+        self._lines = lines = grower.grow(not reason)
         #: Each comes after its parent, and the first starts at the ostium.
-        self.branches: list[Branch] = (
-            branches_of(stretches, found, naming) if stretches.paths else []
-        )
+        self.branches: list[Branch] = branches_of(lines, anatomy, not reason) if lines else []
         #: Why there are no names; "" if there are.
         self.reason = reason
-        self._found, self._radius_cells = found, stretches.radius
+        self._anatomy, self._found = anatomy, found
+
+    @cached_property
+    def _radius_cells(self) -> Array:
+        return np.asarray(ndimage.distance_transform_edt(self._found.lumen_cells))
 
     def branches_at(self, points: Any) -> list[int | None]:
         """Return where `branches` has the one at each (row, column); None off the tree."""
@@ -82,6 +77,12 @@ class RootedTree:
         own = Counter(name for name in names if name.artery == artery)
         return own.most_common(1)[0][0] if own else Name()
 
+    def is_joined(self, index: int) -> bool:
+        """Whether `branches[index]` is fed from the ostium."""
+        while (parent := self.branches[index].parent) is not None:
+            index = parent
+        return index == 0
+
     def path_to(self, index: int) -> Indices:
         """Return the pixels from the root to the end of `branches[index]`."""
         branch, paths = self.branches[index], []
@@ -92,10 +93,11 @@ class RootedTree:
 
     def path_of(self, artery: str) -> Indices | None:
         """Return the main course of "RCA", "LAD" or "LCx" from the ostium, if the tree has it."""
-        if artery not in MAIN_COURSES:
-            raise InputError(f"There is no artery {artery!r}; use {', '.join(MAIN_COURSES)}.")
-        own = [at for at, b in enumerate(self.branches) if b.segment in MAIN_COURSES[artery]]
-        return max(map(self.path_to, own), key=len, default=None)
+        checked_artery(artery)
+        for number, line in enumerate(self._lines):
+            if line.artery == artery:
+                return straight_path(self._anatomy.to_pixels(from_root(self._lines, number)))
+        return None
 
     def courses(self) -> list[tuple[Indices, int]]:
         """Return each way from a root to a tip, and where it leaves those with more of the tree."""

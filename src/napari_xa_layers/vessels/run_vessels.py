@@ -36,8 +36,8 @@ _SKETCH_SIDE_PX, _SKETCHES_KEPT = 320, 100
 _LEAST_AGENT = 0.01
 #: As a share of the frame's longer side.
 _SHORTEST_BRANCH = 0.04
-#: Lesions are sought over a slow heartbeat, in frames about this far apart.
-_BEAT_MS, _LESION_STEP_MS, _ASSUMED_INTERVAL_MS = 1200.0, 70.0, 70.0
+#: Lesions are sought over a slow heartbeat, in this many frames.
+_BEAT_MS, _MOST_LESION_FRAMES, _ASSUMED_INTERVAL_MS = 1200.0, 9, 70.0
 
 
 class VesselFinder:
@@ -124,12 +124,16 @@ class VesselFinder:
 
     def lesions(self, progress: Progress = ignore_progress) -> ProposedLesions:
         """Return the lesions that hold through the best-filled heartbeat."""
-        scores = self.filling(part_of(progress, 0, 0.3))
+        frames = range(self._run.frame_count)
+        agent = self._on_all_cores(
+            lambda at: _agent_in(self.sketch(at)), frames, part_of(progress, 0, 0.3)
+        )
+        scores = np.divide(agent, max(*agent, _LEAST_AGENT))
         interval_ms = self._run.frame_interval_ms or _ASSUMED_INTERVAL_MS
         length = min(max(round(_BEAT_MS / interval_ms), 1), len(scores))
         first = int(np.convolve(scores, np.ones(length), "valid").argmax())
-        beat = range(first, first + length, max(round(_LESION_STEP_MS / interval_ms), 1))
-        indices = [index for index in beat if scores[index] >= FILLED_SCORE]
+        beat = [index for index in range(first, first + length) if scores[index] >= FILLED_SCORE]
+        indices = [beat[at] for at in spread_indices(len(beat), _MOST_LESION_FRAMES) if beat]
         return lasting_lesions(indices, self.tracer, self.model.name, part_of(progress, 0.3, 1))
 
     def _scores(self, indices: Sequence[int], progress: Progress) -> Array:
@@ -171,8 +175,7 @@ class VesselFinder:
         return Detection(found.frame_shape, halved[0], halved[1], halved[2])
 
     def _find_agent(self, index: int) -> float:
-        found = self._detect(index)
-        return max(0.0, -float(np.mean(found.detail * found.lumen_cells)))
+        return _agent_in(self._detect(index))
 
     def _make_tracer(self, index: int) -> Tracer:
         return Tracer(Exposure.of_run(self._run, index), self.model, self.detection(index))
@@ -182,3 +185,7 @@ class VesselFinder:
 
     def _find_tubular_bits(self, index: int) -> Array:
         return np.packbits(self.detection(index).anything_tubular())
+
+
+def _agent_in(found: Detection) -> float:
+    return max(0.0, -float(np.mean(found.detail * found.lumen_cells, dtype=float)))

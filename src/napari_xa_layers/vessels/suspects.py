@@ -14,7 +14,7 @@ from napari_xa_layers.vessels.network_input import (
     STRIP_STEP_PX,
     lesion_input,
 )
-from napari_xa_layers.vessels.paths import evenly_spaced, lengths_along, smoothed
+from napari_xa_layers.vessels.paths import evenly_spaced, lengths_along, smoothed, straight_path
 from napari_xa_layers.vessels.rooted_tree import RootedTree
 from napari_xa_layers.vessels.syntax import Name
 
@@ -26,6 +26,7 @@ _SMOOTHING = 4.0
 _MARGIN = 40
 #: A second peak this near to a suspect is the same one, seen from a side branch.
 _SAME = 16
+_STUMP_CHANCE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,19 @@ class Suspect:
         return self.path[self.first : self.last + 1]
 
 
-def suspects_in(tree: RootedTree, found: Detection, least: float) -> list[Suspect]:
-    """Return those of at least this chance, the surest first. A nameless tree has none."""
+def past_the_end(path: Indices, name: Name, found: Detection) -> Suspect:
+    """Return a stump as a suspect, whose path goes on to where the artery is missing."""
+    count = round(_SAME / found.cells_per_px.mean())
+    own = path[-round(2 * _MARGIN / found.cells_per_px.mean()) :]
+    beyond = (2 * own[-1] - own[-count:][0]).clip(0, np.subtract(found.frame_shape, 1))
+    end = len(own) - 1
+    return Suspect(straight_path(np.vstack([own, beyond])), end, end, end, _STUMP_CHANCE, name)
+
+
+def suspects_in(
+    tree: RootedTree, found: Detection, least: float, others: list[Suspect]
+) -> list[Suspect]:
+    """Return the others, and then those of at least this chance. A nameless tree has none."""
     if tree.reason:
         return []
     px_per_cell, peaks = 1 / found.cells_per_px.mean(), []
@@ -66,7 +78,7 @@ def suspects_in(tree: RootedTree, found: Detection, least: float) -> list[Suspec
             own = path[start : last + margin + 1]
             first, peak, last = (int(place - start) for place in (first, at, last))
             peaks.append(Suspect(own, first, peak, last, float(chance[at]), name))
-    kept: list[Suspect] = []
+    kept = others.copy()
     for suspect in sorted(peaks, key=lambda suspect: -suspect.chance):
         apart = (np.hypot(*(other.stretch - suspect.position).T).min() for other in kept)
         if min(apart, default=np.inf) > _SAME * px_per_cell:

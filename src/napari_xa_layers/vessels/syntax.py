@@ -1,6 +1,11 @@
 """The SYNTAX segments of the coronary arteries, and the order in which they follow each other."""
 
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
+
+from napari_xa_layers.core.errors import InputError
 
 
 class Name(NamedTuple):
@@ -28,13 +33,28 @@ NAMES = (
     *map(Name, ("RCA", "LAD", "LCx")),
 )
 #: The segments at which the right and the left tree start.
-OSTIAL = (Name("RCA", "1"), Name("LM", "5"))
+LEFT_MAIN = Name("LM", "5")
+OSTIAL = (Name("RCA", "1"), LEFT_MAIN)
 #: The segments of each artery's main course.
 MAIN_COURSES = {
     "RCA": ("1", "2", "3", "16"),
     "LAD": ("6", "7", "8"),
     "LCx": ("11", "13"),
 }
+
+
+def checked_artery(artery: str) -> str:
+    if artery not in MAIN_COURSES:
+        raise InputError(f"There is no artery {artery!r}; use {', '.join(MAIN_COURSES)}.")
+    return artery
+
+
+def on_main_course(artery: str) -> list[bool]:
+    """Return which of `NAMES` lie on the way from the ostium to the end of an artery."""
+    return [
+        name.segment in MAIN_COURSES[artery] or (name == LEFT_MAIN and artery != "RCA")
+        for name in NAMES
+    ]
 
 
 def steps_between(upstream: Name, downstream: Name) -> float:
@@ -47,3 +67,10 @@ def steps_between(upstream: Name, downstream: Name) -> float:
         sources = [name for name, (artery, _) in _SEGMENTS.items() if artery == downstream.artery]
     ways = (steps_between(upstream, Name(_SEGMENTS[name][0], name)) for name in sources)
     return 1 + min(ways, default=float("inf"))
+
+
+#: For each of `NAMES`, which of them the agent may pass on its way there.
+ON_THE_WAY_TO = np.isfinite([[steps_between(upper, lower) for upper in NAMES] for lower in NAMES])
+ON_MAIN_COURSES = {
+    name for artery in MAIN_COURSES for name in compress(NAMES, on_main_course(artery))
+}

@@ -1,25 +1,32 @@
 """Snapping a centreline to a vessel: the cheapest path over what the network found."""
 
 import warnings
-from itertools import pairwise
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import ndimage, special
-from skimage.graph import MCP_Geometric
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, model_of
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.filters import blur
+from napari_xa_layers.core.filters import blur, resized
 from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.anatomy import Anatomy
+from napari_xa_layers.vessels.click_router import ClickRouter
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.finder import Detection, detect_in
 from napari_xa_layers.vessels.finder_model import ModelLike, load_model
-from napari_xa_layers.vessels.paths import lengths_along, smoothed, straight_path, window_around
+from napari_xa_layers.vessels.paths import (
+    evenly_spaced,
+    smoothed,
+    straight_path,
+    window_around,
+)
 from napari_xa_layers.vessels.plain_tubes import darkest_course, plain_tube_along
+from napari_xa_layers.vessels.router import Lattice
 from napari_xa_layers.vessels.walls import Walls
 
 # Lengths are in the network's cells, which are about 0.28 mm in a coronary run.
@@ -34,10 +41,8 @@ _DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
 _THINNEST_RADIUS, _COST_OUTSIDE = 1.5, 1000.0
 #: Where the finder sees less than this share of a path, it may not know the kind of vessel.
 _KNOWN_SHARE = 0.75
-#: A way is a detour if it is this many times as long as another.
-_DETOUR = 1.3
-#: The weakness of a vessel that just shows. A click on the background counts as no weaker.
-_FAINTEST_TWIG = 40.0
+#: How far the middle of a vessel may lie from the routed line.
+_CENTRING = 3
 _MOST_CLICKS, _LINE_STEP_PX = 8, 5
 
 
@@ -64,24 +69,42 @@ class Tracer:
             usual_depth = np.median(depth[self.found.tube_cells])
             self._logits = np.maximum(self._logits, (12 * depth / usual_depth - 6).clip(None, 6))
         #: From 0 to 1. The soft logits still tell a faint vessel from none.
-        self.likelihood: Image = special.expit(self._logits / 2)
+        self._likelihood: Image = special.expit(self._logits / 2)
         self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
-        middle = blur(self._radius, 1.0) + 2 * blur(self.likelihood, 1.5)
+        middle = blur(self._radius, 1.0) + 2 * blur(self._likelihood, 1.5)
         self._centredness = middle / (local_max(middle, 3) + np.float32(1e-6))
         # Where vessels run side by side the mask has one middle, but the frame still shows two.
         above = depth - (ground := local_min(depth, 5))
         self._centredness *= above / (local_max(depth, 3) - ground + np.float32(1e-6))
         clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)
-        self._weakness = 1 / (clarity**2 * (1 + self._radius))
-        self._cost = (1 + 6 * (1 - self._centredness)) * self._weakness
+        self._cost = (1 + 6 * (1 - self._centredness)) / (clarity**2 * (1 + self._radius))
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        run = self.exposure.run
+        return Anatomy(self.found, run.angles_deg if run else None)
+
+    @cached_property
+    def _router(self) -> ClickRouter:
+        return ClickRouter(
+            self.anatomy, self._likelihood**2 * self._centredness, local_max(self._radius, 2)
+        )
+
+    @cached_property
+    def depth_shares(self) -> Image:
+        """How deep a shadow each cell lies in, as a share of the large vessels' depth."""
+        rows, columns = self._logits.shape
+        shadows = blur(resized(self.exposure.attenuation, (rows, columns)), 1.2)
+        depths = local_max(shadows, 1) - blur(local_max(local_min(shadows, 12), 12), 3.0)
+        return np.asarray(depths / np.percentile(depths[self.found.lumen_cells], 90))
 
     def trace(self, points: Array) -> Indices:
         """Return the pixels of the centreline through (n, 2) points."""
         if is_line(points):
             return self.follow(points)
-        cells = [self._snapped(cell) for cell in self.found.to_cells(points)]
-        legs = [self._route(start, stop)[1:] for start, stop in pairwise(cells)]
-        path = self._as_pixels(np.concatenate([cells[:1], *legs]))
+        clicks = np.array([*map(self._snapped, self.found.to_cells(points))])
+        course = self.found.to_cells(self._router.through(self.found.to_pixels(clicks)))
+        path = self._middle_beside(np.vstack([clicks[0], course[1:-1], clicks[-1]]), _CENTRING)
         if self.seen_share(path) >= _KNOWN_SHARE:
             return path
         course = darkest_course(self.exposure.attenuation, self.exposure.to_square(points))
@@ -91,7 +114,7 @@ class Tracer:
         """Return the pixels of the centreline that runs close to a rough path."""
         cells = straight_path(self.found.to_cells(guide))
         start, stop = self._snapped(cells[0]), self._snapped(cells[-1])
-        path = self._as_pixels(self._route_beside(cells, start, stop))
+        path = self._middle_beside(np.vstack([start, cells, stop]), _CORRIDOR)
         return (
             path
             if self.seen_share(path) >= _KNOWN_SHARE
@@ -153,45 +176,29 @@ class Tracer:
 
     def _snapped(self, cell: Indices) -> Indices:
         window = window_around(cell[None], _SNAP)
-        appeal = self.likelihood[window] * self._centredness[window] ** 3
+        appeal = self._likelihood[window] * self._centredness[window] ** 3
         cells = np.indices(appeal.shape).reshape(2, -1).T + [side.start for side in window]
         distance = np.hypot(*(cells - cell).T) / _SNAP
         pull = appeal.ravel() * np.exp(-(distance**2) / 2) * (distance <= 1)
         return np.asarray(cells[pull.argmax()]) if pull.any() else cell
 
-    def _route(self, start: Indices, stop: Indices) -> Indices:
-        """The way along the strongest vessels, unless it is a detour from the clicked one."""
-        strong = _cheapest_way(self._cost, start, stop)
-        length = lengths_along(strong)[-1]
-        if length <= _DETOUR * np.hypot(*(stop - start)):
-            return strong
-        # Here no vessel is cheaper than the weaker of the two that were clicked.
-        clicked = min(self._weakness[tuple(np.transpose([start, stop]))].max(), _FAINTEST_TWIG)
-        own = _cheapest_way(self._cost * np.maximum(clicked / self._weakness, 1), start, stop)
-        return own if length > _DETOUR * lengths_along(own)[-1] else strong
-
-    def _route_beside(self, guide: Indices, start: Indices, stop: Indices) -> Indices:
-        window = window_around(np.vstack([guide, start, stop]), _CORRIDOR)
+    def _middle_beside(self, guide: Indices, reach: float) -> Indices:
+        """The pixels of the vessel's middle within `reach` of a chain of cells, from end to end."""
+        window = window_around(guide, reach + 1)
         corner, cost = np.array([side.start for side in window]), self._cost[window]
         off_guide = np.ones(cost.shape, bool)
-        off_guide[tuple((guide - corner).T)] = False
-        cost = cost * (1 + (ndimage.distance_transform_edt(off_guide) / _CORRIDOR) ** 6)
-        return np.asarray(_cheapest_way(cost, start - corner, stop - corner) + corner)
+        off_guide[tuple((straight_path(guide) - corner).T)] = False
+        apart = ndimage.distance_transform_edt(off_guide) / reach
+        lattice, costs = Lattice(apart < 1.2), (cost * (1 + apart**6))[apart < 1.2]
+        ends = [lattice.nearest(end - corner) for end in guide[[0, -1]]]
+        cells = evenly_spaced(lattice.route(costs[:, None], ends)[1] + corner, 1.0)
+        return straight_path(self.found.to_pixels(smoothed(cells, 1.5)))
 
     def _middle_of(self, tube: Walls | None, otherwise: Indices) -> Indices:
         if tube is None:
             return otherwise
         middle = self.exposure.from_square(tube.centres)
         return straight_path(middle.clip(0, np.subtract(self.image.shape, 1)))
-
-    def _as_pixels(self, cells: Indices) -> Indices:
-        return straight_path(self.found.to_pixels(smoothed(cells, 1.5)))
-
-
-def _cheapest_way(cost: Image, start: Indices, stop: Indices) -> Indices:
-    search = MCP_Geometric(cost)
-    search.find_costs([start], [stop])
-    return np.array(search.traceback(stop))
 
 
 def trace_vessel(

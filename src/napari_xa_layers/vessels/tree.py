@@ -3,13 +3,17 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from napari_xa_layers.core.frames import Mask
+import numpy as np
+
+from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
 from napari_xa_layers.vessels.findings import LEAST_CHANCE, ProposedLesions, measured
 from napari_xa_layers.vessels.lumen import LESION_COLOUR
 from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.rooted_tree import RootedTree
-from napari_xa_layers.vessels.suspects import Suspect, suspects_in
+from napari_xa_layers.vessels.stumps import stump_at_end
+from napari_xa_layers.vessels.suspects import Suspect, past_the_end, suspects_in
+from napari_xa_layers.vessels.syntax import ON_MAIN_COURSES
 from napari_xa_layers.vessels.tracing import Tracer
 
 if TYPE_CHECKING:
@@ -23,11 +27,10 @@ class Tree(RootedTree):
     """A frame's vessels, their names, its devices and its lesions. Each is found when asked for."""
 
     def __init__(self, tracer: Tracer, frame: int | None) -> None:
-        self._tracer, self._frame = tracer, frame
-        found, run = tracer.found, tracer.exposure.run
+        self._tracer, self.frame = tracer, frame
+        anatomy, run = tracer.anatomy, tracer.exposure.run
         self._usable = run.usable_pixels if run else True
-        usable_cells = found.on_cells(run.usable_pixels) if run else True
-        super().__init__(found, usable_cells)
+        super().__init__(anatomy, anatomy.on_nodes(run.usable_pixels) > 0.4 if run else True)
 
     @property
     def model(self) -> str:
@@ -46,12 +49,36 @@ class Tree(RootedTree):
     @cached_property
     def lesions(self) -> ProposedLesions:
         suspects = self.suspects(LEAST_CHANCE)
-        proposed = (measured(suspect, self._tracer, self._frame) for suspect in suspects)
+        proposed = (measured(suspect, self._tracer, self.frame) for suspect in suspects)
         return ProposedLesions(proposed, self.model, self.reason)
+
+    @cached_property
+    def stumps(self) -> list[int]:
+        """Where `branches` has the main arteries that end abruptly. A twig may only dive away."""
+        parents = {branch.parent for branch in self.branches}
+        tips = [
+            at
+            for at, one in enumerate(self.branches)
+            if one.name in ON_MAIN_COURSES and at not in parents
+        ]
+        return [
+            at for at in tips if self.is_joined(at) and stump_at_end(self._tracer, self.path_to(at))
+        ]
+
+    def is_at_edge(self, pixel: Array, reach_px: float) -> bool:
+        """Whether the field or the frame ends so near to a (row, column)."""
+        around = pixel + reach_px * np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
+        return bool(self._tracer.exposure.is_hidden(around).any())
+
+    def plain_part_of(self, path: Indices) -> Indices:
+        """Return a path as far as the mask reaches."""
+        return path[: np.flatnonzero(self.mask[tuple(path.T)]).max(initial=1) + 1]
 
     def suspects(self, least_chance: float) -> list[Suspect]:
         """Return the places of lesions, unmeasured."""
-        return suspects_in(self, self._tracer.found, least_chance)
+        found = self._tracer.found
+        ends = [past_the_end(self.path_to(at), self.branches[at].name, found) for at in self.stumps]
+        return suspects_in(self, found, least_chance, ends)
 
     def to_dataframe(self) -> "DataFrame":
         """Return a row for each branch, with its parent's row number and its length in the view."""

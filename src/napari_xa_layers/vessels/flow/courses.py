@@ -1,32 +1,92 @@
-"""The course from the ostium to an artery's TIMI landmark."""
+"""The course from the ostium to an artery's TIMI landmark, or why there is none.
+
+Gibson et al. 1996, doi:10.1161/01.cir.93.5.879
+"""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Indices
-from napari_xa_layers.vessels.rooted_tree import RootedTree
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.syntax import MAIN_COURSES
+from napari_xa_layers.vessels.tree import Tree
 
-#: A landmark lies between these shares of an artery. Its tip is too faint to be timed.
-_DISTAL_SHARES = (0.7, 0.9)
-_POSTEROLATERAL = "16"
+NOT_FOUND = "no {} is found"
+
+#: The segments that may hold each artery's landmark.
+_DISTAL = {"LAD": ("8",), "LCx": ("12a", "12b", "13", "14", "14a", "14b", "15"), "RCA": ("16",)}
+#: A way that ends this near the edge, as a share of the frame's side, leaves the picture.
+_EDGE = 0.02
+#: A left artery ends in its last fork. One that is further from its end than this is another.
+_LAST_FORK = 0.2
+#: A shorter artery is too foreshortened to be timed.
+_SHORTEST = 0.4
+_FRAMES_ASKED = 5
+_NO_PATH: Indices = np.empty((0, 2), np.intp)
 
 
-def path_to_landmark(tree: RootedTree, artery: str) -> Indices | None:
-    """Return the way from the ostium to the TIMI landmark, if the tree has the artery.
+class Course(NamedTuple):
+    frame: int
+    path: Indices
+    #: Why there is no path, as a sentence without its full stop.
+    reason: str = ""
 
-    That is the first fork of the RCA's posterolateral artery, the last fork of the LAD, and the
-    last fork on the longest way through the circumflex and its marginal branches.
-    """
-    if (path := tree.path_of(artery)) is None:
-        return None
-    if artery == "LCx":
-        own = (at for at, branch in enumerate(tree.branches) if branch.artery == artery)
-        path = max(map(tree.path_to, own), key=len)
+
+def courses_in_run(
+    run: Run, finder: VesselFinder, progress: Progress = ignore_progress
+) -> dict[str, Course]:
+    """Return the middling course of each artery that the fullest frames have, if most show one."""
+    fullest = np.argsort(-vessel_areas(run, finder, progress))[:_FRAMES_ASKED].tolist()
+    trees, courses = [*map(finder.named_tree, fullest)], {}
+    for artery in MAIN_COURSES:
+        own = [course_in(tree, artery) for tree in trees]
+        found = sorted((course for course in own if not course.reason), key=lambda c: len(c.path))
+        reasons = [course.reason for course in own]
+        refused = max(own, key=lambda course: bool(course.reason) * reasons.count(course.reason))
+        courses[artery] = found[len(found) // 2] if 2 * len(found) > len(own) else refused
+    return courses
+
+
+def course_in(tree: Tree, artery: str) -> Course:
+    way = _to_landmark(tree, artery)
+    if isinstance(way, str):
+        return Course(tree.frame or 0, _NO_PATH, way)
+    return Course(tree.frame or 0, way)
+
+
+def _to_landmark(tree: Tree, artery: str) -> Indices | str:
+    """Return the way to the first fork of the RCA's posterolateral artery, to the LAD's last fork,
+    or to the last fork on the longest way through the circumflex and its marginal branches."""
+    if tree.path_of(artery) is None:
+        return tree.reason or NOT_FOUND.format(artery)
+    if any(tree.branches[at].artery == artery for at in tree.stumps):
+        return f"the {artery} ends abruptly, and may be closed"
+    ways = {
+        at: tree.path_to(at)
+        for at, branch in enumerate(tree.branches)
+        if branch.artery == artery and branch.segment in _DISTAL[artery] and tree.is_joined(at)
+    }
+    path, side_px = max(ways.values(), key=len, default=_NO_PATH), max(tree.mask.shape)
+    if len(path) < _SHORTEST * side_px:
+        return f"the {artery} is not seen as far as its landmark"
     children = Counter(branch.parent for branch in tree.branches)
-    ways = [(tree.path_to(at), b) for at, b in enumerate(tree.branches) if children[at] > 1]
-    forks = [(way, b) for way, b in ways if np.array_equal(way, path[: len(way)])]
+    forks = [
+        way
+        for at, way in ways.items()
+        if children[at] > 1 and np.array_equal(way, path[: len(way)])
+    ]
+    if artery == "RCA" and forks:
+        return min(forks, key=len)
+    if tree.is_at_edge(path[-1], _EDGE * side_px):
+        return f"the {artery} leaves the picture before its landmark"
     if artery == "RCA":
-        return min((way for way, b in forks if b.segment == _POSTEROLATERAL), key=len, default=path)
-    least, most = (round(share * len(path)) for share in _DISTAL_SHARES)
-    return max((way for way, _ in forks if least <= len(way) <= most), key=len, default=path[:most])
+        return "the RCA's posterolateral artery shows no branch"
+    path = tree.plain_part_of(path)
+    last = [way for way in forks if 0 <= len(path) - len(way) <= _LAST_FORK * side_px]
+    # Where the last twigs are too faint to be told apart, the fork is where the artery fades.
+    return max(last, key=len, default=path)
