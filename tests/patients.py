@@ -6,6 +6,7 @@ from tubes import narrowed, trace_of
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import FrameAnnotation, LesionLabel
+from napari_xa_layers.measurement.accepting import with_values_accepted
 from napari_xa_layers.workspace.open_case import OpenCase
 
 
@@ -29,6 +30,7 @@ def write_view(path, *lesions, patient="Doe^Jane", spacing_mm=0.25, **work):
     opened.set(
         calibration=xa.Calibration.typed(spacing_mm, "patient"), bright_contrast=False, **work
     )
+    traces = tuple(with_values_accepted(opened.case, 1, trace) for trace in traces)
     opened.edit(opened.annotations.with_frames({1: FrameAnnotation(traces=traces)}))
     opened.close()
     return path

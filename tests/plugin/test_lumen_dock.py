@@ -97,6 +97,23 @@ def test_the_same_trace_in_another_run_is_measured_afresh(dock, show_run, sessio
     assert shown(dock, 1) == pytest.approx(50, abs=5)
 
 
+def test_another_fit_shows_the_accepted_values_until_it_is_accepted(
+    dock, show_run, session, settle
+):
+    traced, accepted = session.current.annotations.frames, dock.figures.cells[2][1].text()
+    assert dock.changes.isHidden() and not dock.accept_button.isEnabled()
+    frames = np.stack([narrowed((128, 0.75), seed=seed) for seed in range(5)])
+    other = show_run(xa.Run(frames, xa.Calibration.typed(0.25), bright_contrast_override=False))
+    session.go_to_frame(2)
+    other.edit(other.annotations.with_frames(traced))
+    settle()
+    assert f"minimal diameter {accepted}" in dock.changes.text()
+    assert dock.lesions.currentText().endswith("(changed)")
+    dock.accept_button.click()
+    settle()
+    assert dock.changes.isHidden() and not dock.accept_button.isEnabled()
+
+
 def test_a_trace_on_no_vessel_says_why_it_has_no_number(dock, mouse, settle):
     mouse.click((135, 25))
     mouse.click((135, 230))

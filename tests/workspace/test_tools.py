@@ -127,6 +127,7 @@ def test_the_heartbeats_values_are_saved_undone_and_recalibrated(desk, lumen_too
     assert row["heartbeat_frames"] == 3
     assert row["heartbeat_median_reference_diameter_mm"] == pytest.approx(2 * in_mm)
     lumen_tool.set_reference()
+    desk.settle()
     assert not traces(desk)[1].heartbeats
     desk.undo()
     assert traces(desk)[1].heartbeats

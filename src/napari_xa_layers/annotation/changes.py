@@ -28,6 +28,8 @@ _OF_TRACE = {
     "heartbeats": "the values over the heartbeat",
     "labels": "the lesion's segment or join",
     "serves_both": "the use of a trace",
+    "reviewed": "the traces' names or review",
+    "accepted": "the accepted values",
     "id": "the traces' names or review",
 }
 

@@ -1,12 +1,14 @@
 """Proposing lesions as traces, and labelling them. Each function returns a changed copy."""
 
 from collections.abc import Iterable
+from math import dist
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from napari_xa_layers.annotation.model import (
+    AcceptedLesion,
     Annotations,
     LesionLabel,
     Trace,
@@ -48,6 +50,22 @@ def with_lesions(work: Annotations, found: ProposedLesions, searched: Iterable[i
             traces = tuple(t.but(labels=(*t.labels, label)) if t is known else t for t in traces)
         work = work.with_frames({index: frame.but(traces=with_distinct_ids(traces))})
     return work
+
+
+def accepted_lesions(trace: Trace, index: int) -> tuple[AcceptedLesion, ...]:
+    """Return what was accepted along a trace of a frame.
+
+    Older files store no values. There, labels still give the lesions' places, and a heartbeat
+    also has the values in its own frame.
+    """
+    if trace.accepted or not trace.reviewed:
+        return trace.accepted.lesions if trace.accepted else ()
+    places, followed = [label.place for label in trace.labels], []
+    for beat in trace.heartbeats:
+        followed.append(AcceptedLesion(place=beat.place, sizes=beat.lesions.get(index)))
+        reach_px = max(max(one.length, one.reference_diameter) for one in beat.lesions.values())
+        places = [place for place in places if dist(place, beat.place) > reach_px]
+    return (*followed, *(AcceptedLesion(place=place) for place in places))
 
 
 def with_label(trace: Trace, old: LesionLabel | None, place: Point, **changes: Any) -> Trace:

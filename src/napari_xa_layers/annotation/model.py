@@ -63,6 +63,9 @@ class LesionSizes(Value, frozen=True):
     def stenosis_percent(self) -> float:
         return max(0.0, 100 * (1 - self.minimal_diameter / self.reference_diameter))
 
+    def scaled(self, factor: float) -> Self:
+        return self.but(**{name: factor * size for name, size in self})
+
 
 class Heartbeat(Value, frozen=True):
     """One lesion in the frames around its own. It is stored in pixels, to outlast a calibration."""
@@ -75,11 +78,7 @@ class Heartbeat(Value, frozen=True):
         return hash(self.place)
 
     def scaled(self, factor: float) -> Self:
-        lesions = {
-            index: LesionSizes(**{name: factor * size for name, size in sizes})
-            for index, sizes in self.lesions.items()
-        }
-        return self.but(lesions=lesions)
+        return self.but(lesions={i: sizes.scaled(factor) for i, sizes in self.lesions.items()})
 
     def median_and_sd(self, figure: str) -> tuple[float, float]:
         """The SD is NaN for a single frame."""
@@ -95,6 +94,30 @@ class LesionLabel(Value, frozen=True):
     segment: str | None = Field(default=None, max_length=8)
     #: Shared by the readings that the user has joined as one lesion.
     joined_as: str = Field(default="", max_length=64)
+
+
+class AcceptedLesion(Value, frozen=True):
+    #: Its narrowest place.
+    place: Point
+    #: None if it could not be measured.
+    sizes: LesionSizes | None = None
+
+
+class AcceptedAneurysm(Value, frozen=True):
+    #: Its widest place.
+    place: Point
+    maximal_diameter: float = Field(gt=0)
+    reference_diameter: float = Field(gt=0)
+    length: float = Field(ge=0)
+
+
+class AcceptedLumen(Value, frozen=True):
+    """What a trace showed when the user accepted it, in pixels, to outlast a calibration."""
+
+    lesions: tuple[AcceptedLesion, ...] = ()
+    aneurysms: tuple[AcceptedAneurysm, ...] = ()
+    #: The release that measured them.
+    version: str = Field(default="", max_length=64)
 
 
 class Trace(Value, frozen=True):
@@ -122,6 +145,12 @@ class Trace(Value, frozen=True):
     labels: tuple[LesionLabel, ...] = ()
     #: Its lesions over the heartbeat. They go when the path or the corrections change.
     heartbeats: tuple[Heartbeat, ...] = ()
+    #: None in a proposal, and in files before version 4.
+    accepted: AcceptedLumen | None = None
+
+    @property
+    def lists_lesions(self) -> bool:
+        return self.serves_both or self.is_for_lesion
 
     @property
     def is_proposed_lesion(self) -> bool:
@@ -239,7 +268,7 @@ class FrameAnnotation(Value, frozen=True):
     @property
     def lumen_traces(self) -> tuple[Trace, ...]:
         """The traces along which the lumen is measured."""
-        return tuple(t for t in self.traces if t.serves_both or t.is_for_lesion)
+        return tuple(t for t in self.traces if t.lists_lesions)
 
     @property
     def accepted_mask(self) -> Area:

@@ -1,6 +1,7 @@
 """One page for one lesion: its picture, plot, values and calibration."""
 
 import base64
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,6 +37,7 @@ def write_lesion_page(
     beat: Heartbeat | None = None,
     *,
     vessel: str = "",
+    cautions: Sequence[str] = (),
     overwrite: bool = False,
 ) -> None:
     """Write a PDF, PNG or SVG, by the path's suffix. It holds no patient detail."""
@@ -64,6 +66,7 @@ def write_lesion_page(
         bbox=(0, 0.48, 1, 0.5),
     )
     notes = [
+        *cautions,
         lumen.describe_unit(),
         f"Pixel spacing: {run.calibration.describe()}." if run.calibration else "",
         "Corrected by the user." if lumen.corrections else "Fitted automatically, not corrected.",

@@ -2,41 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.annotation.model import Heartbeat
+from napari_xa_layers.measurement.differences import (
+    compare_aneurysms,
+    compare_lesion,
+    trace_differences,
+)
+from napari_xa_layers.measurement.lesion_values import ANEURYSM_VALUES, LESION_VALUES
 from napari_xa_layers.measurement.readings import Reading, readings_of
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
-
-
-@dataclass(frozen=True)
-class LesionValue:
-    """One of a lesion's values, for tables, for the dock and over the heartbeat."""
-
-    #: Its attribute of `Lesion`.
-    name: str
-    title: str
-    column: str
-    decimals: int
-
-    @property
-    def is_length(self) -> bool:
-        return self.column.endswith("_mm")
-
-    def cell(self, lumen: Lumen | None, value: float | None) -> float | None:
-        """Millimetres stay empty without a calibration."""
-        return value if lumen and (lumen.calibration or not self.is_length) else None
-
-
-LESION_VALUES = (
-    LesionValue("stenosis_percent", "Diameter stenosis", "stenosis_percent", 0),
-    LesionValue("minimal_diameter", "Minimal diameter", "minimal_diameter_mm", 2),
-    LesionValue("reference_diameter", "Reference diameter", "reference_diameter_mm", 2),
-    LesionValue("length", "Lesion length", "lesion_length_mm", 1),
-)
 
 
 def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]:
@@ -54,10 +32,9 @@ def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]
 def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
     """The worst lesion along a vessel's traces, and a list of all of them."""
     traces = case.annotations.frame(index).lumen_traces
-    readings = [
-        r for t in traces if vessel in (ALL_VESSELS, t.vessel) for r in readings_of(case, index, t)
-    ]
-    lesions = [(reading.lumen, reading.lesion) for reading in readings if reading.lumen]
+    by_trace = [readings_of(case, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)]
+    readings = [reading for own in by_trace for reading in own]
+    lesions = [(r.lumen, r.lesion) for r in readings if r.lumen and not r.problem]
     graded = sorted(
         ((lumen, lesion) for lumen, lesion in lesions if lesion and not lesion.reason),
         key=lambda pair: -pair[1].stenosis_percent,
@@ -70,8 +47,9 @@ def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
         f"{count} more {'places are' if count > 1 else 'place is'} {why}" if lesions else why
         for why, count in Counter(filter(None, unjudged)).items()
     ]
+    changes = [note for own in by_trace for note in trace_differences(own)]
     return columns | {
-        "lumen_note": "; ".join(filter(None, [columns["lumen_note"], *elsewhere])),
+        "lumen_note": "; ".join(filter(None, [columns["lumen_note"], *elsewhere, *changes])),
         "all_stenoses": ", ".join(f"{lesion.stenosis_percent:.0f} %" for _, lesion in graded),
     }
 
@@ -80,10 +58,19 @@ def lesion_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
     """A row for each lesion and aneurysm of each of a frame's traces."""
     for trace in case.annotations.frame(index).lumen_traces:
         readings = readings_of(case, index, trace)
-        own = [*map(_reading_columns, readings), *_aneurysm_rows(readings[0].lumen)]
-        about = {"trace": trace.id, "reviewed": trace.reviewed, "proposed_by": trace.proposed_by}
-        for columns in own:
-            yield {"kind": "", "vessel": trace.vessel} | columns | about
+        found = [(_reading_columns(r), compare_lesion(r), LESION_VALUES) for r in readings]
+        found += [
+            (_aneurysm_columns(readings[0].lumen, aneurysm, number), comparison, ANEURYSM_VALUES)
+            for number, (aneurysm, comparison) in enumerate(compare_aneurysms(readings[0]), start=1)
+        ]
+        for columns, comparison, values in found:
+            yield {"kind": "", "vessel": trace.vessel, **columns} | {
+                "trace": trace.id,
+                "reviewed": trace.reviewed and not comparison.is_new,
+                "proposed_by": trace.proposed_by,
+                **comparison.columns(values),
+                "accepted_version": trace.accepted and trace.accepted.version,
+            }
 
 
 def calliper_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
@@ -93,12 +80,23 @@ def calliper_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
 
 
 def describe_lesion_row(row: dict[str, Any]) -> str:
+    """For example "45 % (39–52), accepted as 58 %"."""
     if row["kind"] == "aneurysm":
-        return f"aneurysm, {row['dilation_ratio']:.1f} times the reference"
-    if row["stenosis_percent"] is None:
-        return NOT_MEASURABLE
-    words = "{stenosis_percent:.0f} % ({stenosis_low_percent:.0f}–{stenosis_high_percent:.0f})"
-    return "occluded" if row["occluded"] else words.format(**row)
+        value, ratio = ANEURYSM_VALUES[0], row["dilation_ratio"]
+        words = "no aneurysm" if ratio is None else f"aneurysm, {ratio:.1f} times the reference"
+    else:
+        value, words = LESION_VALUES[0], NOT_MEASURABLE
+        if row["stenosis_percent"] is not None:
+            grade = (
+                "{stenosis_percent:.0f} % ({stenosis_low_percent:.0f}–{stenosis_high_percent:.0f})"
+            )
+            words = "occluded" if row["occluded"] else grade.format(**row)
+    if not (row["differs_from_accepted"] and row["reviewed"]):
+        return words
+    now, accepted = row[value.column], row[f"accepted_{value.column}"]
+    if accepted is None or (now is not None and not value.differ(now, accepted)):
+        return f"{words}, changed since accepted"
+    return f"{words}, accepted as {value.describe(accepted, '')}"
 
 
 def describe_calliper_row(row: dict[str, Any]) -> str:
@@ -108,8 +106,9 @@ def describe_calliper_row(row: dict[str, Any]) -> str:
 
 def _reading_columns(reading: Reading) -> dict[str, Any]:
     lumen, lesion, label = reading.lumen, reading.lesion, reading.label
+    number = reading.number + 1 if lesion or reading.accepted else None
     return (
-        {"kind": "lesion", "segment": reading.segment, "lesion": lesion and reading.number + 1}
+        {"kind": "lesion", "segment": reading.segment, "lesion": number}
         | lesion_columns(lumen, lesion)
         | ({"lumen_note": reading.problem} if reading.problem else {})
         | dict(zip(("at_row", "at_column"), reading.place, strict=True))
@@ -128,28 +127,20 @@ def _heartbeat_columns(reading: Reading) -> dict[str, Any]:
     }
 
 
-def _aneurysm_rows(lumen: Lumen | None) -> list[dict[str, Any]]:
-    if lumen is None:
-        return []
-    rows = []
-    for number, aneurysm in enumerate(lumen.aneurysms, start=1):
-        in_mm = aneurysm if lumen.calibration else None
-        rows.append(
-            {
-                "kind": "aneurysm",
-                "aneurysm": number,
-                "dilation_ratio": aneurysm.maximal_diameter / aneurysm.reference_diameter,
-                "maximal_diameter_mm": in_mm and in_mm.maximal_diameter,
-                "reference_diameter_mm": in_mm and in_mm.reference_diameter,
-                "lesion_length_mm": in_mm and in_mm.length,
-                "lumen_corrected": bool(lumen.corrections),
-            }
-        )
-    return rows
+def _aneurysm_columns(
+    lumen: Lumen | None, aneurysm: Aneurysm | None, number: int
+) -> dict[str, Any]:
+    return {
+        "kind": "aneurysm",
+        "aneurysm": number,
+        **{v.column: v.cell(lumen, v.of(aneurysm) if aneurysm else None) for v in ANEURYSM_VALUES},
+        "lumen_corrected": lumen and bool(lumen.corrections),
+    }
 
 
 def _why_not(lumen: Lumen, lesion: Lesion | None) -> str:
-    return (lesion.reason and f"{NOT_MEASURABLE}: {lesion.reason}") if lesion else lumen.reason
+    cause = lesion.reason if lesion else lumen.obstacle
+    return cause and f"{NOT_MEASURABLE}: {cause}"
 
 
 def lumen_notes(lumen: Lumen, lesion: Lesion | None) -> list[str]:
@@ -166,7 +157,17 @@ def lumen_notes(lumen: Lumen, lesion: Lesion | None) -> list[str]:
 
 
 def lumen_sentences(lumen: Lumen, lesion: Lesion | None) -> list[str]:
-    return [f"{note[0].upper()}{note[1:]}." for note in lumen_notes(lumen, lesion)]
+    return [*map(_sentence, lumen_notes(lumen, lesion))]
+
+
+def accepted_sentences(reading: Reading) -> list[str]:
+    """How a reading, and its trace's aneurysms, differ from what was accepted."""
+    aneurysms = [comparison for _, comparison in compare_aneurysms(reading) if comparison.differs]
+    return [_sentence(one.note) for one in (compare_lesion(reading), *aneurysms) if one.note]
+
+
+def _sentence(note: str) -> str:
+    return f"{note[0].upper()}{note[1:]}."
 
 
 def _describe_aneurysm(lumen: Lumen, aneurysm: Aneurysm) -> str:
@@ -184,9 +185,8 @@ def describe_lesion(
     lines = []
     for value in LESION_VALUES:
         name, title, digits = value.name, value.title, value.decimals
-        unit = lumen.unit if value.is_length else "%"
-        own = f"{getattr(lesion, name):.{digits}f} {unit}"
-        if unit == "%":
+        own = value.describe(getattr(lesion, name), lumen.unit)
+        if not value.is_length:
             with_range = "{} ({:.0f}–{:.0f})".format(own, *lesion.stenosis_range_percent)
             own = "occluded" if lesion.is_occlusion else with_range
         over_beat = ""

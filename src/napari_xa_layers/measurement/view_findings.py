@@ -32,20 +32,29 @@ class ViewFindings:
 
     @classmethod
     def of(cls, case: Case, progress: Progress = ignore_progress) -> Self:
-        """A trace for contrast whose lesions were asked for counts if reviewed and narrowed."""
+        """A trace for contrast whose lesions were asked for counts if reviewed and narrowed.
+
+        It also counts if it was narrowed when it was accepted, or if its lumen was worked on.
+        """
         run, work = case.run, case.annotations
 
         def counts(trace: Trace) -> bool:
             return trace.is_for_lesion or trace.reviewed
 
         frames = {i: f.but(traces=tuple(filter(counts, f.traces))) for i, f in work.frames.items()}
-        others = {(i, t.id) for i, f in frames.items() for t in f.traces if not t.is_for_lesion}
+        others = {
+            (index, t.id)
+            for index, frame in frames.items()
+            for t in frame.traces
+            if not (t.is_for_lesion or t.lumen or t.labels or t.heartbeats)
+        }
         rows = [
             row
             for row in finding_rows(case.with_annotations(work.but(frames=frames)), progress)
             if row["kind"] != "lesion"
             or (row["frame"], row["trace"]) not in others
             or (row["stenosis_percent"] or 0) >= LISTED_PERCENT
+            or (row["accepted_stenosis_percent"] or 0) >= LISTED_PERCENT
         ]
         scale = None
         if run.spacing_mm and run.detector_spacing_mm:

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from napari_xa_layers.core.calibration import plane_words
+from napari_xa_layers.measurement.differences import NOT_STORED
 from napari_xa_layers.measurement.findings import Row, describe_row
 from napari_xa_layers.measurement.view_findings import ViewFindings
 
@@ -44,6 +45,14 @@ class Line:
     @property
     def is_reviewed(self) -> bool:
         return bool(self.row.get("reviewed", True))
+
+    @property
+    def differs_from_accepted(self) -> bool:
+        return bool(self.row.get("differs_from_accepted"))
+
+    @property
+    def accepted_note(self) -> str:
+        return str(self.row.get("accepted_note", ""))
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,16 @@ class Worksheet:
         cautions = self._calibration_cautions()
         if count := sum(not line.is_reviewed for line in self.lines):
             cautions.append(f"Findings that nobody has reviewed: {count} of {len(self.lines)}.")
+        if changed := [str(line.number) for line in self.lines if line.differs_from_accepted]:
+            cautions.append(
+                f"Findings that differ from what was accepted: no. {', '.join(changed)}. "
+                "Check them, and accept them again."
+            )
+        if unknown := [str(line.number) for line in self.lines if line.accepted_note == NOT_STORED]:
+            cautions.append(
+                f"Findings without stored values: no. {', '.join(unknown)}. "
+                "They may differ from what was reviewed."
+            )
         if len({view.patient_key for view in self.views} - {None}) > 1:
             cautions.append("The files of these runs name different patients.")
         return cautions

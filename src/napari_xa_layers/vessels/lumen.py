@@ -145,6 +145,18 @@ class Lumen:
     def is_occluded(self) -> bool:
         return any(lesion.is_occlusion for lesion in self.lesions)
 
+    @property
+    def usual_width_px(self) -> float:
+        """Between the walls as they are drawn, so also where nothing is measured."""
+        return float(np.percentile(np.hypot(*(self.walls[1] - self.walls[0]).T), 75))
+
+    def passes(self, point: Any, first: int = 0, last: int | None = None) -> bool:
+        """Whether these sections come within the vessel's usual width of a point."""
+        stretch = self.path[first : None if last is None else last + 1]
+        return bool(
+            np.hypot(*(stretch - point).T).min() <= max(self.usual_width_px, _SAME_POINT_PX)
+        )
+
     def index_near(self, point: Any) -> int:
         return int(np.hypot(*(self.path - point).T).argmin())
 

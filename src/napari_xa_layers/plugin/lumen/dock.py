@@ -9,10 +9,11 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.privacy import describe_blanking
+from napari_xa_layers.measurement.differences import compare_lesion
 from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.heartbeat import EndDiastole, end_diastolic_frames
 from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.measurement.lumen_table import lumen_sentences
+from napari_xa_layers.measurement.lumen_table import accepted_sentences, lumen_sentences
 from napari_xa_layers.measurement.readings import Reading
 from napari_xa_layers.plugin.lumen.drawing import Drawing
 from napari_xa_layers.plugin.lumen.figures import LesionFigures
@@ -32,6 +33,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.dock import LUMEN, Dock
 from napari_xa_layers.plugin.widgets.export_dialog import show_export
+from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
 from napari_xa_layers.plugin.widgets.review import show_next_proposal
 from napari_xa_layers.plugin.widgets.tool_controls import (
     PenOptions,
@@ -57,6 +59,9 @@ class LumenDock(Dock):
         self._plotted: Reading | None = None
         self._was_in_view = False
         self.hint, self.notes, self.at_cursor = tool_hint(scope), text_label(), text_label(" ")
+        self.changes = text_label()
+        self.changes.setStyleSheet(f"color: {UNREVIEWED_COLOUR}")
+        self.changes.hide()
         self.pen_options = PenOptions(scope, tool, _CONTRAST_TOO)
         self.calibration = CalibrationForm(scope)
         self.figures = LesionFigures()
@@ -76,6 +81,7 @@ class LumenDock(Dock):
             row(self.beat_button, self.calliper_button, self.export_button),
             self.lesions,
             self.figures,
+            self.changes,
             self.plot.widget,
             self.at_cursor,
             self.notes,
@@ -108,12 +114,13 @@ class LumenDock(Dock):
         )
         self.accept_button = button(
             "Accept",
-            "Mark the chosen proposal as reviewed, and go to the next.",
+            "Mark the chosen trace as reviewed, store its values, and go to the next proposal.",
             queued(partial(self._review, accept=True)),
         )
         self.reject_button = button(
             "Reject",
-            "Delete the chosen proposal, and go to the next.",
+            "Delete the chosen proposal, and go to the next. Or take back an accepted lesion "
+            "that the fit no longer lists.",
             queued(partial(self._review, accept=False)),
         )
         self.segment = QLineEdit()
@@ -165,10 +172,9 @@ class LumenDock(Dock):
         if path := ask_new_file(self, "Save the lesion's page", name, "Page (*.pdf *.png *.svg)"):
 
             def write(_progress: Progress) -> str:
-                beat = reading.heartbeat
-                write_lesion_page(
-                    path, run, index, lumen, lesion, beat, vessel=vessel, overwrite=True
-                )
+                page = path, run, index, lumen, lesion, reading.heartbeat
+                cautions = accepted_sentences(reading)
+                write_lesion_page(*page, vessel=vessel, cautions=cautions, overwrite=True)
                 return f"Saved {path.name}. {describe_blanking(run)}"
 
             self.session.jobs.start(write, self.session.say, "Exporting…")
@@ -186,8 +192,10 @@ class LumenDock(Dock):
             )
 
     def _review(self, *, accept: bool) -> None:
+        trace = self.tool.selected
         self.tool.review(accept=accept)
-        show_next_proposal(self.session)
+        if trace and not trace.reviewed:
+            self.session.edits.add(partial(show_next_proposal, self.session))
 
     def _go_to_diastole(self) -> None:
         def go(found: EndDiastole) -> None:
@@ -214,13 +222,13 @@ class LumenDock(Dock):
     def _show_readings(self) -> None:
         current, readings, reading = self.session.current, self.tool.readings, self.tool.reading
         lumen, lesion = (reading.lumen, reading.lesion) if reading else (None, None)
-        titles = [one.title for one in readings] or ["Nothing is measured"]
+        titles = [*map(_title, readings)] or ["Nothing is measured"]
         set_entries(self.lesions, titles, readings.index(reading) if reading else 0)
         self._controls.setEnabled(current is not None)
         for control in (self.beat_button, self.reference_button):
             control.setEnabled(lesion is not None)
-        for control in (self.accept_button, self.reject_button):
-            control.setEnabled(bool(reading and not reading.trace.reviewed))
+        self.accept_button.setEnabled(self.tool.can_accept)
+        self.reject_button.setEnabled(self.tool.can_reject)
         self.reset_button.setEnabled(bool(lumen and lumen.corrections))
         if reading is self._plotted:
             return
@@ -228,6 +236,8 @@ class LumenDock(Dock):
         self.segment.setText(reading.segment if reading else "")
         self.figures.show_lesion(lumen, lesion, reading.heartbeat if reading else None)
         self.plot.show(lumen, lesion, "Diameter along the vessel")
+        self.changes.setText("\n".join(accepted_sentences(reading) if reading else []))
+        self.changes.setVisible(bool(self.changes.text()))
         notes = [reading.problem] if reading else []
         if lumen:
             notes += [*lumen_sentences(lumen, lesion), lumen.describe_unit()]
@@ -242,3 +252,7 @@ class LumenDock(Dock):
             width = lumen.reasons[at] or f"{lumen.diameter[at]:.2f} {lumen.unit} wide"
             doubt = ", doubtful" if lumen.doubts[at] else ""
             self.at_cursor.setText(f"{lumen.along[at]:.1f} {lumen.unit} along: {width}{doubt}")
+
+
+def _title(reading: Reading) -> str:
+    return f"{reading.title} (changed)" if compare_lesion(reading).differs else reading.title

@@ -4,7 +4,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_xa_layers.annotation.model import Heartbeat
-from napari_xa_layers.measurement.lumen_table import LESION_VALUES, describe_lesion
+from napari_xa_layers.measurement.lesion_values import LESION_VALUES
+from napari_xa_layers.measurement.lumen_table import describe_lesion
 from napari_xa_layers.vessels.lumen import Lumen
 from napari_xa_layers.vessels.stenosis import Lesion
 

@@ -25,7 +25,7 @@ class WorksheetTable(QTableWidget):
     def __init__(self, on_click: Callable[[Line], object]) -> None:
         super().__init__(0, len(_HEADER))
         self.lines: list[Line] = []
-        self.setToolTip("Click a finding to go to it. Pink ones are not reviewed.")
+        self.setToolTip("Click a finding to go to it. Pink ones are not reviewed, or have changed.")
         self.setHorizontalHeaderLabels(_HEADER)
         self.setStyleSheet("* { font-size: 11px } QHeaderView::section { padding: 0 3px }")
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
@@ -61,15 +61,14 @@ class WorksheetTable(QTableWidget):
         self.setRowCount(len(sheet.lines))
         for row, line in enumerate(sheet.lines):
             view = f"{line.view_number} {line.view.phase}".strip()
-            details = (
-                f"{line.finding}; frame {line.row['frame']}. {line.row.get('lumen_note') or ''}"
-            )
+            notes = "; ".join(filter(None, [line.accepted_note, line.row.get("lumen_note")]))
+            details = f"{line.finding}; frame {line.row['frame']}. {notes}"
             for column, text in enumerate(
                 (view, line.vessel, line.finding, sheet.describe_join(line))
             ):
                 item = QTableWidgetItem(text)
                 item.setToolTip(f"<p>{escape(details)}</p>")
-                if not line.is_reviewed:
+                if line.differs_from_accepted or not line.is_reviewed:
                     item.setForeground(QColor(UNREVIEWED_COLOUR))
                 self.setItem(row, column, item)
 

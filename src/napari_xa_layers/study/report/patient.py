@@ -10,7 +10,7 @@ from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.flow import FORESHORTENED, flow_of
 from napari_xa_layers.measurement.flow_page import flow_picture
 from napari_xa_layers.measurement.lesion_page import lesion_picture
-from napari_xa_layers.measurement.lumen_table import LESION_VALUES
+from napari_xa_layers.measurement.lesion_values import LESION_VALUES
 from napari_xa_layers.measurement.readings import readings_of
 from napari_xa_layers.measurement.view_findings import ViewFindings
 from napari_xa_layers.measurement.worksheet import Line, Worksheet
@@ -34,6 +34,10 @@ _METHOD = (
     "arrow points at the narrowest place, and the dot marks the start of the plot, whose green "
     "line is the reference. Lesions can be missed, so a short list does not mean healthy arteries. "
     "The diameters were not validated against a physical phantom or a clinical package."
+)
+_CHANGED = (
+    "All other tables and the pictures give the present values. Accepted lengths are given at the "
+    "present calibration."
 )
 _FLOW = (
     "The TIMI frame count is given as at 30 frames/s, and in steps of one frame of the run. "
@@ -82,6 +86,10 @@ def patient_report(worksheet: Worksheet, name: str = "") -> Report:
         rows = [(*_start_of(line), line.finding, _status_of(line)) for line in others]
         header = "No.", "View", "Frame", "Vessel", "Finding", ""
         sections.append(Section("Flow and distances", [Table(header, rows, _FLOW, (1, 3, 4, 5))]))
+    if changed := [line for line in lines if line.differs_from_accepted]:
+        rows = [(*_start_of(line), line.accepted_note) for line in changed]
+        table = Table(("No.", "View", "Frame", "Vessel", "Change"), rows, _CHANGED, (1, 3, 4))
+        sections.append(Section("Changes since acceptance", [table]))
     if pictures := [_picture_of(line) for line in (*lesions, *others) if line.picture]:
         sections.append(Section("Pictures", [Gallery("", pictures), Text(_METHOD)]))
     sections.append(Section("Views", [_views_table(worksheet)]))
@@ -152,7 +160,7 @@ def _views_table(worksheet: Worksheet) -> Table:
 
 def _picture_of(line: Line) -> Picture:
     calibration, notes = line.view.calibration, [_status_of(line)]
-    notes += [line.row.get("lumen_note", ""), line.row.get("flow_note", "")]
+    notes += [line.row.get("lumen_note", ""), line.row.get("flow_note", ""), line.accepted_note]
     details = [
         f"View {line.view_title}, frame {line.row['frame']}.",
         f"Pixel spacing {calibration.describe()}." if calibration else "Not calibrated.",

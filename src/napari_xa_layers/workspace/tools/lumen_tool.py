@@ -10,6 +10,8 @@ from napari_xa_layers.annotation.model import FrameAnnotation, Heartbeat, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.measurement.accepting import with_values_accepted, without_kept_lesion
+from napari_xa_layers.measurement.differences import trace_differences
 from napari_xa_layers.measurement.heartbeat import follow_lesion, with_heartbeat
 from napari_xa_layers.measurement.readings import Reading, readings_of
 from napari_xa_layers.vessels.findings import ProposedLesions
@@ -58,6 +60,22 @@ class LumenTool(Pen):
         return own[min(self._number, len(own) - 1)] if own else None
 
     @property
+    def has_changed(self) -> bool:
+        """Whether the chosen trace's fit differs from what was accepted."""
+        own = [r for r in self.readings if self.reading and r.trace is self.reading.trace]
+        return bool(own and trace_differences(own))
+
+    @property
+    def can_accept(self) -> bool:
+        reading = self.reading
+        return reading is not None and (reading.trace.accepted is None or self.has_changed)
+
+    @property
+    def can_reject(self) -> bool:
+        reading = self.reading
+        return reading is not None and (reading.is_kept or not reading.trace.reviewed)
+
+    @property
     def is_under_way(self) -> bool:
         return False  # two clicks make a measurement, and a third begins another
 
@@ -69,6 +87,8 @@ class LumenTool(Pen):
             return "Press Find lesions, or click on healthy vessel before a narrowing."
         if not reading.trace.reviewed:
             return "Check the proposed walls and correct them, then Accept or Reject."
+        if self.has_changed:
+            return "The fit differs from what was accepted. Check the walls, then Accept."
         if reading.lumen is None or reading.lumen.reason:
             return "Try another frame or other clicks, or drag the grey walls."
         return "Check the walls. Drag a wall, or the lesion's ends in the plot, to correct."
@@ -132,7 +152,7 @@ class LumenTool(Pen):
 
     def correct(self, corrections: LumenCorrections) -> None:
         if trace := self.selected:
-            self._replace(trace, trace.but(lumen=corrections))
+            self._replace_measured(trace, trace.but(lumen=corrections))
 
     def set_segment(self, text: str) -> None:
         if (reading := self.reading) and (segment := text.strip().lower()[:8]) != reading.segment:
@@ -161,10 +181,18 @@ class LumenTool(Pen):
         )
 
     def review(self, *, accept: bool) -> None:
-        """Accept or reject the chosen trace alone."""
-        if (trace := self.selected) is None or trace.reviewed:
+        """Accept or reject the chosen proposal, or what has changed along an accepted trace."""
+        trace, reading = self.selected, self.reading
+        if trace is None or (
+            trace.reviewed and not (self.can_accept if accept else self.can_reject)
+        ):
             raise InputError("No proposal is chosen in this frame.")
-        self._replace(trace, trace.but(reviewed=True) if accept else None)
+        if accept:
+            self._change(trace, partial(with_values_accepted, trace=trace))
+        else:
+            self._replace(
+                trace, without_kept_lesion(reading) if reading and trace.reviewed else None
+            )
 
     def go_to_proposal(self) -> bool:
         """Choose the run's next proposed lesion, and return whether there is one."""

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from napari_xa_layers.annotation import editing
+from napari_xa_layers.annotation import Case, editing
 from napari_xa_layers.annotation.mask_editing import with_lumen_added
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
+from napari_xa_layers.measurement.accepting import with_own_change_accepted
 from napari_xa_layers.vessels.tracing import Tracer
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.tool import Drop, Press, Tool
@@ -112,7 +113,11 @@ class Pen(Tool):
         """Use the selected trace for contrast and lesions, or only for what it was drawn for."""
         if (old := self.selected) is None:
             raise InputError("Select a trace first; a right-click selects one.")
-        self._replace(old, old.but(serves_both=serves_both))
+        new = old.but(serves_both=serves_both)
+        if new.lists_lesions and not old.lists_lesions:
+            self._replace_measured(old, new)
+        else:
+            self._replace(old, new)
         self._desk.tool_changed.emit()
 
     def _frame(self, index: int) -> FrameAnnotation:
@@ -169,7 +174,7 @@ class Pen(Tool):
         self, old: Trace | None, make: Callable[[Tracer | None], Trace], is_straight: bool
     ) -> None:
         opened, index = self._desk.require_current(), self._index
-        before, finder = opened.annotations, opened.case.finder
+        before, case, finder = opened.annotations, opened.case, opened.case.finder
         snaps, marks = self.snaps and not is_straight, self._marks_for(before.frame(index))
         trunk_name = self._trunk_name
 
@@ -180,6 +185,7 @@ class Pen(Tool):
                 # A name of the user's own says more than the tree's.
                 name = new.vessel or (by_tree if trunk_name in ARTERIES else "") or trunk_name
                 new = new.but(vessel=name, **marks)
+            new = with_own_change_accepted(case, index, old, new)
             after = editing.with_trace_replaced(before, index, old, new)
             if marks.get("mends_mask"):
                 after = with_lumen_added(after, index, new, finder.tracer(index))
@@ -192,6 +198,19 @@ class Pen(Tool):
             self._desk.tool_changed.emit()
 
         self._desk.edits.compute(draw, adopt)
+
+    def _replace_measured(self, old: Trace, new: Trace) -> None:
+        """For a change to the lumen's values, which are stored in the same step."""
+        self._change(old, lambda case, index: with_own_change_accepted(case, index, old, new))
+
+    def _change(self, old: Trace, make: Callable[[Case, int], Trace]) -> None:
+        index = self._index
+        self._desk.edit(
+            lambda case, _: editing.with_trace_replaced(
+                case.annotations, index, old, make(case, index)
+            ),
+            self._desk.tool_changed.emit,
+        )
 
     def _replace(self, old: Trace, new: Trace | None) -> None:
         opened = self._desk.require_current()
