@@ -127,6 +127,8 @@ class Trace(Value, frozen=True):
     id: str = Field(default="", max_length=64)
     #: The points that the user can move.
     points: Pixels
+    #: Those of them that the user has dragged the line through, which hold when it is routed anew.
+    waypoints: tuple[Pixel, ...] = ()
     #: Every pixel of the centreline, in order.
     path: Pixels
     vessel: str = Field(default="", max_length=MAX_NAME_LENGTH)

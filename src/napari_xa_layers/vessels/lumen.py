@@ -164,6 +164,18 @@ class Lumen:
         first, last = sorted(map(self.index_near, ends))
         return first, last
 
+    def is_drag_of_wall(self, start: Array, stop: Array) -> bool:
+        """Whether a drag moves a wall, and not the whole line onto another vessel.
+
+        From a wall, it may end up to one width beyond it. From the middle, it must stay within
+        the usual width, since in a tight lesion the middle and the walls are too close to tell.
+        """
+        at, to = self.index_near(start), self.index_near(stop)
+        width_px = max(self.usual_width_px, np.hypot(*(self.walls[1, to] - self.walls[0, to])))
+        to_wall_px = np.hypot(*(self.walls[:, at] - start).T).min()
+        is_from_wall = to_wall_px < np.hypot(*(self.path[at] - start))
+        return bool(np.hypot(*(self.path[to] - stop)) <= (1.5 if is_from_wall else 0.6) * width_px)
+
     def with_wall_through(self, point: Array) -> LumenCorrections:
         """The corrections with one more point on a wall, in place of any right beside it."""
         kept = [old for old in self.corrections.walls if np.hypot(*(point - old)) > _SAME_POINT_PX]

@@ -87,7 +87,7 @@ class LumenDock(Dock):
             self.notes,
             folded(
                 "Correct and name",
-                "Drag a wall in the image, or the lesion's ends in the plot.",
+                "Drag a wall or the whole line in the image, or the lesion's ends in the plot.",
                 row(self.reference_button, self.reset_button, self.delete_button),
                 self.pen_options.widget,
                 row("Segment", self.segment),

@@ -13,6 +13,7 @@ from napari_xa_layers.annotation.flow_editing import (
     with_flows_proposed,
 )
 from napari_xa_layers.annotation.model import FlowTrace, Trace
+from napari_xa_layers.annotation.rerouting import Grip, rerouted
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
@@ -73,7 +74,7 @@ class FlowTool(Tool):
             return "Press Find arteries, or click an artery's origin in a filled frame."
         if not chosen[1].reviewed:
             return "Check the landmark and both frames, then Accept or Reject."
-        return "Check both frames. In the traced frame, drag the trace to correct it."
+        return "Check both frames. In the traced frame, drag a wrong line onto its artery."
 
     def set_shown(self, is_shown: bool) -> None:
         """Curves are read only while something shows them."""
@@ -97,15 +98,11 @@ class FlowTool(Tool):
         """Take the origin, the landmark or any point between, in the traced frame."""
         if (chosen := self.chosen) is None or chosen[0] != press.index:
             return None
-        trace = chosen[1].trace
-        apart = np.hypot(*(trace.points - press.point).T)
-        number = int(apart.argmin())
-        if apart[number] > press.reach_px:
-            if np.hypot(*(trace.path - press.point).T).min() > press.reach_px / 2:
-                return None
-            trace, number = editing.with_point_inserted(trace, press.point)
+        grip = Grip.at(chosen[1].trace, press.point, press.reach_px)
+        if np.hypot(*(grip.pixel - press.point)) > press.reach_px:
+            return None
         return lambda point: self._measure(
-            press.index, partial(_with_point_moved, press.index, trace, number, point)
+            press.index, lambda case: rerouted(grip, point, case.finder.tracer(press.index))
         )
 
     def hover(self, point: Array) -> None:
@@ -169,14 +166,20 @@ class FlowTool(Tool):
 
         self._desk.edits.compute(partial(make, self._desk.require_current().case), show, caption)
 
-    def _measure(self, index: int, make: Callable[[Case], Trace]) -> None:
-        made: list[Trace] = []
+    def _measure(self, index: int, make: Callable[[Case], tuple[Trace, str]]) -> None:
+        """`make` gives the trace, and what the user must be told of it."""
+        made: list[tuple[Trace, str]] = []
 
         def change(case: Case, progress: Progress) -> Annotations:
             made.append(make(case))
-            return with_flow_along(case, index, made[0], progress)
+            return with_flow_along(case, index, made[0][0], progress)
 
-        self._desk.edit(change, lambda: self.choose(index, made[0].id), _CAPTION)
+        def show() -> None:
+            ((trace, note),) = made
+            self.choose(index, trace.id)
+            self._desk.say(note)
+
+        self._desk.edit(change, show, _CAPTION)
 
     def _require_chosen(self) -> tuple[int, FlowTrace]:
         if (chosen := self.chosen) is None:
@@ -212,10 +215,6 @@ class FlowTool(Tool):
         return partial(flow_of, self._desk.require_current().case, *chosen), adopt
 
 
-def _named_trace(index: int, start: Array, stop: Array, case: Case) -> Trace:
+def _named_trace(index: int, start: Array, stop: Array, case: Case) -> tuple[Trace, str]:
     trace = editing.new_trace(start, stop, case.finder.tracer(index))
-    return trace.but(vessel=case.finder.named_tree(index).name_of(trace.path).artery)
-
-
-def _with_point_moved(index: int, trace: Trace, number: int, point: Array, case: Case) -> Trace:
-    return editing.with_point_moved(trace, number, point, case.finder.tracer(index))
+    return trace.but(vessel=case.finder.named_tree(index).name_of(trace.path).artery), ""

@@ -1,16 +1,23 @@
 """Measuring the lumen between two clicks, choosing a lesion, and correcting it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from psygnal import Signal
 
+from napari_xa_layers.annotation import Case, editing
 from napari_xa_layers.annotation.lesion_editing import with_lesions, with_lesions_of_run
 from napari_xa_layers.annotation.model import FrameAnnotation, Heartbeat, Trace
+from napari_xa_layers.annotation.rerouting import Grip, rerouted
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.accepting import with_values_accepted, without_kept_lesion
+from napari_xa_layers.measurement.accepting import (
+    with_own_change_accepted,
+    with_values_accepted,
+    without_kept_lesion,
+)
 from napari_xa_layers.measurement.differences import trace_differences
 from napari_xa_layers.measurement.heartbeat import follow_lesion, with_heartbeat
 from napari_xa_layers.measurement.readings import Reading, readings_of
@@ -91,7 +98,7 @@ class LumenTool(Pen):
             return "The fit differs from what was accepted. Check the walls, then Accept."
         if reading.lumen is None or reading.lumen.reason:
             return "Try another frame or other clicks, or drag the grey walls."
-        return "Check the walls. Drag a wall, or the lesion's ends in the plot, to correct."
+        return "Check the walls. Drag a wall to correct it, or a wrong line onto its vessel."
 
     def set_shown(self, is_shown: bool) -> None:
         """Lumens are measured only while something shows them."""
@@ -120,12 +127,11 @@ class LumenTool(Pen):
     def grab(self, press: Press) -> Drop | None:
         if drop := self.callipers.grab_end(press):
             return drop
-        if not self._point_near(press):
-            for reading in filter(None, [self.reading, *self.readings]):
-                lumen = reading.lumen
-                if lumen and (np.hypot(*(lumen.walls - press.point).T) <= press.reach_px).any():
-                    return partial(self._drag_wall, reading, lumen)
-        return super().grab(press)
+        near = [(_distance_px(r, press.point), r) for r in (self.reading, *self.readings) if r]
+        distance_px, reading = min(near, key=lambda pair: pair[0], default=(np.inf, None))
+        if reading is None or distance_px > press.reach_px:
+            return None
+        return partial(self._drop, press, reading)
 
     def hover(self, point: Array) -> None:
         if (reading := self.reading) and (lumen := reading.lumen):
@@ -223,9 +229,31 @@ class LumenTool(Pen):
     def _marks_for(self, frame: FrameAnnotation) -> dict[str, bool]:
         return {"is_for_lesion": True}
 
-    def _drag_wall(self, reading: Reading, lumen: Lumen, point: Array) -> None:
+    def _drop(self, press: Press, reading: Reading, point: Array) -> None:
+        """Move an end, or a wall, or the line. Without snapping, it goes straight to the point."""
         self.choose(reading.trace.id, reading.number)
-        self.correct(lumen.with_wall_through(point))
+        # An earlier drag may have changed the trace while this one waited its turn.
+        if (trace := self.selected) is None or trace.id != reading.trace.id:
+            return
+        lumen, grip = reading.lumen, Grip.at(trace, press.point, press.reach_px)
+        if lumen and not grip.is_end and lumen.is_drag_of_wall(press.point, point):
+            self.correct(replace(lumen, corrections=trace.lumen).with_wall_through(point))
+        elif press.with_shift or not (self.snaps and trace.snapped):
+            held = self._point_near(press) or editing.with_point_inserted(trace, press.point)
+            self._move_point(press, *held, point)
+        else:
+            self._reroute(grip, point)
+
+    def _reroute(self, grip: Grip, point: Array) -> None:
+        notes: list[str] = []
+
+        def make(case: Case, index: int) -> Trace:
+            new, note = rerouted(grip, point, case.finder.tracer(index))
+            notes.append(note)
+            return with_own_change_accepted(case, index, grip.trace, new)
+
+        self._number = 0
+        self._change(grip.trace, make, lambda: self._desk.say(notes[0]))
 
     def _refresh(self) -> None:
         opened, index = self._desk.current, self._desk.frame_index
@@ -261,3 +289,12 @@ class LumenTool(Pen):
         if readings != self.readings:
             self.readings, self.cursor = readings, None
         self.measured.emit()
+
+
+def _distance_px(reading: Reading, point: Array) -> float:
+    """From a point to a reading's line or walls. Between the walls it is 0."""
+    to_line_px = float(np.hypot(*(reading.trace.path - point).T).min())
+    if (lumen := reading.lumen) is None:
+        return to_line_px
+    radii_px = np.hypot(*(lumen.walls[1] - lumen.walls[0]).T) / 2
+    return float(np.clip((np.hypot(*(lumen.path - point).T) - radii_px).min(), 0, to_line_px))

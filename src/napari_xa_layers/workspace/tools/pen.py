@@ -14,6 +14,7 @@ from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.accepting import with_own_change_accepted
 from napari_xa_layers.vessels.tracing import Tracer
 from napari_xa_layers.workspace.desk import Desk
+from napari_xa_layers.workspace.jobs import Action
 from napari_xa_layers.workspace.tool import Drop, Press, Tool
 
 _NEAREST_POINTS_PX = 2.0
@@ -203,14 +204,20 @@ class Pen(Tool):
         """For a change to the lumen's values, which are stored in the same step."""
         self._change(old, lambda case, index: with_own_change_accepted(case, index, old, new))
 
-    def _change(self, old: Trace, make: Callable[[Case, int], Trace]) -> None:
+    def _change(
+        self, old: Trace, make: Callable[[Case, int], Trace], on_done: Action = lambda: None
+    ) -> None:
+        """Replace a trace with one that is worked out in the background."""
         index = self._index
-        self._desk.edit(
-            lambda case, _: editing.with_trace_replaced(
-                case.annotations, index, old, make(case, index)
-            ),
-            self._desk.tool_changed.emit,
-        )
+
+        def change(case: Case, _progress: Progress) -> Annotations:
+            return editing.with_trace_replaced(case.annotations, index, old, make(case, index))
+
+        def tell() -> None:
+            self._desk.tool_changed.emit()
+            on_done()
+
+        self._desk.edit(change, tell)
 
     def _replace(self, old: Trace, new: Trace | None) -> None:
         opened = self._desk.require_current()
