@@ -71,9 +71,16 @@ def test_a_new_polarity_or_cover_leaves_no_stale_transit(desk, tool):
         assert FlowValues(changed.run, saved).reason == STALE
         (timed_again,) = flow_rows(changed, index)
         assert timed_again["timi_frame_count"] is None and timed_again["flow_note"] != STALE
+        assert timed_again["differs_from_accepted"]
+        assert f"Velocity: {velocity:.0f} mm/s" in timed_again["accepted_note"]
     desk.current.set(covered_boxes=((0, 0, 9, 9),))
     desk.settle()
     assert tool.figures.velocity_mm_per_s == pytest.approx(velocity, rel=0.01)
+    desk.current.set(bright_contrast=True)
+    desk.settle()
+    act(desk, tool.accept)
+    (accepted,) = flow_rows(desk.current.case, index)
+    assert accepted["differs_from_accepted"] is False and accepted["timi_frame_count"] is None
 
 
 def test_proposed_arteries_run_downstream_and_stay_rejected(desk, tool):

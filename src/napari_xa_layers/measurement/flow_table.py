@@ -15,7 +15,20 @@ _VELOCITY = "{:.0f} mm/s ({:.0f}–{:.0f})"
 def flow_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
     for saved in case.annotations.frame(index).flows:
         is_timed = saved.is_timed_in(case.run)
-        yield (FlowValues(case.run, saved) if is_timed else flow_of(case, index, saved)).columns()
+        flow = FlowValues(case.run, saved) if is_timed else flow_of(case, index, saved)
+        note = change_since_accepted(flow)
+        differs = bool(note) if saved.reviewed else None
+        yield flow.columns() | {"differs_from_accepted": differs, "accepted_note": note}
+
+
+def change_since_accepted(flow: FlowValues) -> str:
+    """The accepted values, if a new polarity or cover has given others; else ""."""
+    saved = flow.saved
+    accepted = describe_flow(FlowValues(flow.run, saved.timed(flow.run, saved.transit)))
+    if not saved.reviewed or accepted == describe_flow(flow):
+        return ""
+    words = ", ".join(f"{title}: {value}" for title, value in accepted if value != "–")
+    return f"accepted with {words or 'no value'}; timed again for a new polarity or cover"
 
 
 def describe_flow_row(row: dict[str, Any]) -> str:
@@ -29,7 +42,8 @@ def describe_flow_row(row: dict[str, Any]) -> str:
     if row["velocity_mm_per_s"] is not None:
         values = (row[f"velocity{end}_mm_per_s"] for end in ("", "_low", "_high"))
         parts.append(_VELOCITY.format(*values))
-    return "; ".join(parts) or "flow not measurable"
+    words = "; ".join(parts) or "flow not measurable"
+    return f"{words}, changed since accepted" if row.get("differs_from_accepted") else words
 
 
 def describe_flow(flow: FlowValues | None) -> list[tuple[str, str]]:
@@ -52,6 +66,8 @@ def describe_flow(flow: FlowValues | None) -> list[tuple[str, str]]:
 def flow_sentences(flow: FlowValues) -> list[str]:
     """Why a value is missing, and what else a reader must know."""
     sentences = [f"Not given, as {flow.reason}."] if flow.reason else []
+    if note := change_since_accepted(flow):
+        sentences.append(f"It was {note}.")
     if np.isfinite(flow.timi_frame_count) and np.isnan(flow.corrected_timi_frame_count):
         sentences.append("The corrected count needs the name LAD, LCx or RCA.")
     if (calibration := flow.run.calibration) and np.isfinite(flow.velocity_mm_per_s):

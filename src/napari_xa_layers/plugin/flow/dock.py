@@ -14,7 +14,11 @@ from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.measurement.findings import finding_rows
 from napari_xa_layers.measurement.flow import Flow
 from napari_xa_layers.measurement.flow_page import write_flow_page, write_time_map
-from napari_xa_layers.measurement.flow_table import describe_flow, flow_sentences
+from napari_xa_layers.measurement.flow_table import (
+    change_since_accepted,
+    describe_flow,
+    flow_sentences,
+)
 from napari_xa_layers.plugin.flow.drawing import Drawing
 from napari_xa_layers.plugin.flow.plots import FlowPlots
 from napari_xa_layers.plugin.widgets.controls import (
@@ -190,7 +194,8 @@ class FlowDock(Dock):
             self.name.setText(figures.vessel if figures else "")
         is_proposed = bool(chosen and not chosen[1].reviewed)
         self._controls.setEnabled(self.session.current is not None)
-        self.accept_button.setEnabled(is_proposed)
+        has_changed = bool(self.tool.flow and change_since_accepted(self.tool.flow))
+        self.accept_button.setEnabled(is_proposed or has_changed)
         self.reject_button.setText("Reject" if is_proposed else "Delete")
         for control in (self.reject_button, self.reset_button, self.name, self.plots.widget):
             control.setEnabled(chosen is not None)

@@ -130,7 +130,10 @@ class FlowTool(Tool):
         self._desk.edit(with_flows_proposed, tell, "Finding and following the arteries…")
 
     def accept(self) -> None:
+        """Store the transit that is on show, which a new polarity or cover may have changed."""
         flow = self._require_chosen()[1]
+        if self.flow and not flow.is_timed_in(self.flow.run):
+            flow = flow.timed(self.flow.run, self.flow.passage.transit)
         self._replace(flow.but(trace=flow.trace.but(reviewed=True)))
         self.go_to_proposal()
 
