@@ -1,15 +1,24 @@
 """Measuring the lumen between two clicks, choosing a lesion, and correcting it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from psygnal import Signal
 
+from napari_xa_layers.annotation import Case, editing
 from napari_xa_layers.annotation.lesion_editing import with_lesions, with_lesions_of_run
 from napari_xa_layers.annotation.model import FrameAnnotation, Heartbeat, Trace
+from napari_xa_layers.annotation.rerouting import Grip, rerouted
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.measurement.accepting import (
+    with_own_change_accepted,
+    with_values_accepted,
+    without_kept_lesion,
+)
+from napari_xa_layers.measurement.differences import trace_differences
 from napari_xa_layers.measurement.heartbeat import follow_lesion, with_heartbeat
 from napari_xa_layers.measurement.readings import Reading, readings_of
 from napari_xa_layers.vessels.findings import ProposedLesions
@@ -58,6 +67,22 @@ class LumenTool(Pen):
         return own[min(self._number, len(own) - 1)] if own else None
 
     @property
+    def has_changed(self) -> bool:
+        """Whether the chosen trace's fit differs from what was accepted."""
+        own = [r for r in self.readings if self.reading and r.trace is self.reading.trace]
+        return bool(own and trace_differences(own))
+
+    @property
+    def can_accept(self) -> bool:
+        reading = self.reading
+        return reading is not None and (reading.trace.accepted is None or self.has_changed)
+
+    @property
+    def can_reject(self) -> bool:
+        reading = self.reading
+        return reading is not None and (reading.is_kept or not reading.trace.reviewed)
+
+    @property
     def is_under_way(self) -> bool:
         return False  # two clicks make a measurement, and a third begins another
 
@@ -69,9 +94,11 @@ class LumenTool(Pen):
             return "Press Find lesions, or click on healthy vessel before a narrowing."
         if not reading.trace.reviewed:
             return "Check the proposed walls and correct them, then Accept or Reject."
+        if self.has_changed:
+            return "The fit differs from what was accepted. Check the walls, then Accept."
         if reading.lumen is None or reading.lumen.reason:
             return "Try another frame or other clicks, or drag the grey walls."
-        return "Check the walls. Drag a wall, or the lesion's ends in the plot, to correct."
+        return "Check the walls. Drag a wall to correct it, or a wrong line onto its vessel."
 
     def set_shown(self, is_shown: bool) -> None:
         """Lumens are measured only while something shows them."""
@@ -100,12 +127,11 @@ class LumenTool(Pen):
     def grab(self, press: Press) -> Drop | None:
         if drop := self.callipers.grab_end(press):
             return drop
-        if not self._point_near(press):
-            for reading in filter(None, [self.reading, *self.readings]):
-                lumen = reading.lumen
-                if lumen and (np.hypot(*(lumen.walls - press.point).T) <= press.reach_px).any():
-                    return partial(self._drag_wall, reading, lumen)
-        return super().grab(press)
+        near = [(_distance_px(r, press.point), r) for r in (self.reading, *self.readings) if r]
+        distance_px, reading = min(near, key=lambda pair: pair[0], default=(np.inf, None))
+        if reading is None or distance_px > press.reach_px:
+            return None
+        return partial(self._drop, press, reading)
 
     def hover(self, point: Array) -> None:
         if (reading := self.reading) and (lumen := reading.lumen):
@@ -132,7 +158,7 @@ class LumenTool(Pen):
 
     def correct(self, corrections: LumenCorrections) -> None:
         if trace := self.selected:
-            self._replace(trace, trace.but(lumen=corrections))
+            self._replace_measured(trace, trace.but(lumen=corrections))
 
     def set_segment(self, text: str) -> None:
         if (reading := self.reading) and (segment := text.strip().lower()[:8]) != reading.segment:
@@ -161,10 +187,18 @@ class LumenTool(Pen):
         )
 
     def review(self, *, accept: bool) -> None:
-        """Accept or reject the chosen trace alone."""
-        if (trace := self.selected) is None or trace.reviewed:
+        """Accept or reject the chosen proposal, or what has changed along an accepted trace."""
+        trace, reading = self.selected, self.reading
+        if trace is None or (
+            trace.reviewed and not (self.can_accept if accept else self.can_reject)
+        ):
             raise InputError("No proposal is chosen in this frame.")
-        self._replace(trace, trace.but(reviewed=True) if accept else None)
+        if accept:
+            self._change(trace, partial(with_values_accepted, trace=trace))
+        else:
+            self._replace(
+                trace, without_kept_lesion(reading) if reading and trace.reviewed else None
+            )
 
     def go_to_proposal(self) -> bool:
         """Choose the run's next proposed lesion, and return whether there is one."""
@@ -195,9 +229,31 @@ class LumenTool(Pen):
     def _marks_for(self, frame: FrameAnnotation) -> dict[str, bool]:
         return {"is_for_lesion": True}
 
-    def _drag_wall(self, reading: Reading, lumen: Lumen, point: Array) -> None:
+    def _drop(self, press: Press, reading: Reading, point: Array) -> None:
+        """Move an end, or a wall, or the line. Without snapping, it goes straight to the point."""
         self.choose(reading.trace.id, reading.number)
-        self.correct(lumen.with_wall_through(point))
+        # An earlier drag may have changed the trace while this one waited its turn.
+        if (trace := self.selected) is None or trace.id != reading.trace.id:
+            return
+        lumen, grip = reading.lumen, Grip.at(trace, press.point, press.reach_px)
+        if lumen and not grip.is_end and lumen.is_drag_of_wall(press.point, point):
+            self.correct(replace(lumen, corrections=trace.lumen).with_wall_through(point))
+        elif press.with_shift or not (self.snaps and trace.snapped):
+            held = self._point_near(press) or editing.with_point_inserted(trace, press.point)
+            self._move_point(press, *held, point)
+        else:
+            self._reroute(grip, point)
+
+    def _reroute(self, grip: Grip, point: Array) -> None:
+        notes: list[str] = []
+
+        def make(case: Case, index: int) -> Trace:
+            new, note = rerouted(grip, point, case.finder.tracer(index))
+            notes.append(note)
+            return with_own_change_accepted(case, index, grip.trace, new)
+
+        self._number = 0
+        self._change(grip.trace, make, lambda: self._desk.say(notes[0]))
 
     def _refresh(self) -> None:
         opened, index = self._desk.current, self._desk.frame_index
@@ -233,3 +289,12 @@ class LumenTool(Pen):
         if readings != self.readings:
             self.readings, self.cursor = readings, None
         self.measured.emit()
+
+
+def _distance_px(reading: Reading, point: Array) -> float:
+    """From a point to a reading's line or walls. Between the walls it is 0."""
+    to_line_px = float(np.hypot(*(reading.trace.path - point).T).min())
+    if (lumen := reading.lumen) is None:
+        return to_line_px
+    radii_px = np.hypot(*(lumen.walls[1] - lumen.walls[0]).T) / 2
+    return float(np.clip((np.hypot(*(lumen.path - point).T) - radii_px).min(), 0, to_line_px))
