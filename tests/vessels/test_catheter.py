@@ -11,17 +11,17 @@ from napari_xa_layers.vessels.catheter import Gauge, doubt_about
 CLICKS = np.array([[62.0, 52], [65, 73]])
 
 
-def catheter_run(width_px, angle_deg, *, lumen=1.0, bright=False):
+def catheter_run(width_px, angle_deg, *, lumen=1.0, bright=False, blur_px=0.625, depth=30):
     """A tube through (64, 64), drawn four times finer and then blurred and binned."""
     y, x = (np.indices((512, 512)) + 0.5) / 4 - 64.5
     off = y * np.sin(np.radians(angle_deg)) + x * np.cos(np.radians(angle_deg))
     whole, inner = (np.sqrt(np.maximum((s * width_px / 2) ** 2 - off**2, 0)) for s in (1, 0.78))
     shadow = (
-        ndimage.gaussian_filter(whole - (1 - lumen) * inner, 2.5)
+        ndimage.gaussian_filter(whole - (1 - lumen) * inner, 4 * blur_px)
         .reshape(128, 4, 128, 4)
         .mean(axis=(1, 3))
     )
-    frame = 120 + 0.3 * np.arange(128) - 30 * shadow / shadow.max()
+    frame = 120 + 0.3 * np.arange(128) - depth * shadow / shadow.max()
     frame = np.pad(frame, (0, 384), "edge") + np.random.default_rng(0).normal(0, 2, (512, 512))
     return Run((255 - frame if bright else frame)[None], bright_contrast_override=bright)
 
@@ -40,6 +40,34 @@ def test_rough_clicks_across_a_catheter_give_its_spacing(width_px, angle_deg, op
     assert abs(calibration.spacing_mm[0] * width_px / 2 - 1) < gauge.error_share < 0.15
     across = np.array([np.sin(np.radians(angle_deg)), np.cos(np.radians(angle_deg))])
     assert np.abs((np.array(gauge.edges) - 64) @ across) == pytest.approx(width_px / 2, abs=0.5)
+
+
+def test_a_shadow_too_blurred_for_a_width_says_so():
+    with pytest.raises(InputError, match="too blurred"):
+        xa.calibrate_on_catheter(catheter_run(7, 15, blur_px=1.4), CLICKS, 6)
+
+
+def test_a_stretch_that_runs_off_the_catheter_is_refused():
+    frames = catheter_run(8, 0).frames.copy()
+    frames[0, :50, :128] = catheter_run(8, 0, depth=0).frames[0, :50, :128]
+    with pytest.raises(InputError, match="straight stretch"):
+        xa.calibrate_on_catheter(Run(frames, bright_contrast_override=False), CLICKS, 6)
+
+
+def test_the_soft_catheter_of_a_real_cine_gives_one_spacing(real_data):
+    run = xa.read_run(real_data / "dicom/real/cine_coronary_96_frames_jpeg_baseline.dcm")
+    early = xa.calibrate_on_catheter(run, [(77, 245), (77, 265)], 6, frame=9).spacing_mm[0]
+    late = xa.calibrate_on_catheter(run, [(63, 241), (63, 261)], 6, frame=55).spacing_mm[0]
+    assert early == pytest.approx(late, rel=0.08)
+    # The shadow is 5.8 pixels wide at half its depth, which is 0.866 of a full tube's width.
+    assert 2 / early == pytest.approx(5.8 / 0.866, rel=0.05)
+
+
+def test_a_real_rib_is_no_catheter(real_data):
+    with pytest.raises(InputError, match="too blurred"):
+        xa.calibrate_on_catheter(
+            xa.read_run(real_data / "runs/p3_c6"), [(152, 399), (144, 417)], 6, frame=3
+        )
 
 
 def test_logarithmic_grey_levels_get_no_second_logarithm():

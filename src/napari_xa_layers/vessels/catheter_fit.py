@@ -27,22 +27,32 @@ _HALF_LENGTH, _SEARCH = 24, 32
 _FRAMES_EACH_WAY = 8
 #: Sections are sampled this finely, and the fit takes in this much background on each side.
 _SAMPLING, _BANK = 0.5, 4.0
+#: The last fit takes in more, or it would cut off the flanks of a blurred catheter.
+_WIDE_BANK = 5.0
 #: How a scanner may draw a tube: its blur, and its edge enhancement at a sigma of 2 steps.
 _LOOKS = tuple(product(np.geomspace(0.4, 2.0, 9), (0.0, 0.3, 0.6)))
 #: The lumen's share of a catheter's width. It is paler than the wall if empty, and darker if full.
 _LUMEN_SHARE, _LUMEN_PALENESS = 0.78, np.linspace(-0.4, 1, 8)
 #: How alike the parts of a stretch, or the stretches of two frames, are if they show one catheter.
 _ALIKE = 0.75
+#: Each sixth of a stretch has this share of the mean shadow, unless it runs off at a sharp bend.
+_LEAST_SHADOW_SHARE = 0.3
 #: What no count of frames removes, such as a wall that is thicker than assumed.
 _MODEL_ERROR_SHARE = 0.025
 _CLICK_ERROR = 3.0
 #: How many independent samples a mean cross-section is worth.
 _INDEPENDENT_SAMPLES = 22
-#: A shadow whose width is less sure than this has no edges, as a rib or a shutter has none.
+#: A shadow whose width is less sure than this has no edges, as a shutter has none.
 _LARGEST_ERROR_SHARE = 0.16
+#: A rib's edge is as blurred as a catheter in a soft picture, but it stops less of the beam.
+_FAINT_ATTENUATION, _LARGEST_ERROR_SHARE_IF_FAINT = 0.12, 0.10
 _NO_CATHETER = (
-    "No catheter stands out between the two clicks; click to either side of a stretch that "
-    "nothing overlaps."
+    "No catheter stands out between the two clicks; click to either side of a straight stretch "
+    "that nothing overlaps."
+)
+_TOO_BLURRED = (
+    "The shadow between the two clicks is too blurred to give a width. If it is the catheter, try "
+    "another stretch, or a frame in which it moves less."
 )
 
 
@@ -52,6 +62,8 @@ class CatheterFit:
     edges: Array
     #: The true width lies within this share of the fitted one in about nine cases of ten.
     error_share: float
+    #: In square pixels, so that it does not depend on the way that the catheter runs.
+    width_px: float
 
 
 def fit_catheter(
@@ -66,20 +78,26 @@ def fit_catheter(
     offsets = np.arange(-reach, reach + 0.1, _SAMPLING)
     strip = _line_between(image, ends, step_px, offsets)
     for _ in range(3):
-        strip = _aligned(image, strip, _symmetric_profile(strip.read(image, offsets)), offsets)
+        middle = strip.read(image, offsets)[_HALF_LENGTH // 2 : -_HALF_LENGTH // 2]
+        strip = _aligned(image, strip, _symmetric(_profile(middle)), offsets)
     sections = strip.read(image, offsets)
     rough = _fit_radius(_profile(sections)[None], offsets, np.geomspace(1.2, reach - _BANK, 40))[0]
     near = np.abs(offsets) <= rough + _BANK
     parts = [_profile(part[:, near]) for part in np.array_split(sections, 3)]
     profile = _profile(sections[:, near])
+    weakest = min(_profile(part[:, near]) @ profile for part in np.array_split(sections, 6))
     off_centre = np.hypot(*(strip.centres[_HALF_LENGTH] - ends.mean(axis=0))) / step_px
     if (
         min(_likeness(*pair) for pair in zip(parts, np.roll(parts, 1, 0), strict=True)) < _ALIKE
+        or weakest < _LEAST_SHADOW_SHARE * (profile @ profile)
         or _likeness(profile, profile[::-1]) < _ALIKE
         or not 1.5 < rough < half_span + _CLICK_ERROR - off_centre
     ):
         raise InputError(_NO_CATHETER)
-    offsets, profiles = offsets[near], [profile]
+    offsets = offsets[near]
+    samples_each_way = int((rough + _WIDE_BANK) / _SAMPLING)
+    wide = _SAMPLING * np.arange(-samples_each_way, samples_each_way + 1)
+    profiles = [_symmetric(_profile(strip.read(image, wide)))]
     for way in (1, -1):
         before, moved, like = image, strip, profile
         for other in range(index + way, index + way * (_FRAMES_EACH_WAY + 1), way):
@@ -94,14 +112,15 @@ def fit_catheter(
             seen = _profile(guess.read(now, offsets))
             if _likeness(seen, like) >= _ALIKE and _likeness(seen, seen[::-1]) >= _ALIKE:
                 before, moved, like = now, guess, seen
-                profiles.append(seen)
+                profiles.append(_symmetric(_profile(guess.read(now, wide))))
     radii = rough * np.geomspace(0.6, 1.5, 70)
-    radius, error = _fit_radius(np.array(profiles), offsets, radii)
+    radius, error = _fit_radius(np.array(profiles), wide, radii)
     edges = strip.centres + np.reshape([-1, 1], (2, 1, 1)) * radius * step_px * strip.normals
     error_share = 1.65 * float(np.hypot(error / radius, _MODEL_ERROR_SHARE))
-    if error_share > _LARGEST_ERROR_SHARE:
-        raise InputError(_NO_CATHETER)
-    return CatheterFit(exposure.from_square(edges), error_share)
+    is_faint = np.ptp(np.mean(profiles, axis=0)) < _FAINT_ATTENUATION
+    if error_share > (_LARGEST_ERROR_SHARE_IF_FAINT if is_faint else _LARGEST_ERROR_SHARE):
+        raise InputError(_TOO_BLURRED)
+    return CatheterFit(exposure.from_square(edges), error_share, 2 * radius * step_px)
 
 
 def _line_between(image: Image, ends: Array, step_px: float, offsets: Array) -> Strip:
@@ -120,13 +139,16 @@ def _line_between(image: Image, ends: Array, step_px: float, offsets: Array) -> 
     return max(map(line, angles), key=sharpness)
 
 
-def _symmetric_profile(sections: Array) -> Array:
-    """The cross-section at the middle of a stretch, moved so that its axis of symmetry is at 0."""
-    profile = _profile(sections[_HALF_LENGTH // 2 : -_HALF_LENGTH // 2])
+def _symmetric(profile: Array) -> Array:
+    """A cross-section, centred on its axis of symmetry and averaged with its mirror image.
+
+    A tube is symmetric. The rest is background or a slip of the axis, and would inflate the error.
+    """
     slopes = ndimage.gaussian_filter1d(profile, 1.5, order=1, mode="nearest")
-    off_centre = (np.argmin(np.convolve(slopes, slopes)) - len(slopes) + 1) / 2
-    centred = ndimage.shift(profile, -off_centre, order=1, mode="nearest")
-    return np.asarray(centred + centred[::-1])
+    mismatch = ndimage.zoom(np.convolve(slopes, slopes), 8)
+    off_centre = (mismatch.argmin() / (len(mismatch) - 1) - 0.5) * (len(slopes) - 1)
+    centred = ndimage.shift(profile, -off_centre, mode="nearest")
+    return np.asarray(centred + centred[::-1]) / 2
 
 
 def _aligned(image: Image, strip: Strip, profile: Array, offsets: Array) -> Strip:
