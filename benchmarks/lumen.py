@@ -18,6 +18,7 @@ from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, trace_along
 from napari_xa_layers.measurement.heartbeat import follow_lesion
 from napari_xa_layers.vessels.catheter_fit import fit_catheter
+from napari_xa_layers.vessels.catheter_search import find_catheter
 from napari_xa_layers.vessels.finder import detect
 from napari_xa_layers.vessels.masks import mask_centreline
 from napari_xa_layers.vessels.paths import split_into_paths
@@ -121,21 +122,41 @@ def catheter_width_px(run, index):
         along = path[middle + 8] - path[middle - 8]
         across = 10 * along[::-1] * [1, -1] / np.hypot(*along)
         with suppress(xa.InputError):
-            edges = fit_catheter(run, index, path[middle] + np.array([-across, across])).edges
-            return np.median(np.hypot(*(edges[1] - edges[0]).T))
+            return fit_catheter(run, index, path[middle] + np.array([-across, across])).width_px
     return np.nan
+
+
+def five_widths_px(run):
+    indices = np.linspace(0.1, 0.9, 5) * run.frame_count
+    return np.array([catheter_width_px(run, int(index)) for index in indices])
 
 
 def on_catheters(runs):
     scatters = []
     for run in runs:
-        indices = np.linspace(0.1, 0.9, 5) * run.frame_count
-        widths = np.array([catheter_width_px(run, int(index)) for index in indices])
+        widths = five_widths_px(run)
         if np.isfinite(widths).sum() >= 3:
             scatters.append(np.nanstd(widths, ddof=1) / np.nanmean(widths))
     print(
         f"{len(scatters)} of {len(runs)} runs: a catheter's width has an SD between five tries of "
         f"{np.median(scatters):.1%} (median), {np.max(scatters):.1%} at worst"
+    )
+
+
+def without_clicks(runs):
+    """Compare the catheter that is found with the median of five tries with clicks."""
+    differences, seconds = [], []
+    for run in runs:
+        start = time.process_time()
+        with suppress(xa.InputError):
+            width_px = find_catheter(run)[1].width_px
+            seconds.append(time.process_time() - start)
+            if np.isfinite(widths := five_widths_px(run)).sum() >= 3:
+                differences.append(abs(width_px / np.nanmedian(widths) - 1))
+    print(
+        f"{len(seconds)} of {len(runs)} runs: the catheter is found, in {np.median(seconds):.1f} s "
+        f"(median). In {len(differences)} its width differs from that with clicks by "
+        f"{np.median(differences):.1%} (median), {np.max(differences):.1%} at worst"
     )
 
 
@@ -149,6 +170,7 @@ def main():
     runs = [xa.read_run(path, SPACING_MM) for path in paths]
     from_frame_to_frame(runs)
     on_catheters(runs)
+    without_clicks(runs)
 
 
 if __name__ == "__main__":

@@ -125,6 +125,13 @@ def test_measuring_leaves_the_mask_alone_and_mending_it_measures_nothing(
     assert frame.mask != mask and len(frame.traces) == 2 and frame.lumen_traces == (measured,)
 
 
+def test_without_a_catheter_the_search_asks_for_clicks(dock, session, settle):
+    before = session.current.run.calibration
+    dock.calibration.find_button.click()
+    settle()
+    assert "two clicks" in session.message and session.current.run.calibration == before
+
+
 def test_a_catheter_s_fitted_edges_are_drawn(dock, viewer, session, mouse, settle, qtbot):
     dock.calibration.french.setCurrentText("9 F")
     dock.calibration.catheter_button.click()

@@ -100,6 +100,17 @@ def test_clicks_during_a_catheter_fit_are_kept(desk):
     assert opened.run.spacing_mm[0] == pytest.approx(2 / 12, rel=0.05) and len(traces(desk)) == 1
 
 
+def test_a_catheter_that_is_found_is_shown_in_its_frame(desk):
+    desk.user.agrees = True
+    run = xa.make_phantom(frame_count=4, injection_at_s=-2).run
+    opened = start(desk, run, desk.tools.lumen, 0)
+    desk.queue(partial(desk.tools.calibrator.resize, 5, is_catheter=True))
+    desk.queue(desk.tools.calibrator.find_catheter)
+    desk.settle()
+    assert opened.run.calibration == xa.calibrate_on_catheter(run, french=5)
+    assert desk.frame_index == opened.annotations.gauge.frame and "blue edges" in desk.message
+
+
 def test_the_frame_is_not_pulled_from_under_the_user(desk):
     start(desk, beating_run(), desk.tools.pen, 0)
     desk.queue(partial(masking.go_to_well_filled, desk))

@@ -12,7 +12,8 @@ from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.catheter_fit import fit_catheter
+from napari_xa_layers.vessels.catheter_fit import CatheterFit, fit_catheter
+from napari_xa_layers.vessels.catheter_search import find_catheter
 from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.lumen import Point
 from napari_xa_layers.vessels.tracing import checked_points
@@ -49,7 +50,17 @@ class Gauge(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     ) -> Self:
         """Fit the catheter that two (row, column) clicks lie across."""
         _length_px(run, clicks)
-        fit = fit_catheter(run, index, clicks, progress)
+        return cls._of_fit(index, fit_catheter(run, index, clicks, progress), french)
+
+    @classmethod
+    def on_found_catheter(
+        cls, run: Run, french: float, progress: Progress = ignore_progress
+    ) -> Self:
+        """Find the catheter with no click, and fit it."""
+        return cls._of_fit(*find_catheter(run, progress), french)
+
+    @classmethod
+    def _of_fit(cls, index: int, fit: CatheterFit, french: float) -> Self:
         values = {
             "frame": index,
             "ends": fit.edges[:, fit.edges.shape[1] // 2].tolist(),
@@ -76,17 +87,22 @@ class Gauge(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 def calibrate_on_catheter(
-    run: Run | CaseLike, points: Any, french: float, *, frame: int | None = None
+    run: Run | CaseLike,
+    points: Any = None,
+    french: float | None = None,
+    *,
+    frame: int | None = None,
 ) -> Calibration:
     """Return the pixel spacing at the patient, from the width of a catheter.
 
     Parameters
     ----------
     run : Run or Case
-    points : two (row, column) points
-        In pixels, one to each side of a stretch of catheter that nothing overlaps.
+    points : two (row, column) points, optional
+        In pixels, one to each side of a stretch of catheter that nothing overlaps. Without them,
+        the catheter that leads to the filled artery is sought in several frames.
     french : float
-        The catheter's size; 3 F is 1 mm.
+        The catheter's size; 3 F is 1 mm. It must be given.
     frame : int
         The frame that the points belong to. The frames around it are used too.
 
@@ -94,6 +110,11 @@ def calibrate_on_catheter(
     -------
     Calibration
         Its `source` says by how many per cent it may be off.
+
+    Raises
+    ------
+    InputError
+        If no catheter can be fitted, or if the frames searched disagree on its width.
 
     Warns
     -----
@@ -113,9 +134,17 @@ def calibrate_on_catheter(
     run = run_of(run)
     if not isinstance(run, Run):
         raise InputError("A catheter is fitted in a run; make one of an array with xa.Run(frames).")
-    if len(clicks := checked_points(points, run.frame_shape)) != 2:
-        raise InputError("Give two points, one to each side of the catheter.")
-    calibration = Gauge.on_catheter(run, checked_index(run, frame), clicks, french).calibration(run)
+    if french is None:
+        raise InputError("Give the catheter's size, such as french=6.")
+    if points is not None:
+        if len(clicks := checked_points(points, run.frame_shape)) != 2:
+            raise InputError("Give two points, one to each side of the catheter.")
+        gauge = Gauge.on_catheter(run, checked_index(run, frame), clicks, french)
+    elif frame is None:
+        gauge = Gauge.on_found_catheter(run, french)
+    else:
+        raise InputError("frame= says where the points lie; give the points too, or neither.")
+    calibration = gauge.calibration(run)
     if doubt := doubt_about(run, calibration):
         warnings.warn(doubt, stacklevel=2)
     return calibration

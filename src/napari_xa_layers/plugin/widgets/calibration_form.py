@@ -15,6 +15,11 @@ class CalibrationForm:
     def __init__(self, scope: Scope) -> None:
         self._session = session = scope.session
         calibrator = session.tools.calibrator
+        self.find_button = button(
+            "Find the catheter",
+            "Choose the catheter's size, then press this to calibrate on it with no click.",
+            session.queued(calibrator.find_catheter),
+        )
         self.catheter_button = tool_button(
             scope,
             calibrator.on_catheter,
@@ -46,7 +51,8 @@ class CalibrationForm:
         self.widget = folded(
             "Calibration",
             "Set the pixel spacing in mm: on the catheter, on a line, or by typing it.",
-            row(self.catheter_button, self.french),
+            row(self.find_button, self.french),
+            self.catheter_button,
             row(self.line_button, self.length),
             self.facts.widget,
             self.reset_button,

@@ -50,6 +50,15 @@ class Calibrator:
         if self._is_wanted(doubt_about(opened.case.run_as_read, typed, _TYPING_SLIP_RATIO)):
             opened.calibrate(typed)
 
+    def find_catheter(self) -> None:
+        self._desk.put_tool_away()
+        find = partial(Gauge.on_found_catheter, self._desk.require_current().run, self._sizes[True])
+        self._desk.edits.compute(find, self._show_and_apply, "Looking for the catheter…")
+
+    def _show_and_apply(self, gauge: Gauge) -> None:
+        self._desk.go_to_frame(gauge.frame)  # the edges are drawn there, and must be checked
+        self._apply(gauge)
+
     def _fit_catheter(self, index: int, clicks: Array) -> None:
         run = self._desk.require_current().run
         fit = partial(Gauge.on_catheter, run, index, clicks, self._sizes[True])
