@@ -13,7 +13,7 @@ from scipy import ndimage
 from skimage.graph import MCP_Geometric
 
 import napari_xa_layers as xa
-from napari_xa_layers.vessels.masks import Agreement, mask_centreline
+from napari_xa_layers.vessels.segmentation.masks import Agreement, mask_centreline
 
 #: A trace has left the vessels if this much of it lies this far from the mask: 3 mm and 1 mm.
 ASTRAY_PX, OFF_PX = 10.7, 3.6

@@ -12,8 +12,8 @@ from markdown_table import print_header, print_row
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.flow_editing import with_flows_proposed
 from napari_xa_layers.annotation.model import FlowTrace, trace_along
-from napari_xa_layers.measurement.flow import FlowValues, flow_of
-from napari_xa_layers.measurement.flow_page import write_flow_page
+from napari_xa_layers.measurement.flow.artery_flow import FlowValues, flow_of
+from napari_xa_layers.measurement.flow.page import write_flow_page
 from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
 
 #: Those of `runs`. The other runs state neither, and no comparison here depends on them.

@@ -16,12 +16,12 @@ from scipy import ndimage, stats
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, trace_along
-from napari_xa_layers.measurement.heartbeat import follow_lesion
-from napari_xa_layers.vessels.catheter_fit import fit_catheter
-from napari_xa_layers.vessels.catheter_search import find_catheter
-from napari_xa_layers.vessels.finder import detect
-from napari_xa_layers.vessels.masks import mask_centreline
+from napari_xa_layers.measurement.lumen.heartbeat import follow_lesion
+from napari_xa_layers.vessels.calibration.catheter_fit import fit_catheter
+from napari_xa_layers.vessels.calibration.catheter_search import find_catheter
 from napari_xa_layers.vessels.paths import split_into_paths
+from napari_xa_layers.vessels.segmentation.finder import detect
+from napari_xa_layers.vessels.segmentation.masks import mask_centreline
 
 SPACING_MM = 0.279
 

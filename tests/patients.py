@@ -6,7 +6,7 @@ from tubes import narrowed, trace_of
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import FrameAnnotation, LesionLabel
-from napari_xa_layers.measurement.accepting import with_values_accepted
+from napari_xa_layers.measurement.lumen.accepting import with_values_accepted
 from napari_xa_layers.workspace.open_case import OpenCase
 
 

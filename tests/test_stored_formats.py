@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.mask_folders import with_masks_imported
+from napari_xa_layers.annotation.exchange.mask_folders import with_masks_imported
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.cli import main

@@ -9,7 +9,7 @@ import numpy as np
 from drawn_arteries import log_uniform, narrowing, wander
 from scipy.interpolate import CubicSpline
 
-from napari_xa_layers.vessels.syntax import NAMES, Name
+from napari_xa_layers.vessels.tracing.syntax import NAMES, Name
 
 STEP_MM = 0.4
 _INDEX = {name.segment or name.artery: at for at, name in enumerate(NAMES)}

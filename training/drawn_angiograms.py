@@ -8,9 +8,9 @@ from coronary_model import STEP_MM, catheter_to, coronary_tree
 from drawn_arteries import Tube, as_scanned, log_uniform, shadow, wander
 from samples import with_clutter
 
-from napari_xa_layers.vessels.anatomy import CATHETER
 from napari_xa_layers.vessels.paths import lengths_along
-from napari_xa_layers.vessels.syntax import NAMES
+from napari_xa_layers.vessels.tracing.anatomy import CATHETER
+from napari_xa_layers.vessels.tracing.syntax import NAMES
 
 SIDE_PX = 512
 #: Degrees towards the patient's left and head.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_xa_layers.vessels.paths import normals_of
-from napari_xa_layers.vessels.strip import FINEST_STEP_PX, OFFSETS, STEPS_PER_DIAMETER, Strip
+from napari_xa_layers.vessels.walls.strip import FINEST_STEP_PX, OFFSETS, STEPS_PER_DIAMETER, Strip
 
 SECTIONS = 224
 #: The rows of a sample's truth. The first three are in steps, and the others are 0 or 1.

@@ -1,6 +1,6 @@
 """Rebuild the vessel finder's weights from ARCADE, on one core of a CPU.
 
-    python training/finder.py STILLS src/napari_xa_layers/vessels/finder.onnx
+    python training/finder.py STILLS src/napari_xa_layers/vessels/segmentation/finder.onnx
 
 docs/reference/vessel-finder.md describes the folder and the result.
 """

@@ -8,7 +8,7 @@ from skimage.graph import MCP_Geometric
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
-from napari_xa_layers.vessels.syntax import NAMES, steps_between
+from napari_xa_layers.vessels.tracing.syntax import NAMES, steps_between
 
 #: From each value of a mask, less one, to each other.
 _STEPS = np.array([[steps_between(upper, lower) for lower in NAMES] for upper in NAMES])

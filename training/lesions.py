@@ -1,6 +1,6 @@
 """Rebuild the network that marks lesions on straightened vessels, on one core of a CPU.
 
-    python training/lesions.py DATA/stills src/napari_xa_layers/vessels/lesions.onnx
+    python training/lesions.py DATA/stills src/napari_xa_layers/vessels/lesions/lesions.onnx
 
 It learns along the trees that the installed finder and namer give, so train those first.
 docs/reference/vessel-finder.md describes the folder and the result.
@@ -19,8 +19,6 @@ from torch.nn import functional
 from train import fit, parse_arguments
 from unet import UNet
 
-from napari_xa_layers.vessels.anatomy import Anatomy
-from napari_xa_layers.vessels.finder import detect
 from napari_xa_layers.vessels.network_input import (
     STRIP_AXIS,
     STRIP_OFFSETS_PX,
@@ -30,7 +28,9 @@ from napari_xa_layers.vessels.network_input import (
     lesion_input,
 )
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
-from napari_xa_layers.vessels.rooted_tree import RootedTree
+from napari_xa_layers.vessels.segmentation.finder import detect
+from napari_xa_layers.vessels.tracing.anatomy import Anatomy
+from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 
 BATCH, ROWS = 40, 160
 #: The shares of the strips that are cut at a lesion, and that get a drawn one if they are wide.

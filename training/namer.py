@@ -1,6 +1,6 @@
 """Rebuild the network that names vessels and gives their direction, on one core of a CPU.
 
-    python training/namer.py DATA/stills src/napari_xa_layers/vessels/namer.onnx
+    python training/namer.py DATA/stills src/napari_xa_layers/vessels/tracing/namer.onnx
 
 It learns from the masks of the installed finder, so train that first.
 docs/reference/vessel-finder.md describes the folder and the result.
@@ -17,9 +17,9 @@ from torch.nn import functional
 from train import fit, parse_arguments
 from unet import UNet
 
-from napari_xa_layers.vessels.anatomy import CATHETER, CORONARY, OSTIUM
 from napari_xa_layers.vessels.network_input import ANGLE_UNIT_DEG
-from napari_xa_layers.vessels.router import HEADINGS
+from napari_xa_layers.vessels.tracing.anatomy import CATHETER, CORONARY, OSTIUM
+from napari_xa_layers.vessels.tracing.router import HEADINGS
 
 BATCH, SIDE_PX, NAMED_POINTS, PROBES = 12, 256, 256, 1024
 OUTPUTS = OSTIUM + 1 + HEADINGS

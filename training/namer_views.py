@@ -14,10 +14,10 @@ from skimage.graph import MCP_Geometric
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.phantom import make_phantom
-from napari_xa_layers.vessels.finder import detect
 from napari_xa_layers.vessels.network_input import namer_input
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
-from napari_xa_layers.vessels.syntax import MAIN_COURSES, NAMES, OSTIAL
+from napari_xa_layers.vessels.segmentation.finder import detect
+from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES, NAMES, OSTIAL
 
 STORED_SIDE_PX, FRAME_SIDE_PX = 320, 512
 OF_ARTERY = {

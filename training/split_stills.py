@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_xa_layers.core.filters import binned, blur, grow
 from napari_xa_layers.separation.attenuation import GreyScale
-from napari_xa_layers.vessels.finder import detect
+from napari_xa_layers.vessels.segmentation.finder import detect
 
 #: A generous outline, so that little of an artery stays in the anatomy.
 LEAST_LOGIT = -1.5

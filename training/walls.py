@@ -1,6 +1,6 @@
 """Rebuild the wall network's weights, on one core of a CPU.
 
-    python training/walls.py ARCADE_FOLDER src/napari_xa_layers/vessels/walls.onnx
+    python training/walls.py ARCADE_FOLDER src/napari_xa_layers/vessels/walls/walls.onnx
 
 The folder's `images/train_*` serve as backgrounds. docs/reference/lumen.md describes the result.
 """
@@ -18,7 +18,7 @@ from torch import nn
 from torch.nn import functional
 from train import steppers_for
 
-from napari_xa_layers.vessels.strip import OFFSETS, STEPS_PER_DIAMETER
+from napari_xa_layers.vessels.walls.strip import OFFSETS, STEPS_PER_DIAMETER
 
 #: The network's outputs are the truth's rows, and then two logarithms: of how much narrower and
 #: how much wider the lumen is in one case of twenty.

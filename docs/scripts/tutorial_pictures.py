@@ -24,10 +24,10 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QAbstractButton, QScrollArea
 
 import napari_xa_layers as xa
+from napari_xa_layers.plugin.export.dialog import show_export
 from napari_xa_layers.plugin.launch import open_window
 from napari_xa_layers.plugin.viewer.session import session_for
 from napari_xa_layers.plugin.widgets.dock import show_dock
-from napari_xa_layers.plugin.widgets.export_dialog import show_export
 
 FRAME = 45
 PHANTOM = xa.make_phantom()

@@ -9,8 +9,8 @@ from tubes import beating_run, mask_along, trace_of, upper
 
 from napari_xa_layers import Calibration, InputError, read_run
 from napari_xa_layers.annotation.case import Case
-from napari_xa_layers.annotation.mask_files import read_vessels
-from napari_xa_layers.annotation.mask_folders import export_masks, with_masks_imported
+from napari_xa_layers.annotation.exchange.mask_files import read_vessels
+from napari_xa_layers.annotation.exchange.mask_folders import export_masks, with_masks_imported
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, area_of, centreline_of
 from napari_xa_layers.annotation.store import Store
 

@@ -9,7 +9,7 @@ from tubes import SPACING_MM, lower, mask_along, picture, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation import Annotations, with_masks_imported
-from napari_xa_layers.annotation.mask_files import read_masks
+from napari_xa_layers.annotation.exchange.mask_files import read_masks
 from napari_xa_layers.io.read.masks.fit import MaskFit
 from napari_xa_layers.io.read.masks.stored import StoredMask
 

@@ -14,7 +14,7 @@ from scipy import ndimage
 from tubes import lower, upper
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.mask_files import read_masks
+from napari_xa_layers.annotation.exchange.mask_files import read_masks
 
 MASK, LAD, LCX = lumen(5), lumen(5, upper), lumen(5, lower)
 BAND = np.zeros(MASK.shape, bool)

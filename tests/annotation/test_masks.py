@@ -9,11 +9,11 @@ from tubes import SPACING_MM, beating_run, lower, mask_along, trace_of, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.case import Case
-from napari_xa_layers.annotation.mask_files import read_masks
-from napari_xa_layers.annotation.mask_folders import with_masks_imported
+from napari_xa_layers.annotation.exchange.mask_files import read_masks
+from napari_xa_layers.annotation.exchange.mask_folders import with_masks_imported
+from napari_xa_layers.annotation.exchange.pairs import write_pairs
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, area_of, mask_of
-from napari_xa_layers.annotation.pairs import write_pairs
 from napari_xa_layers.cli import main
 
 RUN = beating_run()

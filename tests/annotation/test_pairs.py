@@ -22,7 +22,7 @@ from tubes import SPACING_MM, beating_run, lower, trace_of, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation import Annotations, with_masks_imported, write_pairs
-from napari_xa_layers.annotation.mask_folders import export_masks
+from napari_xa_layers.annotation.exchange.mask_folders import export_masks
 from napari_xa_layers.annotation.model import FrameAnnotation, area_of, mask_of
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.io.read.masks.coco import inside

@@ -8,7 +8,7 @@ import pytest
 from tubes import SIDE_PX, beating_run, lower, mask_along, trace_of, upper
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.mask_files import MaskImport
+from napari_xa_layers.annotation.exchange.mask_files import MaskImport
 from napari_xa_layers.annotation.model import Annotations, FlowTrace, FrameAnnotation, area_of
 from napari_xa_layers.annotation.own_marks import PlacedShapes, Shape
 from napari_xa_layers.io.read.masks.stored import StoredMask

@@ -13,7 +13,7 @@ import napari_xa_layers as xa
 from napari_xa_layers.annotation.flow_editing import with_flow_replaced
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.record import LastSeparation
-from napari_xa_layers.measurement.time_curve import TimeCurve
+from napari_xa_layers.measurement.flow.time_curve import TimeCurve
 from napari_xa_layers.vessels.flow import chain, passage
 from napari_xa_layers.vessels.flow.routes import best_route
 from napari_xa_layers.vessels.paths import lengths_along

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_xa_layers as xa
-from napari_xa_layers.measurement.noise import noise_sd
+from napari_xa_layers.measurement.contrast.noise import noise_sd
 
 TOO_SMOOTH = "the local background is too smooth to tell its noise from the anatomy"
 RUNS = ["runs/p1_c1", "runs/p3_c4", "other-runs/xacv2847_lao1_cra32", "other-runs/vukicevic_spider"]

@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 import napari_xa_layers as xa
-from napari_xa_layers.measurement.fidelity import erasing_words
+from napari_xa_layers.measurement.contrast.fidelity import erasing_words
 
 FRAME = 15
 

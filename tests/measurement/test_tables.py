@@ -8,9 +8,9 @@ from napari_xa_layers import InputError
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation
 from napari_xa_layers.io.write.csv_file import write_csv
-from napari_xa_layers.measurement.curves import region_histograms
-from napari_xa_layers.measurement.summary import FrameScore, summarise
-from napari_xa_layers.measurement.table import (
+from napari_xa_layers.measurement.contrast.curves import region_histograms
+from napari_xa_layers.measurement.contrast.summary import FrameScore, summarise
+from napari_xa_layers.measurement.contrast.table import (
     LayerSource,
     describe_mean,
     frame_rows,

@@ -8,8 +8,8 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 import napari_xa_layers as xa
 from napari_xa_layers.io import read_record
 from napari_xa_layers.plugin import hooks
+from napari_xa_layers.plugin.export.dialog import show_export
 from napari_xa_layers.plugin.widgets.controls import ask_file, ask_new_file
-from napari_xa_layers.plugin.widgets.export_dialog import show_export
 
 
 @pytest.fixture

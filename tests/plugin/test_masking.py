@@ -7,7 +7,7 @@ from tubes import beating_run, lower, upper
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.core.layers import MASKED
-from napari_xa_layers.plugin.widgets.export_dialog import PAIRS, show_export
+from napari_xa_layers.plugin.export.dialog import PAIRS, show_export
 
 KEY, FRAME = Qt.Key, 6
 

@@ -10,8 +10,8 @@ from tubes import beating_run, lower, trace_of, upper
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import FrameAnnotation, centreline_of, mask_of
 from napari_xa_layers.annotation.regions import PAPER_REGIONS
-from napari_xa_layers.measurement.summary import FrameScore, summarise
-from napari_xa_layers.measurement.table import describe_figure, describe_mean
+from napari_xa_layers.measurement.contrast.summary import FrameScore, summarise
+from napari_xa_layers.measurement.contrast.table import describe_figure, describe_mean
 
 FRAMES = (4, 7, 10)
 

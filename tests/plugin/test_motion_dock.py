@@ -18,9 +18,9 @@ import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import FrameAnnotation
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.plugin.export.dialog import show_export
 from napari_xa_layers.plugin.motion import dock as dock_module
 from napari_xa_layers.plugin.viewer.layers import tag_of
-from napari_xa_layers.plugin.widgets.export_dialog import show_export
 from napari_xa_layers.plugin.widgets.scored_layers import scored_layers
 
 SHIFTS = breathing_shifts(10)
@@ -76,7 +76,7 @@ def test_one_click_gives_layers_motion_and_both_subtractions(
     assert "motion-dsa vessel" in titles and "dsa vessel" in titles
 
     monkeypatch.setattr(
-        "napari_xa_layers.plugin.widgets.export_dialog.ask_folder", lambda *_, **__: tmp_path
+        "napari_xa_layers.plugin.export.dialog.ask_folder", lambda *_, **__: tmp_path
     )
     dialog = show_export(dock.scope, "tiff")
     settle()

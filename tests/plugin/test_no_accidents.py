@@ -11,7 +11,7 @@ from tubes import beating_run
 import napari_xa_layers as xa
 from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES
-from napari_xa_layers.vessels.catheter import Gauge
+from napari_xa_layers.vessels.calibration.known_size import Gauge
 
 
 def turn_wheel(widget, notches=-1):

@@ -6,7 +6,7 @@ from cohorts import read_csv
 from patients import write_view
 from qtpy.QtCore import Qt
 
-from napari_xa_layers.plugin.widgets.export_dialog import show_export
+from napari_xa_layers.plugin.export.dialog import show_export
 from napari_xa_layers.workspace.recent import recent_paths
 
 

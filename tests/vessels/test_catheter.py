@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import napari_xa_layers as xa
 from napari_xa_layers import Calibration, InputError, Run
-from napari_xa_layers.vessels.catheter import Gauge, doubt_about
+from napari_xa_layers.vessels.calibration.known_size import Gauge, doubt_about
 
 CLICKS = np.array([[62.0, 52], [65, 73]])
 

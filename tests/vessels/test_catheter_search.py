@@ -5,9 +5,9 @@ import pytest
 
 import napari_xa_layers as xa
 from napari_xa_layers import InputError
-from napari_xa_layers.vessels.catheter_fit import CatheterFit
-from napari_xa_layers.vessels.catheter_search import agreed_fit, catheter_cells
-from napari_xa_layers.vessels.finder import Detection
+from napari_xa_layers.vessels.calibration.catheter_fit import CatheterFit
+from napari_xa_layers.vessels.calibration.catheter_search import agreed_fit, catheter_cells
+from napari_xa_layers.vessels.segmentation.finder import Detection
 
 # The phantom's spacing is declared at the detector, though nothing magnifies it.
 pytestmark = pytest.mark.filterwarnings("ignore:This gives")

@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 import napari_xa_layers as xa
-from napari_xa_layers.vessels.masks import Agreement, mask_centreline, without_branch
-from napari_xa_layers.vessels.tracing import DoubtfulTraceWarning
+from napari_xa_layers.vessels.segmentation.masks import Agreement, mask_centreline, without_branch
+from napari_xa_layers.vessels.tracing.tracer import DoubtfulTraceWarning
 
 
 @cache

@@ -13,12 +13,12 @@ from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, LesionLabel
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.cli import main
-from napari_xa_layers.measurement.findings import finding_rows
-from napari_xa_layers.measurement.heartbeat import follow_lesion
-from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.measurement.lumen_table import vessel_columns
-from napari_xa_layers.vessels import lumen_fit
-from napari_xa_layers.vessels.findings import ProposedLesion
+from napari_xa_layers.measurement.lumen.heartbeat import follow_lesion
+from napari_xa_layers.measurement.lumen.lesion_page import write_lesion_page
+from napari_xa_layers.measurement.lumen.table import vessel_columns
+from napari_xa_layers.measurement.patient.findings import finding_rows
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesion
+from napari_xa_layers.vessels.lumen import fit as lumen_fit
 
 ENDS, SPACING_MM = [(80, 25), (80, 230)], 0.25
 measured_along = partial(trace_of, serves_both=True)

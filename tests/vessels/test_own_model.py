@@ -8,10 +8,10 @@ from scipy import ndimage
 from tubes import beating_run, distances_px, mask_along, picture, wave
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.training_pairs import TrainingPairs
+from napari_xa_layers.annotation.exchange.training_pairs import TrainingPairs
 from napari_xa_layers.cli import main
-from napari_xa_layers.vessels.finder_model import load_model
-from napari_xa_layers.vessels.masks import Agreement
+from napari_xa_layers.vessels.segmentation.finder_model import load_model
+from napari_xa_layers.vessels.segmentation.masks import Agreement
 
 #: It takes whatever is brighter than its surroundings for a vessel, as ours never would.
 BRIGHT_LINES = ["Add", "Add"]

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_xa_layers.vessels.router import HEADINGS, MOVES, Lattice
+from napari_xa_layers.vessels.tracing.router import HEADINGS, MOVES, Lattice
 
 OPEN = Lattice(np.ones((30, 40), bool))
 cells = st.tuples(st.integers(0, 29), st.integers(0, 39))

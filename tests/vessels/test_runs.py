@@ -10,12 +10,12 @@ from tubes import beating_run, distances_px, lower, mask_along, picture, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.kernels import THREADS_VARIABLE
-from napari_xa_layers.vessels.early_catheter import EarlyCatheter
-from napari_xa_layers.vessels.finder import Detection
-from napari_xa_layers.vessels.masks import Agreement
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.steady_mask import steady_lumen
-from napari_xa_layers.vessels.tracking import Motion
+from napari_xa_layers.vessels.segmentation.finder import Detection
+from napari_xa_layers.vessels.segmentation.masks import Agreement
+from napari_xa_layers.vessels.tracking.early_catheter import EarlyCatheter
+from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
 
 
 @cache

@@ -1,8 +1,8 @@
 import numpy as np
 from skimage.draw import line
 
-from napari_xa_layers.vessels import tracking
 from napari_xa_layers.vessels.paths import straight_path
+from napari_xa_layers.vessels.tracking import motion as tracking
 
 
 def test_the_blend_of_shifts_matches_plain_numpy():

@@ -7,13 +7,13 @@ from scipy import ndimage
 from tubes import distances_px
 
 import napari_xa_layers as xa
-from napari_xa_layers.vessels.anatomy import CATHETER, CORONARY, OSTIUM, Anatomy
-from napari_xa_layers.vessels.finder import Detection
-from napari_xa_layers.vessels.masks import tube_along
 from napari_xa_layers.vessels.paths import smoothed, straight_path
-from napari_xa_layers.vessels.rooted_tree import RootedTree
-from napari_xa_layers.vessels.router import HEADINGS
-from napari_xa_layers.vessels.syntax import NAMES, Name, steps_between
+from napari_xa_layers.vessels.segmentation.finder import Detection
+from napari_xa_layers.vessels.segmentation.masks import tube_along
+from napari_xa_layers.vessels.tracing.anatomy import CATHETER, CORONARY, OSTIUM, Anatomy
+from napari_xa_layers.vessels.tracing.router import HEADINGS
+from napari_xa_layers.vessels.tracing.syntax import NAMES, Name, steps_between
+from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 
 SHAPE = (512, 512)
 

@@ -15,14 +15,14 @@ from napari_xa_layers.annotation.model import (
     LesionLabel,
     LesionSizes,
 )
-from napari_xa_layers.measurement.accepting import with_values_accepted
-from napari_xa_layers.measurement.differences import NOT_STORED
-from napari_xa_layers.measurement.findings import describe_row, finding_rows
-from napari_xa_layers.measurement.lesion_values import LESION_VALUES
-from napari_xa_layers.measurement.lumen_table import vessel_columns
-from napari_xa_layers.measurement.view_findings import ViewFindings
-from napari_xa_layers.measurement.worksheet import Worksheet
-from napari_xa_layers.study.report.patient import illustrated_findings, patient_report
+from napari_xa_layers.measurement.lumen.accepting import with_values_accepted
+from napari_xa_layers.measurement.lumen.differences import NOT_STORED
+from napari_xa_layers.measurement.lumen.lesion_values import LESION_VALUES
+from napari_xa_layers.measurement.lumen.table import vessel_columns
+from napari_xa_layers.measurement.patient.findings import describe_row, finding_rows
+from napari_xa_layers.measurement.patient.view_findings import ViewFindings
+from napari_xa_layers.measurement.patient.worksheet import Worksheet
+from napari_xa_layers.study.patients.patient_report import illustrated_findings, patient_report
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press
 

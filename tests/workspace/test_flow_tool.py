@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.measurement.findings import describe_row
-from napari_xa_layers.measurement.flow import STALE, FlowValues
-from napari_xa_layers.measurement.flow_table import flow_rows
-from napari_xa_layers.measurement.unattended import with_findings_proposed
-from napari_xa_layers.study.report.patient import illustrated_findings
+from napari_xa_layers.measurement.flow.artery_flow import STALE, FlowValues
+from napari_xa_layers.measurement.flow.table import flow_rows
+from napari_xa_layers.measurement.patient.findings import describe_row
+from napari_xa_layers.measurement.patient.unattended import with_findings_proposed
+from napari_xa_layers.study.patients.patient_report import illustrated_findings
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press
 

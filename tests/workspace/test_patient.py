@@ -8,7 +8,7 @@ from tubes import narrowed
 
 import napari_xa_layers as xa
 from napari_xa_layers.cli import main
-from napari_xa_layers.measurement.worksheet import patients_of
+from napari_xa_layers.measurement.patient.worksheet import patients_of
 from napari_xa_layers.workspace.shelf import Shelf
 from napari_xa_layers.workspace.view import View
 

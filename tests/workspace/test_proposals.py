@@ -10,8 +10,8 @@ import napari_xa_layers as xa
 from napari_xa_layers.annotation.editing import with_traces_carried
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.cli import main
-from napari_xa_layers.measurement.unattended import with_findings_proposed
-from napari_xa_layers.vessels.finder_model import load_model
+from napari_xa_layers.measurement.patient.unattended import with_findings_proposed
+from napari_xa_layers.vessels.segmentation.finder_model import load_model
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press
 from napari_xa_layers.workspace.tools import masking

@@ -8,7 +8,7 @@ from tubes import distances_px, picture, trace_of
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import FlowTrace, FrameAnnotation, LesionLabel, trace_along
-from napari_xa_layers.vessels.lumen import LumenCorrections
+from napari_xa_layers.vessels.lumen.result import LumenCorrections
 from napari_xa_layers.vessels.paths import straight_path
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press

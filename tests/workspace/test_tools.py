@@ -12,7 +12,7 @@ from tubes import beating_run, distances_px, lower, narrowed, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import mask_of
-from napari_xa_layers.measurement.findings import finding_rows
+from napari_xa_layers.measurement.patient.findings import finding_rows
 from napari_xa_layers.separation.recipe import Request
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press

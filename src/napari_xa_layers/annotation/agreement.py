@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
-from napari_xa_layers.vessels.masks import Agreement
+from napari_xa_layers.vessels.segmentation.masks import Agreement
 
 #: For each frame that has a mask, what gives it.
 MaskSet = Mapping[int, Callable[[], Mask]]

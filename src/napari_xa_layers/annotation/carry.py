@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 from napari_xa_layers.annotation.model import Trace, trace_along
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.vessels.paths import pixels_of, straight_path
-from napari_xa_layers.vessels.tracing import Tracer, in_frame
-from napari_xa_layers.vessels.tracking import Motion
+from napari_xa_layers.vessels.tracing.tracer import Tracer, in_frame
+from napari_xa_layers.vessels.tracking.motion import Motion
 
 _SHORTEST_PIECE_PX = 10
 

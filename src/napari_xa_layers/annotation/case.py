@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from napari_xa_layers.annotation.derived import Derived, basis_of
-from napari_xa_layers.annotation.mask_files import read_vessels
+from napari_xa_layers.annotation.exchange.mask_files import read_vessels
 from napari_xa_layers.annotation.mask_stack import MaskStack
 from napari_xa_layers.annotation.model import (
     ALL_VESSELS,
@@ -28,11 +28,11 @@ from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
-from napari_xa_layers.vessels.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.flow.passage import Passage
 from napari_xa_layers.vessels.flow.tree_motion import TreeMotion
-from napari_xa_layers.vessels.lumen import Lumen
+from napari_xa_layers.vessels.lumen.result import Lumen
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
 
 #: Starts the note of a run whose own calibration is kept.
 _SPACING_NOT_USED = "The spacing given for all runs was not used"

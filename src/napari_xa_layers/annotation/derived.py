@@ -24,13 +24,13 @@ from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.finder_model import FinderModel
 from napari_xa_layers.vessels.flow.passage import Passage
 from napari_xa_layers.vessels.flow.tree_motion import TreeMotion
-from napari_xa_layers.vessels.lumen_fit import LumenFit
-from napari_xa_layers.vessels.masks import mask_centreline
+from napari_xa_layers.vessels.lumen.fit import LumenFit
 from napari_xa_layers.vessels.paths import centreline_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
+from napari_xa_layers.vessels.segmentation.masks import mask_centreline
 
 _CACHE_BYTES = 64 * 2**20
 

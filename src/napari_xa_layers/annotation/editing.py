@@ -18,7 +18,7 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.vessels.paths import pixels_of, straight_path
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.vessels.tracing.tracer import Tracer
 
 _SAME_VESSEL_MM = 1.5
 #: A carried trace ends where its vessel has faded to this share, as the agent comes or goes.

@@ -16,8 +16,8 @@ from napari_xa_layers.annotation.model import (
     with_distinct_ids,
 )
 from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.vessels.findings import ProposedLesions
-from napari_xa_layers.vessels.lumen import Point
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
+from napari_xa_layers.vessels.lumen.result import Point
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
 #: A place this near to a trace, as a share of the frame's longer side, lies on it.

@@ -18,9 +18,9 @@ from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.value import Value
 from napari_xa_layers.separation.motion.guides import MotionGuide
-from napari_xa_layers.vessels.catheter import Gauge
+from napari_xa_layers.vessels.calibration.known_size import Gauge
 from napari_xa_layers.vessels.flow.passage import Transit
-from napari_xa_layers.vessels.lumen import LumenCorrections, Point
+from napari_xa_layers.vessels.lumen.result import LumenCorrections, Point
 from napari_xa_layers.vessels.paths import pixels_of
 
 MAX_NAME_LENGTH = 40

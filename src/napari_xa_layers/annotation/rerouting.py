@@ -9,9 +9,9 @@ from scipy.spatial import KDTree
 from napari_xa_layers.annotation.model import Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Indices
-from napari_xa_layers.vessels.lumen import LumenCorrections, Point
+from napari_xa_layers.vessels.lumen.result import LumenCorrections, Point
 from napari_xa_layers.vessels.paths import pixels_of
-from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.vessels.tracing.tracer import Tracer
 
 #: Lines that are this near, as a share of the frame's longer side, lie on one vessel.
 _SAME_VESSEL = 0.008

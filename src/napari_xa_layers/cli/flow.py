@@ -16,20 +16,20 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file, refuse_existing, refuse_inputs
 from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.io.write.csv_file import write_csv
-from napari_xa_layers.measurement.findings import finding_rows
-from napari_xa_layers.measurement.flow import flow_of
-from napari_xa_layers.measurement.flow_page import write_flow_page, write_time_map
-from napari_xa_layers.measurement.flow_table import describe_flow, flow_sentences
-from napari_xa_layers.measurement.heartbeat import end_diastolic_frames
-from napari_xa_layers.measurement.region_curve import region_curve
-from napari_xa_layers.measurement.time_maps import (
+from napari_xa_layers.measurement.flow.artery_flow import flow_of
+from napari_xa_layers.measurement.flow.page import write_flow_page, write_time_map
+from napari_xa_layers.measurement.flow.region_curve import region_curve
+from napari_xa_layers.measurement.flow.table import describe_flow, flow_sentences
+from napari_xa_layers.measurement.flow.time_maps import (
     TimeMap,
     arrival_map,
     is_for_dsa,
     time_to_peak_map,
 )
+from napari_xa_layers.measurement.lumen.heartbeat import end_diastolic_frames
+from napari_xa_layers.measurement.patient.findings import finding_rows
 from napari_xa_layers.vessels.exposure import checked_index
-from napari_xa_layers.vessels.tracing import checked_points
+from napari_xa_layers.vessels.tracing.tracer import checked_points
 
 #: What writes each file, by the file's name.
 Writers = dict[str, Callable[[Path], object]]

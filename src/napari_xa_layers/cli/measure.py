@@ -7,7 +7,7 @@ from typing import Any
 
 from napari_xa_layers.annotation import Case, open_case
 from napari_xa_layers.annotation.case import centrelines_beside, with_masks_that_win
-from napari_xa_layers.annotation.mask_files import UnconfirmedMaskWarning
+from napari_xa_layers.annotation.exchange.mask_files import UnconfirmedMaskWarning
 from napari_xa_layers.cli.given_masks import Pictures
 from napari_xa_layers.cli.options import (
     MethodOptions,
@@ -25,13 +25,18 @@ from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.write.csv_file import write_csv
-from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.fidelity import erasing_words
-from napari_xa_layers.measurement.findings import LEAST_COLUMNS, finding_rows
-from napari_xa_layers.measurement.summary import summarise
-from napari_xa_layers.measurement.table import LayerSource, describe_mean, frame_rows, score_layer
+from napari_xa_layers.measurement.contrast.fidelity import erasing_words
+from napari_xa_layers.measurement.contrast.summary import summarise
+from napari_xa_layers.measurement.contrast.table import (
+    LayerSource,
+    describe_mean,
+    frame_rows,
+    score_layer,
+)
+from napari_xa_layers.measurement.contrast.values import MEASURES
+from napari_xa_layers.measurement.patient.findings import LEAST_COLUMNS, finding_rows
 from napari_xa_layers.separation.separator import Separator
-from napari_xa_layers.vessels.finder_model import load_model
+from napari_xa_layers.vessels.segmentation.finder_model import load_model
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source
 from napari_xa_layers.workspace.result import Result
 

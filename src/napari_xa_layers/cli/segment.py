@@ -9,14 +9,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from napari_xa_layers.annotation import open_case
-from napari_xa_layers.annotation.mask_editing import with_masks_proposed
-from napari_xa_layers.annotation.model import Annotations, area_of
-from napari_xa_layers.annotation.pairs import (
+from napari_xa_layers.annotation.exchange.pairs import (
     PairFormat,
     describe_privacy,
     refuse_replacing,
     write_pairs,
 )
+from napari_xa_layers.annotation.mask_editing import with_masks_proposed
+from napari_xa_layers.annotation.model import Annotations, area_of
 from napari_xa_layers.cli.given_masks import Pictures
 from napari_xa_layers.cli.options import Model, Output, Overwrite, RunOptions
 from napari_xa_layers.core.errors import InputError
@@ -25,7 +25,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.fit import MaskFit
 from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.read.masks.stored import StoredMask
-from napari_xa_layers.vessels.finder_model import load_model
+from napari_xa_layers.vessels.segmentation.finder_model import load_model
 
 _WELL_FILLED_COUNT = 10
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_xa_layers.annotation.training_pairs import TrainingPairs
+from napari_xa_layers.annotation.exchange.training_pairs import TrainingPairs
 from napari_xa_layers.cli.options import Output, Overwrite
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file, refuse_existing
@@ -14,9 +14,9 @@ from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.progress import progress_bar
 from napari_xa_layers.io.read.stills import Still
 from napari_xa_layers.vessels.exposure import Exposure
-from napari_xa_layers.vessels.finder_model import FinderModel, load_model
 from napari_xa_layers.vessels.finding import find_vessels
-from napari_xa_layers.vessels.masks import Agreement
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel, load_model
+from napari_xa_layers.vessels.segmentation.masks import Agreement
 
 
 def train(
@@ -55,7 +55,7 @@ def train(
     start, split = load_model(model), TrainingPairs.in_folder(pairs)
     if not (find_spec("torch") and find_spec("onnx")):
         raise InputError('Training needs PyTorch; run pip install "napari-xa-layers[train]".')
-    from napari_xa_layers.vessels.fine_tuning import fine_tuned
+    from napari_xa_layers.vessels.segmentation.fine_tuning import fine_tuned
 
     print(
         f"Learning from {len(split.learning)} pairs and keeping out {len(split.kept_out)}; "

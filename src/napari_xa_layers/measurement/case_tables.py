@@ -11,12 +11,12 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.notebook import dataframe
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.findings import LEAST_COLUMNS, finding_rows
-from napari_xa_layers.measurement.heartbeat import follow_lesion
-from napari_xa_layers.measurement.table import LayerSource, frame_rows
+from napari_xa_layers.measurement.contrast.table import LayerSource, frame_rows
+from napari_xa_layers.measurement.contrast.values import MEASURES
+from napari_xa_layers.measurement.lumen.heartbeat import follow_lesion
+from napari_xa_layers.measurement.patient.findings import LEAST_COLUMNS, finding_rows
 from napari_xa_layers.vessels.exposure import checked_index
-from napari_xa_layers.vessels.tracing import checked_points
+from napari_xa_layers.vessels.tracing.tracer import checked_points
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QDockWidget
 from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.separate.dock import SeparateDock
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, MOTION, show_dock
-from napari_xa_layers.vessels.finder_model import load_model
+from napari_xa_layers.vessels.segmentation.finder_model import load_model
 
 
 def open_window() -> tuple[napari.Viewer, SeparateDock]:

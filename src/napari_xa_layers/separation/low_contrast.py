@@ -16,8 +16,8 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.separation.closing import close_with_disc
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.vessels.exposure import with_dark_agent
-from napari_xa_layers.vessels.finder import Detection, detect, sure_pieces
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
+from napari_xa_layers.vessels.segmentation.finder import Detection, detect, sure_pieces
 
 #: "dilution" thins the agent and keeps the noise; "paper" is that of Ma et al. 2017.
 Simulation = Literal["dilution", "paper"]

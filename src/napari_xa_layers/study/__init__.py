@@ -5,8 +5,8 @@ from napari_xa_layers.study.cohort.options import CohortOptions
 from napari_xa_layers.study.comparing import compare
 from napari_xa_layers.study.dilution import low_contrast
 from napari_xa_layers.study.example_runs import write_example_runs
+from napari_xa_layers.study.patients.reporting import Reports, report_patients
 from napari_xa_layers.study.report.result import StudyResult
-from napari_xa_layers.study.reporting import Reports, report_patients
 from napari_xa_layers.study.scoring.evaluation import StudyOptions
 from napari_xa_layers.study.tuning import tune
 from napari_xa_layers.study.workers.jobs import Status, Watcher, Workers

@@ -9,13 +9,13 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import checked_index
-from napari_xa_layers.vessels.finder_model import ModelLike
 from napari_xa_layers.vessels.finding import as_run
-from napari_xa_layers.vessels.masks import Agreement
 from napari_xa_layers.vessels.paths import straight_path
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracing import checked_points, in_frame
-from napari_xa_layers.vessels.tracking import Motion
+from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
+from napari_xa_layers.vessels.segmentation.masks import Agreement
+from napari_xa_layers.vessels.tracing.tracer import checked_points, in_frame
+from napari_xa_layers.vessels.tracking.motion import Motion
 
 
 def carry_mask(

@@ -12,12 +12,12 @@ from napari_xa_layers.core.frames import Array, Image, Mask, check_size, checked
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure, checked_calibration, checked_index
-from napari_xa_layers.vessels.finder import detect_in
-from napari_xa_layers.vessels.finder_model import ModelLike
-from napari_xa_layers.vessels.findings import ProposedLesions
+from napari_xa_layers.vessels.frame_vessels import Tree
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracing import Tracer
-from napari_xa_layers.vessels.tree import Tree
+from napari_xa_layers.vessels.segmentation.finder import detect_in
+from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
+from napari_xa_layers.vessels.tracing.tracer import Tracer
 
 
 def find_vessels(

@@ -10,18 +10,18 @@ from napari_xa_layers.core.kernels import run_blocks, thread_count
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.carried_mask import Corrections
-from napari_xa_layers.vessels.early_catheter import EarlyCatheter
 from napari_xa_layers.vessels.exposure import Exposure
-from napari_xa_layers.vessels.finder import Detection, detect
-from napari_xa_layers.vessels.finder_model import ModelLike, load_model
-from napari_xa_layers.vessels.findings import ProposedLesions
-from napari_xa_layers.vessels.lasting_lesions import lasting_lesions
-from napari_xa_layers.vessels.masks import mask_centreline
+from napari_xa_layers.vessels.frame_vessels import Tree
+from napari_xa_layers.vessels.lesions.lasting import lasting_lesions
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
 from napari_xa_layers.vessels.paths import split_into_paths
-from napari_xa_layers.vessels.steady_mask import steady_lumen
-from napari_xa_layers.vessels.tracing import Tracer
-from napari_xa_layers.vessels.tree import Tree
+from napari_xa_layers.vessels.segmentation.finder import Detection, detect
+from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
+from napari_xa_layers.vessels.segmentation.masks import mask_centreline
+from napari_xa_layers.vessels.tracing.tracer import Tracer
+from napari_xa_layers.vessels.tracking.carried_mask import Corrections
+from napari_xa_layers.vessels.tracking.early_catheter import EarlyCatheter
+from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
 
 Result = TypeVar("Result")
 

@@ -10,7 +10,7 @@ from psygnal import Signal
 from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.vessels.finder_model import FinderModel, load_model
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel, load_model
 from napari_xa_layers.workspace.jobs import Action, Jobs, Queue
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press, Tool

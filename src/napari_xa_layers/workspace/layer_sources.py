@@ -5,7 +5,7 @@ import numpy as np
 from napari_xa_layers.core.frames import Array, Frames
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.views import enhanced_frames
-from napari_xa_layers.measurement.table import LayerSource
+from napari_xa_layers.measurement.contrast.table import LayerSource
 from napari_xa_layers.workspace.result import Result
 
 

@@ -13,8 +13,8 @@ from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.record import LastSeparation, MethodChoice
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.catheter import Gauge
-from napari_xa_layers.vessels.finder_model import FinderModel
+from napari_xa_layers.vessels.calibration.known_size import Gauge
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
 from napari_xa_layers.workspace.autosave import Autosave
 from napari_xa_layers.workspace.last_view import load_view, save_view
 from napari_xa_layers.workspace.result import Result

@@ -14,11 +14,11 @@ from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import checked_frame_rate
 from napari_xa_layers.io import read_run
-from napari_xa_layers.measurement.readings import readings_of
-from napari_xa_layers.measurement.unattended import with_findings_proposed
-from napari_xa_layers.measurement.view_findings import ViewFindings
-from napari_xa_layers.measurement.worksheet import Line, Worksheet, patients_of
-from napari_xa_layers.vessels.finder_model import FinderModel
+from napari_xa_layers.measurement.lumen.readings import readings_of
+from napari_xa_layers.measurement.patient.unattended import with_findings_proposed
+from napari_xa_layers.measurement.patient.view_findings import ViewFindings
+from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet, patients_of
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Plan, Queue, Work
 from napari_xa_layers.workspace.listing import Listing

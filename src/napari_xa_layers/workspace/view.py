@@ -6,8 +6,8 @@ from pathlib import Path
 from napari_xa_layers.annotation import Annotations, Case, open_case
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.measurement.view_findings import ViewFindings
-from napari_xa_layers.vessels.finder_model import FinderModel
+from napari_xa_layers.measurement.patient.view_findings import ViewFindings
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
 from napari_xa_layers.workspace.listing import Listing
 from napari_xa_layers.workspace.open_case import OpenCase
 

@@ -11,14 +11,14 @@ from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QLineEdit, QWidget
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.write.csv_file import write_csv
-from napari_xa_layers.measurement.findings import finding_rows
-from napari_xa_layers.measurement.flow import Flow
-from napari_xa_layers.measurement.flow_page import write_flow_page, write_time_map
-from napari_xa_layers.measurement.flow_table import (
+from napari_xa_layers.measurement.flow.artery_flow import Flow
+from napari_xa_layers.measurement.flow.page import write_flow_page, write_time_map
+from napari_xa_layers.measurement.flow.table import (
     change_since_accepted,
     describe_flow,
     flow_sentences,
 )
+from napari_xa_layers.measurement.patient.findings import finding_rows
 from napari_xa_layers.plugin.flow.drawing import Drawing
 from napari_xa_layers.plugin.flow.plots import FlowPlots
 from napari_xa_layers.plugin.widgets.controls import (

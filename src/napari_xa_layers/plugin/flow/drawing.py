@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_xa_layers.measurement.flow import FLOW_COLOUR
-from napari_xa_layers.measurement.time_maps import MAP_COLOURS, TimeMap
+from napari_xa_layers.measurement.flow.artery_flow import FLOW_COLOUR
+from napari_xa_layers.measurement.flow.time_maps import MAP_COLOURS, TimeMap
 from napari_xa_layers.plugin.widgets.line_layer import Line, LineLayer
 from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR, OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope

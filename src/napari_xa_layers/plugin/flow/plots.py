@@ -9,9 +9,14 @@ from qtpy.QtWidgets import QTabWidget
 
 from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.measurement.flow import FLOW_COLOUR, UNKNOWN_COLOUR, DistanceTime, Flow
-from napari_xa_layers.measurement.flow_page import timi_views
-from napari_xa_layers.measurement.time_curve import time_axis
+from napari_xa_layers.measurement.flow.artery_flow import (
+    FLOW_COLOUR,
+    UNKNOWN_COLOUR,
+    DistanceTime,
+    Flow,
+)
+from napari_xa_layers.measurement.flow.page import timi_views
+from napari_xa_layers.measurement.flow.time_curve import time_axis
 from napari_xa_layers.plugin.widgets.chart_view import ChartView
 from napari_xa_layers.plugin.widgets.controls import button, column, row, text_label
 from napari_xa_layers.plugin.widgets.scope import Scope

@@ -9,12 +9,13 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.privacy import describe_blanking
-from napari_xa_layers.measurement.differences import compare_lesion
-from napari_xa_layers.measurement.findings import finding_rows
-from napari_xa_layers.measurement.heartbeat import EndDiastole, end_diastolic_frames
-from napari_xa_layers.measurement.lesion_page import write_lesion_page
-from napari_xa_layers.measurement.lumen_table import accepted_sentences, lumen_sentences
-from napari_xa_layers.measurement.readings import Reading
+from napari_xa_layers.measurement.lumen.differences import compare_lesion
+from napari_xa_layers.measurement.lumen.heartbeat import EndDiastole, end_diastolic_frames
+from napari_xa_layers.measurement.lumen.lesion_page import write_lesion_page
+from napari_xa_layers.measurement.lumen.readings import Reading
+from napari_xa_layers.measurement.lumen.table import accepted_sentences, lumen_sentences
+from napari_xa_layers.measurement.patient.findings import finding_rows
+from napari_xa_layers.plugin.export.dialog import show_export
 from napari_xa_layers.plugin.lumen.drawing import Drawing
 from napari_xa_layers.plugin.lumen.figures import LesionFigures
 from napari_xa_layers.plugin.lumen.plot import LumenPlot
@@ -32,7 +33,6 @@ from napari_xa_layers.plugin.widgets.controls import (
     text_label,
 )
 from napari_xa_layers.plugin.widgets.dock import LUMEN, Dock
-from napari_xa_layers.plugin.widgets.export_dialog import show_export
 from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
 from napari_xa_layers.plugin.widgets.review import show_next_proposal
 from napari_xa_layers.plugin.widgets.tool_controls import (
@@ -42,7 +42,7 @@ from napari_xa_layers.plugin.widgets.tool_controls import (
     tool_hint,
 )
 from napari_xa_layers.plugin.widgets.tool_marks import ToolMarks
-from napari_xa_layers.vessels.lumen import LumenCorrections
+from napari_xa_layers.vessels.lumen.result import LumenCorrections
 from napari_xa_layers.workspace.tools.masking import go_to_next_of
 
 _CONTRAST_TOO = (

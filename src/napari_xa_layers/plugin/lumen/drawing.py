@@ -5,7 +5,12 @@ import numpy as np
 from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, Line, LineLayer
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
-from napari_xa_layers.vessels.lumen import DIAMETER_COLOUR, DOUBT_COLOUR, LESION_COLOUR, Lumen
+from napari_xa_layers.vessels.lumen.result import (
+    DIAMETER_COLOUR,
+    DOUBT_COLOUR,
+    LESION_COLOUR,
+    Lumen,
+)
 
 #: From and to, outside a wall, as shares of the usual diameter.
 _TICK = (0.25, 1.0)

@@ -4,10 +4,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_xa_layers.annotation.model import Heartbeat
-from napari_xa_layers.measurement.lesion_values import LESION_VALUES
-from napari_xa_layers.measurement.lumen_table import describe_lesion
-from napari_xa_layers.vessels.lumen import Lumen
-from napari_xa_layers.vessels.stenosis import Lesion
+from napari_xa_layers.measurement.lumen.lesion_values import LESION_VALUES
+from napari_xa_layers.measurement.lumen.table import describe_lesion
+from napari_xa_layers.vessels.lumen.result import Lumen
+from napari_xa_layers.vessels.lumen.stenosis import Lesion
 
 
 class LesionFigures(QWidget):

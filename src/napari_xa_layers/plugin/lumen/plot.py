@@ -8,8 +8,8 @@ import pyqtgraph as pg
 
 from napari_xa_layers.plugin.widgets.chart_view import ChartView
 from napari_xa_layers.plugin.widgets.scope import Scope
-from napari_xa_layers.vessels.lumen import LESION_COLOUR, REFERENCE_COLOUR, Lumen
-from napari_xa_layers.vessels.stenosis import Lesion
+from napari_xa_layers.vessels.lumen.result import LESION_COLOUR, REFERENCE_COLOUR, Lumen
+from napari_xa_layers.vessels.lumen.stenosis import Lesion
 
 #: The first and the last section of a stretch.
 Span = tuple[int, int]

@@ -8,11 +8,11 @@ from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.core.chart import Chart, Curve
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.curves import region_histograms
-from napari_xa_layers.measurement.region_curve import RegionCurve, read_region
-from napari_xa_layers.measurement.summary import FrameScore
-from napari_xa_layers.measurement.table import score_layer
+from napari_xa_layers.measurement.contrast.curves import region_histograms
+from napari_xa_layers.measurement.contrast.summary import FrameScore
+from napari_xa_layers.measurement.contrast.table import score_layer
+from napari_xa_layers.measurement.contrast.values import MEASURES
+from napari_xa_layers.measurement.flow.region_curve import RegionCurve, read_region
 from napari_xa_layers.plugin.widgets.own_layer import REGION_COLOURS
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 

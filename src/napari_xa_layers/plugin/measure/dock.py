@@ -10,7 +10,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.io.write.csv_file import table_text, write_csv
 from napari_xa_layers.measurement import MEASURES
-from napari_xa_layers.measurement.table import frame_rows, mean_row, score_layer, table_row
+from napari_xa_layers.measurement.contrast.table import frame_rows, mean_row, score_layer, table_row
 from napari_xa_layers.plugin.measure.charts import RunScores, score_run
 from napari_xa_layers.plugin.measure.comparison import Comparison
 from napari_xa_layers.plugin.measure.plots import Plots

@@ -11,8 +11,8 @@ from napari_xa_layers.annotation.painting import AreaField, Areas
 from napari_xa_layers.core.chart import Chart, save_chart
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.layers import ROLES
-from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.region_curve import RegionCurve
+from napari_xa_layers.measurement.contrast.values import MEASURES
+from napari_xa_layers.measurement.flow.region_curve import RegionCurve
 from napari_xa_layers.plugin.measure.charts import (
     RunScores,
     curve_chart,

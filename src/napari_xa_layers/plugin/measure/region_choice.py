@@ -2,7 +2,7 @@
 
 from qtpy.QtWidgets import QComboBox
 
-from napari_xa_layers.annotation.mask_files import MaskImport
+from napari_xa_layers.annotation.exchange.mask_files import MaskImport
 from napari_xa_layers.annotation.own_marks import Meaning
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.plugin.widgets.controls import (

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from napari_xa_layers.plugin.export.dialog import export_button
 from napari_xa_layers.plugin.motion.guides import GuideList
 from napari_xa_layers.plugin.motion.mask_form import MaskForm
 from napari_xa_layers.plugin.motion.plot import MotionPlot
@@ -17,7 +18,6 @@ from napari_xa_layers.plugin.widgets.controls import (
     text_label,
 )
 from napari_xa_layers.plugin.widgets.dock import MOTION, TRACE, Dock
-from napari_xa_layers.plugin.widgets.export_dialog import export_button
 from napari_xa_layers.plugin.widgets.form import settings_form
 from napari_xa_layers.separation.dsa import DSA
 from napari_xa_layers.separation.motion.fields import Motion

@@ -8,7 +8,7 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.windows import display_window
-from napari_xa_layers.measurement.findings import describe_row
+from napari_xa_layers.measurement.patient.findings import describe_row
 from napari_xa_layers.plugin.viewer.canvas import BESIDE
 from napari_xa_layers.plugin.viewer.layers import SMOOTH
 from napari_xa_layers.plugin.viewer.qt import present

@@ -10,7 +10,7 @@ from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Phase
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress, part_of
 from napari_xa_layers.core.run import parse_frame_rate
-from napari_xa_layers.measurement.worksheet import Line, Worksheet
+from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.plugin.patient.beside import Beside
 from napari_xa_layers.plugin.patient.thumbnails import Thumbnails
 from napari_xa_layers.plugin.patient.worksheet_table import WorksheetTable
@@ -142,7 +142,7 @@ class PatientDock(Dock):
             return
 
         def write(progress: Progress) -> str:
-            from napari_xa_layers.study.report.patient import (
+            from napari_xa_layers.study.patients.patient_report import (
                 illustrated_findings,
                 write_patient_report,
             )

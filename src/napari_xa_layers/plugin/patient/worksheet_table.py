@@ -13,7 +13,7 @@ from qtpy.QtWidgets import (
     QTableWidgetItem,
 )
 
-from napari_xa_layers.measurement.worksheet import Line, Worksheet
+from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
 

@@ -6,6 +6,7 @@ from typing import Any
 from magicgui.widgets import FloatSpinBox, SpinBox
 
 from napari_xa_layers.core.frames import MAX_FRAMES
+from napari_xa_layers.plugin.export.dialog import export_button
 from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
@@ -20,7 +21,6 @@ from napari_xa_layers.plugin.widgets.dock import (
     Dock,
     show_dock,
 )
-from napari_xa_layers.plugin.widgets.export_dialog import export_button
 from napari_xa_layers.plugin.widgets.open_buttons import open_buttons
 from napari_xa_layers.plugin.widgets.run_form import RunForm
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast

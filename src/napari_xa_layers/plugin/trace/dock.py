@@ -7,6 +7,7 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QPushButton, QSpinBox
 
+from napari_xa_layers.plugin.export.dialog import PAIRS, export_button
 from napari_xa_layers.plugin.trace.files import Files
 from napari_xa_layers.plugin.trace.masked_view import refresh_masked, show_masked
 from napari_xa_layers.plugin.trace.other_masks import OtherMasks
@@ -24,7 +25,6 @@ from napari_xa_layers.plugin.widgets.controls import (
     text_label,
 )
 from napari_xa_layers.plugin.widgets.dock import CONTRAST, LUMEN, TRACE, Dock
-from napari_xa_layers.plugin.widgets.export_dialog import PAIRS, export_button
 from napari_xa_layers.plugin.widgets.figure_table import FigureTable
 from napari_xa_layers.plugin.widgets.frame_figures import FrameFigures
 from napari_xa_layers.plugin.widgets.tool_controls import (

@@ -8,10 +8,15 @@ from typing import Literal
 from qtpy.QtCore import QDateTime
 
 from napari_xa_layers.annotation.case import Case
-from napari_xa_layers.annotation.mask_files import MaskImport
-from napari_xa_layers.annotation.mask_folders import export_masks
+from napari_xa_layers.annotation.exchange.mask_files import MaskImport
+from napari_xa_layers.annotation.exchange.mask_folders import export_masks
+from napari_xa_layers.annotation.exchange.pairs import (
+    PairFormat,
+    describe_privacy,
+    pair_paths,
+    write_pairs,
+)
 from napari_xa_layers.annotation.model import Annotations
-from napari_xa_layers.annotation.pairs import PairFormat, describe_privacy, pair_paths, write_pairs
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import Run

@@ -7,7 +7,7 @@ from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QComboBox
 
 from napari_xa_layers.annotation.agreement import MaskSet, describe_agreement
-from napari_xa_layers.annotation.mask_files import LUMEN, MaskImport, read_masks
+from napari_xa_layers.annotation.exchange.mask_files import LUMEN, MaskImport, read_masks
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.annotation.own_marks import (
     Marks,

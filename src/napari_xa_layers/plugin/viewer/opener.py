@@ -5,7 +5,7 @@ import weakref
 from functools import partial
 from pathlib import Path
 
-from napari_xa_layers.annotation.mask_files import MaskImport
+from napari_xa_layers.annotation.exchange.mask_files import MaskImport
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.io import find_runs

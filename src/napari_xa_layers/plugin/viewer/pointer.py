@@ -11,7 +11,7 @@ from psygnal import Signal
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.plugin.viewer.canvas import Canvas
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
-from napari_xa_layers.vessels.tracing import in_frame
+from napari_xa_layers.vessels.tracing.tracer import in_frame
 from napari_xa_layers.workspace.desk import NO_TOOL
 from napari_xa_layers.workspace.tool import Press
 

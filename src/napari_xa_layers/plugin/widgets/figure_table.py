@@ -8,10 +8,10 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
-from napari_xa_layers.measurement.contrast import MEASURES
-from napari_xa_layers.measurement.fidelity import erasing_words
-from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
-from napari_xa_layers.measurement.table import describe_figure, describe_mean
+from napari_xa_layers.measurement.contrast.fidelity import erasing_words
+from napari_xa_layers.measurement.contrast.summary import FrameScore, Summary, summarise
+from napari_xa_layers.measurement.contrast.table import describe_figure, describe_mean
+from napari_xa_layers.measurement.contrast.values import MEASURES
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
 

@@ -6,7 +6,7 @@ from functools import partial
 from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.core.layers import ROLES
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.measurement.table import score_layer
+from napari_xa_layers.measurement.contrast.table import score_layer
 from napari_xa_layers.plugin.widgets.controls import column, text_label
 from napari_xa_layers.plugin.widgets.figure_table import (
     FigureRow,

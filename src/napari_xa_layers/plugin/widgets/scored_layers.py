@@ -8,7 +8,7 @@ from itertools import count, cycle
 from napari.layers import Layer
 
 from napari_xa_layers.core.layers import ROLES
-from napari_xa_layers.measurement.table import LayerSource
+from napari_xa_layers.measurement.contrast.table import LayerSource
 from napari_xa_layers.plugin.viewer.layers import tag_of
 from napari_xa_layers.plugin.viewer.session import Session
 from napari_xa_layers.workspace.layer_sources import result_source, stack_source

@@ -13,7 +13,7 @@ from skimage.morphology import skeletonize
 from napari_xa_layers.core.filters import blur, grow
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.separation.learned.early_lines import EarlyLines
-from napari_xa_layers.vessels.finder import TOUCHING
+from napari_xa_layers.vessels.segmentation.finder import TOUCHING
 
 #: Once they have filled, the arteries in a frame are together at least this long.
 _FILLED_TREE_MM = 100.0

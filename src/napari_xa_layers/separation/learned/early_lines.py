@@ -7,8 +7,8 @@ from napari_xa_layers.core.filters import blur, resized, unbinned
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.lines import long_ones, possible_vessels
-from napari_xa_layers.vessels.finder import TOUCHING, detect
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
+from napari_xa_layers.vessels.segmentation.finder import TOUCHING, detect
 
 _WIDEST_ARTERY_MM = 8.0
 #: From this probability on, the finder may have seen a tube.

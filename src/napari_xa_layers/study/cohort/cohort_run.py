@@ -22,7 +22,7 @@ from napari_xa_layers.separation.choice import DefaultChoice, choose_default
 from napari_xa_layers.study.cohort.options import CohortOptions
 from napari_xa_layers.study.cohort.run_source import RunSource
 from napari_xa_layers.study.cohort.table import CohortRow
-from napari_xa_layers.vessels.finder_model import FinderModel
+from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
 
 
 @dataclass(frozen=True, eq=False)

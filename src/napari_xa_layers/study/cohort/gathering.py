@@ -15,7 +15,7 @@ from napari_xa_layers.study.cohort.run_source import RunSource
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
 from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
-from napari_xa_layers.vessels.finder_model import load_model
+from napari_xa_layers.vessels.segmentation.finder_model import load_model
 
 WORKER_DIED = "Every worker that took this run died, probably for lack of memory."
 _EXAMPLE_COUNT = 3

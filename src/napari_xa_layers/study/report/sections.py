@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from napari_xa_layers.core.arguments import argument
-from napari_xa_layers.measurement.fidelity import erasing_words
+from napari_xa_layers.measurement.contrast.fidelity import erasing_words
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report.page import (

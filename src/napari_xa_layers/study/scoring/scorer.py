@@ -11,7 +11,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image
 from napari_xa_layers.io.read.names import shareable_reason
 from napari_xa_layers.measurement import Contrast
-from napari_xa_layers.measurement.summary import FrameScore, Summary, summarise
+from napari_xa_layers.measurement.contrast.summary import FrameScore, Summary, summarise
 from napari_xa_layers.separation.low_contrast import simulate_low_contrast
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.own_layers import OwnLayers

@@ -12,9 +12,9 @@ from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
+from napari_xa_layers.vessels.frame_vessels import Tree
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.syntax import MAIN_COURSES
-from napari_xa_layers.vessels.tree import Tree
+from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
 
 NOT_FOUND = "no {} is found"
 

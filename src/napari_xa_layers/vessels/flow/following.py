@@ -15,7 +15,7 @@ from napari_xa_layers.vessels.flow.chain import PIECE_SECTIONS, shift_cost
 from napari_xa_layers.vessels.flow.grid import Grid
 from napari_xa_layers.vessels.flow.sighting import Expected, Pose, Scene, Sighting, TracedVessel
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracking import Motion
+from napari_xa_layers.vessels.tracking.motion import Motion
 
 #: How far a catheter moves with the heart, in a sketch's cells.
 _CATHETER_REACH_CELLS = 16

@@ -10,7 +10,7 @@ from napari_xa_layers.core.filters import blur, resized
 from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
-from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.vessels.tracing.tracer import Tracer
 
 #: Cells grow with a vessel whose usual radius would span more of them than this.
 _WIDEST_RADIUS_CELLS = 7

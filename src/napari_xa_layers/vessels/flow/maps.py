@@ -9,8 +9,8 @@ from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.flow.following import follow_vessels
 from napari_xa_layers.vessels.flow.passage import Passage
-from napari_xa_layers.vessels.rooted_tree import RootedTree
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 
 _MOST_PATHS = 14
 #: As shares of the frame's side: the shortest branch that is followed, and the widest radius.

@@ -11,7 +11,7 @@ from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracking import Motion
+from napari_xa_layers.vessels.tracking.motion import Motion
 
 #: The tree can be tracked while it covers this share of the most that it ever does.
 _TRACKED_SHARE = 0.5

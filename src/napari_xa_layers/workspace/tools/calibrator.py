@@ -4,7 +4,7 @@ from functools import partial
 
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.frames import Array
-from napari_xa_layers.vessels.catheter import Gauge, doubt_about
+from napari_xa_layers.vessels.calibration.known_size import Gauge, doubt_about
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.tools.two_clicks import TwoClicks
 

@@ -17,8 +17,8 @@ from napari_xa_layers.annotation.rerouting import Grip, rerouted
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.measurement.flow import Flow, FlowValues, flow_of
-from napari_xa_layers.measurement.time_maps import TimeMap, arrival_map, time_to_peak_map
+from napari_xa_layers.measurement.flow.artery_flow import Flow, FlowValues, flow_of
+from napari_xa_layers.measurement.flow.time_maps import TimeMap, arrival_map, time_to_peak_map
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Plan, Queue
 from napari_xa_layers.workspace.tool import Drop, Press, Tool

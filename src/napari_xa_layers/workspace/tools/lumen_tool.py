@@ -13,17 +13,17 @@ from napari_xa_layers.annotation.rerouting import Grip, rerouted
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.accepting import (
+from napari_xa_layers.measurement.lumen.accepting import (
     with_own_change_accepted,
     with_values_accepted,
     without_kept_lesion,
 )
-from napari_xa_layers.measurement.differences import trace_differences
-from napari_xa_layers.measurement.heartbeat import follow_lesion, with_heartbeat
-from napari_xa_layers.measurement.readings import Reading, readings_of
-from napari_xa_layers.vessels.findings import ProposedLesions
-from napari_xa_layers.vessels.lumen import Lumen, LumenCorrections
-from napari_xa_layers.vessels.stenosis import NOT_MEASURABLE, Lesion
+from napari_xa_layers.measurement.lumen.differences import trace_differences
+from napari_xa_layers.measurement.lumen.heartbeat import follow_lesion, with_heartbeat
+from napari_xa_layers.measurement.lumen.readings import Reading, readings_of
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
+from napari_xa_layers.vessels.lumen.result import Lumen, LumenCorrections
+from napari_xa_layers.vessels.lumen.stenosis import NOT_MEASURABLE, Lesion
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Plan, Queue
 from napari_xa_layers.workspace.tool import Drop, Press

@@ -11,8 +11,8 @@ from napari_xa_layers.annotation.model import Annotations, FrameAnnotation, Trac
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.measurement.accepting import with_own_change_accepted
-from napari_xa_layers.vessels.tracing import Tracer
+from napari_xa_layers.measurement.lumen.accepting import with_own_change_accepted
+from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Action
 from napari_xa_layers.workspace.tool import Drop, Press, Tool

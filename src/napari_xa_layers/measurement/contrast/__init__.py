@@ -1,0 +1,1 @@
+"""Contrast-to-noise ratio and its kin, and their table."""

@@ -1,0 +1,1 @@
+"""Velocity, frame counts, curves and maps of time."""

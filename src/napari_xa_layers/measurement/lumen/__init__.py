@@ -1,0 +1,1 @@
+"""A lesion's values, columns and page."""

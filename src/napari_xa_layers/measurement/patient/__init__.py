@@ -1,0 +1,1 @@
+"""All findings of a run, and of a patient's runs."""

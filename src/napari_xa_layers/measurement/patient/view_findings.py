@@ -1,0 +1,75 @@
+"""What one run adds to its patient's worksheet, as plain values that can leave a worker."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from napari_xa_layers.annotation import Case
+from napari_xa_layers.annotation.model import Phase, Trace
+from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.measurement.patient.findings import Row, finding_rows
+from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
+
+
+@dataclass(frozen=True, eq=False)
+class ViewFindings:
+    run_id: str
+    angles: str
+    timing: str
+    phase: Phase
+    study_id: str
+    #: For grouping only: never write it out.
+    patient_key: str | None = field(repr=False)
+    calibration: Calibration | None
+    #: What all of a patient's views should roughly share: the spacing as a share of the
+    #: detector's or, where that is not known, the width of the field in mm.
+    scale: tuple[str, float] | None
+    #: What the search for lesions said; empty if there was none.
+    lesion_search: str
+    rows: list[Row]
+    #: A PNG in Base64 for some of the rows, by their position.
+    pictures: dict[int, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, case: Case, progress: Progress = ignore_progress) -> Self:
+        """A trace for contrast whose lesions were asked for counts if reviewed and narrowed.
+
+        It also counts if it was narrowed when it was accepted, or if its lumen was worked on.
+        """
+        run, work = case.run, case.annotations
+
+        def counts(trace: Trace) -> bool:
+            return trace.is_for_lesion or trace.reviewed
+
+        frames = {i: f.but(traces=tuple(filter(counts, f.traces))) for i, f in work.frames.items()}
+        others = {
+            (index, t.id)
+            for index, frame in frames.items()
+            for t in frame.traces
+            if not (t.is_for_lesion or t.lumen or t.labels or t.heartbeats)
+        }
+        rows = [
+            row
+            for row in finding_rows(case.with_annotations(work.but(frames=frames)), progress)
+            if row["kind"] != "lesion"
+            or (row["frame"], row["trace"]) not in others
+            or (row["stenosis_percent"] or 0) >= LISTED_PERCENT
+            or (row["accepted_stenosis_percent"] or 0) >= LISTED_PERCENT
+        ]
+        scale = None
+        if run.spacing_mm and run.detector_spacing_mm:
+            scale = "share", run.spacing_mm[1] / run.detector_spacing_mm[1]
+        elif run.spacing_mm:
+            scale = "field", run.spacing_mm[1] * run.frame_shape[1]
+        return cls(
+            run.run_id,
+            run.describe_angles(),
+            run.describe_timing(),
+            work.phase,
+            work.study_id,
+            run.patient_key,
+            run.calibration,
+            scale,
+            work.lesion_search,
+            rows,
+        )

@@ -1,0 +1,1 @@
+"""The dialog that saves layers, films, pictures and pairs."""

@@ -1,0 +1,1 @@
+"""A report for each patient of a CD or a cohort."""

@@ -1,0 +1,1 @@
+"""The pixel spacing from a catheter or another object of known size."""

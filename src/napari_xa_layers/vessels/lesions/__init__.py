@@ -1,0 +1,1 @@
+"""Lesions that are proposed without a click."""

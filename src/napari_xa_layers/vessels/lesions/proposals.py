@@ -1,0 +1,132 @@
+"""Proposed lesions: suspects that the lumen fit has measured."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Indices
+from napari_xa_layers.core.notebook import dataframe, new_figure
+from napari_xa_layers.vessels.lesions.suspects import Suspect
+from napari_xa_layers.vessels.lumen.fit import LEAVES_VESSEL, LumenFit
+from napari_xa_layers.vessels.lumen.result import Lumen
+from napari_xa_layers.vessels.lumen.stenosis import NOT_MEASURABLE, Lesion
+from napari_xa_layers.vessels.tracing.tracer import Tracer
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+#: A suspect is measured from this chance on, and is listed from this confidence on.
+LEAST_CHANCE, _LEAST_CONFIDENCE = 0.3, 0.5
+#: A reading above this speaks for a lesion, and one below it against.
+_NEUTRAL_PERCENT = 40.0
+_NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProposedLesion:
+    """A narrowing for a reader to accept or reject. One that cannot be measured is listed too."""
+
+    #: The (row, column) of its narrowest place.
+    position: tuple[float, float]
+    #: Its frame in the run; None in a bare frame.
+    frame: int | None
+    artery: str
+    segment: str
+    #: From 0 to 1: how likely doctors would outline it, as the network sees it.
+    chance: float
+    #: The centreline through it, which serves as a trace, and the fit along that.
+    path: Indices
+    lumen: Lumen
+    #: Its diameters and length, within `lumen`; None if it has none.
+    lesion: Lesion | None
+    #: In a run: the frames in which it was proposed.
+    seen_in: tuple[int, ...] = ()
+
+    @property
+    def stenosis_percent(self) -> float:
+        return self.lesion.stenosis_percent if self.lesion else np.nan
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: the network's chance and the measured stenosis together."""
+        percent = self.stenosis_percent
+        if (lesion := self.lesion) and lesion.minimal_diameter > 0:
+            # Beyond a lesion the vessel widens again, unlike a thin side branch.
+            widest_beyond = np.nanmax(self.lumen.diameter[lesion.narrowest :])
+            percent = min(percent, 100 * (1 - lesion.minimal_diameter / widest_beyond))
+        gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 200
+        return float(np.clip(self.chance + gain, 0, 1))
+
+    @property
+    def reason(self) -> str:
+        """Why `stenosis_percent` is NaN; empty if it is measured."""
+        cause = self.lesion.reason if self.lesion else self.lumen.obstacle or LEAVES_VESSEL
+        return cause and f"{NOT_MEASURABLE}: {cause}"
+
+    def describe(self) -> str:
+        grade = self.reason or f"{self.stenosis_percent:.0f} % stenosis"
+        place = "({:.0f}, {:.0f})".format(*self.position)
+        frame = "" if self.frame is None else f" in frame {self.frame}"
+        return f"{self.artery} {self.segment}, at {place}{frame}: {grade}"
+
+    def __repr__(self) -> str:
+        return f"<Proposed lesion, {self.describe()}>"
+
+
+class ProposedLesions(list[ProposedLesion]):
+    """The likely ones, surest first. Show `note` too: an empty list does not mean health."""
+
+    def __init__(self, lesions: Iterable[ProposedLesion], model: str, reason: str = "") -> None:
+        likely = (lesion for lesion in lesions if lesion.confidence >= _LEAST_CONFIDENCE)
+        super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
+        #: The name of the finder whose mask they lie on.
+        self.model = model
+        #: Why none could be sought; "" if they were.
+        self.reason = reason
+
+    @property
+    def note(self) -> str:
+        if self.reason:
+            return f"No lesions were sought, because {self.reason}."
+        count = {0: "No lesion is", 1: "One lesion is"}.get(len(self), f"{len(self)} lesions are")
+        return f"{count} proposed. {_NOT_HEALTH}"
+
+    def to_dataframe(self) -> "DataFrame":
+        """Return a row for each lesion. Lengths end in `_mm`, or in `_px` without a spacing."""
+        rows = [
+            {"frame": one.frame, "artery": one.artery, "segment": one.segment}
+            | one.lumen.lesion_row(one.lesion)
+            | dict(zip(("row_px", "column_px"), one.position, strict=True))
+            | {"note": one.reason, "confidence": one.confidence, "finder": self.model}
+            for one in self
+        ]
+        return dataframe(rows, None if rows else ["frame", "artery", "segment", "stenosis_percent"])
+
+    def plot(self) -> "Figure":
+        """Draw each lesion's walls on its frame."""
+        figure, panels = new_figure(max(len(self), 1))
+        panels[0].set_axis_off()
+        for axes, one in zip(panels, self, strict=False):
+            one.lumen.show_walls(axes, one.describe())
+        figure.suptitle(self.note, size="medium", wrap=True)
+        return figure
+
+    def __repr__(self) -> str:
+        return "\n".join([self.note, *(f"  {one.describe()}" for one in self)])
+
+
+def measured(suspect: Suspect, tracer: Tracer, frame: int | None) -> ProposedLesion:
+    """Fit the lumen along a suspect, and take the narrowest place within it."""
+    path = tracer.follow(suspect.path)
+    lumen = LumenFit(tracer, path if len(path) > len(suspect.path) / 2 else suspect.path).lumen()
+    first, last = sorted(map(lumen.index_near, suspect.path[[suspect.first, suspect.last]]))
+    shares = (lumen.diameter / lumen.reference)[first : last + 1]
+    lesion, (row, column) = None, suspect.position.tolist()
+    if not lumen.obstacle and np.isfinite(shares).any():
+        lesion = lumen.calibre.lesion_at(first + int(np.nanargmin(shares)))
+        row, column = lumen.path[lesion.narrowest].tolist()
+    place = float(row), float(column)
+    return ProposedLesion(place, frame, *suspect.name, suspect.chance, path, lumen, lesion)

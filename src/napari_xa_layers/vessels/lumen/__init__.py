@@ -1,0 +1,1 @@
+"""Diameters, their reference, and the narrowings that follow."""

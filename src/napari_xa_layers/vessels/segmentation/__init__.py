@@ -1,0 +1,1 @@
+"""Which pixels show a vessel or a device."""

@@ -1,0 +1,1 @@
+"""Lines along vessels, and the one router that finds them."""

@@ -1,0 +1,82 @@
+"""What the naming network says of a frame: where lines run and which way, and what they are."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from napari_xa_layers.core.filters import resized
+from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
+from napari_xa_layers.vessels.network_input import NAMING_SIDE_PX, namer_input, with_angles
+from napari_xa_layers.vessels.segmentation.finder import Detection
+from napari_xa_layers.vessels.tracing.syntax import NAMES
+
+#: The network's outputs: `NAMES`, then these three, and then one for each heading.
+CATHETER, CORONARY, OSTIUM = range(len(NAMES), len(NAMES) + 3)
+
+
+#: Below this logit the finder sees no device at all.
+_NO_DEVICE_LOGIT = -2.5
+#: A way where no line runs is as dear as one that is this likely.
+_LEAST_CHANCE = 0.04
+
+
+def heading_costs(chances: Image) -> Image:
+    """Return what a node of length costs a line, from how likely it runs there."""
+    return np.asarray((_LEAST_CHANCE + chances) ** -2, np.float32)
+
+
+class Anatomy:
+    """Its nodes are square, and `NAMING_SIDE_PX` of them span the frame."""
+
+    def __init__(self, found: Detection, angles_deg: tuple[float, float] | None = None) -> None:
+        self.found = found
+        planes = namer_input(found.detail, found.vessel, found.device, NAMING_SIDE_PX)
+        self.shape: tuple[int, int] = planes.shape[1], planes.shape[2]
+        batch = with_angles(padded_for_network(planes, "constant"), angles_deg)[None]
+        logits = run_network_on_batch(__package__, "namer.onnx", batch)[0]
+        self._logits = logits[:, : self.shape[0], : self.shape[1]]
+        # A smooth artery must not be lost as a catheter.
+        self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
+        self._nodes_per_px = np.divide(self.shape, found.frame_shape)
+
+    @cached_property
+    def on_line(self) -> Image:
+        """How likely a line of any heading runs through each node."""
+        return np.asarray(special.expit(self._logits[OSTIUM + 1 :].max(axis=0)))
+
+    @property
+    def ostium(self) -> Image:
+        return np.asarray(special.expit(self._logits[OSTIUM]))
+
+    def headings(self, nodes: Any) -> Image:
+        """Return how likely agent flows through each of (n, 2) nodes with each heading."""
+        return np.asarray(special.expit(self._at(nodes, slice(OSTIUM + 1, None))))
+
+    def chances(self, nodes: Any) -> Image:
+        """Return how likely each node has each of `NAMES` or, last, lies on the catheter."""
+        return np.asarray(special.softmax(self._at(nodes, slice(CORONARY)), axis=1))
+
+    def coronary_chance(self, nodes: Any) -> float:
+        """Return how likely the vessels at these nodes are a coronary tree.
+
+        A tree that the network takes for twigs alone has no trunk, and so is none.
+        """
+        numbered = self.chances(nodes)[:, :CATHETER] @ [bool(name.segment) for name in NAMES]
+        return float(min(special.expit(self._at(nodes, CORONARY)).mean(), numbered.mean()))
+
+    def on_nodes(self, plane: Array) -> Image:
+        return resized(plane, self.shape)
+
+    def to_nodes(self, pixels: Any) -> Array:
+        return np.asarray((np.asarray(pixels) + 0.5) * self._nodes_per_px - 0.5)
+
+    def to_pixels(self, nodes: Array) -> Array:
+        pixels = (nodes + 0.5) / self._nodes_per_px - 0.5
+        return np.asarray(pixels.clip(0, np.subtract(self.found.frame_shape, 1)))
+
+    def _at(self, nodes: Any, outputs: slice | int) -> Image:
+        rows, columns = np.rint(nodes).astype(int).clip(0, np.subtract(self.shape, 1)).T
+        return np.ascontiguousarray(self._logits[outputs][..., rows, columns].T)

@@ -1,0 +1,1 @@
+"""Where vessels and devices go from frame to frame."""

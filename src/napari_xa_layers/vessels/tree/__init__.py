@@ -1,0 +1,1 @@
+"""The vessels of a frame as a rooted tree with names."""

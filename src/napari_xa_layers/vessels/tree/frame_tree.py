@@ -1,0 +1,45 @@
+"""A rooted tree together with its frame, which tells why an artery ends where it does."""
+
+from functools import cached_property
+
+import numpy as np
+
+from napari_xa_layers.core.frames import Array, Indices, Mask
+from napari_xa_layers.vessels.tracing.stumps import stump_at_end
+from napari_xa_layers.vessels.tracing.syntax import ON_MAIN_COURSES
+from napari_xa_layers.vessels.tracing.tracer import Tracer
+from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
+
+
+class FrameTree(RootedTree):
+    def __init__(self, tracer: Tracer, frame: int | None) -> None:
+        self.tracer, self.frame = tracer, frame
+        anatomy, run = tracer.anatomy, tracer.exposure.run
+        self._usable = run.usable_pixels if run else True
+        super().__init__(anatomy, anatomy.on_nodes(run.usable_pixels) > 0.4 if run else True)
+
+    @cached_property
+    def mask(self) -> Mask:
+        return self.tracer.found.lumen() & self._usable
+
+    @cached_property
+    def stumps(self) -> list[int]:
+        """Where `branches` has the main arteries that end abruptly. A twig may only dive away."""
+        parents = {branch.parent for branch in self.branches}
+        tips = [
+            at
+            for at, one in enumerate(self.branches)
+            if one.name in ON_MAIN_COURSES and at not in parents
+        ]
+        return [
+            at for at in tips if self.is_joined(at) and stump_at_end(self.tracer, self.path_to(at))
+        ]
+
+    def is_at_edge(self, pixel: Array, reach_px: float) -> bool:
+        """Whether the field or the frame ends so near to a (row, column)."""
+        around = pixel + reach_px * np.array([(0, 1), (0, -1), (1, 0), (-1, 0)])
+        return bool(self.tracer.exposure.is_hidden(around).any())
+
+    def plain_part_of(self, path: Indices) -> Indices:
+        """Return a path as far as the mask reaches."""
+        return path[: np.flatnonzero(self.mask[tuple(path.T)]).max(initial=1) + 1]

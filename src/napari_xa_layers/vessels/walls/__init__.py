@@ -1,0 +1,1 @@
+"""The walls of a vessel along a rough course."""
