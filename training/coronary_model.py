@@ -26,6 +26,8 @@ class Vessel:
     parent: "Vessel | None" = None
     #: The parent's step at which it leaves.
     origin: int = 0
+    #: The share of its width that lesions take.
+    narrowed: np.ndarray | None = None
 
     def step_at(self, share):
         return int(np.clip(share, 0, 1) * (len(self.points) - 1))
@@ -93,11 +95,13 @@ class Heart:
         size = wiggle * self.tortuosity * 0.3 * wave_mm * np.exp(0.5 * wander(rng, count, 40))
         points += sway * (size * (1 - np.exp(-np.arange(count) * STEP_MM / 14)))[:, None]
         diameter *= np.exp(0.05 * wander(rng, count, 8))
+        healthy = diameter.copy()
         for _ in range(rng.poisson(count / 250)):
             along = np.arange(count) * STEP_MM / diameter.mean()
             lesion = narrowing(rng, along, rng.uniform(0, along[-1]))
             diameter *= 1 - rng.uniform(0.2, 0.88) * lesion
-        vessel = Vessel(points, diameter, np.full(count, _INDEX[name]), parent, origin)
+        names = np.full(count, _INDEX[name])
+        vessel = Vessel(points, diameter, names, parent, origin, 1 - diameter / healthy)
         self.vessels.append(vessel)
         return vessel
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from coronary_model import STEP_MM, catheter_to, coronary_tree
 from drawn_arteries import Tube, as_scanned, log_uniform, shadow, wander
-from samples import with_clutter
+from samples import add_clutter
 
 from napari_xa_layers.vessels.paths import lengths_along
 from napari_xa_layers.vessels.tracing.anatomy import CATHETER
@@ -29,6 +29,8 @@ class Course:
     points: np.ndarray
     radii_px: np.ndarray
     names: np.ndarray
+    #: The share of its width that lesions take, if that is known.
+    narrowed: np.ndarray | None = None
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Angiogram:
     #: What shows of each vessel, and then the catheter. The first starts at the ostium.
     courses: list[Course]
     angles_deg: np.ndarray
+    #: The mask of leads, wires and electrodes.
+    clutter: np.ndarray
 
 
 def _projection(angles_deg):
@@ -104,16 +108,21 @@ def draw_angiogram(rng, ground):
         own[fork] -= np.minimum(own[fork], total[fork])
         total += own
         stop, count = shown[-1] + 1, len(lead)
-        names = vessel.names[steps[:stop].astype(int)]
+        names, narrowed = (
+            part[steps[:stop].astype(int)] for part in (vessel.names, vessel.narrowed)
+        )
         courses.append(
             Course(
                 np.vstack([lead @ matrix.T - corner, points[:stop]]),
                 np.pad(width[:stop] / 2, (count, 0), "edge"),
                 np.pad(names, (count, 0), constant_values=-1),
+                np.pad(narrowed, (count, 0)),
             )
         )
     if not courses:
         return draw_angiogram(rng, ground)
+    if rng.random() < 0.4:
+        total *= _mixed_share(rng, courses[0].points, px_per_mm)
 
     points = np.transpose(_per_pixel(catheter_to(rng, vessels[0]) @ matrix.T - corner))
     width = np.full(len(points), rng.uniform(1.5, 2.3) * px_per_mm)
@@ -122,8 +131,20 @@ def draw_angiogram(rng, ground):
     courses.append(Course(points, width / 2, np.full(len(points), CATHETER)))
     if rng.random() < 0.4:
         total += per_mm * _reflux(rng, points[-1], points[-25], px_per_mm)
-    total = with_clutter(rng, total)
-    return Angiogram(np.exp(-as_scanned(rng, ground, total)), courses, angles_deg)
+    clutter = add_clutter(rng, total)
+    return Angiogram(np.exp(-as_scanned(rng, ground, total)), courses, angles_deg, clutter)
+
+
+def _mixed_share(rng, trunk, px_per_mm):
+    """After a weak injection, streaks of blood run through the first stretch of the arteries."""
+    way = trunk[min(40, len(trunk) - 1)] - trunk[0]
+    streaks = rng.standard_normal((SIDE_PX // 6, SIDE_PX // 32), np.float32)
+    streaks = cv2.resize(streaks, (SIDE_PX,) * 2, interpolation=cv2.INTER_CUBIC)
+    turn = cv2.getRotationMatrix2D((SIDE_PX / 2,) * 2, -np.degrees(np.arctan2(*way)), 1)
+    streaks = cv2.warpAffine(streaks, turn, (SIDE_PX,) * 2, borderMode=cv2.BORDER_REFLECT)
+    offsets = np.indices((SIDE_PX,) * 2, np.float32) - np.float32(trunk[0])[:, None, None]
+    near = np.exp(-((np.hypot(*offsets) / np.float32(rng.uniform(8, 30) * px_per_mm)) ** 4))
+    return 1 - near * np.float32(rng.uniform(0.3, 0.7)) * (0.7 + 0.4 * streaks).clip(0, 1.2)
 
 
 def _reflux(rng, tip, behind, px_per_mm):

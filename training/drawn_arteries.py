@@ -79,16 +79,23 @@ class Scene:
         self.is_plain = rng.random() < 0.35
         self.on_vessel, self.large_fork = np.ones(self.count), np.zeros(self.count)
         self.joined, self.apart = [], []
+        kind = rng.random()
+        self.ostium = int(rng.uniform(0.1, 0.4) * self.count) if kind < 0.22 else None
+        #: A left main is short, and ends in a fork into near equals.
+        self.main_fork = 0
+        if kind < 0.14:
+            self.main_fork = min(
+                self.ostium + int(diameter * rng.uniform(1.8, 5.5)), self.count - 1
+            )
         forks = self._lay_out()
         self._add_disease(forks)
         for at, width, heading in forks:
             self._add_branch(at, width, heading)
-        kind = rng.random()
-        if kind < 0.12:
+        if self.ostium is not None:
             self._add_ostium()
-        elif kind < 0.22:
+        elif kind < 0.31:
             self._leave_vessel()
-        elif kind < 0.26:
+        elif kind < 0.35:
             self._remove(np.ones(self.count))
             self.joined = []
         for _ in range(rng.poisson(0.15 if self.is_plain else 1.0)):
@@ -112,10 +119,17 @@ class Scene:
                 headings -= turn * rng.uniform(0.6, 1.2) * ramp(away - rng.uniform(1.5, 4))
             self.foreshortening += rng.uniform(0, 1.3) * np.exp(-((away - rng.random()) ** 2) / 2)
         healthy, turns = np.exp(-rng.uniform(-0.002, 0.018) * along), []
-        for at in np.sort(rng.integers(count, size=rng.poisson(0.2 if self.is_plain else 3))):
+        places = rng.integers(count, size=rng.poisson(0.2 if self.is_plain else 3)).tolist()
+        if self.main_fork:
+            places = [self.main_fork, *(at for at in places if at > self.main_fork)]
+        for at in sorted(places):
             share, side = rng.uniform(0.15, 0.5), rng.choice([-1, 1])
             if rng.random() < 0.3:
                 share = rng.uniform(0.5, 0.93)
+            if rng.random() < 0.08:  # the trace turns into a thin branch
+                share = rng.uniform(0.92, 0.985)
+            if at == self.main_fork:
+                share = rng.uniform(0.6, 0.88)
             kept = (1 - share**2.5) ** 0.4 * np.exp(rng.normal(0, 0.08 * share))
             angle, away = side * rng.uniform(0.3, 1.6), along - along[at]
             way, turn = headings[at] + angle * (1 - share**3), -angle * share**3
@@ -138,11 +152,13 @@ class Scene:
         uneven = 0 if self.is_plain else 1
         share = np.exp(uneven * rng.uniform(0, 0.07) * wander(rng, count, 0.8 * self.diameter))
         deep, aside = share.copy(), np.zeros(count)
-        for _ in range(rng.choice(4, p=[0.15, 0.42, 0.31, 0.12])):
-            at = rng.uniform(0, along[-1])
-            if forks and rng.random() < 0.4:
-                at = along[forks[rng.integers(len(forks))][0]] + rng.normal(0.4, 0.9)
-            taken = narrowing(rng, along, at) * rng.uniform(0.15, 0.92)
+        for number in range(rng.choice(4, p=[0.15, 0.42, 0.31, 0.12])):
+            at, half_lengths = rng.uniform(0, along[-1]), (0.3, 3.0)
+            if self.main_fork and not number and rng.random() < 0.6:
+                at, half_lengths = along[self.main_fork] - rng.uniform(0.2, 1.2), (0.35, 1.1)
+            elif forks and rng.random() < 0.4:
+                at = along[forks[rng.integers(len(forks))][0]] + rng.normal(0.2, 1.0)
+            taken = narrowing(rng, along, at, half_lengths) * rng.uniform(0.15, 0.92)
             taken *= 1 + uneven * rng.uniform(0, 0.12) * wander(rng, count, 0.4 * self.diameter)
             if rng.random() < 0.05:  # an occlusion
                 taken = 1.6 * narrowing(rng, along, at)
@@ -154,9 +170,9 @@ class Scene:
             taken = narrowing(rng, along, rng.uniform(0, along[-1]), (3, 8)) * rng.uniform(0.1, 0.6)
             left = 1 - taken * (1 + 0.2 * np.tanh(wander(rng, count, 0.8 * self.diameter)))
             share, deep = share * left, deep * left
-        if rng.random() < 0.08:  # an aneurysm
+        if rng.random() < 0.14:  # an aneurysm
             gain = narrowing(rng, along, rng.uniform(0, along[-1]), (0.5, 2.2))
-            gain *= rng.uniform(0.3, 1.4)
+            gain *= rng.uniform(0.3, 1.9)
             share, deep = share * (1 + gain), deep * (1 + gain)
             aside += rng.uniform(-0.4, 0.4) * gain
         density = uneven * rng.uniform(0, 0.17) * wander(rng, count, 2.5 * self.diameter)
@@ -190,10 +206,9 @@ class Scene:
 
     def _add_ostium(self):
         """Upstream of the artery's mouth lie only the catheter and a cloud of agent."""
-        rng, diameter = self.rng, self.diameter
-        at = int(rng.uniform(0.1, 0.4) * self.count)
+        rng, diameter, at = self.rng, self.diameter, self.ostium
         away = self.along - self.along[at]
-        if rng.random() < 0.5:
+        if rng.random() < (0.2 if self.main_fork else 0.5):
             left = 1 - rng.uniform(0.3, 0.85) * narrowing(rng, away, rng.uniform(0, 1))
             self.artery.width *= left
             self.artery.thickness *= left

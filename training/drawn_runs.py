@@ -8,9 +8,9 @@ from drawn_arteries import log_uniform
 from drawn_scenes import CELL_MM, Scene
 
 from napari_xa_layers.core.filters import blur, grow
-from napari_xa_layers.separation.learned.early_lines import EarlyLines
 from napari_xa_layers.separation.learned.network_input import EarlyFrames, ground_of
 from napari_xa_layers.separation.shifts import rough_shift
+from napari_xa_layers.vessels.devices.early_lines import EarlyLines
 
 #: Noise this coarse counts as background, as it cannot be told from anatomy.
 NOISE_SIGMA = 1.1

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
+from drawn_angiograms import draw_angiogram
 from labels import dilated, load_training_clips, load_training_frames
+from namer_views import empty_frame
 from scipy import ndimage, special
 from scipy.spatial import KDTree
 from torch.nn import functional
@@ -36,6 +38,7 @@ BATCH, ROWS = 40, 160
 #: The shares of the strips that are cut at a lesion, and that get a drawn one if they are wide.
 AT_LESION, DRAWN = 0.3, 0.25
 UNBOXED_WEIGHT = 0.7
+DRAWN_TREES = 500
 
 
 @dataclass
@@ -94,6 +97,25 @@ def boxed_courses(folder):
             yield course
 
 
+def drawn_courses(rng, ground):
+    """Here it is known that a crossing, a step at a fork or a wrong line is no lesion."""
+    drawn = draw_angiogram(rng, ground.astype(np.float32))
+    arteries = drawn.courses[:-1]
+    points, narrowed, radii_px = (
+        np.concatenate([getattr(artery, part) for artery in arteries])
+        for part in ("points", "narrowed", "radii_px")
+    )
+    for course in courses_in(drawn.frame):
+        apart, nearest = KDTree(points).query(course.points)
+        own = np.where(apart < 4, narrowed[nearest], 0)
+        healthy_px = radii_px[nearest] / (1 - narrowed[nearest])
+        worst = ndimage.maximum_filter1d(own * (healthy_px > 2.5), 25)
+        course.is_lesion = (own > 0.15) & (worst > 0.45)
+        # Doctors may or may not outline what is mild, or lies on a twig.
+        course.weights = course.is_lesion | (ndimage.maximum_filter1d(own, 15) < 0.2)
+        yield course
+
+
 def sample(rng, course, middle):
     """Return a strip around a point of a course, its targets, and the weights of its rows."""
     zoom = np.exp(rng.uniform(-0.35, 0.35))
@@ -126,12 +148,18 @@ def sample(rng, course, middle):
     return np.pad(strip, [(0, 0), missing, (0, 0)]), *truth
 
 
+def training_courses(stills, rng):
+    grounds = [empty_frame(example) for example in load_training_frames(stills)[:DRAWN_TREES]]
+    return [
+        *outlined_courses(stills),
+        *boxed_courses(stills.parent / "lesion-runs"),
+        *(course for ground in grounds for course in drawn_courses(rng, ground)),
+    ]
+
+
 def main():
     arguments = parse_arguments(__doc__, step_count=4000)
-    courses = [
-        *outlined_courses(arguments.stills),
-        *boxed_courses(arguments.stills.parent / "lesion-runs"),
-    ]
+    courses = training_courses(arguments.stills, np.random.default_rng(arguments.seed))
     # Each tenth point stands for its surroundings. Wide vessels are where lesions are outlined.
     places = [(c, at) for c in courses for at in range(c.own_start, len(c.points), 10)]
     calibres = np.array([min(course.radii_px[at], 6) + 0.5 for course, at in places])

@@ -27,6 +27,8 @@ def sample(rng: np.random.Generator, example: Example, side_px: int):
         _add_tree(rng, drawn, classes)
     elif rng.random() < 0.6 and (vessel := classes == VESSEL).any():
         _add_branches(rng, drawn, classes, np.argwhere(vessel), float((clear - log)[vessel].mean()))
+    if rng.random() < 0.5:
+        drawn += _ribs(rng, len(drawn))
     image = np.exp(log - cv2.GaussianBlur(drawn, (0, 0), rng.uniform(0.6, 1.3)))
     return network_input(_as_scanned(rng, image, classes)), classes
 
@@ -94,6 +96,25 @@ def _add_branches(rng, drawn, classes, on_tree, depth):
         _add_vessel(rng, drawn, classes, rng.choice(on_tree), *size)
 
 
+def _ribs(rng, side_px):
+    """Broad arcs side by side. Their dense rims look like thin arteries that never wind."""
+    radius_px, way = np.exp(rng.uniform(np.log(250), np.log(2500))), rng.uniform(0, 2 * np.pi)
+    rows, columns = np.indices((side_px,) * 2, np.float32) - side_px / 2
+    across = np.hypot(rows - radius_px * np.sin(way), columns - radius_px * np.cos(way)) - radius_px
+    places, profile = np.arange(-side_px, side_px, 0.5), np.zeros(4 * side_px)
+    start = rng.uniform(-0.8, 0.3) * side_px
+    for _ in range(rng.integers(1, 5)):
+        edges, soft_px = start + np.array([0, rng.uniform(22, 70)]), rng.uniform(1, 4)
+        steps = np.tanh((places - edges[:, None]) / soft_px)
+        profile += rng.uniform(0, 0.1) * (steps[0] - steps[1])
+        for edge in (edges[0] + soft_px, edges[1] - soft_px):
+            rim = np.exp(-(((places - edge) / rng.uniform(1.5, 6)) ** 2))
+            profile += max(rng.uniform(-0.03, 0.13), 0) * rim
+        start = edges[1] + rng.uniform(15, 90)
+    strength = cv2.resize(np.float32(rng.uniform(0.3, 1.2, (3, 3))), (side_px,) * 2)
+    return strength * np.interp(across, places, profile).astype(np.float32)
+
+
 def _add_tree(rng, drawn, classes):
     radius_px, density = rng.uniform(3, 10), rng.uniform(0.012, 0.05)
     start = rng.uniform(0.3, 0.7, 2) * drawn.shape
@@ -136,14 +157,14 @@ def other_organ(rng, example):
     return _as_scanned(rng, image.astype(np.float32), classes)
 
 
-def with_clutter(rng, drawn):
-    """Return a frame's attenuation, at times with leads, sternal wires or an electrode added."""
+def add_clutter(rng, drawn):
+    """At times add leads, sternal wires or an electrode to an attenuation; return their mask."""
     classes = np.zeros(drawn.shape, np.uint8)
     if rng.random() < 0.5:
         _add_devices(rng, drawn, classes)
     if rng.random() < 0.15:
         _add_electrode(rng, drawn, classes)
-    return drawn
+    return classes == DEVICE
 
 
 def _add_devices(rng, drawn, classes):

@@ -79,10 +79,10 @@ class WallNet(nn.Module):
 
 
 def loss_of(found, truth):
-    """Absolute errors, as shares of the healthy width. Lesions count most."""
+    """Absolute errors, as shares of the healthy width. Lesions and aneurysms count most."""
     healthy, on_vessel = truth[:, HEALTHY], truth[:, ON_VESSEL]
     errors = (found[:, :ON_VESSEL] - truth[:, :ON_VESSEL]).abs()
-    narrow = (1 - truth[:, WIDTH] / healthy).clamp(0, 1)
+    narrow = (1 - truth[:, WIDTH] / healthy).abs().clamp(0, 1)
     near_lesion = functional.max_pool1d(narrow[:, None], 15, 1, 7)[:, 0]
     weight = on_vessel * (0.7 + 3 * near_lesion) * (STEPS_PER_DIAMETER / healthy).clamp(max=2)
     lengths = errors[:, WIDTH] + 0.5 * (errors[:, CENTRE] + errors[:, HEALTHY])

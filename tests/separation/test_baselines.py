@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
+from napari_xa_layers.core.closing import close_with_disc
 from napari_xa_layers.core.frames import LazyFrames
 from napari_xa_layers.core.progress import ignore_progress
-from napari_xa_layers.separation.closing import close_with_disc
 from napari_xa_layers.separation.rpca.batch import sparse_part
 
 PHANTOM = xa.make_phantom(size_px=96, frame_count=16, frames_per_s=7.5)

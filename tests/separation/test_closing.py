@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_xa_layers.separation.closing import ClosingSettings, close_with_disc
+from napari_xa_layers.core.closing import close_with_disc
+from napari_xa_layers.separation.closing_settings import ClosingSettings
 
 
 def closing_by_definition(frame, spacing_mm, diameter_mm):

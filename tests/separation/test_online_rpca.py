@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_xa_layers as xa
-from napari_xa_layers.separation.closing import close_with_disc
+from napari_xa_layers.core.closing import close_with_disc
 from napari_xa_layers.separation.contract import Acquisition
 from napari_xa_layers.separation.rpca import online as online_rpca
 from napari_xa_layers.separation.rpca.huber import fit_coefficients

@@ -8,7 +8,7 @@ from cohorts import ANNOTATED, options, phantom, run_id, write_run, write_traced
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.core.frames import LazyFrames
-from napari_xa_layers.separation import closing
+from napari_xa_layers.separation import closing_settings as closing
 from napari_xa_layers.study import Watcher, compare
 from napari_xa_layers.study.scoring import shared_run as separating
 from napari_xa_layers.study.scoring.trials import Trial

@@ -256,7 +256,7 @@ def test_tables_have_every_lesion_and_say_where_there_is_no_number():
 
 
 def test_a_trace_that_mends_a_mask_is_in_no_table():
-    run = case([narrowed((128, 0.5))], TRACE.but(mends_mask=True))
+    run = case([narrowed((128, 0.5))], TRACE.but(mends_mask=True, serves_both=False))
     assert not finding_rows(run) and vessel_columns(run, 0, "all")["stenosis_percent"] is None
 
 

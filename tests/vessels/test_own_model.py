@@ -38,7 +38,7 @@ def test_a_replaced_file_is_read_again(tmp_path):
 
 def test_a_copy_of_our_model_gives_our_mask(tmp_path):
     copy = tmp_path / "copy.onnx"
-    copy.write_bytes((files(xa) / "vessels" / "finder.onnx").read_bytes())
+    copy.write_bytes((files(xa) / "vessels" / "segmentation" / "finder.onnx").read_bytes())
     frame = picture(wave())
     assert np.array_equal(xa.find_vessels(frame, model=copy), xa.find_vessels(frame))
 

@@ -10,10 +10,10 @@ from tubes import beating_run, distances_px, lower, mask_along, picture, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.kernels import THREADS_VARIABLE
+from napari_xa_layers.vessels.devices.run_devices import RunDevices
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder import Detection
 from napari_xa_layers.vessels.segmentation.masks import Agreement
-from napari_xa_layers.vessels.tracking.early_catheter import EarlyCatheter
 from napari_xa_layers.vessels.tracking.motion import Motion
 from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
 
@@ -141,7 +141,15 @@ def test_a_tube_from_before_the_agent_is_catheter_only_if_it_keeps_the_catheters
         vessel[130:146, 20:180] = 8 if has_artery else -8
         return Detection(vessel.shape, -np.maximum(vessel, device), vessel, device)
 
-    catheter, filled = EarlyCatheter.mistaken_in(scene(early_radius, False)), scene(4, True)
-    mask = (catheter.taken_from(filled) if catheter else filled).lumen()
+    first = scene(early_radius, False)
+    mask = RunDevices.at(first, first.tube_cells).marked_in(scene(4, True)).lumen()
     assert mask[70:115, 50].mean() == (not is_catheter)
     assert mask[131:145, 25:175].all()
+
+
+def test_an_artery_that_fills_where_a_device_has_been_stays_a_vessel():
+    tube, nothing = np.full((2, 200, 200), -8, np.float32)
+    tube[:130, 46:54] = 8
+    first = Detection(tube.shape, -tube, nothing, tube)
+    filled = RunDevices.at(first, tube > 0).marked_in(Detection(tube.shape, -tube, tube, nothing))
+    assert filled.lumen()[:125, 50].all()

@@ -89,7 +89,7 @@ def test_proposed_arteries_run_downstream_and_stay_rejected(desk, tool):
     apart = np.hypot(*(PHANTOM.artery_px("LAD", index)[:, None] - flow.trace.path).T)
     assert np.mean(apart.min(axis=1) < 4) > 0.8
     assert apart[0].argmin() < 200 and apart[-1].argmin() > 600
-    assert not flow.reviewed and desk.frame_index == index
+    assert not flow.reviewed and desk.frame_index == tool.flows[0][0]
     act(desk, tool.accept)
     count = len(tool.flows)
     act(desk, tool.find_arteries)

@@ -19,7 +19,7 @@ from napari_xa_layers.separation.baseline_settings import (
     ClosedMedianSettings,
     MedianSettings,
 )
-from napari_xa_layers.separation.closing import ClosingSettings
+from napari_xa_layers.separation.closing_settings import ClosingSettings
 from napari_xa_layers.separation.contract import Method, OfflineAlgorithm, SettingsT
 from napari_xa_layers.separation.limits import check_working_memory
 from napari_xa_layers.separation.rpca.batch import sparse_part

@@ -7,8 +7,7 @@ from napari_xa_layers.core.frames import Image
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.separation.attenuation import GreyScale
 from napari_xa_layers.separation.contract import Acquisition
-
-CELL_MM = 0.45
+from napari_xa_layers.vessels.devices.early_lines import CELL_MM
 
 
 class Cells:

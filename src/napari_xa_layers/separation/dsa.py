@@ -10,7 +10,6 @@ from napari_xa_layers.core.frames import Frames, Image, is_blank, part_of_run
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.separation.attenuation import GreyScale
-from napari_xa_layers.separation.cells import CELL_MM
 from napari_xa_layers.separation.contract import (
     Acquisition,
     Method,
@@ -19,6 +18,7 @@ from napari_xa_layers.separation.contract import (
 )
 from napari_xa_layers.separation.shifts import Pattern, Shift, shifted
 from napari_xa_layers.separation.survey import Survey
+from napari_xa_layers.vessels.devices.early_lines import CELL_MM
 
 #: The reference frame stays unshifted where that leaves under this share of the squared misfit.
 _STAYING_SHARE = 0.25

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from napari_xa_layers.core.closing import without_ridges
 from napari_xa_layers.core.filters import blur, grow
 from napari_xa_layers.core.frames import Image, Mask
-from napari_xa_layers.separation.closing import without_ridges
 
 #: What is this narrow, deep and long may be a vessel.
 _LINE_MM, _LINE_DEPTH, _LINE_LENGTH_MM = 6.0, 0.024, 18.0

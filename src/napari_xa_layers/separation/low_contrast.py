@@ -8,12 +8,12 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import clear_border
 
+from napari_xa_layers.core.closing import close_with_disc
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import blur, median, resized
 from napari_xa_layers.core.frames import Image, Mask, infer_full_scale, spread_indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.separation.closing import close_with_disc
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.vessels.exposure import with_dark_agent
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX

@@ -12,12 +12,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from napari_xa_layers.core.closing import without_ridges
 from napari_xa_layers.core.filters import binned, blur, grow, median, unbinned
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.record import MethodInputs
 from napari_xa_layers.separation.cells import Cells
-from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.contract import (
     Acquisition,
     Method,

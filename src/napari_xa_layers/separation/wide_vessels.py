@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from napari_xa_layers.core.closing import without_ridges
 from napari_xa_layers.core.filters import binned, blur, grow, median, unbinned
 from napari_xa_layers.core.frames import Image
-from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.shifts import Shift, shifted
 
 WIDEST_VESSEL_MM = 45.0

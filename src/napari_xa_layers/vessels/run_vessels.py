@@ -10,17 +10,18 @@ from napari_xa_layers.core.kernels import run_blocks, thread_count
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.devices.run_devices import RunDevices
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.frame_vessels import Tree
 from napari_xa_layers.vessels.lesions.lasting import lasting_lesions
 from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
+from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 from napari_xa_layers.vessels.paths import split_into_paths
 from napari_xa_layers.vessels.segmentation.finder import Detection, detect
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.segmentation.masks import mask_centreline
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tracking.carried_mask import Corrections
-from napari_xa_layers.vessels.tracking.early_catheter import EarlyCatheter
 from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
 
 Result = TypeVar("Result")
@@ -29,15 +30,13 @@ Result = TypeVar("Result")
 FILLED_SCORE = 0.6
 
 _MOST_FRAMES_RATED = 60
-#: A first frame is empty below this share of the most agent in so many frames.
-_EMPTY_SCORE, _FRAMES_FOR_PEAK = 0.25, 8
 _SKETCH_SIDE_PX, _SKETCHES_KEPT = 320, 100
 #: The faintest tree that gets the full score, as the frame's mean depth of agent.
 _LEAST_AGENT = 0.01
 #: As a share of the frame's longer side.
 _SHORTEST_BRANCH = 0.04
-#: Lesions are sought over a slow heartbeat, in this many frames.
-_BEAT_MS, _MOST_LESION_FRAMES, _ASSUMED_INTERVAL_MS = 1200.0, 9, 70.0
+#: Frames this far apart show the heart in other phases, and so many of them span a slow beat.
+_STRIDE_MS, _BEAT_STRIDES, _ASSUMED_INTERVAL_MS = 133.0, 9, 70.0
 
 
 class VesselFinder:
@@ -47,12 +46,15 @@ class VesselFinder:
         self._run = run
         self.model = load_model(model)
         self.spacing_mm = run.working_calibration.spacing_mm
+        interval_ms = run.frame_interval_ms or _ASSUMED_INTERVAL_MS
+        most = max(run.frame_count // _BEAT_STRIDES, 1)
+        self._stride = int(np.clip(round(_STRIDE_MS / interval_ms), 1, most))
         self.detection = memo(self._detect_in_run, 2 * thread_count() + 6)
         self.sketch = memo(self._sketch, _SKETCHES_KEPT)
         self.tracer = memo(self._make_tracer, 6)
         self.named_tree = memo(self._make_tree, 2)
         self._tubular_bits = memo(self._find_tubular_bits, 512)
-        self._early_catheter = memo(self._find_early_catheter, 1)
+        self.devices = memo(self._find_devices, 1)
         self._agent = memo(self._find_agent, run.frame_count)
 
     def own_mask(self, index: int) -> Mask:
@@ -61,8 +63,7 @@ class VesselFinder:
 
     def lumen_mask(self, index: int) -> Mask:
         """Return the mask of a frame's filled vessels, steadied by the frames beside it."""
-        beside = [other for other in (index - 1, index + 1) if 0 <= other < self._run.frame_count]
-        if not beside or self._run.cautions:
+        if not (beside := self._beside(index, 1)):
             return self.own_mask(index)
         neighbours = [*map(self.detection, beside)]
         return steady_lumen(self.detection(index), neighbours) & self._run.usable_pixels
@@ -122,19 +123,20 @@ class VesselFinder:
         scores = self._scores(indices, progress)
         return [indices[at] for at in np.argsort(-scores)[:count] if scores[at] >= FILLED_SCORE]
 
+    def beat_frames(self, progress: Progress = ignore_progress) -> list[int]:
+        """Return filled frames, one stride apart, through the best-filled heartbeat."""
+        frames = range(0, self._run.frame_count, self._stride)
+        agent = self._on_all_cores(lambda at: _agent_in(self.sketch(at)), frames, progress)
+        scores = np.divide(agent, max(*agent, _LEAST_AGENT))
+        length = min(_BEAT_STRIDES, len(scores))
+        first = int(np.convolve(scores, np.ones(length), "valid").argmax())
+        return [frames[at] for at in range(first, first + length) if scores[at] >= FILLED_SCORE]
+
     def lesions(self, progress: Progress = ignore_progress) -> ProposedLesions:
         """Return the lesions that hold through the best-filled heartbeat."""
-        frames = range(self._run.frame_count)
-        agent = self._on_all_cores(
-            lambda at: _agent_in(self.sketch(at)), frames, part_of(progress, 0, 0.3)
-        )
-        scores = np.divide(agent, max(*agent, _LEAST_AGENT))
-        interval_ms = self._run.frame_interval_ms or _ASSUMED_INTERVAL_MS
-        length = min(max(round(_BEAT_MS / interval_ms), 1), len(scores))
-        first = int(np.convolve(scores, np.ones(length), "valid").argmax())
-        beat = [index for index in range(first, first + length) if scores[index] >= FILLED_SCORE]
-        indices = [beat[at] for at in spread_indices(len(beat), _MOST_LESION_FRAMES) if beat]
-        return lasting_lesions(indices, self.tracer, self.model.name, part_of(progress, 0.3, 1))
+        trees = map(self.named_tree, indices := self.beat_frames(part_of(progress, 0, 0.2)))
+        own = part_of(progress, 0.2, 1)
+        return lasting_lesions(trees, len(indices), self.tracer, self.model.name, own)
 
     def _scores(self, indices: Sequence[int], progress: Progress) -> Array:
         agent = np.array(self._on_all_cores(self._agent, indices, progress))
@@ -151,25 +153,22 @@ class VesselFinder:
             results += run_blocks(lambda first, _: work(todo[first]), len(todo))
         return results
 
-    def _detect(self, index: int) -> Detection:
+    def _detect(self, index: int, side_px: int = WORKING_SIDE_PX) -> Detection:
         image = Exposure.of_run(self._run, index).image
-        return detect(image, self.spacing_mm, model=self.model)
+        return detect(image, self.spacing_mm, side_px, self.model)
 
     def _detect_in_run(self, index: int) -> Detection:
-        found, catheter = self._detect(index), self._early_catheter()
-        return catheter.taken_from(found) if catheter else found
+        return self.devices().marked_in(self._detect(index))
 
-    def _find_early_catheter(self) -> EarlyCatheter | None:
-        catheter = EarlyCatheter.mistaken_in(self._detect(0))
-        if catheter is None or self._run.cautions:
-            return None
-        most = max(map(self._agent, spread_indices(self._run.frame_count, _FRAMES_FOR_PEAK)))
-        return catheter if self._agent(0) < _EMPTY_SCORE * most else None
+    def _find_devices(self) -> RunDevices:
+        first = self._detect(0)
+        if self._run.cautions or self._run.frame_count == 1:
+            return RunDevices.at(first, np.zeros(first.vessel.shape, bool))
+        return RunDevices.of(Exposure.of_run(self._run, 0), first)
 
     def _sketch(self, index: int) -> Detection:
         """A detection that is quick and small enough to track through a whole run."""
-        image = Exposure.of_run(self._run, index).image
-        found = detect(image, self.spacing_mm, _SKETCH_SIDE_PX, self.model)
+        found = self._detect(index, _SKETCH_SIDE_PX)
         planes = found.detail, found.vessel, found.device
         halved: list[Array] = [plane.astype(np.float16) for plane in planes]
         return Detection(found.frame_shape, halved[0], halved[1], halved[2])
@@ -181,7 +180,13 @@ class VesselFinder:
         return Tracer(Exposure.of_run(self._run, index), self.model, self.detection(index))
 
     def _make_tree(self, index: int) -> Tree:
-        return Tree(self.tracer(index), index)
+        others = [self.tracer(other).anatomy for other in self._beside(index, self._stride)]
+        return Tree(self.tracer(index), index, others)
+
+    def _beside(self, index: int, step: int) -> list[int]:
+        """Unrelated frames cannot help each other."""
+        count = 0 if self._run.cautions else self._run.frame_count
+        return [other for other in (index - step, index + step) if 0 <= other < count]
 
     def _find_tubular_bits(self, index: int) -> Array:
         return np.packbits(self.detection(index).anything_tubular())

@@ -18,11 +18,11 @@ from napari_xa_layers.separation.contract import (
     MethodSettings,
     OnlineAlgorithm,
 )
-from napari_xa_layers.separation.learned.early_devices import devices_in
-from napari_xa_layers.separation.learned.early_lines import EarlyLines
 from napari_xa_layers.separation.learned.network_input import UNIT, EarlyFrames, ground_of
 from napari_xa_layers.separation.shifts import Pattern
 from napari_xa_layers.separation.wide_vessels import WideVessels
+from napari_xa_layers.vessels.devices.early_devices import devices_in
+from napari_xa_layers.vessels.devices.early_lines import EarlyLines
 
 #: The first and the last of this many frames are remembered. They show two phases of the heart.
 _EARLY_FRAMES = 4

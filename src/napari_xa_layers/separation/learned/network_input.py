@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from napari_xa_layers.core.closing import without_ridges
 from napari_xa_layers.core.filters import binned, blur, grow, median, unbinned
 from napari_xa_layers.core.frames import Array, Image, Mask
-from napari_xa_layers.separation.closing import without_ridges
 from napari_xa_layers.separation.learned.alignment import (
     bent,
     flow_between,
     likeliest_pan,
     textures_of,
 )
-from napari_xa_layers.separation.learned.early_lines import EarlyLines
 from napari_xa_layers.separation.learned.moving_devices import MovingDevices
+from napari_xa_layers.separation.lines import long_ones, possible_vessels
 from napari_xa_layers.separation.shifts import Shift, shifted
 from napari_xa_layers.separation.wide_vessels import WIDEST_VESSEL_MM
+from napari_xa_layers.vessels.devices.early_lines import EarlyLines
 
 CHANNELS = 10
 #: The network's values are multiples of this attenuation.
@@ -24,6 +25,10 @@ _WIDEST_ARTERY_MM = 13.0
 _PATCH = (4, 4)
 #: Twigs that the finder missed lie within about this many patches of the arteries that it found.
 _DOUBT_PATCHES = 7.0
+#: From this probability on, the finder may have seen a tube; a pale vessel is this deep.
+_POSSIBLE, _PALE_DEPTH = 0.3, 0.021
+#: A narrow and a wide line of these depths may be vessels, whatever the finder says.
+_PLAIN_DEPTHS = 0.05, 0.11
 
 
 def ground_of(cells: Image, cell_mm: tuple[float, float]) -> Image:
@@ -36,7 +41,7 @@ class EarlyFrames:
 
     def __init__(self, first: EarlyLines, devices: Mask) -> None:
         beside_devices = ~grow(devices, 4)
-        self.first = self._second = first.cells - first.vessels() * beside_devices
+        self.first = self._second = first.cells - _vessels_in(first) * beside_devices
         self._mean: Array = self.first
         self._textures = [textures_of(self.first)] * 2
         self._devices = MovingDevices(devices, first.cells)
@@ -46,7 +51,7 @@ class EarlyFrames:
         self._pan: Shift = 0.0, 0.0
 
     def add(self, second: EarlyLines) -> None:
-        self._second = second.cells - second.vessels()
+        self._second = second.cells - _vessels_in(second)
         self._mean = (self.first + self._second) / 2
         self._textures[1] = textures_of(self._second)
 
@@ -74,6 +79,14 @@ class EarlyFrames:
         channels.clip(-_LARGEST_INPUT, _LARGEST_INPUT, out=channels)
         channels /= UNIT
         return channels
+
+
+def _vessels_in(lines: EarlyLines) -> Image:
+    """The attenuation of every line that may be a vessel, and 0 elsewhere."""
+    tubes = lines.deep_pieces(lines.found.either > _POSSIBLE, _PALE_DEPTH)
+    smooth = blur(lines.cells, 0.6)
+    found = long_ones(tubes, lines.cell_mm) * (smooth - lines.ground).clip(0)
+    return np.asarray(np.maximum(found, possible_vessels(smooth, lines.cell_mm, _PLAIN_DEPTHS)))
 
 
 def _change(before: Image, now: Image) -> Image:

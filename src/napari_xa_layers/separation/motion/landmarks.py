@@ -9,12 +9,12 @@ import scipy
 import skimage
 from scipy import ndimage
 
+from napari_xa_layers.core.closing import close_with_disc
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, checked_frame
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.separation.closing import close_with_disc
 from napari_xa_layers.separation.motion.fields import Motion, Shape
 from napari_xa_layers.separation.shifts import peak_of
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from napari_xa_layers.core.closing import close_with_disc, without_ridges
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.separation.closing import close_with_disc, without_ridges
 from napari_xa_layers.separation.wide_vessels import WideVessels
 
 _THIN_MM, _NARROW_MM, _WIDE_MM = 3.0, 8.0, 24.0

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from napari_xa_layers.separation.closing import ClosingSettings
+from napari_xa_layers.separation.closing_settings import ClosingSettings
 
 
 class OnlineRpcaSettings(ClosingSettings, frozen=True):

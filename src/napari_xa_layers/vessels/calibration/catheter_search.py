@@ -17,9 +17,9 @@ from napari_xa_layers.core.frames import Array, Mask, spread_indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.calibration.catheter_fit import CatheterFit, fit_catheter
-from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.paths import normals_of, smoothed, split_into_paths
-from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection, detect_in
+from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
 
 _FRAMES_SEARCHED, _STRETCHES_TRIED = 12, 2
 #: A filled tree is longer than this. A catheter that is taken for a vessel is not.
@@ -42,10 +42,10 @@ _CLICK_INSTEAD = "Calibrate with two clicks, one to each side of a stretch of ca
 def find_catheter(run: Run, progress: Progress = ignore_progress) -> tuple[int, CatheterFit]:
     """Fit the catheter in several frames. Return the frame and the fit of the median width."""
     fits: dict[int, CatheterFit] = {}
-    indices = spread_indices(run.frame_count, _FRAMES_SEARCHED)
+    finder, indices = VesselFinder(run), spread_indices(run.frame_count, _FRAMES_SEARCHED)
     for done, index in enumerate(indices):
         progress(done / len(indices))
-        found = detect_in(Exposure.of_run(run, index))
+        found = finder.detection(index)
         catheter = catheter_cells(found, found.on_cells(run.usable_pixels))
         for clicks in _clicks_across(catheter)[:_STRETCHES_TRIED]:
             with suppress(InputError):

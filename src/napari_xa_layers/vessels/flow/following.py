@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
@@ -17,8 +16,6 @@ from napari_xa_layers.vessels.flow.sighting import Expected, Pose, Scene, Sighti
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracking.motion import Motion
 
-#: How far a catheter moves with the heart, in a sketch's cells.
-_CATHETER_REACH_CELLS = 16
 #: How many strides the vessel is sought from where it last was, and from any other guess.
 _WIDE_REACH, _NARROW_REACH = 22, 4
 #: In cells: how far a vessel usually moves in a frame, and lies from a pose that it had before.
@@ -126,10 +123,10 @@ def follow_vessels(
     grid = Grid.for_vessels(tracer, paths)
     is_usable = grid.on_cells(run.usable_pixels)
     # A short stump of agent looks like a catheter too, but was not there in the first frame.
-    near_catheter = grow(finder.sketch(0).device_cells, _CATHETER_REACH_CELLS)
+    near_catheter = grid.on_cells(finder.devices().surroundings)
 
     def scene_of(at: int) -> Scene:
-        on_catheter = grid.on_cells(finder.sketch(at).device_cells & near_catheter)
+        on_catheter = grid.on_cells(finder.sketch(at).device_cells) & near_catheter
         return Scene(grid.picture(Exposure.of_run(run, at)), is_usable & ~on_catheter)
 
     scene, start = scene_of(index), finder.sketch(index)

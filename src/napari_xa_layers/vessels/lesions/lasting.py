@@ -1,6 +1,6 @@
 """The lesions of a run: those that frame after frame proposes at the same place on the artery."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -37,23 +37,27 @@ class _Track:
 
 
 def lasting_lesions(
-    indices: Sequence[int], tracer_of: Callable[[int], Tracer], model: str, progress: Progress
+    trees: Iterable[FrameTree],
+    frame_count: int,
+    tracer_of: Callable[[int], Tracer],
+    model: str,
+    progress: Progress,
 ) -> ProposedLesions:
     """Follow the suspects through these neighbouring frames, and measure those that last."""
     tracks: list[_Track] = []
     reasons, before = [], None
-    for done, index in enumerate(indices):
-        progress(0.8 * done / len(indices))
-        tracer = tracer_of(index)
+    for done, tree in enumerate(trees):
+        progress(0.8 * done / frame_count)
+        tracer, index = tree.tracer, tree.frame or 0
         if before and tracks:
             moved = Motion.between(before, tracer.found).moved([t.position for t in tracks])
             for track, position in zip(tracks, moved, strict=True):
                 track.position = position
-        tree, before = FrameTree(tracer, index), tracer.found
+        before = tracer.found
         reasons.append(tree.reason)
         for suspect in suspects_in(tree, _SUPPORTING_CHANCE):
             _add(tracks, suspect, index, _SAME_CELLS / before.cells_per_px.mean())
-    if (count := reasons.count("")) <= len(indices) / 2:
+    if (count := reasons.count("")) <= frame_count / 2:
         return ProposedLesions([], model, max(reasons, key=bool, default=NO_AGENT))
     lesions = []
     for done, track in enumerate(tracks):

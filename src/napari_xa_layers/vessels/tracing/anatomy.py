@@ -1,7 +1,9 @@
 """What the naming network says of a frame: where lines run and which way, and what they are."""
 
+from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -12,6 +14,7 @@ from napari_xa_layers.core.network import padded_for_network, run_network_on_bat
 from napari_xa_layers.vessels.network_input import NAMING_SIDE_PX, namer_input, with_angles
 from napari_xa_layers.vessels.segmentation.finder import Detection
 from napari_xa_layers.vessels.tracing.syntax import NAMES
+from napari_xa_layers.vessels.tracking.motion import Motion
 
 #: The network's outputs: `NAMES`, then these three, and then one for each heading.
 CATHETER, CORONARY, OSTIUM = range(len(NAMES), len(NAMES) + 3)
@@ -21,6 +24,10 @@ CATHETER, CORONARY, OSTIUM = range(len(NAMES), len(NAMES) + 3)
 _NO_DEVICE_LOGIT = -2.5
 #: A way where no line runs is as dear as one that is this likely.
 _LEAST_CHANCE = 0.04
+#: Other frames are asked about the nodes where a line is at least this likely.
+_VOTING_CHANCE = 0.06
+#: The nodes around a tracked place at which its vessel is sought.
+_SLACK = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 
 
 def heading_costs(chances: Image) -> Image:
@@ -58,6 +65,36 @@ class Anatomy:
     def chances(self, nodes: Any) -> Image:
         """Return how likely each node has each of `NAMES` or, last, lies on the catheter."""
         return np.asarray(special.softmax(self._at(nodes, slice(CORONARY)), axis=1))
+
+    def among(self, others: Sequence[Self]) -> Self:
+        """Return what this frame and others of its run say together, on this frame's nodes.
+
+        A crossing slides along its vessels as the heart beats. So the others show each of the two
+        running on by itself, and outvote a name or a turn that only this overlap suggests.
+        """
+        nodes = np.argwhere(self.on_line > _VOTING_CHANCE)
+        if not (others and len(nodes)):
+            return self
+        pixels, own = self.to_pixels(nodes), self.headings(nodes)
+        names, ostium, weights = self.chances(nodes), self.ostium[tuple(nodes.T)], 1.0
+        headings, way = own.copy(), own / np.linalg.norm(own, axis=1, keepdims=True)
+        for other in others:
+            moved = Motion.between(self.found, other.found, pixels).moved(pixels)
+            around = other.to_nodes(moved)[:, None] + _SLACK
+            theirs = other.headings(around.reshape(-1, 2)).reshape(*around.shape[:2], -1)
+            likeness = (theirs @ way[..., None])[..., 0]
+            best = np.arange(len(nodes)), likeness.argmax(axis=1)
+            weight = likeness[best].clip(0, 1)[:, None]
+            names += weight * other.chances(around[best])
+            headings += weight * theirs[best]
+            ostium += weight[:, 0] * special.expit(other._at(around[best], OSTIUM))
+            weights += weight
+        joint = copy(self)
+        joint._logits = self._logits.copy()
+        chances = np.c_[ostium[:, None] / weights, np.minimum(own, headings / weights)]
+        joint._logits[:CORONARY, *nodes.T] = np.log(names + 1e-6).T
+        joint._logits[OSTIUM:, *nodes.T] = special.logit(chances.clip(1e-6, 1 - 1e-6)).T
+        return joint
 
     def coronary_chance(self, nodes: Any) -> float:
         """Return how likely the vessels at these nodes are a coronary tree.

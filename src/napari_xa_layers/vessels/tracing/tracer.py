@@ -103,7 +103,9 @@ class Tracer:
         if is_line(points):
             return self.follow(points)
         clicks = np.array([*map(self._snapped, self.found.to_cells(points))])
-        course = self.found.to_cells(self._router.through(self.found.to_pixels(clicks)))
+        course = clicks
+        if self.found.tube_cells.any():
+            course = self.found.to_cells(self._router.through(self.found.to_pixels(clicks)))
         path = self._middle_beside(np.vstack([clicks[0], course[1:-1], clicks[-1]]), _CENTRING)
         if self.seen_share(path) >= _KNOWN_SHARE:
             return path

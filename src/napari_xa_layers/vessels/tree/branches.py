@@ -17,7 +17,7 @@ _STEP_NODES = 3
 #: How much less likely another name is on a main course than the network says.
 _OFF_COURSE = 0.1
 #: What each change of name costs, and what it costs to say that two stretches only touch.
-_RENAMING_COST, _PARTING_COST = 1.5, 30.0
+_RENAMING_COST, _PARTING_COST = 1.5, 8.0
 #: A numbered segment is worth more to the user than "a side branch", so it wins in doubt.
 _PRIOR = np.array([1.0 if name.segment else 0.1 for name in NAMES])
 _STEPS = np.array([[steps_between(upper, lower) for lower in NAMES] for upper in NAMES])

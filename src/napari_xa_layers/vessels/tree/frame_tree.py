@@ -1,10 +1,12 @@
 """A rooted tree together with its frame, which tells why an artery ends where it does."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Indices, Mask
+from napari_xa_layers.vessels.tracing.anatomy import Anatomy
 from napari_xa_layers.vessels.tracing.stumps import stump_at_end
 from napari_xa_layers.vessels.tracing.syntax import ON_MAIN_COURSES
 from napari_xa_layers.vessels.tracing.tracer import Tracer
@@ -12,9 +14,10 @@ from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 
 
 class FrameTree(RootedTree):
-    def __init__(self, tracer: Tracer, frame: int | None) -> None:
+    def __init__(self, tracer: Tracer, frame: int | None, others: Sequence[Anatomy] = ()) -> None:
+        """`others` are frames of the same run, at other moments of the heartbeat."""
         self.tracer, self.frame = tracer, frame
-        anatomy, run = tracer.anatomy, tracer.exposure.run
+        anatomy, run = tracer.anatomy.among(others), tracer.exposure.run
         self._usable = run.usable_pixels if run else True
         super().__init__(anatomy, anatomy.on_nodes(run.usable_pixels) > 0.4 if run else True)
 

@@ -38,7 +38,7 @@ class Grower:
         nodes, logits = self._lattice.cells, anatomy.on_nodes(found.lumen_logits)
         self._names, self._headings = anatomy.chances(nodes), anatomy.headings(nodes)
         # The network also gives headings on ribs and wires, so the finder has a say.
-        seen = special.expit(logits[tuple(nodes.T)])[:, None]
+        seen = special.expit(logits[tuple(nodes.T)])[:, None].clip(0.3)
         self._on_artery = self._headings * (1 - self._names[:, CATHETER, None]) * seen
         self._radius = ndimage.maximum_filter(ndimage.distance_transform_edt(logits > 0), 3)
         self._is_taken = np.zeros(self._headings.shape, bool)
@@ -110,8 +110,11 @@ class Grower:
         nodes = evenly_spaced(smoothed(evenly_spaced(ways.cells_of(states), 1.0), 1.5), 1.0)
         origin = None
         if len(self._lines) > first:
-            # A main course may run over another for a while. It leaves where it first parts.
-            leaves = is_taken.argmin() if artery else np.flatnonzero(is_taken).max(initial=0)
+            # A main course may run over the other for a while, but leaves it with the left main.
+            leaves = np.flatnonzero(is_taken).max(initial=0)
+            if artery:
+                in_left_main = self._names[states // HEADINGS, NAMES.index(LEFT_MAIN)]
+                leaves = min(is_taken.argmin(), np.cumsum(in_left_main - 0.5).argmax() + 2)
             parting = self._lattice.cells[states[leaves] // HEADINGS]
             at = int(np.hypot(*(nodes - parting).T).argmin())
             origin = self._origin(nodes[max(at - 2, 0)], nodes[at] - nodes[max(at - 5, 0)], first)

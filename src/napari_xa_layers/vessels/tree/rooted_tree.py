@@ -13,7 +13,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.vessels.paths import straight_path
 from napari_xa_layers.vessels.tracing.anatomy import Anatomy
-from napari_xa_layers.vessels.tracing.syntax import Name, checked_artery
+from napari_xa_layers.vessels.tracing.syntax import NAMES, Name, checked_artery
 from napari_xa_layers.vessels.tree.branches import Branch, branches_of
 from napari_xa_layers.vessels.tree.growing import Grower
 from napari_xa_layers.vessels.tree.lines import from_root
@@ -26,6 +26,8 @@ _SHORTEST_TREE = 0.25
 _LEAST_CORONARY_CHANCE = 0.4
 #: A point is on the tree up to this many of the network's cells beyond the wall.
 _BESIDE_CELLS = 10
+#: So many places on the axes are asked. Each is less likely by e for this many cells of distance.
+_CANDIDATES, _DOUBT_CELLS = 40, 3
 
 
 class RootedTree:
@@ -55,7 +57,17 @@ class RootedTree:
         if not self.branches:
             return [None] * len(pixels)
         axis, owners = self._axis
-        apart, nearest = axis.query(pixels * self._found.cells_per_px)
+        # Where branches overlap, a point goes to the one whose name the network gives it.
+        apart, nearest = axis.query(pixels * self._found.cells_per_px, range(1, _CANDIDATES + 1))
+        nearest = nearest.clip(0, axis.n - 1)
+        names = np.array([NAMES.index(b.name) if b.artery else 0 for b in self.branches])
+        chances = self._anatomy.chances(self._anatomy.to_nodes(pixels))
+        chances = np.take_along_axis(chances, names[owners[nearest]], 1)
+        best = (
+            np.arange(len(pixels)),
+            (apart / _DOUBT_CELLS - np.log(chances + 0.01)).argmin(axis=1),
+        )
+        apart, nearest = apart[best], nearest[best]
         on_axis = self._found.to_cells(axis.data[nearest] / self._found.cells_per_px)
         is_near = apart <= self._radius_cells[tuple(on_axis.T)] + _BESIDE_CELLS
         is_near |= self._radius_cells[tuple(self._found.to_cells(pixels).T)] > 1

@@ -12,46 +12,15 @@ from itertools import groupby
 
 import numpy as np
 from numpy.typing import DTypeLike
-from pydantic import Field
 
 from napari_xa_layers.core.filters import pad
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.kernels import kernel, run_blocks
-from napari_xa_layers.separation.contract import MethodSettings
 
 _BAND_ROWS, _LINE_BYTES = 128, 64
 # A step of a plan is its kind, its largest offset, and then the offsets that it reads.
 _GROW_TABLE, _GATHER = 0, 1
 _GROW_READS, _GATHER_READS = 4, 8
-
-
-class ClosingSettings(MethodSettings, frozen=True):
-    """The parameters of every method that starts with the closing."""
-
-    closing: bool = Field(
-        True,
-        title="Closing",
-        description="Take the breathing layer out first. Without it, the diaphragm stays in the "
-        "vessel layer.",
-    )
-    diameter_mm: float = Field(
-        8.5,
-        ge=1,
-        le=30,
-        title="Disc (mm)",
-        description="Diameter of the closing's disc, in mm. Wider vessels are lost to the "
-        "breathing layer.",
-    )
-
-    @property
-    def has_breathing_layer(self) -> bool:
-        return self.closing
-
-    def breathing_layer(self, frame: Image, spacing_mm: tuple[float, float]) -> Image:
-        """Return the frame's closing, or zeros where the closing is skipped."""
-        if not self.closing:
-            return np.zeros_like(frame)
-        return close_with_disc(frame, spacing_mm, self.diameter_mm)
 
 
 def close_with_disc(frame: Image, spacing_mm: tuple[float, float], diameter_mm: float) -> Image:

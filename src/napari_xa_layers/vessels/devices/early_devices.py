@@ -1,6 +1,7 @@
 """The catheters, leads and electrodes of a run's first frame.
 
-What is taken for a device leaves the vessel layer for the whole run, so a line in doubt is none.
+What is taken for a device leaves the vessel layer and the masks for the whole run, so a line in
+doubt is none.
 """
 
 from functools import cached_property
@@ -12,7 +13,7 @@ from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.filters import blur, grow
 from napari_xa_layers.core.frames import Array, Mask
-from napari_xa_layers.separation.learned.early_lines import EarlyLines
+from napari_xa_layers.vessels.devices.early_lines import EarlyLines
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING
 
 #: Once they have filled, the arteries in a frame are together at least this long.
@@ -52,11 +53,11 @@ def devices_in(lines: EarlyLines) -> Mask:
         )
         if sure[whole.cells].mean() > _SURE_SHARE and whole.is_electrode():
             devices |= whole.cells
-        elif sure_part.is_catheter():
-            devices |= sure_part.without_tip()
-        # Without its artery, the finder often takes a whole catheter for one.
+        # Without its artery, the finder often takes a catheter, or its last bend, for one.
         elif whole.is_catheter() and whole.is_even():
             devices |= whole.without_tip()
+        elif sure_part.is_catheter():
+            devices |= sure_part.without_tip()
     return devices
 
 

@@ -1,0 +1,1 @@
+"""Catheters, leads and electrodes: found before the agent comes, and followed through a run."""
