@@ -30,7 +30,7 @@ def with_flows_proposed(case: Case, progress: Progress = ignore_progress) -> Ann
     work, finder = case.annotations, case.finder
     for index, flow in work.flows:
         work = with_flow_replaced(work, index, flow.id, flow if flow.reviewed else None)
-    courses = courses_in_run(case.run, finder, part_of(progress, 0, 0.4))
+    courses = courses_in_run(finder, part_of(progress, 0, 0.4))
     measured = {flow.trace.vessel for _, flow in work.flows}
     found = {artery: course for artery, course in courses.items() if not course.reason}
     for done, (artery, course) in enumerate(found.items()):

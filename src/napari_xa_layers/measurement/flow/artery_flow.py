@@ -356,7 +356,7 @@ def measure_flow(
     finder = VesselFinder(opened, model_of(run, model))
     if isinstance(points, str):
         if frame is None:
-            course = courses_in_run(opened, finder)[checked_artery(points)]
+            course = courses_in_run(finder)[checked_artery(points)]
         else:
             course = course_in(finder.named_tree(checked_index(opened, frame)), points)
         (index, path, cause), vessel = course, vessel or points

@@ -10,8 +10,6 @@ import numpy as np
 
 from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
 from napari_xa_layers.vessels.frame_vessels import Tree
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
@@ -26,6 +24,8 @@ _EDGE = 0.02
 _LAST_FORK = 0.2
 #: A shorter artery is too foreshortened to be timed.
 _SHORTEST = 0.4
+#: Forks this near to the crux belong to it.
+_BEYOND_CRUX = 0.03
 _FRAMES_ASKED = 5
 _NO_PATH: Indices = np.empty((0, 2), np.intp)
 
@@ -37,12 +37,11 @@ class Course(NamedTuple):
     reason: str = ""
 
 
-def courses_in_run(
-    run: Run, finder: VesselFinder, progress: Progress = ignore_progress
-) -> dict[str, Course]:
+def courses_in_run(finder: VesselFinder, progress: Progress = ignore_progress) -> dict[str, Course]:
     """Return the middling course of each artery that the fullest frames have, if most show one."""
-    fullest = np.argsort(-vessel_areas(run, finder, progress))[:_FRAMES_ASKED].tolist()
-    trees, courses = [*map(finder.named_tree, fullest)], {}
+    beat = finder.beat_frames(progress) or [0]
+    # The distal branches fill last.
+    trees, courses = [*map(finder.named_tree, beat[-_FRAMES_ASKED:])], {}
     for artery in MAIN_COURSES:
         own = [course_in(tree, artery) for tree in trees]
         found = sorted((course for course in own if not course.reason), key=lambda c: len(c.path))
@@ -80,8 +79,11 @@ def _to_landmark(tree: Tree, artery: str) -> Indices | str:
         for at, way in ways.items()
         if children[at] > 1 and np.array_equal(way, path[: len(way)])
     ]
-    if artery == "RCA" and forks:
-        return min(forks, key=len)
+    if artery == "RCA":
+        # The posterolateral artery begins where the posterior descending one has left.
+        crux = _last_leaving(tree, path, "4") + _BEYOND_CRUX * side_px
+        if beyond := [way for way in forks if len(way) > crux]:
+            return min(beyond, key=len)
     if tree.is_at_edge(path[-1], _EDGE * side_px):
         return f"the {artery} leaves the picture before its landmark"
     if artery == "RCA":
@@ -90,3 +92,10 @@ def _to_landmark(tree: Tree, artery: str) -> Indices | str:
     last = [way for way in forks if 0 <= len(path) - len(way) <= _LAST_FORK * side_px]
     # Where the last twigs are too faint to be told apart, the fork is where the artery fades.
     return max(last, key=len, default=path)
+
+
+def _last_leaving(tree: Tree, path: Indices, segment: str) -> int:
+    """How far along a path from the ostium the last branch of this segment leaves it."""
+    starts = [branch.path[0] for branch in tree.branches if branch.segment == segment]
+    is_start = (path[:, None] == np.reshape(starts, (-1, 2))).all(axis=2).any(axis=1)
+    return int(np.flatnonzero(is_start).max(initial=0))

@@ -1,11 +1,12 @@
 """Following vessels through a run, back to where they first fill."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
+from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
@@ -29,6 +30,7 @@ _FADING, _FAINTEST_SHARE = 0.85, 0.4
 _FRAMES_REMEMBERED, _FRONT_SLACK = 3, 0.2
 #: A section counts as seen from this share of the traced frame's density on.
 _SEEN_SHARE = 0.2
+_NO_TRACE_LOGIT = -4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class _Track:
         self._is_known = dict[int, Mask]()
         #: The poses of the heartbeat. A stump matches many places, but the heart repeats itself.
         self._poses = [self.vessel.pose]
+        self._finder_knows = _along(scene.is_vessel, self.vessel.pose.cells)
         self._add(index, scene, self.vessel.pose, Expected())
 
     def extend(self, index: int, scene: Scene, carried: Array) -> None:
@@ -82,8 +85,11 @@ class _Track:
             self._poses = [*others, best][-_MOST_POSES:]
 
     def _add(self, index: int, scene: Scene, pose: Pose, expected: Expected) -> None:
-        self.sightings[index] = sighting = self.vessel.sighted(scene, pose, expected)
-        self._is_known[index] = ndimage.map_coordinates(scene.is_known, sighting.course.T, order=0)
+        sighting = self.vessel.sighted(scene, pose, expected)
+        # Before the agent comes, the course may rest on a rib, which is dark too.
+        is_empty = self._finder_knows & _along(scene.is_empty, sighting.course)
+        self.sightings[index] = replace(sighting, density=sighting.density * ~is_empty)
+        self._is_known[index] = _along(scene.is_known, sighting.course)
 
     def _expected(self, index: int, beside: int) -> Expected:
         last = self.sightings[beside]
@@ -107,6 +113,10 @@ class _Track:
         return Followed(courses, densities, is_seen, exposure.is_hidden(courses))
 
 
+def _along(mask: Mask, cells: Array) -> Mask:
+    return np.asarray(ndimage.map_coordinates(mask, cells.T, order=0))
+
+
 def follow_vessels(
     run: Run,
     finder: VesselFinder,
@@ -126,8 +136,10 @@ def follow_vessels(
     near_catheter = grid.on_cells(finder.devices().surroundings)
 
     def scene_of(at: int) -> Scene:
-        on_catheter = grid.on_cells(finder.sketch(at).device_cells) & near_catheter
-        return Scene(grid.picture(Exposure.of_run(run, at)), is_usable & ~on_catheter)
+        found = finder.sketch(at)
+        is_known = is_usable & ~(grid.on_cells(found.device_cells) & near_catheter)
+        seen = found.vessel > 0, ~grow(found.vessel > _NO_TRACE_LOGIT, 1)
+        return Scene(grid.picture(Exposure.of_run(run, at)), is_known, *map(grid.on_cells, seen))
 
     scene, start = scene_of(index), finder.sketch(index)
     tracks = [_Track(scene, index, grid.to_cells(path)) for path in paths]

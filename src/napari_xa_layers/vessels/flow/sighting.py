@@ -38,6 +38,9 @@ class Scene:
     picture: Image
     #: False on the border, under text and on the catheter.
     is_known: Mask
+    #: Where the finder sees a vessel, and where it sees no trace of one.
+    is_vessel: Mask
+    is_empty: Mask
 
 
 @dataclass(frozen=True)

@@ -21,12 +21,12 @@ PATTERN_CELLS = 2
 
 _NEVER_LOGIT = -20.0
 #: A frame under this size is enlarged towards it. More would only blur it, and widen its mask.
-_SMALL_SIDE_PX, _MOST_ZOOM = 352, 1.35
+_SMALL_SIDE_PX, _MOST_ZOOM = 400, 1.35
 #: A vessel is a piece above the first logit, if enough of it lies above the second.
 _PIECE_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 0.0, 3.0, 30
 #: Our network draws as widely as ARCADE does. So a mask asks this much more of a logit, and puts
 #: the wall at a share of the vessel's depth in the frame: under a half where the network is sure.
-_MASK_DOUBT, _WALL_SHARE, _WALL_SHARE_PER_LOGIT = 1.0, 0.82, 0.06
+_MASK_DOUBT, _WALL_SHARE, _WALL_SHARE_PER_LOGIT = 1.5, 0.82, 0.06
 #: A smooth artery can look like a catheter. It is taken for one only below this vessel logit.
 _CATHETER_LOGIT = -3.0
 _LEAST_DEVICE_PX = 60
