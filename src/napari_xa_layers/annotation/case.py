@@ -194,6 +194,8 @@ class Case:
     def lumen(self, index: int, trace: Trace) -> Lumen:
         """Return the walls, diameters and lesions along a trace, with the user's corrections."""
         lumen = self._derived.lumen_fit(index, trace.path).lumen(trace.lumen)
+        if trace.withholds_doubt:
+            lumen = lumen.without_doubtful_values()
         places = tuple(label.place for label in trace.labels if trace.proposed_by)
         return replace(lumen, proposed_at=places)
 

@@ -45,7 +45,8 @@ def with_lesions(work: Annotations, found: ProposedLesions, searched: Iterable[i
         near = (t for t in traces if cdist([lesion.position], t.path).min() <= reach_px)
         if (known := next((t for t in near if t.is_for_lesion), None)) is None:
             trace = trace_along(lesion.path, vessel=lesion.artery, reviewed=False)
-            traces += (trace.but(is_for_lesion=True, proposed_by=found.model, labels=(label,)),)
+            trace = trace.but(is_for_lesion=True, withholds_doubt=True, proposed_by=found.model)
+            traces += (trace.but(labels=(label,)),)
         elif not known.reviewed:  # a second lesion on one proposed trace
             traces = tuple(t.but(labels=(*t.labels, label)) if t is known else t for t in traces)
         work = work.with_frames({index: frame.but(traces=with_distinct_ids(traces))})

@@ -144,6 +144,8 @@ class Trace(Value, frozen=True):
     proposed_by: str = Field(default="", max_length=64)
     #: Whether the user has asked for both contrast and lesions, whichever it was drawn for.
     serves_both: bool = False
+    #: True of a proposed lesion: it gets no number until its narrowest place is beyond doubt.
+    withholds_doubt: bool = False
     labels: tuple[LesionLabel, ...] = ()
     #: Its lesions over the heartbeat. They go when the path or the corrections change.
     heartbeats: tuple[Heartbeat, ...] = ()

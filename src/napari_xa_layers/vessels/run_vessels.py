@@ -49,7 +49,7 @@ class VesselFinder:
         interval_ms = run.frame_interval_ms or _ASSUMED_INTERVAL_MS
         most = max(run.frame_count // _BEAT_STRIDES, 1)
         self._stride = int(np.clip(round(_STRIDE_MS / interval_ms), 1, most))
-        self.detection = memo(self._detect_in_run, 2 * thread_count() + 6)
+        self.detection = memo(self._detect_in_run, 2 * thread_count() + _BEAT_STRIDES)
         self.sketch = memo(self._sketch, _SKETCHES_KEPT)
         self.tracer = memo(self._make_tracer, 6)
         self.named_tree = memo(self._make_tree, 2)

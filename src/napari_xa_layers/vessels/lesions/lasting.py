@@ -21,13 +21,12 @@ from napari_xa_layers.vessels.tree.rooted_tree import NO_AGENT
 
 #: A frame supports a lesion from this chance on.
 _SUPPORTING_CHANCE = 0.25
-#: Part of the beat may hide or foreshorten a lesion, so this share of the frames is enough.
-_LASTING_SHARE = 0.5
 #: A suspect this many cells from where a lesion has moved to is that lesion.
 _SAME_CELLS = 22
-#: A run is judged by its better frames, so it must reach more than a single one.
-_LEAST_CONFIDENCE = 0.65
-_MOST_FRAMES_MEASURED = 3
+#: Frames are measured until so many are clear.
+_ENOUGH_FRAMES = 3
+#: A number is given if it lies within this share of the reference from the median of all frames.
+_AGREEING_SHARE = 0.15
 
 
 @dataclass
@@ -62,11 +61,10 @@ def lasting_lesions(
     lesions = []
     for done, track in enumerate(tracks):
         progress(0.8 + 0.2 * done / len(tracks))
-        chances = sorted((suspect.chance for suspect in track.seen.values()), reverse=True)
-        needed = int(np.ceil(_LASTING_SHARE * count))
-        if len(chances) >= needed and (chance := float(np.mean(chances[:needed]))) >= LEAST_CHANCE:
+        chance = sum(suspect.chance for suspect in track.seen.values()) / count
+        if chance >= LEAST_CHANCE:
             lesions.append(replace(_in_best_frame(track, tracer_of), chance=chance))
-    return ProposedLesions((one for one in lesions if one.confidence >= _LEAST_CONFIDENCE), model)
+    return ProposedLesions(lesions, model)
 
 
 def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) -> None:
@@ -82,12 +80,19 @@ def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) ->
 
 
 def _in_best_frame(track: _Track, tracer_of: Callable[[int], Tracer]) -> ProposedLesion:
-    """Of the frames that show it most plainly, the one with the middle reading, for the worst
-    reading of several is likely to be an error. The name is the one that most frames give."""
+    """The clear frame with the most typical reading, for the worst of several is likely to be an
+    error. If none is typical, a doubtful one, without a number. Most frames decide the name."""
     plainest = sorted(track.seen, key=lambda index: -track.seen[index].chance)
-    lesions = [measured(track.seen[i], tracer_of(i), i) for i in plainest[:_MOST_FRAMES_MEASURED]]
-    graded = sorted((one for one in lesions if not one.reason), key=lambda x: x.stenosis_percent)
+    lesions: list[ProposedLesion] = []
+    for index in plainest:
+        if sum(not one.reason for one in lesions) < _ENOUGH_FRAMES:
+            lesions.append(measured(track.seen[index], tracer_of(index), index))
+    best = lesions[0]
+    if read := [one for one in lesions if one.lesion]:
+        shares = np.nan_to_num([one.shares for one in read])
+        apart = np.abs(shares - np.sort(shares, axis=0)[(len(read) - 1) // 2])
+        is_fit = (apart[:, 0] <= _AGREEING_SHARE) & [not one.reason for one in read]
+        best = read[np.lexsort((apart.sum(axis=1), ~is_fit))[0]]
     names = [track.seen[index].name for index in plainest]
     artery, segment = max(names, key=names.count)
-    best = graded[len(graded) // 2] if graded else lesions[0]
     return replace(best, artery=artery, segment=segment, seen_in=tuple(track.seen))

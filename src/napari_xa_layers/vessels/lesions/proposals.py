@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 #: A suspect is measured from this chance on, and is listed from this confidence on.
-LEAST_CHANCE, _LEAST_CONFIDENCE = 0.3, 0.5
+LEAST_CHANCE, _LEAST_CONFIDENCE = 0.3, 0.4
 #: A reading above this speaks for a lesion, and one below it against.
 _NEUTRAL_PERCENT = 40.0
+#: A lesion has at most this share of the width beyond it.
+_MOST_OF_BEYOND = 0.92
 _NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
 
 
@@ -50,15 +52,20 @@ class ProposedLesion:
         return self.lesion.stenosis_percent if self.lesion else np.nan
 
     @property
+    def shares(self) -> tuple[float, float]:
+        """Its narrowest width over the reference, and over the widest beyond; doubtful or not."""
+        if self.lesion is None:
+            return np.nan, np.nan
+        beyond = self.lumen.diameter[(at := self.lesion.narrowest) :]
+        return beyond[0] / self.lumen.reference[at], beyond[0] / (np.nanmax(beyond) or np.nan)
+
+    @property
     def confidence(self) -> float:
         """From 0 to 1: the network's chance and the measured stenosis together."""
-        percent = self.stenosis_percent
-        if (lesion := self.lesion) and lesion.minimal_diameter > 0:
-            # Beyond a lesion the vessel widens again, unlike a thin side branch.
-            widest_beyond = np.nanmax(self.lumen.diameter[lesion.narrowest :])
-            percent = min(percent, 100 * (1 - lesion.minimal_diameter / widest_beyond))
+        # Beyond a lesion the vessel widens again, unlike at its end or a step down to a branch.
+        percent = 100 * (1 - np.fmax(*self.shares))
         gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 200
-        return float(np.clip(self.chance + gain, 0, 1))
+        return float(np.clip(self.chance + gain, 0, 1)) * (not self.shares[1] > _MOST_OF_BEYOND)
 
     @property
     def reason(self) -> str:
@@ -122,6 +129,7 @@ def measured(suspect: Suspect, tracer: Tracer, frame: int | None) -> ProposedLes
     """Fit the lumen along a suspect, and take the narrowest place within it."""
     path = tracer.follow(suspect.path)
     lumen = LumenFit(tracer, path if len(path) > len(suspect.path) / 2 else suspect.path).lumen()
+    lumen = lumen.without_doubtful_values()
     first, last = sorted(map(lumen.index_near, suspect.path[[suspect.first, suspect.last]]))
     shares = (lumen.diameter / lumen.reference)[first : last + 1]
     lesion, (row, column) = None, suspect.position.tolist()

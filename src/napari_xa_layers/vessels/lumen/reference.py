@@ -1,7 +1,7 @@
 """The reference diameter: how wide a vessel would be without its lesions."""
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.vessels.walls.wall_fit import Walls
@@ -15,6 +15,10 @@ _STEP = 0.15
 #: the taper at most. As for a reader, the wider ones count more: disease narrows.
 _NARROWER, _WIDER = 0.05, 0.3
 _KNOTS_PER_DIAMETER = 3
+#: From this probability on there is a fork. A trunk's width is read between these lengths from it.
+_FORK, _BULGE, _TRUNK = 0.25, 1.0, 4.0
+#: What is wider than its branch by more than this factor is an aneurysm or the aorta.
+_WIDEST_TRUNK = 1.5
 
 
 def reference_widths(walls: Walls, widths: Array, weights: Array) -> Array:
@@ -29,8 +33,27 @@ def reference_widths(walls: Walls, widths: Array, weights: Array) -> Array:
         is_healthy = np.exp(-((excess / np.where(excess > 0, _WIDER, _NARROWER)) ** 2))
         healthy = walls.healthy + is_healthy * (widths - walls.healthy)
         taper = _taper(walls, healthy, weights, walls.large_forks)
+    taper = np.maximum(taper, _trunk_widths(walls, widths * (weights > 0)))
     from_start, from_end = np.maximum.accumulate(taper), np.maximum.accumulate(taper[::-1])[::-1]
     return np.asarray(np.minimum(from_start, from_end))
+
+
+def _trunk_widths(walls: Walls, widths: Array) -> Array:
+    """Just before a large fork, the trunk's own width counts, and not that of its branch."""
+    along, trunk = walls.along / walls.usual_width, np.zeros(len(widths))
+    count = round(len(along) / max(along[-1], 1))  # sections in a diameter
+    kept = ndimage.minimum_filter1d(widths * (walls.covered < 0.5), count // 2 + 1)
+    chances = ndimage.gaussian_filter1d(walls.large_forks, count / 4)
+    for fork in np.flatnonzero(chances == ndimage.maximum_filter1d(chances, 3 * count).clip(_FORK)):
+        away = along - along[fork]
+        sides = [(side * away > _BULGE) & (side * away < _TRUNK) for side in (-1, 1)]
+        branch, widest = sorted((int((kept * side).argmax()) for side in sides), key=kept.take)
+        between = slice(min(widest, fork), max(widest, fork) + 1)
+        # A step down to the branch is no narrowing.
+        is_waist = 0 < widths[between].min() < (1 - 3 * _NARROWER) * kept[branch]
+        if is_waist and kept[widest] < _WIDEST_TRUNK * kept[branch]:
+            trunk[between] = np.maximum(trunk[between], kept[widest])
+    return trunk
 
 
 def reference_through(walls: Walls, widths: Array, chosen: Mask) -> Array:

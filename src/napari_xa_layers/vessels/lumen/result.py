@@ -1,8 +1,8 @@
 """A vessel's walls, diameters and lesions in one frame, and the user's corrections of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -149,6 +149,11 @@ class Lumen:
     def usual_width_px(self) -> float:
         """Between the walls as they are drawn, so also where nothing is measured."""
         return float(np.percentile(np.hypot(*(self.walls[1] - self.walls[0]).T), 75))
+
+    def without_doubtful_values(self) -> Self:
+        """For a line that nobody drew: no number where the narrowest place is in doubt."""
+        doubtful = frozenset(at for at, doubt in enumerate(self.doubts) if doubt)
+        return replace(self, calibre=replace(self.calibre, withheld=doubtful))
 
     def passes(self, point: Any, first: int = 0, last: int | None = None) -> bool:
         """Whether these sections come within the vessel's usual width of a point."""

@@ -74,6 +74,8 @@ class Calibre:
     margins: Array
     #: What makes a section hard to judge, should its margins be wide.
     hindrances: Array
+    #: The sections that may not be a measured lesion's narrowest.
+    withheld: frozenset[int] = frozenset()
 
     def lesions(self, ends: Sequence[tuple[int, int]] = ()) -> tuple[Lesion, ...]:
         """Return the lesions, worst first. One that overlaps a pair of `ends` takes those."""
@@ -116,7 +118,8 @@ class Calibre:
         lowest = float(_percent(self._share[at] + self.margins[1, at]))
         highest = float(_percent((share - margin).min()))
         is_significant = _percent(self._share[at]) >= SIGNIFICANT_PERCENT
-        if highest - lowest > _WIDEST_RANGE or (is_significant and lowest < _NEXT_TO_NONE_PERCENT):
+        is_open = is_significant and lowest < _NEXT_TO_NONE_PERCENT
+        if is_open or highest - lowest > _WIDEST_RANGE or at in self.withheld:
             reason = self.hindrances[first + int((share - margin).argmin())]
             return Lesion(first, at, last, np.nan, np.nan, np.nan, (np.nan, np.nan), reason)
         sizes = self.diameter[at], self.reference[at], self.along[last] - self.along[first]
