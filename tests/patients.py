@@ -15,6 +15,7 @@ def write_view(path, *lesions, patient="Doe^Jane", spacing_mm=0.25, **work):
     dataset = pydicom.Dataset()
     dataset.SOPClassUID = pydicom.uid.XRayAngiographicImageStorage
     dataset.Modality, dataset.PatientName, dataset.PatientID = "XA", patient, patient[::-1]
+    dataset.StudyInstanceUID = pydicom.uid.generate_uid(entropy_srcs=[patient])
     dataset.PositionerPrimaryAngle, dataset.PositionerSecondaryAngle = -30, 20
     frames = [narrowed(*lesions, seed=sum(path.name.encode()) + index) for index in range(3)]
     dataset.set_pixel_data(np.stack(frames), "MONOCHROME2", 8)

@@ -8,7 +8,7 @@ from tubes import narrowed
 
 import napari_xa_layers as xa
 from napari_xa_layers.cli import main
-from napari_xa_layers.measurement.patient.worksheet import patients_of
+from napari_xa_layers.core.patients import Identity, patients_of
 from napari_xa_layers.workspace.shelf import Shelf
 from napari_xa_layers.workspace.view import View
 
@@ -72,7 +72,8 @@ def test_runs_without_headers_are_grouped_and_get_one_rate(desk, shelve, tmp_pat
 
 
 def test_a_study_id_outranks_the_header_and_ties_its_other_runs():
-    keys = patients_of([("A", "x"), ("", "x"), ("a", None), ("", "y"), ("", None), ("B", "z")])
+    runs = [("A", "x"), ("", "x"), ("a", None), ("", "y"), ("", None), ("B", "z")]
+    keys = patients_of([Identity("", header, given=study_id) for study_id, header in runs])
     assert keys == ["id a", "id a", "id a", "y", None, "id b"]
 
 
@@ -91,7 +92,7 @@ def test_the_report_has_each_patients_lesions_and_no_patient_detail(tmp_path, ca
     page = (output / lesions[0]["patient"] / "report.html").read_text("utf-8")
     assert page.count("data:image/png") == 2 and "&lt;b&gt;=7" in page
     assert all(words in page for words in ("LAD 6", "RAO 30°", "0.25 mm at the patient"))
-    shared = [file.read_text("utf-8") for file in output.rglob("*.*") if "key" not in file.name]
+    shared = [file.read_text("utf-8") for file in output.rglob("*.*")]
     assert not any(
         name in text
         for text in (*shared, capsys.readouterr().out)

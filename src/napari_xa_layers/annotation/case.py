@@ -25,6 +25,7 @@ from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames
 from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
@@ -85,6 +86,10 @@ class Case:
     @property
     def run(self) -> Run:
         return self._derived.run
+
+    @property
+    def identity(self) -> Identity:
+        return Identity.of(self.run).with_study_id(self.annotations.study_id)
 
     @property
     def finder(self) -> VesselFinder:
@@ -150,9 +155,12 @@ class Case:
         return Case(**(vars(self) | changes))
 
     def method_inputs(self) -> dict[str, Any]:
-        """The motions that the user has given."""
-        guides = [guide for guide in self.annotations.motion_guides if guide.has_motion]
-        return {"motions": [guide.motion(self.run.frame_shape) for guide in guides]}
+        """The motions that the user has given, and the user's word that there are no others."""
+        work = self.annotations
+        motions = [one.motion(self.run.frame_shape) for one in work.motion_guides if one.has_motion]
+        if motions and not work.finds_more_motions:
+            return {"motions": motions, "automatic_layers": 0}
+        return {"motions": motions}
 
     def check_measurable(self) -> None:
         """Raise `InputError` if no contrast can be measured."""

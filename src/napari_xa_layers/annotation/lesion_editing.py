@@ -16,9 +16,10 @@ from napari_xa_layers.annotation.model import (
     with_distinct_ids,
 )
 from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesion, ProposedLesions
 from napari_xa_layers.vessels.lumen.result import Point
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.tracking.motion import Motion
 
 #: A place this near to a trace, as a share of the frame's longer side, lies on it.
 _ON_TRACE = 0.012
@@ -30,6 +31,27 @@ def with_lesions_of_run(
     """Propose the lesions that hold through the heartbeat, each in its best frame."""
     found = finder.lesions(progress)
     return with_lesions(work, found, work.frames).but(lesion_search=found.note)
+
+
+def with_further_lesions(
+    work: Annotations, finder: VesselFinder, progress: Progress = ignore_progress
+) -> Annotations:
+    """As `with_lesions_of_run`, but all traces stay, and no lesion on one of them is proposed."""
+    found = finder.lesions(progress)
+    further = (lesion for lesion in found if not _is_traced(lesion, work, finder))
+    work = with_lesions(work, ProposedLesions(further, found.model), ())
+    return work.but(lesion_search=found.note)
+
+
+def _is_traced(lesion: ProposedLesion, work: Annotations, finder: VesselFinder) -> bool:
+    """Whether a lesion, carried to a frame with a trace for lesions, comes to lie on that trace."""
+    for index, frame in work.frames.items():
+        if paths := [trace.path for trace in frame.traces if trace.is_for_lesion]:
+            ends = finder.detection(lesion.frame or 0), finder.detection(index)
+            place = Motion.between(*ends, lesion.path).moved(lesion.position)
+            if cdist(place, np.vstack(paths)).min() <= _ON_TRACE * max(work.frame_shape):
+                return True
+    return False
 
 
 def with_lesions(work: Annotations, found: ProposedLesions, searched: Iterable[int]) -> Annotations:

@@ -1,10 +1,10 @@
 """Work saved in the user's data folder.
 
 A run's revisions lie in a folder named by the fingerprint of the file that was worked on first.
-Links lead there from its pixels, so that an anonymised copy finds the same work.
+Links lead there from its pixels, so that an anonymised copy finds the same work. A blank run may
+be any patient's, so it starts from a copy of that work, without what was said of the patient.
 """
 
-import os
 import re
 import secrets
 from collections.abc import Iterator
@@ -13,33 +13,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_data_path
 
 from napari_xa_layers.annotation.annotation_file import AnnotationFile, another_runs
 from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.misread_frames import was_misread
 from napari_xa_layers.annotation.model import Annotations
+from napari_xa_layers.core.data_folder import home_folder, write_private
 from napari_xa_layers.core.errors import InputError, explain
-from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.run import Run
 
-HOME_VARIABLE = "XA_LAYERS_HOME"
 #: This many latest revisions are kept, and the final one of this many latest windows.
 KEPT_REVISIONS = 5
 _LOCK_WAIT_S = 10
-
-
-def home_folder() -> Path:
-    return Path(
-        os.environ.get(HOME_VARIABLE) or user_data_path("napari-xa-layers", appauthor=False)
-    )
-
-
-def write_private(path: Path, text: str) -> None:
-    """Write a small file of the data folder, for its owner's eyes alone."""
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with atomic_file(path, overwrite=True, private=True) as partial:
-        partial.write_text(text, "utf-8")
 
 
 @dataclass(frozen=True)
@@ -54,15 +39,24 @@ class Store:
 
     def __init__(self, run: Run) -> None:
         self._run, self._empty = run, Annotations.empty(run)
+        #: The work before the first revision.
+        self._start = self._empty
         self._writer = secrets.token_hex(4)
         self._known: tuple[Path, Annotations] | None = None
+        #: The newest revision at that time, if there was any.
+        self.last_seen: list[Path] = []
         self._links = [home_folder() / "links" / k for k in (run.fingerprint, run.pixel_digest)]
         self._own_folder = self.folder = home_folder() / "annotations" / run.fingerprint
         self._follow_links()
 
     def revisions(self) -> list[Path]:
         """The kept revisions, newest first."""
-        return sorted(self.folder.glob(f"{'[0-9]' * 8}-*.json"), reverse=True)
+        return revisions_in(self.folder)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether another program has saved since this one last loaded or saved."""
+        return self.revisions()[:1] != self.last_seen
 
     def dated_revisions(self) -> list[tuple[Path, float]]:
         """The kept revisions with their times, in seconds since 1970."""
@@ -91,8 +85,9 @@ class Store:
 
     def load(self) -> SavedWork:
         """Return the newest revision that can be read, or empty annotations."""
-        problem = None
-        for path in self.revisions():
+        problem, revisions = None, self.revisions()
+        self.last_seen = revisions[:1]
+        for path in revisions:
             try:
                 if self._known is None or self._known[0] != path:
                     self._known = path, self.read(path)
@@ -101,7 +96,7 @@ class Store:
             else:
                 note = problem and f"An earlier revision of the saved work was used. {problem}"
                 return SavedWork(self._known[1], note)
-        return SavedWork(self._empty, problem and f"The saved work could not be read. {problem}")
+        return SavedWork(self._start, problem and f"The saved work could not be read. {problem}")
 
     def save(self, base: Annotations, mine: Annotations) -> tuple[Annotations, Annotations | None]:
         """Add the changes from `base` to `mine` to what is saved.
@@ -121,7 +116,7 @@ class Store:
             number = int(revisions[0].name[:8]) + 1 if revisions else 1
             path = self.folder / f"{number:08d}-{self._writer}.json"
             merged.save(path, private=True)
-            self._known = path, merged
+            self._known, self.last_seen = (path, merged), [path]
             self._prune([path, *revisions])
         self._make_links()
         return merged, saved
@@ -130,10 +125,15 @@ class Store:
         """The file's own work comes first. Without any, that of the same pixels serves."""
         for folder in (self._own_folder, *filter(None, map(_linked_folder, self._links))):
             self.folder = folder
-            if self.load() != SavedWork(self._empty):
+            if (saved := self.load()) == SavedWork(self._start):
+                continue
+            if folder == self._own_folder or self._run.copy_key == self._run.pixel_digest:
                 self._make_links()
                 return
+            if self._start is self._empty:
+                self._start = saved.annotations.but(study_id="", phase="")
         self.folder = self._own_folder
+        self.last_seen = self.revisions()[:1]
 
     def _make_links(self) -> None:
         """The fingerprint's link holds even if a new decoder gives slightly different pixels."""
@@ -152,6 +152,10 @@ class Store:
             with suppress(InputError, OSError):
                 if path.stem[9:] == self._writer or self.read(path):
                     path.unlink()
+
+
+def revisions_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{'[0-9]' * 8}-*.json"), reverse=True)
 
 
 def _linked_folder(link: Path) -> Path | None:

@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from napari_xa_layers.core.errors import InputError, explain
-from napari_xa_layers.core.files import KEY_FILE_NAME
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import Still, read_run, read_stills
 from napari_xa_layers.io.read.listing import list_runs
 from napari_xa_layers.io.read.names import shareable_reason
-from napari_xa_layers.io.write.key_file import write_key
+from napari_xa_layers.io.write.key_file import describe_key, write_key
 
 
 def stills_in(path: Path) -> list[Still]:
@@ -32,7 +31,7 @@ def stills_in(path: Path) -> list[Still]:
 def for_each_run(
     paths: Sequence[Path],
     act: Callable[[Run], None],
-    key_folder: Path,
+    output: Path,
     read: Callable[[Path], Run] = read_run,
 ) -> int:
     """Return the exit status. A bad run is left out with its reason, and a copy is skipped."""
@@ -53,6 +52,6 @@ def for_each_run(
                 cause = shareable_reason(error, path)
                 print(f"Run {number} of {len(paths)} was left out: {cause}", file=sys.stderr)
     finally:
-        write_key(key_folder / KEY_FILE_NAME, key)
-    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")
+        key_file = write_key(output, key)
+    print(describe_key(key_file))
     return int(any(entry["note"] for entry in key))

@@ -28,6 +28,7 @@ from napari_xa_layers.measurement.flow.time_maps import (
 )
 from napari_xa_layers.measurement.lumen.heartbeat import end_diastolic_frames
 from napari_xa_layers.measurement.patient.findings import finding_rows
+from napari_xa_layers.measurement.patient.unattended import needs_search
 from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.tracing.tracer import checked_points
 
@@ -80,6 +81,8 @@ def flow(
     writers = _flow_writers(case) | _region_writers(case)
     writers |= _map_writers(case, frame) if maps else {}
     print(end_diastolic_frames(case).describe())
+    for note in (*case.run.notes, *case.run.cautions):
+        print(note)
     if not writers:
         raise InputError("Nothing could be measured; give --points and --frame along an artery.")
     paths = [output / name for name in writers]
@@ -103,7 +106,7 @@ def _with_flows(case: Case, points: tuple[str, ...], frame: int | None, vessel: 
             work = with_flow_along(
                 case.with_annotations(work.but(frames={})), index, trace, progress
             )
-        elif not (work.flows or work.flow_search):
+        elif not work.flows and needs_search(work.flow_search):
             work = with_flows_proposed(case, progress)
         progress(1.0)
     if not work.flows:

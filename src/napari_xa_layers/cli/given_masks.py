@@ -66,12 +66,10 @@ class Pictures:
             return str(rows[index]["name"])
         return exported[0] if exported[1] else pair_name(exported[0], index)
 
-    def for_each(self, act: Callable[[Run], None], key_folder: Path) -> int:
+    def for_each(self, act: Callable[[Run], None], output: Path) -> int:
         """Return the exit status."""
         if self.are_many:
-            return for_each_run(
-                self.paths, act, key_folder, lambda p: with_listed_spacing(_read(p))
-            )
+            return for_each_run(self.paths, act, output, lambda p: with_listed_spacing(_read(p)))
         act(with_listed_spacing(_read(self.paths[0])))
         return 0
 

@@ -132,6 +132,7 @@ def measure(
                 findings.extend(row | {"annotations": one.source} for row in finding_rows(one))
             if case.annotations.has_findings and not case.annotated_frames:
                 print(f"{opened.run_id}: nothing is marked for contrast, so it has findings only.")
+                _print_notes(case.run)
                 return
         if case.annotations.flows and not case.annotated_frames:
             raise InputError("The run has no marks for contrast; xa-layers flow writes its flow.")
@@ -209,5 +210,9 @@ def _summarise(case: Case, layers: list[LayerSource]) -> None:
             print(f"  Caution: {words}.")
     if unreviewed := sum(not case.is_reviewed(index) for index in frames):
         print(f"{unreviewed} of the frames hold proposals that are not reviewed.")
-    for note in run.notes:
+    _print_notes(run)
+
+
+def _print_notes(run: Run) -> None:
+    for note in (*run.notes, *run.cautions):
         print(note)

@@ -11,7 +11,7 @@ from napari_xa_layers.core.calibration import Calibration, parse_spacing
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.record import MethodChoice
-from napari_xa_layers.separation.methods import METHODS, find_method
+from napari_xa_layers.separation.methods import DEFAULT_METHODS, METHODS, find_method, is_default
 from napari_xa_layers.separation.recipe import Request, make_recipe
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
@@ -139,9 +139,7 @@ class MethodOptions(_Parameters):
         method, preset = given.pop("method", "default"), given.pop("preset", None)
         if path := given.pop("settings", None):
             saved = MethodChoice.load(path)
-            if self.method and find_method(method) is not find_method(saved.method):
-                raise InputError(f"The settings file is for {saved.method}, not for {method}.")
-            method = saved.method
+            method = _method_of_both(saved.method, self.method or saved.method)
             given = {**saved.parameters, **find_method(method).preset(preset), **given}
         request = Request(method, preset, given)
         choice = make_recipe(None, request).choice
@@ -150,3 +148,12 @@ class MethodOptions(_Parameters):
                 method="default", parameters={n: choice.parameters[n] for n in given}
             )
         return choice
+
+
+def _method_of_both(saved: str, asked: str) -> str:
+    """`default` agrees with any method that it can stand for, and gives way to that method."""
+    named = [method for method in (saved, asked) if not is_default(method)]
+    methods = set(map(find_method, named))
+    if len(methods) > 1 or (len(named) == 1 and methods.isdisjoint(DEFAULT_METHODS)):
+        raise InputError(f"The settings file is for {saved}, not for {asked}.")
+    return named[0] if named else saved

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from napari_xa_layers.cli.options import Model, Output, Overwrite, RunOptions
 from napari_xa_layers.cli.watching import watching
-from napari_xa_layers.core.files import KEY_FILE_NAME
+from napari_xa_layers.io.write.key_file import describe_key
 from napari_xa_layers.study import CohortOptions, StudyOptions, Workers, report_patients
 from napari_xa_layers.study.report.page import counted
 
@@ -58,6 +58,13 @@ def report(
             f"{reports.ungrouped_count} runs name no patient, so each has a report of its own. "
             "Group them in the window, or with --cohort."
         )
+    for labels in reports.possible_matches:
+        print(
+            f"{', '.join(labels)} may be one person, but their files do not prove it. If they "
+            "are, group them in the window, or with --cohort."
+        )
+    if reports.copy_count:
+        print(f"Second copies of runs, which count once: {reports.copy_count}.")
     print(f"Wrote {counted(len(reports.files), 'report')} and {reports.table.name}.")
-    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")
+    print(describe_key(reports.key))
     return 1 if reports.left_out else 0

@@ -23,6 +23,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import part_of, progress_bar
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.fit import MaskFit
+from napari_xa_layers.io.read.masks.pairs_table import PAIRS_TABLE, PairRow, read_rows
 from napari_xa_layers.io.read.masks.reader import read_masks
 from napari_xa_layers.io.read.masks.stored import StoredMask
 from napari_xa_layers.vessels.segmentation.finder_model import load_model
@@ -65,13 +66,12 @@ def segment(
     overrides, pictures = run_options.overrides(), Pictures.at(run)
     finder_model = load_model(model) if model else None
     patients = _patients(cohort, pictures) if cohort else None
-    without_patient = []
 
     def write(opened: Run) -> None:
         if patients is not None:
             if not (patient := patients.get(opened.path)):
                 raise InputError("The cohort table gives no patient for it.")
-            opened = replace(opened, patient_key=patient)
+            opened = replace(opened, patient_hints=(patient,))
         case = open_case(
             opened, overrides=overrides, model=finder_model, keep_calibration=pictures.are_many
         )
@@ -105,15 +105,24 @@ def segment(
         count = len(reviewed.intersection(indices))
         pairs = f"{len(indices)} pair{'s' * (len(indices) != 1)}"
         print(f"Wrote {pairs} for {opened.run_id}; {count} reviewed.")
-        for note in case.spacing_notes:
+        for note in opened.notes:
             print(note)
         print(describe_privacy(opened, format))
-        without_patient.append(not (opened.patient_key or work.study_id))
 
     status = pictures.for_each(write, output)
-    if sum(without_patient) > 1:
-        print("Where a file names no patient, the splits go by run; --cohort can name them.")
+    if (table := output / PAIRS_TABLE).is_file():
+        _caution_on_splits(read_rows(table))
     return status
+
+
+def _caution_on_splits(rows: list[PairRow]) -> None:
+    if len({row.run_id for row in rows if row.cells.get("grouped_by") != "patient"}) > 1:
+        print("Where files name no patient, splits go by run or study; --cohort can name them.")
+    if len({row.run_id for row in rows}) > 1 and {row.fold == 0 for row in rows} != {True, False}:
+        print(
+            "Training or validation is empty, since runs that may be one patient's stay together. "
+            "Name their patients with --cohort, and write into a new folder."
+        )
 
 
 def _patients(table: Path, pictures: Pictures) -> dict[Path | None, str | None]:

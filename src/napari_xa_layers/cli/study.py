@@ -15,7 +15,7 @@ from napari_xa_layers import study as studies
 from napari_xa_layers.cli.options import MethodOptions, Output, Overwrite, RunOptions, SavedWork
 from napari_xa_layers.cli.watching import watching
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.files import KEY_FILE_NAME
+from napari_xa_layers.io.write.key_file import describe_key
 from napari_xa_layers.separation.low_contrast import Simulation
 from napari_xa_layers.study.cohort.options import Planes
 from napari_xa_layers.study.comparing import DEFAULT_METHODS
@@ -243,4 +243,4 @@ def _show(result: studies.StudyResult) -> None:
     if result.reused_count:
         print(f"Reused {result.reused_count} earlier results and computed {result.computed_count}.")
     print(f"Wrote {', '.join(path.name for path in result.files)}.")
-    print(f"{KEY_FILE_NAME} maps the run IDs to their paths; do not share it.")
+    print(describe_key(result.key))

@@ -18,9 +18,6 @@ import psutil
 from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.errors import InputError
 
-#: Maps the neutral run IDs in an output folder to their paths.
-KEY_FILE_NAME = "key-private.csv"
-
 _COMPUTER = f"{zlib.crc32(platform.node().encode()):08x}"
 _PARTIAL_NAME = re.compile(r"\.([0-9a-f]{8})(?:-(\d+)-[0-9a-f]{4})?\.partial$")
 _ABANDONED_S = 24 * 3600
@@ -52,11 +49,16 @@ def check_folder(folder: Path) -> None:
 
 @contextmanager
 def atomic_files(
-    paths: Sequence[Path], *, overwrite: bool = False, private: bool = False
+    paths: Sequence[Path],
+    *,
+    overwrite: bool = False,
+    private: bool = False,
+    outdated: Sequence[Path] = (),
 ) -> Iterator[list[Path]]:
     """Yield hidden `.partial` paths to write; they take their real names only if all succeed.
 
-    A key, and any file that is `private`, can be read by its owner alone.
+    A file that is `private` can be read by its owner alone. Those that are `outdated` go at the
+    same time, so that old and new files never lie side by side.
     """
     if not overwrite:
         refuse_existing(paths)
@@ -66,7 +68,7 @@ def atomic_files(
             check_folder(path.parent)
             path.parent.mkdir(parents=True, exist_ok=True)
             _remove_abandoned(path.parent)
-            if private or KEY_FILE_NAME in path.name:
+            if private:
                 partial.touch(0o600)
         yield partials
         for partial in partials:
@@ -74,7 +76,7 @@ def atomic_files(
                 os.fsync(file.fileno())
         if not overwrite:
             refuse_existing(paths)
-        _put_in_place(partials, paths)
+        _put_in_place(partials, paths, outdated)
     finally:
         for partial in partials:
             if partial.exists():
@@ -92,16 +94,19 @@ def _partial_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.{_COMPUTER}-{os.getpid()}-{secrets.token_hex(2)}.partial")
 
 
-def _put_in_place(partials: Sequence[Path], paths: Sequence[Path]) -> None:
+def _put_in_place(
+    partials: Sequence[Path], paths: Sequence[Path], outdated: Sequence[Path]
+) -> None:
     """Windows cannot replace a file that is open, so of several, the old ones first step aside."""
-    old = [(path, _partial_path(path)) for path in paths if len(paths) > 1 and path.is_file()]
+    going = [*paths, *outdated]
+    old = [(path, _partial_path(path)) for path in going if len(going) > 1 and path.is_file()]
     done: list[tuple[Path, Path]] = []
     try:
         for source, target in [*old, *zip(partials, paths, strict=True)]:
             source.replace(target)
             done.append((source, target))
     except BaseException as error:
-        name = source.name if source in paths else target.name
+        name = source.name if source in going else target.name
         for source, target in reversed(done):
             target.replace(source)
         if isinstance(error, PermissionError):

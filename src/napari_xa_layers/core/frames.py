@@ -157,3 +157,11 @@ def is_blank(frame: Array) -> bool:
 def spread_indices(frame_count: int, most: int) -> list[int]:
     """Return up to `most` frames' numbers, spread evenly from the first to the last."""
     return sorted(set(np.linspace(0, frame_count - 1, most).round().astype(int).tolist()))
+
+
+def shows_anatomy(frame: Array) -> bool:
+    """Whether a frame has both grain and shapes, unlike a blank, a drawn card or bare noise."""
+    levels = np.nan_to_num(frame.astype(np.float64), posinf=0, neginf=0)
+    steps = np.diff(levels)
+    # In bare noise, the steps between neighbours have twice the variance of the levels.
+    return bool(np.count_nonzero(steps) > 0.1 * steps.size and steps.var() < 1.5 * levels.var())

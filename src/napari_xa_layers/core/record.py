@@ -93,6 +93,8 @@ class SeparationRecord(MethodChoice, frozen=True):
     covered_boxes: tuple[Box, ...] | None = None
     #: The share of the agent that a simulation left in the run.
     simulated_alpha: float | None = None
+    #: What a reader must know of the run, such as that frames are missing.
+    run_notes: str = ""
     version: str = __version__
 
     @property

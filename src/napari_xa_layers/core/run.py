@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.cover import Cover
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Box, Frames, Mask, check_size
+from napari_xa_layers.core.frames import (
+    Box,
+    Frames,
+    Mask,
+    check_size,
+    shows_anatomy,
+    spread_indices,
+)
 from napari_xa_layers.core.inspection.kinship import UNRELATED, are_unrelated
 from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.inspection.polarity import contrast_is_bright
@@ -67,6 +74,11 @@ class _PixelFacts:
         for index in range(self.frames.shape[0]):
             digest.update(np.ascontiguousarray(self.frames[index], "<f4").data)
         return digest.hexdigest()
+
+    @cached_property
+    def shows_anatomy(self) -> bool:
+        indices = spread_indices(self.frames.shape[0], 3)
+        return any(shows_anatomy(np.asarray(self.frames[index])) for index in indices)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled run keeps its ID where its files cannot be reached."""
@@ -135,15 +147,23 @@ class Run:
     ecg: Ecg | None = None
     #: The mask frames and shifts that the file or the user gives for `dsa`.
     mask_plan: MaskPlan = field(default_factory=MaskPlan)
-    #: Equal for runs of one patient. For grouping only: never write it out.
+    #: Equal only for runs that are surely one patient's. Never write it out, nor the next two.
     patient_key: str | None = None
+    #: Runs that share one of these may be one patient's.
+    patient_hints: tuple[str, ...] = ()
+    #: Equal for the runs of one examination.
+    study_key: str | None = None
+    #: The phantom is nobody's, whatever study ID it is given.
+    is_phantom: bool = False
+    #: The ID under which masks were exported from another copy of this run.
+    run_id_override: str | None = None
     #: For the screen only: names and paths often identify the patient.
     name: str = "run"
     #: What `read_run` opens to give this run.
     path: Path | None = None
     #: The files that hold the frames, in frame order.
     files: tuple[Path, ...] = ()
-    #: What the reader wants the user to know, one sentence each.
+    #: What the reader wants the user to know, one sentence each. They name no file.
     notes: tuple[str, ...] = ()
     _facts: _PixelFacts = None  # type: ignore[assignment]
 
@@ -257,6 +277,11 @@ class Run:
         return [UNRELATED] * self._facts.are_unrelated
 
     @property
+    def all_notes(self) -> str:
+        """`notes` and `cautions` as one text, which results carry as `run_notes`."""
+        return " ".join((*self.notes, *self.cautions))
+
+    @property
     def fingerprint(self) -> str:
         """SHA-256 of the stored bytes, whatever the files are called and wherever they lie."""
         return self._facts.fingerprint
@@ -267,9 +292,14 @@ class Run:
         return self._facts.pixel_digest
 
     @property
+    def copy_key(self) -> str:
+        """Equal for the copies of one run. A blank run's pixels may be any patient's."""
+        return self.pixel_digest if self._facts.shows_anatomy else self.fingerprint
+
+    @property
     def run_id(self) -> str:
         """A neutral name for everything that is made to be shared."""
-        return f"run-{self.fingerprint[:10]}"
+        return self.run_id_override or f"run-{self.fingerprint[:10]}"
 
     def describe_timing(self) -> str:
         """For example "96 frames at 30 frames/s"."""

@@ -14,6 +14,7 @@ from napari_xa_layers.io.write.figure import write_figure
 from napari_xa_layers.io.write.film import write_film
 from napari_xa_layers.io.write.formats import OUTPUT_FORMATS, layer_paths, write_layers, write_stack
 from napari_xa_layers.io.write.framing import Drawing, PictureStyle
+from napari_xa_layers.io.write.key_file import key_path
 from napari_xa_layers.io.write.panels import Panel
 from napari_xa_layers.io.write.privacy import blank_text
 
@@ -26,6 +27,7 @@ __all__ = [
     "Still",
     "blank_text",
     "find_runs",
+    "key_path",
     "layer_paths",
     "looks_readable",
     "read_layer",

@@ -5,6 +5,7 @@ import os
 import stat
 import threading
 import zipfile
+import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Generator
 from contextlib import suppress
@@ -127,10 +128,28 @@ class ArchivePath(_SystemPath):
         file = io.BufferedReader(_Member(archive, archive.files[parts]), _HEAD_BYTES // 8)
         return file if mode == "rb" else io.TextIOWrapper(file, options.get("encoding"))
 
+    def lies_unpacked(self) -> bool:
+        """Whether each of this archive's files is also in the folder of its name beside it."""
+        folder = Path(self).with_suffix("")
+        with suppress(InputError, OSError):
+            if folder.is_dir() and (inside := self._inside()):
+                members = inside[0].files.items()
+                return any(
+                    all(_is_copy(top.joinpath(*parts), member) for parts, member in members)
+                    for top in (folder, folder.parent)
+                )
+        return False
+
     def check_whole(self) -> None:
         """Raise `InputError` if this file does not match its checksum."""
         if inside := self._inside():
             _unpacked(inside[0], inside[0].files[inside[1]])
+
+
+def _is_copy(file: Path, member: zipfile.ZipInfo) -> bool:
+    """Two patients' files often agree in name and size."""
+    is_as_long = is_file(file) and file.stat().st_size == member.file_size
+    return is_as_long and zlib.crc32(file.read_bytes()) == member.CRC
 
 
 class _Unheld(io.RawIOBase):

@@ -117,6 +117,7 @@ def measure_over_heartbeat(run: Run | Case, points: Any, frame: int) -> "DataFra
             f"reference_diameter_{lumen.unit}": sizes and sizes.reference_diameter,
             f"lesion_length_{lumen.unit}": sizes and sizes.length,
             "note": lumen.reason,
+            "run_notes": lumen.run_notes,
         }
         for at, sizes in found.items() or [(index, None)]
     )

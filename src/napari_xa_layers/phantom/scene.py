@@ -143,6 +143,7 @@ class Phantom:
             full_scale=255.0,
             intensity="linear",
             bright_contrast_override=False,
+            is_phantom=True,
             name="phantom",
         )
         return run.with_frame_rate(self.settings.frames_per_s)

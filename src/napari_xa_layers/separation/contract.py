@@ -121,6 +121,11 @@ class Method:
     def is_online(self) -> bool:
         return issubclass(self.algorithm, OnlineAlgorithm)
 
+    @property
+    def takes(self) -> set[str]:
+        """The names of its parameters and of its inputs."""
+        return {*type(self.defaults).model_fields, *self.inputs.model_fields}
+
     def preset(self, name: str | None) -> Mapping[str, Any]:
         """Return the parameters of a preset; None stands for the defaults."""
         if name is None:

@@ -15,6 +15,8 @@ METHODS: dict[str, Method] = {
 }
 #: What `default` stands for where there is no run to look at.
 DEFAULT_METHOD = LEARNED.name
+#: All that it can stand for.
+DEFAULT_METHODS = (LEARNED, STEADY, DSA)
 
 
 def is_default(method: str | Method) -> bool:

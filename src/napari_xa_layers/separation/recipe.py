@@ -35,14 +35,13 @@ class Request:
     def settled_by(self, default: DefaultChoice) -> "Request":
         """Return the request with the method that `default` stands for.
 
-        Its parameters are those of `steady`, so one that differs from its own default asks for
-        that method. In place of a subtraction, it gets the preset that keeps the most.
+        Its parameters are those of `steady`, so giving any asks for that method. In place of a
+        subtraction, it gets the preset that keeps the most.
         """
-        adjustable = find_method("default")
-        if adjustable.settings(self.values) == adjustable.defaults:
+        if not self.values:
             return Request(default.method)
         preset = None if default.method == DEFAULT_METHOD else ALL_VESSELS_PRESET
-        return Request(adjustable, preset, self.values)
+        return Request(find_method("default"), preset, self.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +87,9 @@ def make_recipe(
     names = method.inputs.model_fields
     inputs = {} if run is None else dict(method.inputs_of(run))
     if isinstance(source, CaseLike) and names:
-        inputs |= {name: value for name, value in source.method_inputs().items() if name in names}
+        own = {name: v for name, v in source.method_inputs().items() if name in method.takes}
+        # A case's parameters go with its inputs, unless the request brings other inputs.
+        parameters = parameters if own.keys() & names & parameters.keys() else parameters | own
     inputs |= {name: parameters.pop(name) for name in names if name in parameters}
     settings = method.settings(parameters)
     return Recipe(method, settings, validated(method.inputs, inputs), request.preset, reason)

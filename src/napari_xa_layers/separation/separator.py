@@ -177,6 +177,7 @@ class Separator:
             warm_up_frames=recipe.method.warm_up_frames,
             covered_boxes=covered.covered_boxes,
             simulated_alpha=run.simulated_alpha,
+            run_notes=run.all_notes,
         )
 
     @property

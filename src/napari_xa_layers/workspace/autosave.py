@@ -32,6 +32,11 @@ class Autosave:
                 )
                 self._thread.start()
 
+    def look_for_news(self, annotations: Annotations) -> None:
+        """Have what another window has saved read, for `with_work_of_others`."""
+        if not (self._thread or self.problem) and self._store.has_news:
+            self.submit(annotations)
+
     def wait(self) -> None:
         if thread := self._thread:
             thread.join()
@@ -53,9 +58,17 @@ class Autosave:
                     self._thread = None
                     return
             try:
-                saved, found = self._store.save(self._base, annotations)
+                saved, found = self._exchange(annotations)
             except Exception as error:  # whatever it is, the user must hear that nothing was saved
                 self.problem = explain(error)
             else:
                 self._met_others |= found not in (None, self._on_disk)
                 self._base, self._on_disk, self.problem = annotations, saved, None
+
+    def _exchange(self, annotations: Annotations) -> tuple[Annotations, Annotations | None]:
+        """With nothing to add, only read; or two windows would answer each other's revisions."""
+        if annotations == self._base and self._store.revisions():
+            saved = self._store.load()
+            found = self._on_disk if saved.note else saved.annotations
+            return found, found
+        return self._store.save(self._base, annotations)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from napari_xa_layers.annotation.store import Store, home_folder, write_private
+from napari_xa_layers.annotation.store import Store
+from napari_xa_layers.core.data_folder import home_folder, write_private
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.files import read_json
 from napari_xa_layers.core.run import Run

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.windows import display_window
 
@@ -17,7 +18,7 @@ class Listing:
     angles: str
     timing: str
     has_frame_rate: bool
-    patient_key: str | None = field(repr=False)
+    identity: Identity = field(repr=False)
     #: The middle frame, in 8 bits.
     thumbnail: Array
 
@@ -29,5 +30,5 @@ class Listing:
         thumbnail = np.interp(small, display_window(small, "original"), (0, 255)).astype(np.uint8)
         has_rate = run.frames_per_s is not None
         return cls(
-            run.describe_angles(), run.describe_timing(), has_rate, run.patient_key, thumbnail
+            run.describe_angles(), run.describe_timing(), has_rate, Identity.of(run), thumbnail
         )

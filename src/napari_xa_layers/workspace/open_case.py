@@ -36,8 +36,10 @@ class OpenCase:
     #: A sentence about the saved work that the user must see; it comes from `check_saving`.
     saving_noticed = Signal(str)
 
-    def __init__(self, run: Run) -> None:
-        self.case, self.store = open_case(run), Store(run)
+    def __init__(self, run: Run, *, is_for_show: bool = True) -> None:
+        self.store, self.case = Store(run), open_case(run)
+        #: The work as it was saved when the run was opened.
+        self.loaded = self.annotations
         #: The frame that was on show when another run was chosen.
         self.frame_index: int | None = None
         self.results: dict[str, Result] = {}
@@ -45,8 +47,9 @@ class OpenCase:
         self._unread_note = self.case.notice
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
-        # Of the run as it was read, since Undo can go back to the text that is found.
-        _ = run.cautions, run.usable_pixels
+        if is_for_show:
+            # Of the run as it was read, since Undo can go back to the text that is found.
+            _ = run.cautions, run.usable_pixels
         #: What is on show; it is saved when the run is closed.
         self.view = self._saved_view = load_view(run, self.store)
 
@@ -125,6 +128,7 @@ class OpenCase:
         if note := self._unread_note:
             self._unread_note = None
             self.saving_noticed.emit(note)
+        self._autosave.look_for_news(self.annotations)
         if merged := self._autosave.with_work_of_others(self.annotations):
             self._adopt(self.case.with_annotations(merged), save=False)
             self.saving_noticed.emit(
@@ -145,6 +149,9 @@ class OpenCase:
         if self.view and self.view != self._saved_view:
             save_view(self.run, self.view)
             self._saved_view = self.view
+        self.finish_saving()
+
+    def finish_saving(self) -> None:
         if self._autosave.problem:
             self._autosave.submit(self.annotations)
         self.wait_until_saved()

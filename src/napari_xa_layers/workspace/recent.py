@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from napari_xa_layers.annotation.store import home_folder, write_private
+from napari_xa_layers.core.data_folder import home_folder, write_private
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import read_json
 

@@ -9,7 +9,6 @@ from psygnal import Signal
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.separation.motion.subtraction import MOTION_DSA
 from napari_xa_layers.separation.recipe import Request
 from napari_xa_layers.separation.separator import Separator
 from napari_xa_layers.workspace.desk import Desk
@@ -133,12 +132,4 @@ class Separations:
 
 
 def _separator_for(case: Case, request: Request) -> Separator:
-    values, work = dict(request.values), case.annotations
-    has_motions = any(guide.has_motion for guide in work.motion_guides)
-    if (
-        request.method in (MOTION_DSA, MOTION_DSA.name)
-        and has_motions
-        and not work.finds_more_motions
-    ):
-        values["automatic_layers"] = 0
-    return Separator.for_run(case, request.method, preset=request.preset, **values)
+    return Separator.for_run(case, request.method, preset=request.preset, **request.values)

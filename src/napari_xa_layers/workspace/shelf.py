@@ -1,7 +1,7 @@
 """The views at hand, grouped by patient, and the current patient's worksheet."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,26 +11,23 @@ from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH
 from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.patients import originals_of, patients_of, possible_matches
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import checked_frame_rate
 from napari_xa_layers.io import read_run
-from napari_xa_layers.measurement.lumen.readings import readings_of
-from napari_xa_layers.measurement.patient.unattended import with_findings_proposed
+from napari_xa_layers.measurement.lumen.readings import reading_at, readings_of
+from napari_xa_layers.measurement.patient.unattended import could_not_search, with_findings_proposed
 from napari_xa_layers.measurement.patient.view_findings import ViewFindings
-from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet, patients_of
+from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
 from napari_xa_layers.workspace.desk import Desk
-from napari_xa_layers.workspace.jobs import Plan, Queue, Work
+from napari_xa_layers.workspace.jobs import Action, Plan, Queue, Work
 from napari_xa_layers.workspace.listing import Listing
 from napari_xa_layers.workspace.open_case import OpenCase
-from napari_xa_layers.workspace.view import View, save_change
+from napari_xa_layers.workspace.view import OnDisk, View
+from napari_xa_layers.workspace.view_edits import ViewEdits
 
-Change = Callable[[Case, Progress], Annotations]
-
-_SEARCHED = (
-    "All views are searched. Review what is proposed, and read the arteries yourself, "
-    "because lesions are missed."
-)
+_REVIEW = "Review what is proposed, and read the arteries yourself, because lesions are missed."
 
 
 class Shelf:
@@ -45,45 +42,72 @@ class Shelf:
         #: The view that was chosen last; its patient is the current one.
         self.chosen: View | None = None
         self._is_shown = False
-        # Unlike the edits of the current run, these go on when another run is chosen.
-        self._reading, self._editing = Queue(desk.jobs), Queue(desk.jobs)
+        self._model = desk.model
+        self._reading, self._watching = Queue(desk.jobs), Queue(desk.jobs)
+        self._edits = ViewEdits(desk, self._refresh)
         desk.case_switched.connect(self._follow_current)
         desk.work_changed.connect(self._refresh)
 
     @property
     def groups(self) -> dict[str | None, list[View]]:
-        """The views of each patient. Those under None belong to nobody yet."""
-        known = [
-            (
-                view.work.study_id if view.work else "",
-                view.listing.patient_key if view.listing else None,
-            )
-            for view in self.views
-        ]
+        """The views of each patient, with their copies. Those under None belong to nobody yet."""
+        identities = [view.identity for view in self.views]
+        keys = patients_of(identities)
         groups: dict[str | None, list[View]] = {}
-        for view, key in zip(self.views, patients_of(known), strict=True):
+        for view, original in zip(self.views, originals_of(identities, keys), strict=True):
+            key = "phantom" if identities[original].is_phantom else keys[original]
             groups.setdefault(key, []).append(view)
         return groups
 
     @property
     def patient_views(self) -> list[View]:
-        """The current patient's views. A run that is in no group is a patient of its own."""
-        for key, views in self.groups.items():
-            if self.chosen in views:
-                return [v for v in views if (key or v is self.chosen) and not v.problem]
-        return []
+        """The current patient's views, each once. A run in no group is a patient of its own."""
+        once: dict[str, View] = {}
+        for view in self._patients_runs:
+            if view.identity.copy_key not in once or view is self.chosen:
+                once[view.identity.copy_key] = view
+        return [view for view in once.values() if not view.problem]
+
+    @property
+    def possible_matches(self) -> list[str]:
+        """The other groups that may be the current patient, though the files do not prove it."""
+        groups = {key: views for key, views in self.groups.items() if key}
+        own = next((key for key, views in groups.items() if self.chosen in views), None)
+        matches = possible_matches({key: [v.identity for v in groups[key]] for key in groups})
+        return [
+            *dict.fromkeys(key for keys in matches if own in keys for key in keys if key != own)
+        ]
+
+    @property
+    def unread_count(self) -> int:
+        """How many runs cannot be read, and may be the current patient's."""
+        own = self._patients_runs
+        return sum(bool(v.problem) and (v in own or not v.listing) for v in self.views)
 
     @property
     def worksheet(self) -> Worksheet:
         """As far as it is worked out; the views' numbers are those of `patient_views`."""
         views = self.patient_views
         is_whole = all(view.findings for view in views)
-        return Worksheet([view.findings[0] for view in views if view.findings and is_whole])
+        findings = [view.findings[0] for view in views if view.findings and is_whole]
+        return Worksheet(findings, self.unread_count)
+
+    @property
+    def unsaved_cases(self) -> list[OpenCase]:
+        """Those that are not open, and whose last change is not on the disk yet."""
+        return [view.unsaved for view in self.views if view.unsaved]
 
     @property
     def is_busy(self) -> bool:
         """Whether changes are still on their way to the views' work."""
-        return self._editing.is_busy
+        return self._edits.queue.is_busy
+
+    @property
+    def _patients_runs(self) -> list[View]:
+        for key, views in self.groups.items():
+            if self.chosen in views:
+                return [view for view in views if key or view is self.chosen]
+        return []
 
     def set_shown(self, is_shown: bool) -> None:
         """Runs are looked into only while something shows them."""
@@ -92,7 +116,7 @@ class Shelf:
 
     def list_views(self, views: Sequence[View]) -> None:
         """Take a folder's runs in place of the last folder's. Open runs stay."""
-        kept = [view for view in self.views if view.opened]
+        kept = [view for view in self.views if view.in_memory]
         for view in kept:
             view.is_listed = False
         self._reading.clear()
@@ -117,8 +141,8 @@ class Shelf:
         """A case was closed."""
         for view in self.views:
             if view.opened is opened:
-                view.opened, view.saved_work = None, opened.annotations
-        self.views = [view for view in self.views if view.opened or view.is_listed]
+                view.opened, view.saved = None, OnDisk.left_by(opened)
+        self.views = [view for view in self.views if view.in_memory or view.is_listed]
         self._refresh()
 
     def view_of(self, line: Line) -> View:
@@ -128,9 +152,30 @@ class Shelf:
 
     def group(self, views: Sequence[View], study_id: str | None = None) -> None:
         """Make these views one patient's. Without a study ID they get a neutral one."""
-        typed = f"group-{secrets.token_hex(2)}" if study_id is None else " ".join(study_id.split())
-        self.chosen = views[0]
+        if not (views := [view for view in views if not view.identity.is_phantom]):
+            raise InputError("The phantom is no patient's run, so it joins no group.")
+        typed = _new_code() if study_id is None else " ".join(study_id.split())
+        self.chosen = self.chosen if self.chosen in views else views[0]
         self.set(views, study_id=typed[:MAX_NAME_LENGTH])
+
+    def group_with(self, key: str) -> None:
+        """Make the current patient and another group one, under a study ID that either has."""
+        views = [*self._patients_runs, *self.groups[key]]
+        self.group(views, _study_id_of(views))
+
+    def ungroup(self, views: Sequence[View]) -> None:
+        """Take these views, and their copies, out of the current patient's group."""
+        runs, taken = self._patients_runs, {view.identity.copy_key for view in views}
+        rest = [view for view in runs if view.identity.copy_key not in taken]
+        views = [view for view in runs if view not in rest]
+        headers = {view.identity.patient_key for view in rest} - {None}
+        if any(view.identity.patient_key in headers for view in views):
+            # Their files would bring them together again, unless each part has a code.
+            self.set(rest, study_id=_study_id_of(rest) or _new_code())
+            self.set(views, study_id=_new_code())
+        else:
+            self.set(views, study_id="")
+        self.chosen = next(iter(rest), self.chosen)
 
     def set_frame_rate(self, frames_per_s: float) -> None:
         """Give a rate to those of the patient's runs whose files have none."""
@@ -138,14 +183,55 @@ class Shelf:
         self.set(views, frames_per_s=checked_frame_rate(frames_per_s))
 
     def set(self, views: Sequence[View], **values: Any) -> None:
-        for view in views:
-            self._edit(view, lambda case, _: case.annotations.but(**values))
+        def change(case: Case, _progress: Progress) -> Annotations:
+            return case.annotations.but(**values)
+
+        self._edits.apply([(view, change) for view in views if not view.problem])
 
     def propose_findings(self) -> None:
         views = self.patient_views
-        for number, view in enumerate(views, start=1):
-            self._edit(view, with_findings_proposed, f"Measuring view {number} of {len(views)}…")
-        self._editing.add(partial(self._desk.say, _SEARCHED))
+
+        def tell() -> None:
+            notes = [view.work.lesion_search if view.work else "" for view in views]
+            gaps = [
+                f"View {n}: {note}" for n, note in enumerate(notes, 1) if could_not_search(note)
+            ]
+            if count := self.unread_count:
+                gaps.append(f"Runs that could not be read: {count}.")
+            self._desk.say(" ".join([*(gaps or ["All views are searched."]), _REVIEW]))
+
+        self._edits.apply([(view, with_findings_proposed) for view in views], tell, "Measuring")
+
+    def catch_up(self, then: Action | None = None) -> None:
+        """Take in what other windows have saved. `then` comes once all views are up to date."""
+        if self._watching.is_busy and not then:
+            return
+        cases = [view.in_memory for view in self.views if view.in_memory]
+        known = [(v, v.saved) for v in self.views if v.saved and not (v.in_memory or v.problem)]
+
+        def look(progress: Progress) -> list[tuple[View, OnDisk, str, object]]:
+            for opened in cases:
+                opened.wait_until_saved()
+            return [
+                (view, old, *_attempt("saved", partial(_saved_work, view), progress))
+                for view, old in known
+                if old.is_stale
+            ]
+
+        def adopt(news: list[tuple[View, OnDisk, str, object]]) -> None:
+            for view, old, field, value in news:
+                if view.saved is old:
+                    setattr(view, field, value)
+            for opened in cases:
+                opened.check_saving()
+            if news:
+                self._refresh()
+            if then:
+                then()
+
+        for opened in cases:
+            opened.check_saving()
+        self._watching.add(partial(self._watching.compute, look, adopt))
 
     def join(self, lines: Sequence[Line]) -> None:
         """Join readings as one lesion, together with those that they are already joined to."""
@@ -155,7 +241,7 @@ class Shelf:
         earlier = {line.row["joined_as"] for line in lines} - {""}
         self._label(
             [*lines, *(line for line in sheet.lines if line.row.get("joined_as") in earlier)],
-            secrets.token_hex(4),
+            secrets.token_hex(8),
         )
 
     def part(self, lines: Sequence[Line]) -> None:
@@ -164,42 +250,14 @@ class Shelf:
     def _label(self, lines: Sequence[Line], joined_as: str) -> None:
         def label(line: Line, case: Case, _progress: Progress) -> Annotations:
             work, index = case.annotations, line.row["frame"]
-            for trace in work.frame(index).traces:
-                if trace.id == line.row["trace"]:
-                    readings = readings_of(case, index, trace)
-                    reading = readings[min(line.row["lesion"] or 1, len(readings)) - 1]
-                    return with_trace_replaced(
-                        work, index, trace, reading.labelled(joined_as=joined_as)
-                    )
-            return work
+            for trace in (t for t in work.frame(index).traces if t.id == line.row["trace"]):
+                place = line.row["at_row"], line.row["at_column"]
+                if reading := reading_at(readings_of(case, index, trace), place):
+                    labelled = reading.labelled(joined_as=joined_as)
+                    return with_trace_replaced(work, index, trace, labelled)
+            raise InputError("The reading has changed meanwhile; select it again.")
 
-        for line in lines:
-            self._edit(self.view_of(line), partial(label, line))
-
-    def _edit(self, view: View, change: Change, caption: str = "") -> None:
-        """Line up a change. An open run can undo it; any other is saved at once."""
-        desk = self._desk
-
-        def start() -> None:
-            opened = view.opened
-
-            def work(progress: Progress) -> tuple[Annotations, Annotations]:
-                case = opened.case if opened else view.case(desk.model)
-                after = change(case, progress)
-                return case.annotations, after if opened else save_change(case, after)
-
-            self._editing.compute(work, adopt, caption)
-
-        def adopt(outcome: tuple[Annotations, Annotations]) -> None:
-            before, after = outcome
-            if view.opened:
-                view.opened.edit(after, before)
-            else:
-                view.saved_work = after
-            self._refresh()
-
-        if not view.problem:
-            self._editing.add(start)
+        self._edits.apply([(self.view_of(line), partial(label, line)) for line in lines])
 
     def take_in(self, opened: OpenCase) -> None:
         """A case was opened."""
@@ -207,9 +265,16 @@ class Shelf:
         listed = (v for v in self.views if v.is_listed and not v.opened and v.path == run.path)
         if (view := next(listed, None)) is None:
             self.views.append(view := View(run.name, run.path))
-        elif view.saved_work and view.saved_work.run_fingerprint != run.fingerprint:
+        elif view.work and view.work.run_fingerprint != run.fingerprint:
             view.listing = view.findings = None  # another CD has the same names
+            self.views += [View(view.name, None, unsaved=view.unsaved)] if view.unsaved else []
+            view.unsaved = None
         view.opened, view.problem = opened, ""
+        for other in self.views:
+            if (unsaved := other.unsaved) and unsaved.run.fingerprint == run.fingerprint:
+                other.unsaved = None
+                opened.edit(unsaved.annotations, unsaved.loaded)
+        self.views = [one for one in self.views if one.in_memory or one.is_listed]
         self._refresh()
 
     def _follow_current(self) -> None:
@@ -217,6 +282,11 @@ class Shelf:
         self.chosen = next((v for v in self.views if current and v.opened is current), self.chosen)
 
     def _refresh(self) -> None:
+        if self._model is not self._desk.model:
+            self._model = self._desk.model
+            self._reading.clear()
+            for view in self.views:
+                view.findings = None
         self._reading.refresh(self._plan)
         self.changed.emit()
 
@@ -225,12 +295,12 @@ class Shelf:
         views = [view for view in self.views if not view.problem] if self._is_shown else []
         model = self._desk.model
         if view := next((view for view in views if view.listing is None), None):
-            run, path = view.opened and view.opened.case.run_as_read, view.path
+            run, path = view.in_memory and view.in_memory.case.run_as_read, view.path
             return self._finding_out(
                 view, "listing", lambda _: Listing.of(run or read_run(str(path)))
             )
         if view := next((view for view in views if view.work is None), None):
-            return self._finding_out(view, "saved_work", partial(_saved_work, view))
+            return self._finding_out(view, "saved", partial(_saved_work, view))
         for view in self.patient_views:
             if view in views and (view.findings is None or view.findings[1] is not view.work):
                 return self._finding_out(
@@ -239,21 +309,32 @@ class Shelf:
         return None
 
     def _finding_out(self, view: View, field: str, work: Work) -> Plan:
-        def attempt(progress: Progress) -> tuple[str, object]:
-            try:
-                return field, work(progress)
-            except (InputError, OSError) as error:
-                return "problem", explain(error)
-
         def adopt(outcome: tuple[str, object]) -> None:
             setattr(view, *outcome)
             self._refresh()
 
-        return attempt, adopt
+        return partial(_attempt, field, work), adopt
 
 
-def _saved_work(view: View, _progress: Progress) -> Annotations:
-    return view.case(None).annotations
+def _attempt(field: str, work: Work, progress: Progress) -> tuple[str, object]:
+    """Return the field of a view that is to be set, and its value."""
+    try:
+        return field, work(progress)
+    except (InputError, OSError) as error:
+        return "problem", explain(error)
+
+
+def _saved_work(view: View, _progress: Progress) -> OnDisk:
+    return OnDisk.read(view.read())
+
+
+def _new_code() -> str:
+    """Long enough that no two groups ever draw the same."""
+    return f"group-{secrets.token_hex(8)}"
+
+
+def _study_id_of(views: Sequence[View]) -> str | None:
+    return next((view.identity.given for view in views if view.identity.given), None)
 
 
 def _findings(

@@ -2,14 +2,40 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Self
 
-from napari_xa_layers.annotation import Annotations, Case, open_case
-from napari_xa_layers.annotation.store import Store
+from napari_xa_layers.annotation import Annotations, Case
+from napari_xa_layers.annotation.store import Store, revisions_in
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.patients import Identity
+from napari_xa_layers.core.run import Run
+from napari_xa_layers.io import read_run
 from napari_xa_layers.measurement.patient.view_findings import ViewFindings
 from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
 from napari_xa_layers.workspace.listing import Listing
 from napari_xa_layers.workspace.open_case import OpenCase
+
+
+class OnDisk(NamedTuple):
+    """The work on a run that is not open, and the revision that it was read from."""
+
+    work: Annotations
+    folder: Path
+    newest: list[Path]
+
+    @classmethod
+    def read(cls, run: Run) -> Self:
+        store = Store(run)
+        return cls(store.load().annotations, store.folder, store.last_seen)
+
+    @classmethod
+    def left_by(cls, closed: OpenCase) -> Self:
+        """It has no revision, so it gives way to what the disk holds at the next look."""
+        return cls(closed.annotations, closed.store.folder, [])
+
+    @property
+    def is_stale(self) -> bool:
+        return revisions_in(self.folder)[:1] != self.newest
 
 
 @dataclass(eq=False)
@@ -25,16 +51,32 @@ class View:
     is_still: bool = False
     mask_path: Path | None = None
     opened: OpenCase | None = None
+    #: Holds a change to a run that is not open, until that change is on the disk.
+    unsaved: OpenCase | None = None
     #: Why it cannot be read.
     problem: str = ""
     listing: Listing | None = None
-    saved_work: Annotations | None = None
+    saved: OnDisk | None = None
     #: The findings, and the work that they are of.
     findings: tuple[ViewFindings, Annotations] | None = None
 
     @property
+    def in_memory(self) -> OpenCase | None:
+        return self.opened or self.unsaved
+
+    @property
     def work(self) -> Annotations | None:
-        return self.opened.annotations if self.opened else self.saved_work
+        if opened := self.in_memory:
+            return opened.annotations
+        return self.saved.work if self.saved else None
+
+    @property
+    def identity(self) -> Identity:
+        """As far as it is known yet."""
+        is_phantom = bool(self.opened and self.opened.run.is_phantom)
+        unknown = Identity(f"view {id(self)}", is_phantom=is_phantom)
+        known = self.listing.identity if self.listing else unknown
+        return known.with_study_id(self.work.study_id if self.work else "")
 
     @property
     def is_measured(self) -> bool:
@@ -49,7 +91,9 @@ class View:
     def state(self) -> str:
         """A word for its thumbnail."""
         if self.problem:
-            return "damaged"
+            return "not read"
+        if self.unsaved and self.unsaved.saving_problem:
+            return "not saved"
         if self.awaits_review:
             return "proposals"
         if self.is_measured:
@@ -58,17 +102,17 @@ class View:
 
     def case(self, model: FinderModel | None) -> Case:
         """Return its case. For a run that is not open this reads the file, so it takes a job."""
-        if opened := self.opened:
-            return opened.case
-        assert self.path is not None
-        case = open_case(self.path, model=model)
-        if self.saved_work and self.saved_work.run_fingerprint != case.run.fingerprint:
+        case = self.editable().case
+        return case if case.model is model else case.with_model(model)
+
+    def editable(self) -> OpenCase:
+        """As `case`, for changing it. A run that is not open is opened out of sight."""
+        return self.in_memory or OpenCase(self.read(), is_for_show=False)
+
+    def read(self) -> Run:
+        if self.path is None:
+            raise InputError("The run has been closed.")
+        run = read_run(self.path)
+        if self.saved and self.saved.work.run_fingerprint != run.fingerprint:
             raise InputError("Another run now lies at this place; open the folder again.")
-        return case
-
-
-def save_change(case: Case, after: Annotations) -> Annotations:
-    """Save a change to a case that is not open, and return its work as it is saved."""
-    if after == case.annotations:
-        return after
-    return Store(case.run_as_read).save(case.annotations, after)[0]
+        return run

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,10 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import blank_text
 from napari_xa_layers.io.read.masks import coco
 from napari_xa_layers.io.read.masks.class_names import NNUNET_FILE
+from napari_xa_layers.io.read.masks.exported_copies import read_picture
 from napari_xa_layers.io.read.masks.pairs_table import PairRow
 from napari_xa_layers.io.read.masks.pixels import REVIEWED_KEY
+from napari_xa_layers.io.read.masks.stacks import listed_pairs
 from napari_xa_layers.io.read.masks.stored import StoredMask
 from napari_xa_layers.io.read.numpy_files import MAX_IN_MEMORY_BYTES
 from napari_xa_layers.io.sources import parsing
@@ -52,16 +54,6 @@ class PairExport:
     def paths(self, row: PairRow) -> list[Path]:
         return FORMATS[self.format].paths(self.folder, row.name)
 
-    def picture(self, index: int) -> Array:
-        """Values of 8 or 16 bits stay as they are; any other frame is spread over 16 bits."""
-        frame = blank_text(np.asarray(self.run.frames[index]), self.run)
-        if frame.dtype in (np.uint8, np.uint16):
-            return frame
-        finite = np.nan_to_num(frame)
-        return np.asarray(
-            np.interp(finite, (finite.min(), finite.max()), (0, 65535)).round(), np.uint16
-        )
-
 
 @dataclass(frozen=True)
 class Format:
@@ -77,53 +69,85 @@ class Format:
         return [folder / t.format(name=name, run=name.partition("_")[0]) for t in self.templates]
 
 
+def pictures_to_cover(folder: Path, run: Run, rows: Sequence[PairRow]) -> Files:
+    """Those of a run's earlier pictures that show what is covered by now."""
+    if not (covered := run.covered_pixels).any():
+        return
+    # A stack's pictures were all written at once, so one of its rows will do.
+    for path, row in {FORMATS[r.format].paths(folder, r.name)[0]: r for r in rows}.items():
+        if row.format == "dicom-seg" or not path.is_file():
+            continue
+        picture, now = read_picture(path, row.frame), _picture(run, row.frame)
+        if picture.shape == now.shape and np.array_equal(picture[covered], now[covered]):
+            continue
+        if row.format == "nifti":
+            yield path, partial(_write_frames, run)
+        elif row.format == "tiff":
+            listed = listed_pairs(path)
+            masks = (tifffile.imread(path, key=2 * at + 1) for at in range(len(listed)))
+            yield path, partial(_write_stack, run, listed, masks)
+        else:
+            yield path, partial(_write_picture, run, row.frame)
+
+
 def _png_files(export: PairExport) -> Files:
     for row in export.rows:
         picture, mask, labels = export.paths(row)
-        yield picture, partial(_write_picture, export, row)
+        yield picture, partial(_write_picture, export.run, row.frame)
         yield mask, partial(_write_mask, export, row, as_white=True)
         if row.names:
             yield labels, partial(_write_mask, export, row)
 
 
 def _tiff_files(export: PairExport) -> Files:
-    run, rows = export.run, export.rows
-    dtype = np.uint8 if run.frames.dtype == np.uint8 else np.uint16
-    pages = (p for r in rows for p in (export.picture(r.frame), export.mask(r.frame).classes))
+    rows = export.rows
+    masks = (export.mask(row.frame).classes for row in rows)
     listed = [{**row.cells, "frame": row.frame, "reviewed": row.reviewed} for row in rows]
-    write = partial(
-        tifffile.imwrite,
-        data=(page.astype(dtype) for page in pages),
-        shape=(len(rows), 2, *run.frame_shape),
+    for row in rows[:1]:
+        yield export.paths(row)[0], partial(_write_stack, export.run, listed, masks)
+
+
+def _write_stack(
+    run: Run, listed: list[dict[str, Any]], masks: Iterable[Array], path: Path
+) -> None:
+    dtype = np.uint8 if run.frames.dtype == np.uint8 else np.uint16
+    pairs = zip((_picture(run, row["frame"]) for row in listed), masks, strict=True)
+    tifffile.imwrite(
+        path,
+        data=(page.astype(dtype) for pair in pairs for page in pair),
+        shape=(len(listed), 2, *run.frame_shape),
         dtype=dtype,
         imagej=True,
         metadata={"axes": "TCYX", "Info": json.dumps({"pairs": listed})},
     )
-    for row in rows[:1]:
-        yield export.paths(row)[0], write
 
 
 def _coco_files(export: PairExport) -> Files:
+    finals = [export.folder / "annotations" / f"{split}.json" for split in ("train", "val")]
+
     def write_document(final: Path, path: Path) -> None:
-        earlier = read_json(final, coco.SUBJECT, coco.MOST_MB) if final.exists() else {}
+        # A pair may have moved to the other split.
+        earlier, other = [
+            read_json(file, coco.SUBJECT, coco.MOST_MB) if file.exists() else {}
+            for file in sorted(finals, key=lambda file: file != final)
+        ]
         own = (row for row in export.rows if split_of(row.fold) == final.stem)
         masks = ((f"{row.name}.png", export.mask(row.frame)) for row in own)
-        kept_files = {f"{row.name}.png" for row in export.kept}
+        kept_files = {f"{r.name}.png" for r in export.kept if split_of(r.fold) == final.stem}
         with parsing(coco.SUBJECT):
-            document = coco_document(earlier, kept_files, masks, export.class_names)
+            document = coco_document(earlier, other, kept_files, masks, export.class_names)
         path.write_text(json.dumps(document, separators=(",", ":")), encoding="utf-8")
 
     for row in export.rows:
-        yield export.paths(row)[0], partial(_write_picture, export, row)
-    for split in ("train", "val"):
-        final = export.folder / "annotations" / f"{split}.json"
+        yield export.paths(row)[0], partial(_write_picture, export.run, row.frame)
+    for final in finals:
         yield final, partial(write_document, final)
 
 
 def _nnunet_files(export: PairExport) -> Files:
     for row in export.rows:
         picture, labels = export.paths(row)
-        yield picture, partial(_write_picture, export, row)
+        yield picture, partial(_write_picture, export.run, row.frame)
         yield labels, partial(_write_mask, export, row)
     rows, names = [*export.kept, *export.rows], export.class_names
     # nnU-Net wants the numbers without a gap.
@@ -140,12 +164,8 @@ def _nnunet_files(export: PairExport) -> Files:
 
 def _nifti_files(export: PairExport) -> Files:
     run = export.run
-    dtype = np.promote_types(run.frames.dtype, np.float32 if run.frames.dtype.kind == "f" else "?")
-    if math.prod(run.frames.shape) * dtype.itemsize > MAX_IN_MEMORY_BYTES:
+    if math.prod(run.frames.shape) * _nifti_type(run).itemsize > MAX_IN_MEMORY_BYTES:
         raise InputError("A run that is written as NIfTI is past the limit of 4 GB; choose png.")
-
-    def write_frames(path: Path) -> None:
-        write_nifti(path, blank_text(np.asarray(run.frames, dtype), run), run.spacing_mm)
 
     def write_masks(path: Path) -> None:
         stack = np.zeros(run.frames.shape, np.uint8)
@@ -154,7 +174,15 @@ def _nifti_files(export: PairExport) -> Files:
         write_nifti(path, stack, run.spacing_mm)
 
     for row in export.rows[:1]:
-        yield from zip(export.paths(row), (write_frames, write_masks), strict=True)
+        yield from zip(export.paths(row), (partial(_write_frames, run), write_masks), strict=True)
+
+
+def _nifti_type(run: Run) -> np.dtype[Any]:
+    return np.promote_types(run.frames.dtype, np.float32 if run.frames.dtype.kind == "f" else "?")
+
+
+def _write_frames(run: Run, path: Path) -> None:
+    write_nifti(path, blank_text(np.asarray(run.frames, _nifti_type(run)), run), run.spacing_mm)
 
 
 def _dicom_files(export: PairExport) -> Files:
@@ -167,8 +195,19 @@ def _dicom_files(export: PairExport) -> Files:
         yield export.paths(row)[0], partial(write, row)
 
 
-def _write_picture(export: PairExport, row: PairRow, path: Path) -> None:
-    Image.fromarray(export.picture(row.frame)).save(path, "PNG", compress_level=3)
+def _picture(run: Run, index: int) -> Array:
+    """Values of 8 or 16 bits stay as they are; any other frame is spread over 16 bits."""
+    frame = blank_text(np.asarray(run.frames[index]), run)
+    if frame.dtype in (np.uint8, np.uint16):
+        return frame
+    finite = np.nan_to_num(frame)
+    return np.asarray(
+        np.interp(finite, (finite.min(), finite.max()), (0, 65535)).round(), np.uint16
+    )
+
+
+def _write_picture(run: Run, index: int, path: Path) -> None:
+    Image.fromarray(_picture(run, index)).save(path, "PNG", compress_level=3)
 
 
 def _write_mask(export: PairExport, row: PairRow, path: Path, *, as_white: bool = False) -> None:

@@ -9,14 +9,20 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.annotation.exchange.pair_formats import FORMATS, PairExport, PairFormat
-from napari_xa_layers.annotation.exchange.splits import split_columns
+from napari_xa_layers.annotation.exchange.pair_formats import (
+    FORMATS,
+    PairExport,
+    PairFormat,
+    pictures_to_cover,
+)
+from napari_xa_layers.annotation.exchange.splits import split_columns, with_fold_shared
 from napari_xa_layers.annotation.model import Annotations, centreline_of, mask_of
 from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_files, refuse_existing
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.io.read.masks.exported_copies import ids_of_copies
 from napari_xa_layers.io.read.masks.pairs_table import (
     PAIRS_TABLE,
     PairRow,
@@ -74,7 +80,8 @@ def write_pairs(
     """Write these frames with their masks, and add them to the folder's table: all or nothing.
 
     Other runs' pairs in the folder stay, so that a training set can grow. A reviewed pair of this
-    run goes if its mask was deleted or changed since. `given` masks take the place of the work's.
+    run goes if its mask was deleted or changed since, and its earlier pictures get the present
+    covers. `given` masks take the place of the work's.
 
     Parameters
     ----------
@@ -116,21 +123,28 @@ def write_pairs(
         raise InputError("No frame has a mask to write; propose one and accept it first.")
     if not overwrite:
         refuse_replacing(folder, run, work, indices, format, given)
-    own = _own_rows(folder, run, format)
+    own_ids, ties = ids_of_copies(run, folder, earlier), split_columns(run, work.study_id)
+    fold, earlier = with_fold_shared(earlier, ties, own_ids)
+    own = [row for row in earlier if (row.run_id, row.format) == (run.run_id, format)]
     gone = {row.frame for row in own if FORMATS[format].is_stack or row.frame in replaced}
     kept = [row for row in earlier if not (row in own and row.frame in gone)]
+    uncovered = dict(pictures_to_cover(folder, run, [r for r in kept if r.run_id in own_ids]))
+    if uncovered and not overwrite:
+        raise InputError(
+            "The folder has pictures of this run that show what you have covered since; allow "
+            f"overwriting ({argument('overwrite', True)}) to cover it there too."
+        )
 
     def vessels_in(index: int) -> list[str]:
         return list(dict(given[index].vessels())) if index in given else work.frame(index).vessels
 
     numbers = _class_numbers(kept, sorted({name for i in indices for name in vessels_in(i)}))
-    split = split_columns(run, work.study_id, earlier)
     rows = []
     for index in indices:
         stored = given.get(index) or _unnamed(work, index)
         names = {numbers[name]: name for name in vessels_in(index) if numbers[name] != UNNAMED}
         finder = "" if index in given else work.frame(index).mask_proposed_by
-        rows.append(_row(run, stored, names, format, {**split, "proposed_by": finder}))
+        rows.append(_row(run, stored, names, format, {**fold, **ties, "proposed_by": finder}))
 
     @lru_cache(1)
     def mask(index: int) -> StoredMask:
@@ -146,6 +160,7 @@ def write_pairs(
     lists = files.keys() - _paths(folder, run, indices, format)
     if not table.exists() and any(path.exists() for path in lists):
         raise InputError("The folder holds a data set from elsewhere; choose an empty folder.")
+    files |= uncovered
     with atomic_files([table, *files], overwrite=True) as (partial_table, *partials):
         cells = [row.cells for row in (*kept, *rows)]
         write_csv(partial_table, cells or [dict.fromkeys(earlier[0].cells)])

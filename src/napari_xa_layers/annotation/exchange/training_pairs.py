@@ -31,7 +31,11 @@ class TrainingPairs:
                 f"{len(stills)} pictures; accept masks, and export them as PNG pairs."
             )
         listed = {still: row for still in pairs if (row := _row_of(still))}
-        group_of = {still: row.group or row.run_id for still, row in listed.items()}
+        # Groups that are one patient's share their fold.
+        group_of = {
+            still: row.group or row.run_id if row.fold is None else f"fold {row.fold}"
+            for still, row in listed.items()
+        }
         groups = sorted(set(group_of.values()))
         is_grouped = len(listed) == len(pairs) and len(groups) > 1
         if is_grouped:

@@ -1,6 +1,5 @@
 """One DICOM file as a run."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from pydicom.uid import UID
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import LazyFrames
 from napari_xa_layers.core.run import Intensity, Run
-from napari_xa_layers.io.dicom import geometry
+from napari_xa_layers.io.dicom import geometry, identity
 from napari_xa_layers.io.dicom.ecg import read_ecg
 from napari_xa_layers.io.dicom.header import Header, Tags, read_header
 from napari_xa_layers.io.dicom.mask import read_mask_plan
@@ -21,7 +20,6 @@ from napari_xa_layers.io.provenance import Provenance, hatched_boxes, restore_pl
 from napari_xa_layers.io.sources import SourceFile, parsing
 
 _INTENSITIES: dict[str, Intensity] = {"LIN": "linear", "LOG": "log"}
-_PLACEHOLDERS = {"", "0", "ANON", "ANONYMOUS", "ANONYMIZED", "ANONYMISED", "UNKNOWN", "NONE"}
 _SUBJECT = "The DICOM file"
 _VIEW_MOVES = "No frame can be subtracted from the others, and the magnification may change."
 
@@ -89,7 +87,9 @@ def describe(header: Header, layout: Layout, frames: LazyFrames) -> Run:
         angles_deg=None if geometry.rotates(frame_tags) else geometry.read_angles(first),
         ecg=read_ecg(header, times_ms, len(frames)),
         mask_plan=read_mask_plan(header.tags, len(frames)),
-        patient_key=_patient_key(header.tags),
+        patient_key=identity.patient_key(header.tags),
+        patient_hints=identity.patient_hints(header.tags),
+        study_key=identity.study_key(header.tags),
         files=(header.source.path,),
         notes=(*_notes(header.tags, len(frames), provenance), *geometry_notes(frame_tags)),
     )
@@ -131,17 +131,3 @@ def _notes(tags: Tags, count: int, provenance: Provenance | None) -> Iterator[st
         yield f"This is plane {side} of a biplane run; the other plane is a run of its own."
     if provenance and provenance.offset:
         yield f"The stored values carry an offset of {provenance.offset:g}."
-
-
-def _patient_key(tags: Tags) -> str | None:
-    """Anonymisers give everyone one name; then the study is all that joins runs."""
-    identifier, name = tags.text("PatientID"), tags.text("PatientName").strip("^").upper()
-    if identifier.upper() not in _PLACEHOLDERS:
-        identity = f"id {identifier}"
-    elif name not in _PLACEHOLDERS:
-        identity = f"name {name} {tags.text('PatientBirthDate')}"
-    elif study := tags.text("StudyInstanceUID"):
-        identity = f"study {study}"
-    else:
-        return None
-    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -14,13 +14,13 @@ from napari_xa_layers.core.frames import LazyFrames, check_size
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import sequences
-from napari_xa_layers.io.dicom import geometry, reader
+from napari_xa_layers.io.dicom import geometry, identity, reader
 from napari_xa_layers.io.dicom.header import Header, Tags, read_header
 from napari_xa_layers.io.dicom.timing import DAY_MS, series_times, time_ms
 from napari_xa_layers.io.sources import SourceFile, parsing
 
 #: What else a cardiology CD may hold.
-_OTHER_MODALITIES = {"CT", "MR", "US", "IVUS", "OCT", "IVOCT", "NM", "PT", "MG", "SEG", "RTDOSE"}
+OTHER_MODALITIES = {"CT", "MR", "US", "IVUS", "OCT", "IVOCT", "NM", "PT", "MG", "SEG", "RTDOSE"}
 #: From one frame of a run to the next.
 _LARGEST_TURN_DEG, _LONGEST_PAUSE_MS = 5.0, 20_000
 
@@ -41,14 +41,16 @@ class Series:
                 "replace or remove it."
             )
         check_size((len(self.paths), 1, 1))
-        headers, notes = _in_order([read_header(SourceFile(p, p.name)) for p in self.paths])
-        return _stack(headers, notes)
+        headers = [read_header(SourceFile(path, path.name)) for path in self.paths]
+        if len({identity.patient_details(header.tags) for header in headers}) > 1:
+            raise InputError("The files name different patients, so they are not one run.")
+        return _stack(*_in_order(headers))
 
 
 def find_series(paths: Sequence[Path]) -> list[Series]:
     """Reports, indexes and other modalities are left out; a bad file hides no other."""
     found, damaged = [], []
-    singles: dict[tuple[str, str | None], list[tuple[Path, Tags]]] = defaultdict(list)
+    singles: dict[tuple[tuple[str, ...], str | None], list[tuple[Path, Tags]]] = defaultdict(list)
     for path in paths:
         try:
             header = read_header(SourceFile(path))
@@ -59,7 +61,7 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
         is_image = header.pixel_offset is not None or reader.declares_image(tags)
         if not is_image and not reader.class_names(tags) and not tags.text("Modality"):
             damaged.append(path)
-        if not is_image or tags.text("Modality") in _OTHER_MODALITIES:
+        if not is_image or tags.text("Modality") in OTHER_MODALITIES:
             continue
         provenance, series_uid = reader.provenance_of(tags), tags.text("SeriesInstanceUID")
         if provenance or _is_cine(header):
@@ -67,7 +69,7 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
         elif header.pixel_offset is None and not series_uid:
             damaged.append(path)
         else:
-            singles[series_uid, reader.biplane_side(tags)].append((path, tags))
+            singles[identity.series_key(tags), reader.biplane_side(tags)].append((path, tags))
     # Beside cines, a damaged file is more likely one of those than a frame.
     suspects = () if found else damaged
     runs = [members for series in singles.values() for members in _exposed_together(series)]

@@ -17,7 +17,7 @@ from napari_xa_layers.io.read.formats import DICOM, input_format, read_file
 SEQUENCE_MARK = "#series"
 FRAMES_FOLDER = "frames"
 #: Previews for browsers on a CD, and what operating systems leave behind.
-_SKIPPED_FOLDERS = {"ihe_pdi", "__macosx", "$recycle.bin", "system volume information"}
+SKIPPED_FOLDERS = {"ihe_pdi", "__macosx", "$recycle.bin", "system volume information"}
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,13 @@ class FoundRun:
     is_sequence: bool = False
     #: Whether it is a layer that this program wrote.
     is_result: bool = False
+    #: The files that reading it looks at.
+    files: Sequence[Path] = ()
 
 
-def walk(root: Path) -> Iterator[list[FoundRun]]:
+def walk(root: Path, is_on_disc: bool = False) -> Iterator[list[FoundRun]]:
     """Yield the runs of each folder of a tree in natural order, following each link once."""
-    pending, seen = [(root, False)], set()
+    pending, seen = [(root, is_on_disc)], set()
     while pending:
         folder, is_on_disc = pending.pop()
         if (real := os.path.realpath(folder)) in seen:
@@ -57,7 +59,7 @@ def walk(root: Path) -> Iterator[list[FoundRun]]:
         pending += [
             (subfolder, is_on_disc)
             for subfolder in reversed(subfolders)
-            if subfolder.name.lower() not in _SKIPPED_FOLDERS
+            if subfolder.name.lower() not in SKIPPED_FOLDERS
             and not sequences.names_masks(subfolder.name)
         ]
 
@@ -155,14 +157,17 @@ def _candidates(files: Sequence[Path], *, only_dicom: bool) -> list[FoundRun]:
     for series in dicom.find_series(dicom_files):
         first = series.paths[0]
         if len(series.paths) > 1:
-            found.append(FoundRun(_marked(first), series.read, is_sequence=True))
+            own = (*series.paths, *series.damaged)
+            found.append(FoundRun(_marked(first), series.read, is_sequence=True, files=own))
         else:
-            found.append(FoundRun(first, partial(read_file, first), is_result=series.is_result))
+            read = partial(read_file, first)
+            found.append(FoundRun(first, read, is_result=series.is_result, files=[first]))
     for numbered in sequences.find_sequences(image_files):
         firsts = [claims[0] for claims in numbered.values()]
         if not images.are_masks(firsts):
             read = partial(_read_numbered, numbered)
-            found.append(FoundRun(_marked(firsts[0]), read, is_sequence=True))
+            frames = [path for claims in numbered.values() for path in claims]
+            found.append(FoundRun(_marked(firsts[0]), read, is_sequence=True, files=frames))
     return sorted(found, key=lambda run: sequences.natural_key(run.path))
 
 
@@ -191,7 +196,7 @@ def _stack(path: Path) -> FoundRun | None:
     except InputError:
         return None
     is_result = provenance is not None and provenance.role != "original"
-    return FoundRun(path, partial(read_file, path), is_result=is_result)
+    return FoundRun(path, partial(read_file, path), is_result=is_result, files=[path])
 
 
 def _read_numbered(numbered: sequences.Numbered) -> Run:

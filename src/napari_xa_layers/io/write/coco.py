@@ -14,16 +14,30 @@ from napari_xa_layers.io.read.masks.stored import StoredMask
 
 def coco_document(
     earlier: Mapping[str, Any],
+    other: Mapping[str, Any],
     kept_files: set[str],
     masks: Iterable[tuple[str, StoredMask]],
     class_names: Mapping[int, str],
 ) -> dict[str, Any]:
-    """Return an earlier document with only the kept pictures, and with masks by picture added."""
+    """Return an earlier document with only the kept pictures, and with masks by picture added.
+
+    A kept picture may also come from the `other` split's document.
+    """
     images = [image for image in earlier.get("images", ()) if image["file_name"] in kept_files]
     image_ids = {image["id"] for image in images}
     shapes = [shape for shape in earlier.get("annotations", ()) if shape["image_id"] in image_ids]
     shape_ids = count(1 + max((shape["id"] for shape in shapes), default=0))
-    for image_id, (file_name, stored) in enumerate(masks, start=1 + max(image_ids, default=0)):
+    new_ids = count(1 + max(image_ids, default=0))
+    moved = {
+        i["id"]: next(new_ids) for i in other.get("images", ()) if i["file_name"] in kept_files
+    }
+    images += [i | {"id": moved[i["id"]]} for i in other.get("images", ()) if i["id"] in moved]
+    shapes += [
+        shape | {"id": next(shape_ids), "image_id": moved[shape["image_id"]]}
+        for shape in other.get("annotations", ())
+        if shape["image_id"] in moved
+    ]
+    for image_id, (file_name, stored) in zip(new_ids, masks, strict=False):
         height, width = stored.classes.shape
         size = {"width": width, "height": height}
         images.append({"id": image_id, "file_name": file_name, **size, "reviewed": stored.reviewed})

@@ -35,11 +35,12 @@ def write_csv(
     rows: Iterable[Mapping[str, Any]],
     *,
     overwrite: bool = False,
+    private: bool = False,
     least_columns: Iterable[str] = (),
 ) -> None:
     """Write rows atomically. None and NaN become empty cells, and text is never a formula."""
     text = table_text(rows, least_columns=least_columns)
-    with atomic_file(path, overwrite=overwrite) as partial:
+    with atomic_file(path, overwrite=overwrite, private=private) as partial:
         # Excel needs the byte-order mark to read accents; other readers are better off without.
         partial.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "surrogateescape")
 

@@ -116,6 +116,7 @@ def table_row(case: Case, layer: LayerSource, score: FrameScore, vessel: str) ->
         "inputs": json.dumps(record.inputs) if record and record.inputs else None,
         "separated_from_frame": record and record.first_frame,
         "separated_with_spacing": record and record.calibration.describe(),
+        "run_notes": run.all_notes,
         "version": __version__,
     }
 

@@ -250,7 +250,8 @@ class Flow(FlowValues):
         """Return one row of "summary", or the "densities" of each frame and section."""
         if table not in ("summary", "densities"):
             raise InputError(f'A flow has no table {table!r}; use "summary" or "densities".')
-        return dataframe([self.columns()] if table == "summary" else self.density_rows())
+        summary = self.columns() | {"run_notes": self.run.all_notes}
+        return dataframe([summary] if table == "summary" else self.density_rows())
 
     def plot(self) -> "Figure":
         """Draw the artery on its frame, beside the picture of distance against time."""

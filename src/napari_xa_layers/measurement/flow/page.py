@@ -53,7 +53,8 @@ def write_flow_page(path: Path, flow: Flow, *, overwrite: bool = False) -> None:
     title = " · ".join(filter(None, [flow.run.run_id, flow.vessel, status]))
     figure.suptitle(title, size=8, parse_math=False)
     values = "\n".join(f"{title}: {value}" for title, value in describe_flow(flow))
-    figure.supxlabel(f"{values}\n{' '.join(flow_sentences(flow))}", size=6.5, wrap=True)
+    sentences = " ".join([*flow_sentences(flow), flow.run.all_notes])
+    figure.supxlabel(f"{values}\n{sentences}", size=6.5, wrap=True)
     _save(figure, path, overwrite)
 
 

@@ -1,5 +1,6 @@
 """A trace's lesions, each with its name and all that is saved of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import dist
 from typing import Any
@@ -105,14 +106,26 @@ def unnamed_readings(case: Case, index: int, trace: Trace) -> list[Reading]:
     ]
     readings += [_kept(bare, one) for one in accepted if one not in pairs.values()]
     readings = readings or [bare]
-    labels = {
-        min(readings, key=lambda reading: _distances_px(reading, label.place)): label
-        for label in trace.labels
-    }
+    labels = {reading_at(readings, label.place): label for label in trace.labels}
     return [
         replace(reading, number=number, count=len(readings), label=labels.get(reading))
         for number, reading in enumerate(readings)
     ]
+
+
+def reading_at(readings: Sequence[Reading], place: Point) -> Reading | None:
+    """Return the reading at a place, if any: what was said of one lesion never goes to another."""
+    near = [reading for reading in readings if _covers(reading, place)]
+    return min(near, key=lambda reading: _distances_px(reading, place), default=None)
+
+
+def _covers(reading: Reading, place: Point) -> bool:
+    lumen, lesion, accepted = reading.lumen, reading.lesion, reading.accepted
+    if lumen and lesion:
+        return lumen.passes(place, lesion.first, lesion.last)
+    if accepted:
+        return dist(place, accepted.place) <= (lumen.usual_width_px if lumen else 0)
+    return lumen is None or lumen.passes(place)
 
 
 def _paired(lumen: Lumen, accepted: tuple[AcceptedLesion, ...]) -> dict[int, AcceptedLesion]:

@@ -13,20 +13,13 @@ from napari_xa_layers.measurement.lumen.differences import (
 )
 from napari_xa_layers.measurement.lumen.lesion_values import ANEURYSM_VALUES, LESION_VALUES
 from napari_xa_layers.measurement.lumen.readings import Reading, readings_of
-from napari_xa_layers.vessels.lumen.result import Lumen
+from napari_xa_layers.vessels.lumen.result import LESION_COLUMNS, Lumen
 from napari_xa_layers.vessels.lumen.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
 
 
 def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]:
-    measured = lesion if lesion and not lesion.reason else None
-    return {
-        **{v.column: v.cell(lumen, getattr(measured, v.name, None)) for v in LESION_VALUES},
-        "stenosis_low_percent": measured and measured.stenosis_range_percent[0],
-        "stenosis_high_percent": measured and measured.stenosis_range_percent[1],
-        "occluded": measured and measured.is_occlusion,
-        "lumen_corrected": lumen and bool(lumen.corrections),
-        "lumen_note": lumen and "; ".join(lumen_notes(lumen, lesion)),
-    }
+    """A table may hold many runs, so it has the millimetres' columns even where they are empty."""
+    return dict.fromkeys(LESION_COLUMNS) | (lumen.lesion_row(lesion) if lumen else {})
 
 
 def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
@@ -41,7 +34,7 @@ def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
     )
     columns = lesion_columns(*next(iter([*graded, *lesions]), (None, None)))
     # The worst number must not pass for the worst lesion where another place cannot be judged.
-    unjudged = [_why_not(lumen, lesion) for lumen, lesion in lesions] if graded else []
+    unjudged = [lumen.reason_for(lesion) for lumen, lesion in lesions] if graded else []
     unjudged += [reading.problem for reading in readings]
     elsewhere = [
         f"{count} more {'places are' if count > 1 else 'place is'} {why}" if lesions else why
@@ -138,26 +131,8 @@ def _aneurysm_columns(
     }
 
 
-def _why_not(lumen: Lumen, lesion: Lesion | None) -> str:
-    cause = lesion.reason if lesion else lumen.obstacle
-    return cause and f"{NOT_MEASURABLE}: {cause}"
-
-
-def lumen_notes(lumen: Lumen, lesion: Lesion | None) -> list[str]:
-    """Why a lesion has no number, and what else a reader must know of the trace."""
-    notes = [_why_not(lumen, lesion)]
-    if not lumen.obstacle:
-        for words, causes in (("not measured", lumen.reasons), ("doubtful", lumen.doubts)):
-            notes += [
-                f"{max(count / len(causes), 0.01):.0%} of the length is {words}, as {why}"
-                for why, count in Counter(filter(None, causes)).items()
-            ]
-    notes += [_describe_aneurysm(lumen, aneurysm) for aneurysm in lumen.aneurysms]
-    return [note for note in notes if note]
-
-
 def lumen_sentences(lumen: Lumen, lesion: Lesion | None) -> list[str]:
-    return [*map(_sentence, lumen_notes(lumen, lesion))]
+    return [*map(_sentence, lumen.notes_on(lesion))]
 
 
 def accepted_sentences(reading: Reading) -> list[str]:
@@ -168,14 +143,6 @@ def accepted_sentences(reading: Reading) -> list[str]:
 
 def _sentence(note: str) -> str:
     return f"{note[0].upper()}{note[1:]}."
-
-
-def _describe_aneurysm(lumen: Lumen, aneurysm: Aneurysm) -> str:
-    ratio = aneurysm.maximal_diameter / aneurysm.reference_diameter
-    return (
-        f"an aneurysm is {aneurysm.maximal_diameter:.1f} {lumen.unit} wide, "
-        f"{ratio:.1f} times the reference"
-    )
 
 
 def describe_lesion(

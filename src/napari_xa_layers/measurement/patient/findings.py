@@ -44,7 +44,7 @@ def describe_row(row: Row) -> str:
 def finding_rows(case: Case, progress: Progress = ignore_progress) -> list[Row]:
     """Return a row for each measurement, with where it was made and the spacing behind it."""
     frames, rows = case.annotations.frames, list[Row]()
-    about = {**case.spacing_columns, "version": __version__}
+    about = {**case.spacing_columns, "run_notes": case.run.all_notes, "version": __version__}
     for done, index in enumerate(frames):
         progress(done / len(frames))
         place = {"run": case.run.run_id, "frame": index}

@@ -2,18 +2,27 @@
 
 from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.annotation.flow_editing import with_flows_proposed
-from napari_xa_layers.annotation.lesion_editing import with_lesions_of_run
+from napari_xa_layers.annotation.lesion_editing import with_further_lesions
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 
 
 def with_findings_proposed(case: Case, progress: Progress = ignore_progress) -> Annotations:
-    """Look for what nobody has looked for yet, so that what was rejected does not come back."""
+    """Propose lesions and flow beside what the user has measured."""
     work = case.annotations
-    has_lesions = any(
-        trace.is_for_lesion for frame in work.frames.values() for trace in frame.traces
-    )
-    if not (work.lesion_search or has_lesions):
-        work = with_lesions_of_run(work, case.finder, part_of(progress, 0, 0.5))
-    if not (work.flow_search or work.flows):
+    if needs_search(work.lesion_search):
+        work = with_further_lesions(work, case.finder, part_of(progress, 0, 0.5))
+    if needs_search(work.flow_search):
         work = with_flows_proposed(case.with_annotations(work), part_of(progress, 0.5, 1))
     return work
+
+
+def needs_search(last_note: str) -> bool:
+    """A search that proposed something is not repeated, or what was rejected would come back.
+
+    An empty one is, since another finder, polarity or cover may now give more.
+    """
+    return not last_note or last_note.startswith("No ")
+
+
+def could_not_search(note: str) -> bool:
+    return note.startswith("No lesions were sought")

@@ -6,6 +6,7 @@ from typing import Self
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.annotation.model import Phase, Trace
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.measurement.patient.findings import Row, finding_rows
 from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
@@ -18,8 +19,9 @@ class ViewFindings:
     timing: str
     phase: Phase
     study_id: str
-    #: For grouping only: never write it out.
-    patient_key: str | None = field(repr=False)
+    identity: Identity = field(repr=False)
+    #: What a reader must know of the run.
+    run_notes: str
     calibration: Calibration | None
     #: What all of a patient's views should roughly share: the spacing as a share of the
     #: detector's or, where that is not known, the width of the field in mm.
@@ -66,8 +68,9 @@ class ViewFindings:
             run.describe_angles(),
             run.describe_timing(),
             work.phase,
-            work.study_id,
-            run.patient_key,
+            (identity := case.identity).given,
+            identity,
+            run.all_notes,
             run.calibration,
             scale,
             work.lesion_search,

@@ -84,8 +84,10 @@ class JoinedLesion:
 
 
 class Worksheet:
-    def __init__(self, views: Sequence[ViewFindings]) -> None:
+    def __init__(self, views: Sequence[ViewFindings], unread_count: int = 0) -> None:
         self.views = views
+        #: How many runs beside these could not be read, and may be this patient's.
+        self.unread_count = unread_count
         found = [
             (number, view, row, view.pictures.get(position))
             for number, view in enumerate(views, start=1)
@@ -124,7 +126,7 @@ class Worksheet:
     @property
     def cautions(self) -> list[str]:
         """What the reader must know before trusting the numbers."""
-        cautions = self._calibration_cautions()
+        cautions = self._patient_cautions() + self._calibration_cautions()
         if count := sum(not line.is_reviewed for line in self.lines):
             cautions.append(f"Findings that nobody has reviewed: {count} of {len(self.lines)}.")
         if changed := [str(line.number) for line in self.lines if line.differs_from_accepted]:
@@ -137,8 +139,14 @@ class Worksheet:
                 f"Findings without stored values: no. {', '.join(unknown)}. "
                 "They may differ from what was reviewed."
             )
-        if len({view.patient_key for view in self.views} - {None}) > 1:
-            cautions.append("The files of these runs name different patients.")
+        views_of = defaultdict[str, list[str]](list)
+        for number, view in enumerate(self.views, start=1):
+            views_of[view.run_notes].append(str(number))
+        cautions += [
+            f"View{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {notes}"
+            for notes, numbers in views_of.items()
+            if notes
+        ]
         return cautions
 
     def table_rows(self) -> list[Row]:
@@ -150,9 +158,8 @@ class Worksheet:
             own = [self._columns(line) for line in self.lines if line.view is view]
             searched = view.lesion_search and f" The search for lesions said: {view.lesion_search}"
             note = f"No finding is listed.{searched}"
-            rows += [
-                about | row for row in own or [_NO_FINDING | {"run": view.run_id, "note": note}]
-            ]
+            empty = _NO_FINDING | {"run": view.run_id, "note": note, "run_notes": view.run_notes}
+            rows += [about | row for row in own or [empty]]
         return rows
 
     def _columns(self, line: Line) -> dict[str, Any]:
@@ -162,6 +169,18 @@ class Worksheet:
             "acute_gain_mm": lesion and lesion.acute_gain_mm,
             "residual_stenosis_percent": lesion and lesion.residual_stenosis_percent,
         }
+
+    def _patient_cautions(self) -> list[str]:
+        cautions, identities = [], [view.identity for view in self.views]
+        if (count := len({one.study_key for one in identities} - {None})) > 1:
+            cautions.append(f"This joins {count} studies as one patient's.")
+        if len({one.patient_key for one in identities} - {None}) > 1:
+            cautions.append("The files of these runs may name different patients.")
+        if self.unread_count:
+            cautions.append(
+                f"Runs that could not be read, and may be this patient's: {self.unread_count}."
+            )
+        return cautions
 
     def _calibration_cautions(self) -> list[str]:
         cautions, scales = [], defaultdict[Hashable, dict[int, float]](dict)
@@ -180,21 +199,6 @@ class Worksheet:
             mixture = " and ".join(f"{plane_words(plane)} ({n})" for plane, n in planes.items())
             cautions.append(f"The views mix millimetres {mixture}, which cannot be compared.")
         return cautions
-
-
-def patients_of(views: Sequence[tuple[str, str | None]]) -> list[str | None]:
-    """Return a key for each (study ID, header's key); None where neither tells the patient.
-
-    A study ID outranks the header, which still ties a run without one to its patient's others.
-    """
-    ids = defaultdict[str | None, set[str]](set)
-    for study_id, patient_key in views:
-        ids[patient_key] |= {study_id.casefold()} - {""} if patient_key else set()
-    keys = []
-    for study_id, patient_key in views:
-        own = {study_id.casefold()} - {""} or ids[patient_key]
-        keys.append(f"id {min(own)}" if len(own) == 1 else patient_key)
-    return keys
 
 
 def _grouped(lines: Sequence[Line], keys: Sequence[str]) -> list[tuple[Line, ...]]:

@@ -173,7 +173,7 @@ class LumenDock(Dock):
 
             def write(_progress: Progress) -> str:
                 page = path, run, index, lumen, lesion, reading.heartbeat
-                cautions = accepted_sentences(reading)
+                cautions = [*accepted_sentences(reading), *run.notes, *run.cautions]
                 write_lesion_page(*page, vessel=vessel, cautions=cautions, overwrite=True)
                 return f"Saved {path.name}. {describe_blanking(run)}"
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QComboBox, QLineEdit
 
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Phase
@@ -32,6 +34,7 @@ from napari_xa_layers.workspace.view import View
 
 _PHASES = get_args(Phase)
 _REFRESH_MS = 50
+_OTHER_WINDOWS_MS = 2000
 
 
 class PatientDock(Dock):
@@ -47,7 +50,8 @@ class PatientDock(Dock):
         self._make_buttons()
         self._open_buttons = open_buttons(scope)
         self._controls = column(
-            row(self.thumbnails.patients, self.group_button),
+            row(self.thumbnails.patients, self.group_button, self.ungroup_button),
+            self.matches,
             self.thumbnails.list,
             row(self.study_id, self.rate, self.phase),
             self.beside.widget,
@@ -60,6 +64,9 @@ class PatientDock(Dock):
         self.body.addWidget(self._controls, 1)
         scope.soon(self._show, self.shelf.changed, session.view_changed, delay_ms=_REFRESH_MS)
         scope.on_close(partial(self.shelf.set_shown, False))
+        watch = QTimer(self)
+        watch.timeout.connect(lambda: self.shelf.catch_up())
+        watch.start(_OTHER_WINDOWS_MS)
         self.start()
         self.shelf.set_shown(True)
         self._show()
@@ -76,6 +83,13 @@ class PatientDock(Dock):
                 self.session.guarded(partial(self._commit, field, commit))
             )
             field.returnPressed.connect(field.clearFocus)  # or shortcuts get typed
+        self.matches = shrinkable(QComboBox())
+        self.matches.setToolTip(
+            "These have this patient's ID or name, but their files do not prove that they are the "
+            "same person. Choose one to group it with this patient."
+        )
+        self.matches.activated.connect(self.session.guarded(self._group_with_match))
+        self._match_keys: list[str] = []
         self.phase = shrinkable(QComboBox())
         self.phase.setToolTip(
             "Whether the selected views were made before or after an intervention."
@@ -87,12 +101,18 @@ class PatientDock(Dock):
         self.group_button = button(
             "Group",
             "Say that the selected runs are one patient's. Unless you select several, this "
-            "groups all that are shown.",
+            "groups all that are shown of the folder.",
             guarded(self._group),
+        )
+        self.ungroup_button = button(
+            "Ungroup",
+            "Take the selected runs out of this patient's group. With none selected, all go back "
+            "to what their files say.",
+            guarded(lambda: self.shelf.ungroup(self.thumbnails.selected or self.thumbnails.views)),
         )
         self.find_button = main_button(
             "Measure all",
-            "Propose lesions and flow values in every view that has not been searched yet.",
+            "Propose lesions and flow values in every view, beside what you have measured.",
             guarded(self.shelf.propose_findings),
         )
         self.review_button = button(
@@ -133,18 +153,25 @@ class PatientDock(Dock):
         session.opener.show_view(self.shelf.view_of(line), show)
 
     def save_report(self) -> None:
-        views, model = self.shelf.patient_views, self.session.model
+        views = self.shelf.patient_views
         if self.shelf.is_busy:
             raise InputError("The views are still being measured; wait for that, or cancel it.")
         first = next((view.work.run_fingerprint[:10] for view in views if view.work), "")
         path = ask_new_file(self, "Save the report", f"report-{first}.html", "Reports (*.html)")
         if path is None or not may_replace([path.with_suffix(".csv")]):
             return
+        self.shelf.catch_up(partial(self._write_report, path, self.shelf.chosen))
+
+    def _write_report(self, path: Path, chosen: View | None) -> None:
+        if chosen is not self.shelf.chosen:
+            raise InputError("Another run was chosen meanwhile, so no report was written.")
+        views, model = self.shelf.patient_views, self.session.model
+        unread_count = self.shelf.unread_count
 
         def write(progress: Progress) -> str:
             from napari_xa_layers.study.patients.patient_report import (
                 illustrated_findings,
-                write_patient_report,
+                save_patient_report,
             )
 
             shares = [(n / len(views), (n + 1) / len(views)) for n in range(len(views))]
@@ -152,7 +179,7 @@ class PatientDock(Dock):
                 illustrated_findings(view.case(model), part_of(progress, *share))
                 for view, share in zip(views, shares, strict=True)
             ]
-            page, table = write_patient_report(path, Worksheet(findings), overwrite=True)
+            page, table = save_patient_report(path, Worksheet(findings, unread_count))
             return f"Saved {page.name}, which any browser shows and prints, and {table.name}."
 
         self.session.jobs.start(write, self.session.say, "Writing the report…")
@@ -180,7 +207,14 @@ class PatientDock(Dock):
 
     def _group(self) -> None:
         selected = self.thumbnails.selected
-        self.shelf.group(selected if selected[1:] else self.thumbnails.views)
+        # A run that is still open from elsewhere is not of the folder that is listed.
+        shown = [view for view in self.thumbnails.views if view.is_listed] or self.thumbnails.views
+        self.shelf.group(selected if selected[1:] else shown)
+
+    def _group_with_match(self) -> None:
+        key = [None, *self._match_keys][self.matches.currentIndex()]
+        if key in self.shelf.possible_matches:
+            self.shelf.group_with(key)
 
     def _show_proposed_join(self) -> None:
         self._proposal_number = (self._proposal_number + 1) % len(self.sheet.proposed_joins)
@@ -200,6 +234,13 @@ class PatientDock(Dock):
         self.table.show_worksheet(self.sheet)
         self.cautions.setText("\n".join(self.sheet.cautions))
         self.group_button.setVisible(shelf.chosen in shelf.groups.get(None, ()))
+        study_id = next((view.identity.given for view in views if view.identity.given), "")
+        self.ungroup_button.setVisible(bool(study_id or views[1:]))
+        self._match_keys, titles = shelf.possible_matches, self.thumbnails.titles
+        set_entries(
+            self.matches, ["Same person as…", *map(titles.__getitem__, self._match_keys)], 0
+        )
+        self.matches.setVisible(bool(self._match_keys))
         self.propose_button.setEnabled(bool(self.sheet.proposed_joins))
         for control in (self.find_button, self.report_button):
             control.setEnabled(bool(views))
@@ -209,7 +250,7 @@ class PatientDock(Dock):
             any(view.listing and not view.listing.has_frame_rate for view in views)
         )
         for field, text in (
-            (self.study_id, next((work.study_id for work in works if work.study_id), "")),
+            (self.study_id, study_id),
             (self.rate, f"{rates.pop():g}" if len(rates) == 1 else ""),
         ):
             if not (field.hasFocus() or shelf.is_busy):

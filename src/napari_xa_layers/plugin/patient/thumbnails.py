@@ -23,6 +23,8 @@ class Thumbnails:
         self.views: list[View] = []
         self._pictured: dict[int, Listing | None] = {}
         self._current: View | None = None
+        #: What the list of patients calls each of the shelf's groups.
+        self.titles: dict[str | None, str] = {}
         self.patients = shrinkable(QComboBox())
         self.patients.setToolTip("The patient whose views and findings are shown.")
         self.patients.activated.connect(self._choose_patient)
@@ -48,17 +50,19 @@ class Thumbnails:
     def show(self) -> None:
         groups, chosen = self._shelf.groups, self._shelf.chosen
         position = next((at for at, views in enumerate(groups.values()) if chosen in views), -1)
-        titles = [_title(at, key, views) for at, (key, views) in enumerate(groups.items(), start=1)]
-        set_entries(self.patients, titles, position)
+        self.titles = {key: _title(at, key, groups[key]) for at, key in enumerate(groups, start=1)}
+        set_entries(self.patients, [*self.titles.values()], position)
         views = [*groups.values()][position] if position >= 0 else []
         if views != self.views:
             self.views, self._pictured, self._current = views, {}, None
             self.list.clear()
             self.list.addItems([""] * len(views))
         numbered = self._shelf.patient_views
+        counted = {view.identity.copy_key for view in numbered}
+        copies = [v for v in views if v not in numbered and v.identity.copy_key in counted]
         for row, view in enumerate(views):
             number = f"{numbered.index(view) + 1}. " if view in numbered and numbered[1:] else ""
-            self._describe(row, view, number)
+            self._describe(row, view, number, is_copy=view in copies)
         current = next((v for v in views if v.opened and v.opened is self._session.current), None)
         if current and current is not self._current:
             with QSignalBlocker(self.list):
@@ -66,10 +70,10 @@ class Thumbnails:
                 self.list.setCurrentRow(views.index(current))
         self._current = current
 
-    def _describe(self, row: int, view: View, number: str) -> None:
+    def _describe(self, row: int, view: View, number: str, *, is_copy: bool) -> None:
         item, listing = present(self.list.item(row)), view.listing
         name = (listing and listing.angles.replace("°,", "").replace("°", "")) or view.name
-        marks = [view.state, view.work.phase if view.work else ""]
+        marks = ["a copy"] if is_copy else [view.state, view.work.phase if view.work else ""]
         item.setText(f"{number}{name.rpartition('/')[2]}\n{', '.join(filter(None, marks))} ")
         item.setForeground(QBrush(QColor(UNREVIEWED_COLOUR)) if view.awaits_review else QBrush())
         details = view.problem or (listing.timing if listing else "")
@@ -87,8 +91,9 @@ class Thumbnails:
 
 
 def _title(number: int, key: str | None, views: list[View]) -> str:
-    study_id = next((view.work.study_id for view in views if view.work and view.work.study_id), "")
+    study_id = next((view.identity.given for view in views if view.identity.given), "")
     name = (study_id or f"Patient {number}") if key else "Not grouped"
+    name = "Phantom" if views[0].identity.is_phantom else name
     return f"{name} ({len(views)} run{'s' * (len(views) > 1)})"
 
 

@@ -109,9 +109,17 @@ class MethodForm:
         earlier.deleteLater()
 
     def _load(self) -> None:
-        if path := ask_file(self._scope.widget, "Load settings", _FILE_FILTER):
-            self.set_choice(MethodChoice.load(path))
+        def adopt(choice: MethodChoice) -> None:
+            self.set_choice(choice)
             self._session.say(f"Loaded the settings of {self.method.value}.")
+
+        if path := ask_file(self._scope.widget, "Load settings", _FILE_FILTER):
+            request, current = Request.of(saved := MethodChoice.load(path)), self._session.current
+            if current and request.depends_on_run and request.values:
+                case = current.case
+                self._scope.run(lambda _: make_recipe(case, request).choice, adopt)
+            else:
+                adopt(saved)
 
     def _save(self) -> None:
         choice = make_recipe(None, self.request()).choice

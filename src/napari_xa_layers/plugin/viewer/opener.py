@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from napari_xa_layers.annotation.exchange.mask_files import MaskImport
-from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
-from napari_xa_layers.io import find_runs
 from napari_xa_layers.io.archives import located
+from napari_xa_layers.io.read.listing import Contents, list_contents
 from napari_xa_layers.io.read.stills import Still, read_stills
 from napari_xa_layers.plugin.viewer.layers import (
     TAG_KEY,
@@ -33,21 +32,23 @@ class Opener:
         """Open a run in the background, or list the runs of a folder that has several."""
         path = path.parent if path.name.upper() == "DICOMDIR" else path
 
-        def look(_progress: Progress) -> tuple[Path, list[Path]]:
+        def look(_progress: Progress) -> tuple[Path, Contents]:
             folder = located(path)
-            paths = find_runs(folder) if folder.is_dir() else [path]
-            if not paths:
-                raise InputError("The folder holds no run.")
+            contents = list_contents(folder) if folder.is_dir() else Contents([path])
             if folder.exists():
                 remember_path(path)
-            return folder, paths
+            return folder, contents
 
-        def show(found: tuple[Path, list[Path]]) -> None:
-            folder, paths = found
+        def show(found: tuple[Path, Contents]) -> None:
+            folder, contents = found
+            paths = [*contents.paths, *contents.passed_over]
             if len(paths) == 1:
                 self._read(View("", paths[0].absolute()), None)
             else:
-                self._shelf.list_views([_listed(one, folder) for one in paths])
+                views = [_listed(one, folder) for one in paths]
+                for view, one in zip(views, paths, strict=True):
+                    view.problem = contents.passed_over.get(one, "")
+                self._shelf.list_views(views)
                 self._runs.say(f"The folder holds {len(paths)} runs; click one to open it.")
 
         self._opening.add(partial(self._opening.compute, look, show, "Opening…"))

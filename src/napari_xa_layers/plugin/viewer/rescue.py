@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 from napari_xa_layers.workspace.open_case import OpenCase
+from napari_xa_layers.workspace.shelf import Shelf
 
 _Button = QMessageBox.StandardButton
 
@@ -16,15 +17,15 @@ _Button = QMessageBox.StandardButton
 class Rescue(QObject):
     """Watches runs close, and any window that it is installed on."""
 
-    def __init__(self, runs: RunLayers) -> None:
+    def __init__(self, runs: RunLayers, shelf: Shelf) -> None:
         super().__init__()
-        self._runs = weakref.ref(runs)
+        self._runs, self._shelf = weakref.ref(runs), weakref.proxy(shelf)
         self._settled: weakref.WeakSet[OpenCase] = weakref.WeakSet()
         runs.run_closed.connect(self._on_closed)
 
     def eventFilter(self, _window: QObject | None, event: QEvent | None) -> bool:
         if event and event.type() == QEvent.Type.Close and (runs := self._runs()):
-            for opened in runs.open_cases:
+            for opened in (*runs.open_cases, *self._shelf.unsaved_cases):
                 opened.save_now()
                 if not self._may_go(opened, _Button.Cancel):
                     event.ignore()

@@ -15,6 +15,7 @@ from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.regions import PAPER_REGIONS
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, explain
+from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.read.names import shareable_reason, without_names
@@ -42,7 +43,7 @@ class CohortRun:
     #: What `default` stands for.
     default: DefaultChoice
     model: FinderModel | None
-    patient_key: str | None = field(repr=False)
+    whose: Identity = field(repr=False)
     #: A neutral label, or None where the patient is not known.
     patient: str | None = None
     concentration: float | None = None
@@ -99,8 +100,9 @@ def inspect_run(
     try:
         run = source.read()
         run_id = run.run_id
-        case = _case(source, source.case(run, options.overrides, row), options)
-        return _cohort_run(path, case.with_model(model) if model else case)
+        saved = source.case(run, options.overrides, row)
+        case = _case(source, saved, options)
+        return _cohort_run(path, case.with_model(model) if model else case, row.identity_of(saved))
     except Exception as error:  # whatever is wrong with one run must not stop the others
         return LeftOut(run_id, path, shareable_reason(error, path), explain(error))
 
@@ -120,7 +122,7 @@ def _case(source: RunSource, case: Case, options: CohortOptions) -> Case:
     )
 
 
-def _cohort_run(path: Path, case: Case) -> CohortRun:
+def _cohort_run(path: Path, case: Case, whose: Identity) -> CohortRun:
     run, frames = case.run, case.annotated_frames
     described = [case.describe(index) for index in frames]
     traced = [frame for frame in described if frame["traced_length_mm"] is not None]
@@ -141,9 +143,9 @@ def _cohort_run(path: Path, case: Case) -> CohortRun:
         calibration=run.calibration,
         annotated_frames=tuple(frames),
         columns=columns,
-        notes=tuple(without_names(note, path) for note in run.notes),
+        notes=tuple(without_names(note, path) for note in (*run.notes, *run.cautions)),
         spacing_notes=tuple(case.spacing_notes),
         model=case.model,
         default=choose_default(run),
-        patient_key=run.patient_key,
+        whose=whose,
     )

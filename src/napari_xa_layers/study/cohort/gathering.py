@@ -7,6 +7,7 @@ from functools import partial
 from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.patients import originals_of, patients_of
 from napari_xa_layers.io.tables import column_name
 from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect_run
@@ -83,26 +84,30 @@ def gather_cohort(sources: list[RunSource], options: CohortOptions, pool: Pool) 
     ]
     # The dock's work lies in the user's data folder, which other computers do not have.
     inspected = dict(pool.run("Reading annotations", jobs, on_this_computer=True))
-    runs: dict[str, CohortRun] = {}
-    left_out, names = [], {}
+    outcomes = [inspected[at] or LeftOut("", path, WORKER_DIED) for at, path in enumerate(paths)]
+    left_out = [found for found in outcomes if isinstance(found, LeftOut)]
     # Of two copies of a run, the one that the table speaks of is kept.
-    for index in sorted(inspected, key=lambda i: (paths[i] not in table.facts, i)):
-        found = inspected[index] or LeftOut("", paths[index], WORKER_DIED)
-        if isinstance(found, LeftOut):
-            left_out.append(found)
-        elif found.run_id in runs:
+    order = sorted(range(len(paths)), key=lambda at: paths[at] not in table.facts)
+    readable = {at: found for at in order if isinstance(found := outcomes[at], CohortRun)}
+    identities = [found.whose for found in readable.values()]
+    patients = patients_of(identities, together_in_doubt=True)
+    originals, runs = originals_of(identities, patients), []
+    for position, (at, found) in enumerate(readable.items()):
+        if originals[position] != position:
             reason = "It is a second copy of a run, and each run counts once."
             left_out.append(LeftOut(found.run_id, found.path, reason))
-        else:
-            runs[found.run_id] = replace(
+            continue
+        condition = group_by and f"{group_by} {facts[at].further.get(group_by) or 'not given'}"
+        runs.append(
+            replace(
                 found,
-                in_memory=sources[index].run_in_memory,
-                concentration=facts[index].concentration,
-                condition=group_by
-                and f"{group_by} {facts[index].further.get(group_by) or 'not given'}",
+                patient=patients[position],
+                in_memory=sources[at].run_in_memory,
+                concentration=facts[at].concentration,
+                condition=condition,
             )
-            names[found.run_id] = facts[index].patient
-    labelled = _with_patients([runs[run_id] for run_id in sorted(runs)], names)
+        )
+    labelled = _with_neutral_labels(sorted(runs, key=lambda cohort_run: cohort_run.run_id))
     cohort = Cohort(tuple(labelled), _numbered(left_out), table.unused_lines, pooled)
     return cohort.without(_in_other_planes(labelled, options.planes))
 
@@ -125,25 +130,11 @@ def _numbered(left_out: list[LeftOut]) -> tuple[LeftOut, ...]:
     return (*sorted((run for run in left_out if run.run_id), key=lambda r: r.run_id), *numbered)
 
 
-def _with_patients(runs: list[CohortRun], names: dict[str, str | None]) -> list[CohortRun]:
-    """The table outranks the header, which still ties an unlisted run to its listed patient."""
-    names_of_key = defaultdict(set)
-    for cohort_run in runs:
-        if cohort_run.patient_key and names[cohort_run.run_id]:
-            names_of_key[cohort_run.patient_key].add(names[cohort_run.run_id])
-
-    def identity(cohort_run: CohortRun) -> str | None:
-        listed = {names[cohort_run.run_id]} - {None} or names_of_key[cohort_run.patient_key or ""]
-        if len(listed) == 1:
-            return f"table {next(iter(listed))}"
-        return f"header {cohort_run.patient_key}" if cohort_run.patient_key and not listed else None
-
-    patients = dict.fromkeys(filter(None, map(identity, runs)))
+def _with_neutral_labels(runs: list[CohortRun]) -> list[CohortRun]:
+    patients = dict.fromkeys(cohort_run.patient for cohort_run in runs if cohort_run.patient)
     width = max(2, len(str(len(patients))))
     labels = {who: f"patient-{number:0{width}d}" for number, who in enumerate(patients, start=1)}
-    labelled = [
-        replace(cohort_run, patient=labels.get(identity(cohort_run) or "")) for cohort_run in runs
-    ]
+    labelled = [replace(one, patient=labels.get(one.patient or "")) for one in runs]
     return sorted(labelled, key=lambda cohort_run: cohort_run.group)
 
 

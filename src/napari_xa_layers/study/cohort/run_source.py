@@ -14,7 +14,7 @@ from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io import read_run
 from napari_xa_layers.io.archives import located
-from napari_xa_layers.io.read.listing import list_runs
+from napari_xa_layers.io.read.listing import Contents, list_contents
 from napari_xa_layers.study.cohort.table import CohortRow
 
 OneRun: TypeAlias = str | os.PathLike[str] | Run | Case | Frames
@@ -26,6 +26,8 @@ class RunSource:
     #: Where the run lies. For one that is only in memory, a name that a cohort table can give.
     path: Path
     given: Run | Case | None = field(default=None)
+    #: Why a file that may be a run is not taken for one.
+    passed_over: str = ""
 
     @property
     def run_in_memory(self) -> Run | None:
@@ -33,6 +35,8 @@ class RunSource:
         return self.given.run_as_read if isinstance(self.given, Case) else self.given
 
     def read(self) -> Run:
+        if self.passed_over:
+            raise InputError(self.passed_over)
         return self.run_in_memory or read_run(self.path)
 
     def case(self, run: Run, for_all: Overrides, row: CohortRow) -> Case:
@@ -47,9 +51,12 @@ def list_sources(runs: RunsLike, not_in: Sequence[Path] = ()) -> list[RunSource]
     if isinstance(runs, str | os.PathLike | Run | Case | Frames) or not isinstance(runs, Iterable):
         runs = [runs]
     given: list[Path | Run | Case] = []
+    passed_over: dict[Path, str] = {}
     for one in runs:
         if isinstance(one, str | os.PathLike):
-            given += _paths_in(Path(os.path.abspath(Path(one).expanduser())), not_in)  # noqa: PTH100
+            found = _contents_of(Path(os.path.abspath(Path(one).expanduser())), not_in)  # noqa: PTH100
+            given += found.paths
+            passed_over |= found.passed_over
         else:
             given.append(one if isinstance(one, Run | Case) else read_run(one))
     if not given:
@@ -62,12 +69,13 @@ def list_sources(runs: RunsLike, not_in: Sequence[Path] = ()) -> list[RunSource]
         run = _run_of(one)
         return RunSource(run.path or Path(run.name if names[run.name] == 1 else run.run_id), one)
 
-    return [*map(source_of, given)]
+    others = (RunSource(path, None, why) for path, why in passed_over.items() if path not in given)
+    return [*map(source_of, given), *others]
 
 
-def _paths_in(path: Path, not_in: Sequence[Path]) -> list[Path]:
+def _contents_of(path: Path, not_in: Sequence[Path]) -> Contents:
     path = path.parent if path.name.upper() == "DICOMDIR" else path
-    return [path] if located(path).is_file() else list_runs(path, not_in)
+    return Contents([path]) if located(path).is_file() else list_contents(path, not_in)
 
 
 def _run_of(one: Run | Case) -> Run:

@@ -4,12 +4,14 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.calibration import Calibration, Plane, parse_spacing
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.io.read.folders import SEQUENCE_MARK
 from napari_xa_layers.io.tables import TableRow, read_table
 from napari_xa_layers.study.cohort.spellings import is_unknown, plain, readings, respelt
@@ -28,6 +30,10 @@ class CohortRow:
     overrides: Overrides = field(default_factory=Overrides)
     #: The cells of any further columns. They may name the patient, so only `group_by` shows.
     further: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def identity_of(self, case: Case) -> Identity:
+        """The table outranks the study ID."""
+        return replace(case.identity, given=self.patient) if self.patient else case.identity
 
 
 @dataclass(frozen=True)

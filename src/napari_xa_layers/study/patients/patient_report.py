@@ -64,16 +64,17 @@ def illustrated_findings(case: Case, progress: Progress = ignore_progress) -> Vi
     return replace(findings, pictures=pictures)
 
 
-def write_patient_report(
-    path: Path, worksheet: Worksheet, name: str = "", *, overwrite: bool = False
-) -> list[Path]:
-    """Write the report to an HTML file, and the spreadsheet beside it: both, or neither."""
+def save_patient_report(path: Path, worksheet: Worksheet) -> list[Path]:
+    """Save the report as an HTML file, and the spreadsheet beside it: both, or neither."""
     paths = [path, path.with_suffix(".csv")]
-    html = patient_report(worksheet, name).html()
-    with atomic_files(paths, overwrite=overwrite) as (page, table):
-        page.write_text(html, encoding="utf-8")
-        write_csv(table, worksheet.table_rows(), overwrite=True)
+    with atomic_files(paths, overwrite=True) as (page, table):
+        write_patient_report(page, table, worksheet)
     return paths
+
+
+def write_patient_report(page: Path, table: Path, worksheet: Worksheet, name: str = "") -> None:
+    page.write_text(patient_report(worksheet, name).html(), encoding="utf-8")
+    write_csv(table, worksheet.table_rows())
 
 
 def patient_report(worksheet: Worksheet, name: str = "") -> Report:

@@ -1,44 +1,30 @@
 """Reports for every patient of a CD or a cohort, without a click."""
 
 import os
-from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.core.calibration import SpacingLike
-from napari_xa_layers.core.case_like import model_of
-from napari_xa_layers.core.errors import InputError, explain
-from napari_xa_layers.core.files import KEY_FILE_NAME, check_folder, refuse_existing
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.files import atomic_files, check_folder, refuse_existing
 from napari_xa_layers.core.notebook import dataframe
-from napari_xa_layers.core.overrides import Overrides
-from napari_xa_layers.io.read.names import shareable_reason
+from napari_xa_layers.core.patients import possible_matches
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.key_file import write_key
-from napari_xa_layers.measurement.patient.unattended import with_findings_proposed
-from napari_xa_layers.measurement.patient.view_findings import ViewFindings
-from napari_xa_layers.measurement.patient.worksheet import Worksheet, patients_of
-from napari_xa_layers.study.cohort.cohort_run import LeftOut
-from napari_xa_layers.study.cohort.gathering import WORKER_DIED
-from napari_xa_layers.study.cohort.run_source import RunsLike, RunSource, list_sources
+from napari_xa_layers.measurement.patient.worksheet import Worksheet
+from napari_xa_layers.study.cohort.run_source import RunsLike, list_sources
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
-from napari_xa_layers.study.patients.patient_report import (
-    illustrated_findings,
-    write_patient_report,
-)
+from napari_xa_layers.study.patients.examining import examine
+from napari_xa_layers.study.patients.labels import TABLE_NAME, labels_for
+from napari_xa_layers.study.patients.patient_report import write_patient_report
 from napari_xa_layers.study.report.page import counted
 from napari_xa_layers.study.scoring.evaluation import StudyOptions
-from napari_xa_layers.study.workers.jobs import Job
-from napari_xa_layers.study.workers.pool import Pool
-from napari_xa_layers.vessels.segmentation.finder_model import FinderModel, load_model
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-TABLE_NAME = "findings.csv"
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,8 +36,14 @@ class Reports:
     worksheets: dict[str, Worksheet]
     #: The table for all patients.
     table: Path
+    #: The private table of run IDs and paths, in your data folder.
+    key: Path
     #: Why runs were left out, one sentence each.
     left_out: tuple[str, ...]
+    #: How many second copies of runs were passed over.
+    copy_count: int
+    #: Labels that may be one person, though the files do not prove it.
+    possible_matches: tuple[tuple[str, ...], ...]
     #: How many runs stand alone, since nothing tells whose they are.
     ungrouped_count: int
     #: A sentence for each run that kept its own calibration in place of the spacing for all.
@@ -83,8 +75,8 @@ def report_patients(
 ) -> Reports:
     """Write a report and a spreadsheet for each patient, and one table for all.
 
-    What you measured in the window is reported as it is. In the other runs, lesions and flow are
-    proposed, and are marked as not reviewed. Nothing is added to your saved work.
+    What you measured in the window is reported as it is. Further lesions and flow are proposed, as
+    by **Measure all**, and are marked as not reviewed. Nothing is added to your saved work.
 
     Parameters
     ----------
@@ -101,7 +93,7 @@ def report_patients(
     workers
         The number of worker processes; by default, one for each core. 0 works in this process.
     overwrite
-        Replace the files of earlier reports.
+        Replace the files of earlier reports. Each patient keeps their label.
     options
         The less usual options.
 
@@ -122,100 +114,78 @@ def report_patients(
     options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
     check_folder(output)
     if not options.overwrite:
-        refuse_existing([output / TABLE_NAME, *output.glob("patient-*/report.*")])
+        refuse_existing([output / TABLE_NAME, *_reports_in(output)])
     sources = list_sources(source, [output])
     paths = [one.path for one in sources]
     table = (
         read_cohort_table(options.cohort.table, paths) if options.cohort.table else CohortTable()
     )
-    facts = {one: table.facts.get(one.path, CohortRow()) for one in sources}
-    views, left_out, notes = _examined(facts, options)
-    if not views:
-        raise InputError(f"No run could be reported. {left_out[0].reason}")
-    named = [(facts[one].patient or view.study_id, view.patient_key) for one, view in views.items()]
-    keys, groups = patients_of(named), defaultdict[str, list[RunSource]](list)
-    for one, key in zip(views, keys, strict=True):
-        groups[key or views[one].run_id].append(one)
-    # In the order of their neutral IDs, which betrays nothing of their names.
-    ordered = sorted(groups.values(), key=lambda own: min(views[one].run_id for one in own))
-    patients = {f"patient-{number:02d}": own for number, own in enumerate(ordered, start=1)}
-    sheets = {label: Worksheet([views[one] for one in own]) for label, own in patients.items()}
-    files = {label: output / label / "report.html" for label in sheets}
-    for label, sheet in sheets.items():
-        write_patient_report(files[label], sheet, label, overwrite=options.overwrite)
-    # An earlier report that was not replaced would pass for one of these.
-    for stale in output.glob("patient-*/report.*"):
-        if stale.parent.name not in files and stale.suffix in (".html", ".csv"):
-            stale.unlink()
-    rows = [{"patient": label} | row for label, s in sheets.items() for row in s.table_rows()]
-    rows += [{"run": run.run_id, "note": f"Left out. {run.reason}"} for run in left_out]
-    write_csv(output / TABLE_NAME, rows, overwrite=options.overwrite)
-    key_rows = [
-        {"run": views[one].run_id, "path": one.path, "patient": label}
-        for label, own in patients.items()
-        for one in own
+    found = examine({one: table.facts.get(one.path, CohortRow()) for one in sources}, options)
+    if not found.patients:
+        raise InputError(f"No run could be reported. {found.left_out[0].reason}")
+    run_ids = [[view.run_id for view in patient.views.values()] for patient in found.patients]
+    labelled = zip(labels_for(run_ids, output), found.patients, strict=True)
+    patients = dict(sorted(labelled, key=lambda pair: (len(pair[0]), pair[0])))
+    sheets = {
+        label: Worksheet([*patient.views.values()], found.unread_count + patient.failed_count)
+        for label, patient in patients.items()
+    }
+    absent = [
+        replace(run, run_id=run.run_id or f"unread-{number:02d}")
+        for number, run in enumerate((*found.left_out, *found.copies), start=1)
     ]
-    key_rows += [{"run": r.run_id, "path": r.path, "note": r.private_reason} for r in left_out]
-    write_key(output / KEY_FILE_NAME, key_rows)
-    reasons = tuple(run.reason for run in left_out)
-    return Reports(files, sheets, output / TABLE_NAME, reasons, keys.count(None), notes, rows)
+    rows = [{"patient": label} | row for label, s in sheets.items() for row in s.table_rows()]
+    rows += [{"run": run.run_id, "note": f"Left out. {run.reason}"} for run in absent]
+    key_rows = [
+        {"run": view.run_id, "path": one.path, "patient": label, "note": ""}
+        for label, patient in patients.items()
+        for one, view in patient.views.items()
+    ]
+    key_rows += [
+        {"run": run.run_id, "path": run.path, "note": run.private_reason or run.reason}
+        for run in absent
+    ]
+    files, key = _write(output, sheets, rows, key_rows, overwrite=options.overwrite)
+    matches = possible_matches({label: one.identities for label, one in patients.items()})
+    return Reports(
+        files=files,
+        worksheets=sheets,
+        table=output / TABLE_NAME,
+        key=key,
+        left_out=tuple(run.reason for run in found.left_out),
+        copy_count=len(found.copies),
+        possible_matches=tuple(matches),
+        ungrouped_count=sum(not patient.is_named for patient in found.patients),
+        notes=tuple(found.spacing_notes),
+        _rows=rows,
+    )
 
 
-class _SavedWork(NamedTuple):
-    annotations: Annotations
-    spacing_notes: list[str]
-
-
-def _examined(
-    facts: dict[RunSource, CohortRow], options: StudyOptions
-) -> tuple[dict[RunSource, ViewFindings], list[LeftOut], tuple[str, ...]]:
-    """Each run's findings, in the order given. A second copy of a run is left out."""
-    sources, model = list(facts), load_model(own) if (own := options.cohort.model) else None
-    with ExitStack() as cleanup:
-        pool = Pool(options.workers, options.watcher, cleanup, most=len(sources))
-        jobs = [
-            Job(partial(_saved_work, *pair, options.cohort.overrides)) for pair in facts.items()
-        ]
-        # The saved work lies in the user's data folder, which other computers do not have.
-        works = dict(pool.run("Reading saved work", jobs, on_this_computer=True))
-        readable = {at: w for at, w in sorted(works.items()) if isinstance(w, _SavedWork)}
-        examinations = [
-            Job(partial(_examine, sources[at], work.annotations, model))
-            for at, work in readable.items()
-        ]
-        found = {[*readable][at]: view for at, view in pool.run("Measuring", examinations)}
-    views: dict[RunSource, ViewFindings] = {}
-    left_out = []
-    for at, source in enumerate(sources):
-        outcome = found.get(at, works[at])
-        if not isinstance(outcome, ViewFindings):
-            left_out.append(
-                outcome if isinstance(outcome, LeftOut) else LeftOut("", source.path, WORKER_DIED)
-            )
-        elif any(view.run_id == outcome.run_id for view in views.values()):
-            left_out.append(LeftOut(outcome.run_id, source.path, "It is a second copy of a run."))
-        else:
-            views[source] = outcome
-    numbered = enumerate(left_out, start=1)
-    left_out = [replace(run, run_id=run.run_id or f"unread-{n:02d}") for n, run in numbered]
-    return views, left_out, tuple(note for w in readable.values() for note in w.spacing_notes)
-
-
-def _saved_work(source: RunSource, row: CohortRow, overrides: Overrides) -> _SavedWork | LeftOut:
+def _write(
+    output: Path,
+    sheets: Mapping[str, Worksheet],
+    rows: Sequence[Mapping[str, Any]],
+    key_rows: Sequence[Mapping[str, Any]],
+    *,
+    overwrite: bool,
+) -> tuple[dict[str, Path], Path]:
+    """Replace all earlier reports, or none: one that stayed would pass for one of these."""
+    pages = {label: output / label / "report.html" for label in sheets}
+    paths = [path for page in pages.values() for path in (page, page.with_suffix(".csv"))]
+    outdated = sorted({*_reports_in(output)} - {*paths})
+    paths.append(output / TABLE_NAME)
     try:
-        case = source.case(source.read(), overrides, row)
-    except Exception as error:  # whatever is wrong with one run must not stop the others
-        return LeftOut("", source.path, shareable_reason(error, source.path), explain(error))
-    if case.notice:  # proposals must not take the place of work that is there but cannot be read
-        return LeftOut(case.run.run_id, source.path, case.notice)
-    return _SavedWork(case.annotations, case.spacing_notes)
+        with atomic_files(paths, overwrite=overwrite, outdated=outdated) as (*partials, table):
+            for label, page, spreadsheet in zip(sheets, partials[::2], partials[1::2], strict=True):
+                write_patient_report(page, spreadsheet, sheets[label], label)
+            write_csv(table, rows)
+            key = write_key(output, key_rows)
+    finally:
+        for folder in {path.parent for path in (*pages.values(), *outdated)}:
+            with suppress(OSError):  # only an empty one goes
+                folder.rmdir()
+    return pages, key
 
 
-def _examine(
-    source: RunSource, work: Annotations, model: FinderModel | None
-) -> ViewFindings | LeftOut:
-    try:
-        case = Case(source.read(), work, model=model_of(source.given, model))
-        return illustrated_findings(case.with_annotations(with_findings_proposed(case)))
-    except Exception as error:  # as above
-        return LeftOut("", source.path, shareable_reason(error, source.path), explain(error))
+def _reports_in(output: Path) -> list[Path]:
+    return [path for kind in ("html", "csv") for path in output.glob(f"patient-*/report.{kind}")]

@@ -98,7 +98,7 @@ def _unused_marks(cohort: Cohort) -> list[str]:
 
 def runs_section(cohort: Cohort, table: Mapping[str, Scores]) -> Section:
     blocks: list[Block] = [
-        Text("key-private.csv maps the run IDs to their paths. Keep that file to yourself.")
+        Text("The key from run IDs to paths is in the data folder of whoever ran the study.")
     ]
     if cohort.left_out:
         rows = [(run.run_id, run.reason) for run in cohort.left_out]

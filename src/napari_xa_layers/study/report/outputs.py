@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from napari_xa_layers.core.files import KEY_FILE_NAME, atomic_files
+from napari_xa_layers.core.files import atomic_files
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io.write.csv_file import write_csv
+from napari_xa_layers.io.write.key_file import write_key
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
 from napari_xa_layers.study.cohort.gathering import Cohort
 from napari_xa_layers.study.report.latex import latex_tables
@@ -23,15 +24,7 @@ from napari_xa_layers.study.scoring.statistics import (
 from napari_xa_layers.study.scoring.trials import Trial, describe_parameters
 
 REPORT_NAME, _LATEX_NAME = "report.html", "tables.tex"
-COMMON_FILES = (
-    REPORT_NAME,
-    _LATEX_NAME,
-    "scores.csv",
-    "summary.csv",
-    "tests.csv",
-    "runs.csv",
-    KEY_FILE_NAME,
-)
+COMMON_FILES = (REPORT_NAME, _LATEX_NAME, "scores.csv", "summary.csv", "tests.csv", "runs.csv")
 
 _ABOUT_SCORE = (
     "original_local_cnr",
@@ -59,6 +52,7 @@ def score_row(cohort_run: CohortRun, labels: CsvRow, score: Score, trial: Trial 
         **cohort_run.columns,
         "version": __version__,
         "note": score.note,
+        "run_notes": " ".join(cohort_run.notes),
     }
 
 
@@ -124,7 +118,7 @@ def write_study(
         **(texts or {}),
     }
     texts |= {f"plot-{number}.svg": plot.svg for number, plot in enumerate(report.plots, start=1)}
-    tables = {**tables, "runs.csv": _run_rows(cohort), KEY_FILE_NAME: _key_rows(cohort)}
+    tables = {**tables, "runs.csv": _run_rows(cohort)}
     paths = [output / name for name in (*texts, *tables)]
     with atomic_files(paths, overwrite=overwrite) as partials:
         for path, partial in zip(paths, partials, strict=True):
@@ -132,9 +126,11 @@ def write_study(
                 partial.write_text(texts[path.name], encoding="utf-8")
             else:
                 write_csv(partial, tables[path.name], overwrite=True)
+        key = write_key(output, _key_rows(cohort))
     return StudyResult(
         report=output / REPORT_NAME,
         files=tuple(paths),
+        key=key,
         tables=tables,
         computed_count=evaluation.computed_count,
         reused_count=evaluation.reused_count,

@@ -29,6 +29,8 @@ class StudyResult:
     report : Path
         The page to open in a browser.
     files : tuple of Path
+    key : Path
+        The private table of run IDs and paths. It lies in your data folder.
     tables : dict
         The rows of each CSV file, by the file's name.
     computed_count, reused_count : int
@@ -49,6 +51,7 @@ class StudyResult:
 
     report: Path
     files: tuple[Path, ...]
+    key: Path
     tables: Mapping[str, Sequence[CsvRow]]
     computed_count: int
     reused_count: int

@@ -10,7 +10,7 @@ from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.core.notebook import dataframe, new_figure
 from napari_xa_layers.vessels.lesions.suspects import Suspect
 from napari_xa_layers.vessels.lumen.fit import LEAVES_VESSEL, LumenFit
-from napari_xa_layers.vessels.lumen.result import Lumen
+from napari_xa_layers.vessels.lumen.result import LESION_COLUMNS, Lumen
 from napari_xa_layers.vessels.lumen.stenosis import NOT_MEASURABLE, Lesion
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 
@@ -97,13 +97,14 @@ class ProposedLesions(list[ProposedLesion]):
     def to_dataframe(self) -> "DataFrame":
         """Return a row for each lesion. Lengths end in `_mm`, or in `_px` without a spacing."""
         rows = [
-            {"frame": one.frame, "artery": one.artery, "segment": one.segment}
+            {"frame": one.frame, "vessel": one.artery, "segment": one.segment}
             | one.lumen.lesion_row(one.lesion)
-            | dict(zip(("row_px", "column_px"), one.position, strict=True))
-            | {"note": one.reason, "confidence": one.confidence, "finder": self.model}
+            | dict(zip(("at_row", "at_column"), one.position, strict=True))
+            | {"note": one.reason, "confidence": one.confidence, "proposed_by": self.model}
+            | {"run_notes": one.lumen.run_notes}
             for one in self
         ]
-        return dataframe(rows, None if rows else ["frame", "artery", "segment", "stenosis_percent"])
+        return dataframe(rows, None if rows else ["frame", "vessel", "segment", *LESION_COLUMNS])
 
     def plot(self) -> "Figure":
         """Draw each lesion's walls on its frame."""

@@ -123,6 +123,7 @@ class LumenFit:
             calibration=exposure.calibration,
             corrections=corrections,
             image=exposure.image,
+            run_notes=exposure.run.all_notes if exposure.run else "",
         )
 
     def _dragged(self, widths: Array, corrections: LumenCorrections) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """A vessel's walls, diameters and lesions in one frame, and the user's corrections of them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
@@ -28,6 +29,12 @@ if TYPE_CHECKING:
 DIAMETER_COLOUR, REFERENCE_COLOUR, LESION_COLOUR = "#f5a300", "#30a46c", "#e5484d"
 DOUBT_COLOUR = "#b0b4ba"
 _SAME_POINT_PX = 3.0
+#: The columns of `Lumen.lesion_row` in a run with a spacing.
+LESION_COLUMNS = (
+    *("at_row", "at_column", "stenosis_percent", "stenosis_low_percent", "stenosis_high_percent"),
+    *("minimal_diameter_mm", "reference_diameter_mm", "lesion_length_mm"),
+    *("occluded", "lumen_corrected", "lumen_note"),
+)
 
 _Coordinate = Annotated[float, Field(ge=-MAX_SIDE_PX, le=2 * MAX_SIDE_PX)]
 Point = tuple[_Coordinate, _Coordinate]
@@ -71,6 +78,8 @@ class Lumen:
     image: Image
     #: Where lesions were proposed. If any were, others are listed only if they are significant.
     proposed_at: tuple[Point, ...] = ()
+    #: What a reader must know of its run.
+    run_notes: str = ""
 
     @cached_property
     def lesions(self) -> tuple[Lesion, ...]:
@@ -205,7 +214,10 @@ class Lumen:
         """
         unit = self.unit
         if table == "lesions":
-            return dataframe(map(self.lesion_row, self.lesions or [None]))
+            return dataframe(
+                self.lesion_row(one) | {"note": self.reason_for(one), "run_notes": self.run_notes}
+                for one in self.lesions or [None]
+            )
         if table != "sections":
             raise InputError(f'A lumen has no table {table!r}; use "sections" or "lesions".')
         return dataframe(
@@ -222,21 +234,44 @@ class Lumen:
         )
 
     def lesion_row(self, lesion: Lesion | None) -> dict[str, Any]:
-        """Return one lesion's values by column; None stands for a place without any."""
-        row, column = self.path[lesion.narrowest] if lesion else (np.nan, np.nan)
-        low, high = lesion.stenosis_range_percent if lesion else (np.nan, np.nan)
-        cause = lesion.reason if lesion else self.obstacle
+        """Return the columns that every table of lesions has; None is a place without a value."""
+        row, column = self.path[lesion.narrowest].tolist() if lesion else (None, None)
+        measured = lesion if lesion and not lesion.reason else None
+        low, high = measured.stenosis_range_percent if measured else (None, None)
         return {
-            "stenosis_percent": lesion and lesion.stenosis_percent,
+            "at_row": row,
+            "at_column": column,
+            "stenosis_percent": measured and measured.stenosis_percent,
             "stenosis_low_percent": low,
             "stenosis_high_percent": high,
-            f"minimal_diameter_{self.unit}": lesion and lesion.minimal_diameter,
-            f"reference_diameter_{self.unit}": lesion and lesion.reference_diameter,
-            f"lesion_length_{self.unit}": lesion and lesion.length,
-            "row_px": row,
-            "column_px": column,
-            "note": cause and f"{NOT_MEASURABLE}: {cause}",
+            f"minimal_diameter_{self.unit}": measured and measured.minimal_diameter,
+            f"reference_diameter_{self.unit}": measured and measured.reference_diameter,
+            f"lesion_length_{self.unit}": measured and measured.length,
+            "occluded": measured and measured.is_occlusion,
+            "lumen_corrected": bool(self.corrections),
+            "lumen_note": "; ".join(self.notes_on(lesion)),
         }
+
+    def reason_for(self, lesion: Lesion | None) -> str:
+        """Why a lesion, or with None the whole trace, has no value; empty if it has."""
+        cause = lesion.reason if lesion else self.obstacle
+        return cause and f"{NOT_MEASURABLE}: {cause}"
+
+    def notes_on(self, lesion: Lesion | None) -> list[str]:
+        """Why a lesion has no number, and what else a reader must know of the trace."""
+        notes = [self.reason_for(lesion)]
+        if not self.obstacle:
+            for words, causes in (("not measured", self.reasons), ("doubtful", self.doubts)):
+                notes += [
+                    f"{max(count / len(causes), 0.01):.0%} of the length is {words}, as {why}"
+                    for why, count in Counter(filter(None, causes)).items()
+                ]
+        notes += [
+            f"an aneurysm is {one.maximal_diameter:.1f} {self.unit} wide, "
+            f"{one.maximal_diameter / one.reference_diameter:.1f} times the reference"
+            for one in self.aneurysms
+        ]
+        return [note for note in notes if note]
 
     def plot(self) -> "Figure":
         """Draw the walls on the frame, beside the diameter along the vessel."""

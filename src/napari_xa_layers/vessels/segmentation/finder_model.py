@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
@@ -17,6 +18,8 @@ from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 
 _INTERFACE = "docs/reference/vessel-finder.md states the interface"
 _MOST_MB = 1000
+#: How a tensor names the file that holds it: field 13, `external_data`, with the key "location".
+_EXTERNAL_WEIGHTS = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\x0a\x08location\x12")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +84,12 @@ def load_model(model: ModelLike = None) -> FinderModel:
 
 
 def model_from_bytes(onnx_bytes: bytes) -> FinderModel:
+    # onnxruntime would take that file from the working directory, and `name` would not cover it.
+    if _EXTERNAL_WEIGHTS.search(onnx_bytes):
+        raise InputError(
+            "The model keeps its weights in a second file. Export it as one ONNX file with its "
+            "weights inside; in PyTorch, give external_data=False."
+        )
     model = _named("own", onnx_bytes)
     try:
         inputs = model._session.get_inputs()

@@ -13,6 +13,7 @@ import numpy as np
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.stored import until_changed
 from napari_xa_layers.io.sources import parsing
 from napari_xa_layers.io.tables import TableRow, read_table
@@ -32,6 +33,11 @@ def pair_name(run_id: str, index: int) -> str:
 def checksum(mask: Mask) -> str:
     """It starts with letters, so that a spreadsheet does not take it for a number."""
     return f"crc-{zlib.crc32(np.packbits(mask).tobytes()):08x}"
+
+
+def pixels_tag(run: Run) -> str:
+    """What a run's rows share with those of its anonymised copy."""
+    return f"px-{run.copy_key[:16]}"
 
 
 @dataclass(frozen=True)

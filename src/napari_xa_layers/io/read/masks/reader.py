@@ -10,6 +10,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks import names
 from napari_xa_layers.io.read.masks.class_names import names_beside, only_vessels
+from napari_xa_layers.io.read.masks.exported_copies import as_exported
 from napari_xa_layers.io.read.masks.fit import MaskFit
 from napari_xa_layers.io.read.masks.pairs_table import EXPORTED_NAME, rows_of
 from napari_xa_layers.io.read.masks.pixels import orientation_of
@@ -37,6 +38,7 @@ def read_masks(path: Path, run: Run, *, on_black: bool = False) -> Iterator[Stor
     entries = list_masks(path := entered(path), on_black=on_black)
     if path.is_dir():
         entries = [entry for entry in entries if entry.source.absolute() not in run.files]
+    run = as_exported(run, [entry.source for entry in entries])
     fit = MaskFit(run)
     for index, parts in sorted(_parts_by_frame(entries, run, is_chosen=path.is_file()).items()):
         with parsing(f"The mask of frame {index}"):
