@@ -2,6 +2,7 @@
 
 import numpy as np
 import pydicom
+from mask_scenes import write_dicom
 from tubes import narrowed, trace_of
 
 import napari_xa_layers as xa
@@ -35,3 +36,27 @@ def write_view(path, *lesions, patient="Doe^Jane", spacing_mm=0.25, **work):
     opened.edit(opened.annotations.with_frames({1: FrameAnnotation(traces=traces)}))
     opened.close()
     return path
+
+
+def write_study(path, number, frames=None, **tags):
+    """A tiny run in which nothing is found, with pixels and a study of its own."""
+    if frames is None:
+        noise = np.random.default_rng(number).normal(0, 3, (2, 48, 48))
+        frames = np.uint8(100 + np.arange(48) + noise)
+    details = {"PatientID": f"P{number}", "PatientName": f"Test^{number}"}
+    return write_dicom(path, frames, **details | {"StudyInstanceUID": f"2.25.1{number}"} | tags)
+
+
+def anonymised(path, copy):
+    dataset = pydicom.dcmread(path)
+    dataset.PatientName, dataset.PatientID = "Subject^X", "X-99"
+    dataset.StudyInstanceUID, dataset.SOPInstanceUID = "2.25.77", "2.25.78"
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(copy)
+    return copy
+
+
+def save_work(path, **values):
+    opened = OpenCase(xa.read_run(path))
+    opened.set(**values)
+    opened.close()

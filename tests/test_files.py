@@ -11,7 +11,7 @@ from tubes import beating_run
 from napari_xa_layers import InputError
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
-from napari_xa_layers.core.files import KEY_FILE_NAME, atomic_files, refuse_inputs
+from napari_xa_layers.core.files import atomic_files, refuse_inputs
 from napari_xa_layers.io.write.key_file import write_key
 
 _KILLED = """
@@ -63,9 +63,9 @@ def test_another_name_for_the_source_is_not_replaced(tmp_path):
 @pytest.mark.skipif(os.name == "nt", reason="Windows gives a file its folder's rights")
 def test_keys_and_saved_work_are_for_their_owner_only(tmp_path):
     for name in ("first", "second"):
-        write_key(tmp_path / KEY_FILE_NAME, [{"run": name, "path": "D:/IM1"}])
-    assert "first" in (tmp_path / KEY_FILE_NAME).read_text()
+        key = write_key(tmp_path, [{"run": name, "path": "D:/IM1"}])
+    assert "first" in key.read_text()
     store, empty = Store(run := beating_run()), Annotations.empty(run)
     store.save(empty, empty.but(frames_per_s=15.0))
-    for path in (tmp_path / KEY_FILE_NAME, store.folder.parent, *store.revisions()):
+    for path in (key, store.folder.parent, *store.revisions()):
         assert not path.stat().st_mode & 0o077

@@ -88,7 +88,7 @@ def test_a_folder_of_runs_gets_neutral_subfolders_and_a_bad_run_stops_nothing(
     assert command("separate", run.parent, "-o", out) == 1
     ids = [xa.read_run(path).run_id for path in (run, other)]
     assert {path.parent.name for path in out.glob("*/vessel.tif")} == set(ids)
-    with (out / "key-private.csv").open(encoding="utf-8-sig") as file:
+    with xa.io.key_path(out).open(encoding="utf-8-sig") as file:
         assert [row["run"] for row in csv.DictReader(file)] == [ids[0], "", ids[1]]
     assert "Müller" not in "".join(capsys.readouterr())
 

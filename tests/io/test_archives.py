@@ -72,8 +72,8 @@ def test_separating_leaves_no_copy_and_a_key_that_opens(study, tmp_path, monkeyp
     assert sorted(tmp_path.rglob("*")) == [archive, scratch]
     out = tmp_path / "out"
     assert not main(["separate", str(archive), "--method=ms", "--format=dicom", "-o", str(out)])
-    for line in (out / "key-private.csv").read_text().splitlines()[1:]:
-        run_id, path, _ = line.split(",")
+    for line in io.key_path(out).read_text().splitlines()[1:]:
+        run_id, path, *_ = line.split(",")
         assert read_run(path).run_id == io.read_record(out / run_id / "vessel.dcm").run_id
 
 

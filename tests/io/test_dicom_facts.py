@@ -135,13 +135,9 @@ def test_biplane_files_are_two_runs(tmp_path):
 
 def test_the_patient_key_groups_without_naming(run_with):
     same = run_with().patient_key
-    assert run_with(StudyInstanceUID="1.9").patient_key == same
+    assert run_with(SeriesInstanceUID="1.9").patient_key == same
     assert run_with(PatientID="P-2").patient_key != same
     assert "P-1" not in same
-    nameless = {"PatientID": "", "PatientName": "Anonymized"}
-    assert (
-        run_with(**nameless).patient_key != run_with(**nameless, StudyInstanceUID="1.9").patient_key
-    )
 
 
 def heartbeats(times_ms, r_waves_ms):

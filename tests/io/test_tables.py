@@ -46,8 +46,8 @@ def test_an_unclear_table_is_refused_with_its_cause(tmp_path, content, cause):
 def test_a_key_keeps_its_paths_exactly_as_it_grows(tmp_path):
     names = ["view  one", "ends in a space ", "a;-b,=c", 'tab\tand "quote"', "Mu\u0308ller\xa0"]
     names += [] if os.name == "nt" else ["two\nlines", os.fsdecode(b"M\xfcller")]
-    paths, key = [str(tmp_path / name) for name in names], tmp_path / "key-private.csv"
+    paths = [str(tmp_path / name) for name in names]
     for path in [*paths, *paths]:
-        write_key(key, [{"run": "run-1", "path": path}])
+        key = write_key(tmp_path, [{"run": "run-1", "path": path}])
     with key.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         assert [row["path"] for row in csv.DictReader(file)] == paths

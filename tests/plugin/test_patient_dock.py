@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cohorts import read_csv
-from patients import write_view
+from patients import save_work, write_view
 from qtpy.QtCore import Qt
 
 from napari_xa_layers.plugin.export.dialog import show_export
@@ -92,3 +92,38 @@ def test_the_export_preview_shows_each_panel_and_the_overlays(dock, session, sep
     )
     assert is_wall[: image.width() // 2].any() and is_wall[image.width() // 2 :].any()
     dialog.reject()
+
+
+def test_a_report_has_what_another_window_has_just_saved(dock, session, rest, choose, tmp_path):
+    session.opener.show_view(dock.shelf.views[0])
+    rest()
+    for name in ("IM1", "IM2"):
+        save_work(tmp_path / "cd" / name, phase="after")
+    choose(tmp_path / "report.html")
+    dock.report_button.click()
+    rest()
+    assert [row["phase"] for row in read_csv(tmp_path / "report.csv")] == ["after", "after"]
+
+
+def test_group_takes_only_the_folders_runs_and_ungroup_undoes_it(
+    open_dock, session, rest, tmp_path
+):
+    for number, name in enumerate(["elsewhere.npy", "films/a.npy", "films/b.npy"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / name, np.full((2, 32, 32), number, np.uint8))
+    (tmp_path / "films" / "IM3").touch()
+    dock = open_dock("Patient views")
+    for path in ("elsewhere.npy", "films"):
+        session.opener.open(tmp_path / path)
+        rest()
+    session.opener.open_phantom()
+    rest()
+    session.shelf.choose(session.shelf.views[0])
+    rest()
+    dock.group_button.click()
+    rest()
+    assert [view.name for view in dock.thumbnails.views] == ["a.npy", "b.npy"]
+    assert "could not be read" in dock.cautions.text()
+    dock.ungroup_button.click()
+    rest()
+    assert list(dock.thumbnails.titles.values()) == ["Not grouped (4 runs)", "Phantom (1 run)"]

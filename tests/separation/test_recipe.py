@@ -16,10 +16,30 @@ FRAMES, TRUTH = still_run()
 STILL = xa.io.run_from_array(FRAMES, spacing_mm=0.56)
 
 
-def test_a_parameters_own_default_changes_nothing():
-    defaults = xa.METHODS["steady"].defaults.model_dump()
-    assert xa.Separator.for_run(STILL, **defaults).method == "dsa"
-    assert xa.Separator.for_run(STILL, diameter_mm=30).method == "steady"
+@pytest.mark.parametrize("diameter_mm", [12.9, 13, 13.1])
+def test_any_parameter_of_steady_asks_for_steady(diameter_mm):
+    moving = xa.make_phantom(size_px=128, frame_count=12).run
+    for run in (STILL, moving):
+        separator = xa.Separator.for_run(run, diameter_mm=diameter_mm)
+        assert (separator.method, separator.settings.diameter_mm) == ("steady", diameter_mm)
+
+
+@pytest.mark.parametrize(
+    ("saved", "asked", "used"),
+    [
+        ("learned", "default", "learned"),
+        ("default", "steady", "steady"),
+        ("ms", "default", None),
+        ("learned", "steady", None),
+    ],
+)
+def test_a_settings_file_agrees_with_default_if_default_can_mean_it(tmp_path, saved, asked, used):
+    np.save(run := tmp_path / "run.npy", FRAMES[:3])
+    (settings := tmp_path / "settings.json").write_text(f'{{"method": "{saved}"}}')
+    options = ["--method", asked, "--settings", str(settings), "-o", str(tmp_path / "out")]
+    assert main(["separate", str(run), *options]) == (used is None)
+    record = xa.io.read_record(tmp_path / "out" / "vessel.tif")
+    assert (record and record.method) == used
 
 
 def test_the_parameters_and_presets_of_default_are_those_of_steady():

@@ -111,8 +111,8 @@ def test_bad_runs_are_listed_and_no_name_leaves_the_key_file(folder, table, outp
         names = [
             name for name in (*PATIENTS[1:], "ller_", "Ward 7") if name.lower().encode() in content
         ]
-        assert bool(names) == (path.name == "key-private.csv"), path.name
-    key = {row["path"]: row["run"] for row in read_csv(output / "key-private.csv")}
+        assert not names, path.name
+    key = {row["path"]: row["run"] for row in read_csv(xa.io.key_path(output))}
     assert len(key) == 11 and key[str(folder / "Müller_1")] == run_id(folder / "Müller_1")
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     assert page.count("image/svg+xml") == 1 and page.count("image/png") == 9

@@ -31,6 +31,14 @@ def test_every_call_uses_the_given_model(tmp_path, shape):
     assert xa.find_lesions(beating_run(frame_count=2), model=model).model == tree.model
 
 
+def test_weights_in_a_second_file_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.float32([2]).tofile("m.data")
+    model = write_network(tmp_path / "m.onnx", ["Mul"], weights_file="m.data")
+    with pytest.raises(xa.InputError, match="weights in a second file"):
+        xa.find_vessels(picture(wave()), model=model)
+
+
 def test_a_replaced_file_is_read_again(tmp_path):
     first = load_model(write_network(tmp_path / "m.onnx", BRIGHT_LINES)).name
     assert load_model(write_network(tmp_path / "m.onnx", ["Neg"])).name != first

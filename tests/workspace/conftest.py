@@ -7,7 +7,9 @@ import pytest
 
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.separations import Separations
+from napari_xa_layers.workspace.shelf import Shelf
 from napari_xa_layers.workspace.tools.toolbox import Toolbox
+from napari_xa_layers.workspace.view import View
 
 
 class WindowlessDesk(Desk):
@@ -33,3 +35,15 @@ def desk():
     desk.settle()
     if desk.current:
         desk.current.close()
+
+
+@pytest.fixture
+def shelve(desk):
+    def list_(*paths):
+        shelf = Shelf(desk)
+        shelf.set_shown(True)
+        shelf.list_views([View(path.name, path, is_listed=True) for path in paths])
+        desk.settle()
+        return shelf
+
+    return list_

@@ -9,20 +9,6 @@ from tubes import narrowed
 import napari_xa_layers as xa
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.patients import Identity, patients_of
-from napari_xa_layers.workspace.shelf import Shelf
-from napari_xa_layers.workspace.view import View
-
-
-@pytest.fixture
-def shelve(desk):
-    def list_(*paths):
-        shelf = Shelf(desk)
-        shelf.set_shown(True)
-        shelf.list_views([View(path.name, path, is_listed=True) for path in paths])
-        desk.settle()
-        return shelf
-
-    return list_
 
 
 def test_a_join_is_proposed_but_never_made_and_gives_the_gain(desk, shelve, tmp_path):

@@ -127,7 +127,7 @@ def _coco_files(export: PairExport) -> Files:
 
     def write_document(final: Path, path: Path) -> None:
         # A pair may have moved to the other split.
-        earlier, other = [
+        documents: list[Any] = [
             read_json(file, coco.SUBJECT, coco.MOST_MB) if file.exists() else {}
             for file in sorted(finals, key=lambda file: file != final)
         ]
@@ -135,7 +135,9 @@ def _coco_files(export: PairExport) -> Files:
         masks = ((f"{row.name}.png", export.mask(row.frame)) for row in own)
         kept_files = {f"{r.name}.png" for r in export.kept if split_of(r.fold) == final.stem}
         with parsing(coco.SUBJECT):
-            document = coco_document(earlier, other, kept_files, masks, export.class_names)
+            document = coco_document(
+                documents[0], documents[1], kept_files, masks, export.class_names
+            )
         path.write_text(json.dumps(document, separators=(",", ":")), encoding="utf-8")
 
     for row in export.rows:
