@@ -85,6 +85,7 @@ def write_dicom(path, frames, angles=(0, 0)):
     dataset = pydicom.Dataset()
     dataset.SOPClassUID = pydicom.uid.XRayAngiographicImageStorage
     dataset.Modality, dataset.PatientID, dataset.FrameTime = "XA", "phantom", 66.7
+    dataset.StudyInstanceUID = "2.25.1"
     dataset.PositionerPrimaryAngle, dataset.PositionerSecondaryAngle = angles
     dataset.PixelSpacing, dataset.ImagerPixelSpacing = [0.2793] * 2, [0.37] * 2
     dataset.set_pixel_data(np.asarray(frames), "MONOCHROME2", 8)

@@ -24,7 +24,12 @@ class Identity:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(run.copy_key, run.patient_key, run.patient_hints, run.study_key, run.is_phantom)
+        return replace(cls.of_header(run), copy_key=run.copy_key)
+
+    @classmethod
+    def of_header(cls, run: Run) -> Self:
+        """Without the `copy_key`, which takes a pass over all pixels."""
+        return cls("", run.patient_key, run.patient_hints, run.study_key, run.is_phantom)
 
     def with_study_id(self, study_id: str) -> Self:
         return self if self.is_phantom else replace(self, given=study_id)

@@ -30,5 +30,9 @@ class Listing:
         thumbnail = np.interp(small, display_window(small, "original"), (0, 255)).astype(np.uint8)
         has_rate = run.frames_per_s is not None
         return cls(
-            run.describe_angles(), run.describe_timing(), has_rate, Identity.of(run), thumbnail
+            run.describe_angles(),
+            run.describe_timing(),
+            has_rate,
+            Identity.of_header(run),
+            thumbnail,
         )

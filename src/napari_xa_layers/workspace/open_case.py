@@ -11,6 +11,7 @@ from napari_xa_layers.annotation.merge import merge
 from napari_xa_layers.annotation.model import Annotations
 from napari_xa_layers.annotation.store import Store
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.core.record import LastSeparation, MethodChoice
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.calibration.known_size import Gauge
@@ -47,6 +48,8 @@ class OpenCase:
         self._unread_note = self.case.notice
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
+        #: Ready for the GUI thread, as it takes a look at the pixels.
+        self.identity = Identity.of(run)
         if is_for_show:
             # Of the run as it was read, since Undo can go back to the text that is found.
             _ = run.cautions, run.usable_pixels
@@ -149,12 +152,12 @@ class OpenCase:
         if self.view and self.view != self._saved_view:
             save_view(self.run, self.view)
             self._saved_view = self.view
-        self.finish_saving()
+        self.retry_saving()
+        self.wait_until_saved()
 
-    def finish_saving(self) -> None:
+    def retry_saving(self) -> None:
         if self._autosave.problem:
             self._autosave.submit(self.annotations)
-        self.wait_until_saved()
 
     def close(self) -> None:
         """Finish saving, and let go of the results."""

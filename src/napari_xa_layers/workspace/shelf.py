@@ -44,7 +44,7 @@ class Shelf:
         self._is_shown = False
         self._model = desk.model
         self._reading, self._watching = Queue(desk.jobs), Queue(desk.jobs)
-        self._edits = ViewEdits(desk, self._refresh)
+        self._edits = ViewEdits(desk, self._take_change)
         desk.case_switched.connect(self._follow_current)
         desk.work_changed.connect(self._refresh)
 
@@ -109,6 +109,11 @@ class Shelf:
                 return [view for view in views if key or view is self.chosen]
         return []
 
+    def require_all_read(self) -> None:
+        """Until a run is read, it looks like nobody's."""
+        if not all(view.problem or (view.listing and view.work) for view in self.views):
+            raise InputError("The runs are still being read; try again in a moment.")
+
     def set_shown(self, is_shown: bool) -> None:
         """Runs are looked into only while something shows them."""
         self._is_shown = is_shown
@@ -152,6 +157,7 @@ class Shelf:
 
     def group(self, views: Sequence[View], study_id: str | None = None) -> None:
         """Make these views one patient's. Without a study ID they get a neutral one."""
+        self.require_all_read()
         if not (views := [view for view in views if not view.identity.is_phantom]):
             raise InputError("The phantom is no patient's run, so it joins no group.")
         typed = _new_code() if study_id is None else " ".join(study_id.split())
@@ -189,6 +195,7 @@ class Shelf:
         self._edits.apply([(view, change) for view in views if not view.problem])
 
     def propose_findings(self) -> None:
+        self.require_all_read()
         views = self.patient_views
 
         def tell() -> None:
@@ -275,6 +282,12 @@ class Shelf:
                 other.unsaved = None
                 opened.edit(unsaved.annotations, unsaved.loaded)
         self.views = [one for one in self.views if one.in_memory or one.is_listed]
+        self._refresh()
+
+    def _take_change(self, view: View) -> None:
+        if view.unsaved and view not in self.views:  # it was closed meanwhile
+            view.is_listed = False
+            self.views.append(view)
         self._refresh()
 
     def _follow_current(self) -> None:

@@ -1,6 +1,6 @@
 """One run in the list of views, whether it is open or not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -20,18 +20,19 @@ class OnDisk(NamedTuple):
     """The work on a run that is not open, and the revision that it was read from."""
 
     work: Annotations
+    copy_key: str
     folder: Path
     newest: list[Path]
 
     @classmethod
     def read(cls, run: Run) -> Self:
         store = Store(run)
-        return cls(store.load().annotations, store.folder, store.last_seen)
+        return cls(store.load().annotations, run.copy_key, store.folder, store.last_seen)
 
     @classmethod
     def left_by(cls, closed: OpenCase) -> Self:
         """It has no revision, so it gives way to what the disk holds at the next look."""
-        return cls(closed.annotations, closed.store.folder, [])
+        return cls(closed.annotations, closed.identity.copy_key, closed.store.folder, [])
 
     @property
     def is_stale(self) -> bool:
@@ -73,10 +74,13 @@ class View:
     @property
     def identity(self) -> Identity:
         """As far as it is known yet."""
-        is_phantom = bool(self.opened and self.opened.run.is_phantom)
-        unknown = Identity(f"view {id(self)}", is_phantom=is_phantom)
-        known = self.listing.identity if self.listing else unknown
-        return known.with_study_id(self.work.study_id if self.work else "")
+        opened, work = self.in_memory, self.work
+        header = self.listing.identity if self.listing else Identity("")
+        if opened:
+            known = opened.identity
+        else:
+            known = replace(header, copy_key=self.saved.copy_key if self.saved else str(id(self)))
+        return known.with_study_id(work.study_id if work else "")
 
     @property
     def is_measured(self) -> bool:

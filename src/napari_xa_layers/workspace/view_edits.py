@@ -20,7 +20,7 @@ class ViewEdits:
     Unlike the edits of the current run, these go on when another run is chosen.
     """
 
-    def __init__(self, desk: Desk, on_change: Action) -> None:
+    def __init__(self, desk: Desk, on_change: Callable[[View], object]) -> None:
         self._desk, self._on_change = desk, on_change
         self.queue = Queue(desk.jobs)
 
@@ -69,6 +69,7 @@ class ViewEdits:
             opened = view.in_memory or started_on
             view.unsaved = None if view.opened else opened
             opened.edit(after, before)
+            opened.retry_saving()
             self.queue.compute(partial(_saved, opened), partial(settle, opened))
 
         def settle(opened: OpenCase, saved: OnDisk) -> None:
@@ -76,11 +77,11 @@ class ViewEdits:
                 failures[view] = f"The change is not saved, and is lost if you quit. {problem}"
             elif view.unsaved is opened:
                 view.unsaved, view.saved = None, saved
-            self._on_change()
+            self._on_change(view)
 
         self.queue.compute(work, adopt, caption)
 
 
 def _saved(opened: OpenCase, _progress: Progress) -> OnDisk:
-    opened.finish_saving()
+    opened.wait_until_saved()
     return OnDisk.read(opened.run)

@@ -174,6 +174,8 @@ class Worksheet:
         cautions, identities = [], [view.identity for view in self.views]
         if (count := len({one.study_key for one in identities} - {None})) > 1:
             cautions.append(f"This joins {count} studies as one patient's.")
+        elif identities[1:] and any(one.patient_key and not one.study_key for one in identities):
+            cautions.append("The files name no study, so this may join several.")
         if len({one.patient_key for one in identities} - {None}) > 1:
             cautions.append("The files of these runs may name different patients.")
         if self.unread_count:

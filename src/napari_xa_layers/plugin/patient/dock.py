@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QComboBox, QLineEdit
+from qtpy.QtWidgets import QComboBox, QLineEdit, QSizePolicy
 
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Phase
 from napari_xa_layers.core.errors import InputError
@@ -110,6 +110,8 @@ class PatientDock(Dock):
             "to what their files say.",
             guarded(lambda: self.shelf.ungroup(self.thumbnails.selected or self.thumbnails.views)),
         )
+        for control in (self.group_button, self.ungroup_button):
+            control.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.find_button = main_button(
             "Measure all",
             "Propose lesions and flow values in every view, beside what you have measured.",
@@ -153,6 +155,7 @@ class PatientDock(Dock):
         session.opener.show_view(self.shelf.view_of(line), show)
 
     def save_report(self) -> None:
+        self.shelf.require_all_read()
         views = self.shelf.patient_views
         if self.shelf.is_busy:
             raise InputError("The views are still being measured; wait for that, or cancel it.")
@@ -255,5 +258,6 @@ class PatientDock(Dock):
         ):
             if not (field.hasFocus() or shelf.is_busy):
                 field.setText(text)
+                field.setCursorPosition(0)
         phase = shelf.chosen.work.phase if shelf.chosen and shelf.chosen.work else ""
         set_entries(self.phase, ["before/after?", *_PHASES[1:]], _PHASES.index(phase))

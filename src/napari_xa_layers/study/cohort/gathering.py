@@ -7,7 +7,7 @@ from functools import partial
 from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.patients import originals_of, patients_of
+from napari_xa_layers.core.patients import Identity, originals_of, patients_of
 from napari_xa_layers.io.tables import column_name
 from napari_xa_layers.separation.choice import DefaultChoice
 from napari_xa_layers.study.cohort.cohort_run import CohortRun, LeftOut, inspect_run
@@ -101,6 +101,7 @@ def gather_cohort(sources: list[RunSource], options: CohortOptions, pool: Pool) 
         runs.append(
             replace(
                 found,
+                whose=Identity(found.whose.copy_key),  # no name is to travel to the workers
                 patient=patients[position],
                 in_memory=sources[at].run_in_memory,
                 concentration=facts[at].concentration,

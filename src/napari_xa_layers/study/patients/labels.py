@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.tables import read_table
 from napari_xa_layers.io.write.key_file import read_key
 
@@ -34,8 +36,9 @@ def labels_for(patients: Sequence[Sequence[str]], output: Path) -> list[str]:
 
 def _earlier_rows(output: Path) -> list[dict[str, str]]:
     """The key also knows the patients who have gone. The table goes along if the folder moves."""
-    table = output / TABLE_NAME
-    rows = [row.cells for row in read_table(table, ["run"])] if table.is_file() else []
+    rows = []
+    with suppress(InputError, FileNotFoundError):
+        rows = [row.cells for row in read_table(output / TABLE_NAME, ["run"])]
     return [*read_key(output), *rows] if rows or any(output.glob("patient-*")) else []
 
 

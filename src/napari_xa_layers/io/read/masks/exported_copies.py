@@ -20,6 +20,7 @@ from napari_xa_layers.io.read.masks.pairs_table import (
     read_rows,
 )
 from napari_xa_layers.io.read.masks.stacks import holds_pairs, listed_pairs, paired_frames
+from napari_xa_layers.io.read.masks.stored import PictureMask, RunMasks
 from napari_xa_layers.io.sources import parsing
 
 #: So many of the sampled pixels must be equal; the others may lie under a cover.
@@ -27,16 +28,16 @@ _EQUAL_SHARE = 0.75
 _SAMPLE_SIDE = 24
 
 
-def as_exported(run: Run, sources: Sequence[Path]) -> Run:
-    """Return the run with the ID that its masks among these files are named after."""
-    files = {file.parent: file for file in sources}.values()
-    tables = {f / PAIRS_TABLE for file in files for f in file.absolute().parents[:2]}
+def as_exported(run: Run, entries: Sequence[PictureMask | RunMasks]) -> Run:
+    """Return the run with the ID that its masks among these are named after."""
+    ours = [entry for entry in entries if EXPORTED_NAME.match(entry.name)]
+    files, named = {one.source.absolute() for one in ours}, {one.name[:14] for one in ours}
+    tables = {folder / PAIRS_TABLE for file in files for folder in file.parents[:2]}
     ids = {i for t in tables if t.is_file() for i in ids_of_copies(run, t.parent, read_rows(t))}
     if not ids:  # a TIFF of pairs may have come without its table
-        stacks = (listed_pairs(file)[0] for file in sources if holds_pairs(file))
+        stacks = (listed_pairs(file)[0] for file in files if holds_pairs(file))
         ids = {row["run"] for row in stacks if row.get("pixels") == pixels_tag(run)}
-    named = {found[0][:14] for file in sources if (found := EXPORTED_NAME.match(file.name))}
-    ids = ids & named or ids
+    ids &= named
     return run if not ids or run.run_id in ids else replace(run, run_id_override=min(ids))
 
 

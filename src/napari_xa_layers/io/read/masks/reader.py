@@ -38,7 +38,7 @@ def read_masks(path: Path, run: Run, *, on_black: bool = False) -> Iterator[Stor
     entries = list_masks(path := entered(path), on_black=on_black)
     if path.is_dir():
         entries = [entry for entry in entries if entry.source.absolute() not in run.files]
-    run = as_exported(run, [entry.source for entry in entries])
+    run = as_exported(run, entries)
     fit = MaskFit(run)
     for index, parts in sorted(_parts_by_frame(entries, run, is_chosen=path.is_file()).items()):
         with parsing(f"The mask of frame {index}"):
