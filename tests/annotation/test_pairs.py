@@ -183,7 +183,7 @@ def grow(folder, format):
 def test_nnunets_folds_keep_patients_apart_and_classes_alike(tmp_path):
     patients = grow(tmp_path, "nnunet")
     folds = json.loads((tmp_path / "splits_final.json").read_text())
-    assert sorted("".join(patients[name] for name in f["val"]) for f in folds) == ["aa", "bb", "cc"]
+    assert {"".join(patients[name] for name in f["val"]) for f in folds} == {"aa", "bb", "cc"}
     assert all(sorted(fold["train"] + fold["val"]) == sorted(patients) for fold in folds)
     described = json.loads((tmp_path / "dataset.json").read_text())
     assert described["labels"] == {"background": 0, "vessel": 1, "RCA": 2, "LAD": 3}

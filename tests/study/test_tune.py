@@ -9,6 +9,8 @@ import napari_xa_layers as xa
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.study import compare, tune
 from napari_xa_layers.study.cohort.cohort_run import inspect_run
+from napari_xa_layers.study.cohort.run_source import RunSource
+from napari_xa_layers.study.cohort.table import CohortRow
 from napari_xa_layers.study.scoring import scorer as scoring
 from napari_xa_layers.study.scoring.trials import Trial
 
@@ -70,7 +72,9 @@ def test_other_methods_are_searched_along_their_own_parameters(folder, table, ou
 def test_added_vessels_are_whole_under_a_plain_mask_and_gone_past_a_threshold(folder, is_bright):
     frames = phantom(1).run.frames
     path = write_run(folder, 1, 255 - frames if is_bright else frames)
-    cohort_run = inspect_run(path, options(bright_contrast=is_bright).cohort.overrides, False)
+    cohort_run = inspect_run(
+        RunSource(path), CohortRow(), options(bright_contrast=is_bright).cohort, None
+    )
     trials = [Trial.of("ms", {"median_frames": 3}), Trial.of("cf", {"lambda2": 20})]
     whole, erased = scoring.score_run(cohort_run, trials, 0, False)
     for measure in ("thin_gaps", "pale_gaps", "throat_gaps"):

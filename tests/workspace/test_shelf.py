@@ -78,6 +78,9 @@ def test_the_phantom_joins_no_group(desk, shelve, tmp_path):
     np.save(path := tmp_path / "run.npy", np.zeros((2, 32, 32)))
     shelf = shelve(path)
     shelf.take_in(phantom := OpenCase(xa.make_phantom(size_px=128, frame_count=2).run))
+    with pytest.raises(xa.InputError, match="still being read"):
+        shelf.group(shelf.views, "P7")
+    desk.settle()
     shelf.group(shelf.views, "P7")
     desk.settle()
     assert not phantom.annotations.study_id
