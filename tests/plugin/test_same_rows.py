@@ -45,6 +45,7 @@ def test_every_measurement(open_dock, session, settle, choose, qtbot, tmp_path):
     session.go_to_frame(FRAME)
 
     def exported(name, action):
+        settle()
         choose(tmp_path / name)
         action()
         settle()
