@@ -169,6 +169,18 @@ def test_a_blank_run_on_two_discs_carries_no_study_id(cd, blank):
     assert found["run1"] == found["blank1"] != found["run2"] == found["blank2"]
 
 
+def test_nor_does_the_very_same_blank_file(cd):
+    first, second = cd / "one" / "blank.npy", cd / "two" / "blank.npy"
+    for path in (first, second):
+        path.parent.mkdir(parents=True)
+        np.save(path, title_card())
+    save_work(first, study_id="first", frames_per_s=5.0)
+    work = xa.open_case(second).annotations
+    assert (work.study_id, work.frames_per_s) == ("", 5.0)
+    save_work(second, study_id="second")
+    assert [xa.open_case(p).annotations.study_id for p in (first, second)] == ["first", "second"]
+
+
 def test_an_anonymised_copy_is_no_second_patient(cd):
     for number, (name, copy) in enumerate([("a2", "a1"), ("b1", "b2")]):
         anonymised(write_study(cd / name, number, StudyInstanceUID="2.25.1", **BORN), cd / copy)

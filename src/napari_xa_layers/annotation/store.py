@@ -5,6 +5,8 @@ Links lead there from its pixels, so that an anonymised copy finds the same work
 be any patient's, so it starts from a copy of that work, without what was said of the patient.
 """
 
+import hashlib
+import os
 import re
 import secrets
 from collections.abc import Iterator
@@ -25,6 +27,7 @@ from napari_xa_layers.core.run import Run
 #: This many latest revisions are kept, and the final one of this many latest windows.
 KEPT_REVISIONS = 5
 _LOCK_WAIT_S = 10
+_PLACE_FILE = "place"
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Store:
         #: The newest revision at that time, if there was any.
         self.last_seen: list[Path] = []
         self._links = [home_folder() / "links" / k for k in (run.fingerprint, run.pixel_digest)]
-        self._own_folder = self.folder = home_folder() / "annotations" / run.fingerprint
+        self._place = _place_of(run)
         self._follow_links()
 
     def revisions(self) -> list[Path]:
@@ -118,21 +121,24 @@ class Store:
             merged.save(path, private=True)
             self._known, self.last_seen = (path, merged), [path]
             self._prune([path, *revisions])
+            if self._place:
+                write_private(self.folder / _PLACE_FILE, self._place)
         self._make_links()
         return merged, saved
 
     def _follow_links(self) -> None:
         """The file's own work comes first. Without any, that of the same pixels serves."""
-        for folder in (self._own_folder, *filter(None, map(_linked_folder, self._links))):
+        own = _own_folder(self._run, self._place)
+        for folder in (own, *filter(None, map(_linked_folder, self._links))):
             self.folder = folder
             if (saved := self.load()) == SavedWork(self._start):
                 continue
-            if folder == self._own_folder or self._run.copy_key == self._run.pixel_digest:
+            if folder == own or self._run.copy_key == self._run.pixel_digest:
                 self._make_links()
                 return
             if self._start is self._empty:
                 self._start = saved.annotations.but(study_id="", phase="")
-        self.folder = self._own_folder
+        self.folder = own
         self.last_seen = self.revisions()[:1]
 
     def _make_links(self) -> None:
@@ -156,6 +162,21 @@ class Store:
 
 def revisions_in(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"{'[0-9]' * 8}-*.json"), reverse=True)
+
+
+def _place_of(run: Run) -> str:
+    """A blank file that names nobody can be on many discs. Only where it lies tells whose it is."""
+    if run.path is None or run.patient_key or run.copy_key == run.pixel_digest:
+        return ""
+    return hashlib.sha256(run.fingerprint.encode() + os.fsencode(run.path)).hexdigest()
+
+
+def _own_folder(run: Run, place: str) -> Path:
+    folder = home_folder() / "annotations" / run.fingerprint
+    with suppress(OSError, ValueError):
+        if place and (folder / _PLACE_FILE).read_text("ascii") != place:
+            return folder.with_name(place)
+    return folder
 
 
 def _linked_folder(link: Path) -> Path | None:
