@@ -64,6 +64,15 @@ def test_an_anonymised_copy_takes_its_originals_masks_and_fold(tmp_path, format,
     assert list(folds(out).values()) == ["1", "1"]
 
 
+@pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
+def test_an_anonymised_copy_takes_its_originals_dicom_segmentation(tmp_path):
+    pytest.importorskip("highdicom")
+    original, out = write_dicom(tmp_path / "run.dcm"), tmp_path / "out"
+    export(out, original, "dicom-seg", lumen(5), 5)
+    (row,) = measured(tmp_path, anonymised(original, tmp_path / "copy.dcm"), "--centrelines", out)
+    assert row["frame"] == "5"
+
+
 def test_a_copy_that_ties_two_folds_brings_them_together(tmp_path):
     out, first = tmp_path / "out", write_study(tmp_path / "first.dcm", 1)
     export(out, first, "coco")

@@ -13,6 +13,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.dicom.header import Tags, read_header, recognises
+from napari_xa_layers.io.read.masks.pairs_table import frame_of_copy
 from napari_xa_layers.io.read.masks.stored import Shape, StoredMask, check_fits
 from napari_xa_layers.io.sources import SourceFile, parsing, read_head
 
@@ -49,6 +50,9 @@ def read_segmentation(path: Path, run: Run) -> dict[int, Callable[[], StoredMask
         first_frames[text] = first_frames[generate_uid(entropy_srcs=[text])] = index
     planes = defaultdict(list)
     for number, plane in enumerate(_tags(path).for_frames(), start=1):
+        if (own := frame_of_copy(path, run)) is not None:  # an anonymised copy has other UIDs
+            planes[own].append((number, plane.number("ReferencedSegmentNumber")))
+            continue
         if not (sources := plane.items("SourceImageSequence")):
             raise InputError(f"{_SUBJECT} does not say which frames it marks.")
         if (first := first_frames.get(sources[0].text("ReferencedSOPInstanceUID"))) is None:

@@ -117,3 +117,9 @@ def rows_of(name: str, file: Path) -> list[PairRow]:
                 is_tiff = file.suffix == ".tif" and not exported[1]
                 return [row for row in rows if (row.format == "tiff") == is_tiff]
     return []
+
+
+def frame_of_copy(file: Path, run: Run) -> int | None:
+    """The frame of a pair's file, if that was exported from another copy of this run."""
+    rows = rows_of(file.name, file) if run.run_id_override else []
+    return next((row.frame for row in rows if row.run_id == run.run_id), None)
