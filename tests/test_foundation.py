@@ -10,6 +10,7 @@ from napari_xa_layers.core.calibration import parse_spacing
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_files
 from napari_xa_layers.core.frames import LazyFrames, infer_full_scale
+from napari_xa_layers.core.kernels import THREADS_VARIABLE, run_blocks
 
 STACK = np.arange(4 * 3 * 5).reshape(4, 3, 5)
 
@@ -72,3 +73,9 @@ def test_info_and_separate_load_none_of_the_slowest_libraries():
 
 def test_the_help_loads_no_numerics():
     assert not loaded_by("from napari_xa_layers.cli import main; main(['--help'])") & {"numpy"}
+
+
+def test_work_on_blocks_may_itself_work_on_blocks(monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, "16")  # more shares than the pool can have threads
+    sums = run_blocks(lambda *_: sum(run_blocks(lambda first, stop: stop - first, 32)), 16)
+    assert sums == [32] * 16
