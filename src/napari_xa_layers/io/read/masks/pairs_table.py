@@ -13,6 +13,7 @@ import numpy as np
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, validated
 from napari_xa_layers.core.frames import Mask
+from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.stored import until_changed
 from napari_xa_layers.io.sources import parsing
 from napari_xa_layers.io.tables import TableRow, read_table
@@ -32,6 +33,11 @@ def pair_name(run_id: str, index: int) -> str:
 def checksum(mask: Mask) -> str:
     """It starts with letters, so that a spreadsheet does not take it for a number."""
     return f"crc-{zlib.crc32(np.packbits(mask).tobytes()):08x}"
+
+
+def pixels_tag(run: Run) -> str:
+    """What a run's rows share with those of its anonymised copy."""
+    return f"px-{run.copy_key[:16]}"
 
 
 @dataclass(frozen=True)
@@ -111,3 +117,9 @@ def rows_of(name: str, file: Path) -> list[PairRow]:
                 is_tiff = file.suffix == ".tif" and not exported[1]
                 return [row for row in rows if (row.format == "tiff") == is_tiff]
     return []
+
+
+def frame_of_copy(file: Path, run: Run) -> int | None:
+    """The frame of a pair's file, if that was exported from another copy of this run."""
+    rows = rows_of(file.name, file) if run.run_id_override else []
+    return next((row.frame for row in rows if row.run_id == run.run_id), None)
