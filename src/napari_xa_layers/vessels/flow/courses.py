@@ -14,7 +14,7 @@ from napari_xa_layers.vessels.frame_vessels import Tree
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
 
-NOT_FOUND = "no {} is found"
+NOT_FOUND, CLOSED = "no {} is found", "the {} ends abruptly, and may be closed"
 
 #: The segments that may hold each artery's landmark.
 _DISTAL = {"LAD": ("8",), "LCx": ("12a", "12b", "13", "14", "14a", "14b", "15"), "RCA": ("16",)}
@@ -38,7 +38,7 @@ class Course(NamedTuple):
 
 
 def courses_in_run(finder: VesselFinder, progress: Progress = ignore_progress) -> dict[str, Course]:
-    """Return the middling course of each artery that the fullest frames have, if most show one."""
+    """Return the middling course of each artery in well-filled frames, if most show one."""
     beat = finder.beat_frames(progress) or [0]
     # The distal branches fill last.
     trees, courses = [*map(finder.named_tree, beat[-_FRAMES_ASKED:])], {}
@@ -48,6 +48,9 @@ def courses_in_run(finder: VesselFinder, progress: Progress = ignore_progress) -
         reasons = [course.reason for course in own]
         refused = max(own, key=lambda course: bool(course.reason) * reasons.count(course.reason))
         courses[artery] = found[len(found) // 2] if 2 * len(found) > len(own) else refused
+        # A rib or a branch often hides a stump, but little feigns one twice.
+        if reasons.count(closed := CLOSED.format(artery)) > 1:
+            courses[artery] = own[reasons.index(closed)]
     return courses
 
 
@@ -64,7 +67,7 @@ def _to_landmark(tree: Tree, artery: str) -> Indices | str:
     if tree.path_of(artery) is None:
         return tree.reason or NOT_FOUND.format(artery)
     if any(tree.branches[at].artery == artery for at in tree.stumps):
-        return f"the {artery} ends abruptly, and may be closed"
+        return CLOSED.format(artery)
     ways = {
         at: tree.path_to(at)
         for at, branch in enumerate(tree.branches)

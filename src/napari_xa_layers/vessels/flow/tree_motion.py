@@ -97,14 +97,18 @@ class TreeMotion:
         return np.asarray(np.log(self.points.var(axis=1).sum(axis=1)) / 2)
 
     def end_diastolic_frames(self, frames_per_s: float | None) -> list[int]:
-        """Return the last frames in which the tree is wide; none if they lie too unevenly."""
+        """Return the last frames in which the tree is wide and high; none if too uneven."""
         from scipy import signal  # slow to import
 
         tracked, rate = np.flatnonzero(self.is_tracked), frames_per_s or _ASSUMED_FRAMES_PER_S
         if len(tracked) < 5:
             return []
         frames = np.arange(tracked[0], tracked[-1] + 1)
+        # The heart's base also sinks as it contracts, even where the tree hardly shrinks.
+        rows = np.interp(frames, tracked, self.points[tracked, :, 0].mean(axis=1))
+        rows -= ndimage.gaussian_filter1d(rows, 0.5 * rate, mode="nearest")
         sizes = np.interp(frames, tracked, self.sizes[tracked])
+        sizes -= rows / (2 * np.exp(sizes.mean()))
         sizes = ndimage.gaussian_filter1d(sizes, 0.04 * rate, mode="nearest")
         swing = sizes - ndimage.gaussian_filter1d(sizes, 0.5 * rate, mode="reflect")
         least = max(0.4 * np.ptp(np.percentile(swing, [10, 90])), _LEAST_CONTRACTION)

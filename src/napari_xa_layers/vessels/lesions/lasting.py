@@ -23,6 +23,8 @@ from napari_xa_layers.vessels.tree.rooted_tree import NO_AGENT
 _SUPPORTING_CHANCE = 0.25
 #: A suspect this many cells from where a lesion has moved to is that lesion.
 _SAME_CELLS = 22
+#: The tracker follows the vessels of which the finder is this sure.
+_PLAIN_LOGIT = 4.0
 #: Frames are measured until so many are clear.
 _ENOUGH_FRAMES = 3
 #: A number is given if it lies within this share of the reference from the median of all frames.
@@ -49,7 +51,8 @@ def lasting_lesions(
         progress(0.8 * done / frame_count)
         tracer, index = tree.tracer, tree.frame or 0
         if before and tracks:
-            moved = Motion.between(before, tracer.found).moved([t.position for t in tracks])
+            plain = before.to_pixels(np.argwhere(before.vessel > _PLAIN_LOGIT))
+            moved = Motion.between(before, tracer.found, plain).moved([t.position for t in tracks])
             for track, position in zip(tracks, moved, strict=True):
                 track.position = position
         before = tracer.found

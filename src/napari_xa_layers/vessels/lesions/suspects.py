@@ -26,6 +26,8 @@ _SMOOTHING = 4.0
 _MARGIN = 40
 #: A second peak this near to a suspect is the same one, seen from a side branch.
 _SAME = 16
+#: A shorter branch has no room for a lesion and a healthy stretch beyond it.
+_SHORTEST_BRANCH = 40
 _STUMP_CHANCE = 0.7
 
 
@@ -66,6 +68,8 @@ def suspects_in(tree: FrameTree, least: float) -> list[Suspect]:
     px_per_cell, peaks = 1 / found.cells_per_px.mean(), []
     planes = np.array([found.detail, special.expit(found.vessel)])
     for path, own_start in tree.courses():
+        if len(path) - own_start < _SHORTEST_BRANCH * px_per_cell:
+            continue
         chance = _lesion_chance(planes, found.to_cells(path))
         chance = ndimage.gaussian_filter1d(chance, _SMOOTHING * px_per_cell)
         is_peak = (chance == ndimage.maximum_filter1d(chance, 3)) & (chance >= least)

@@ -150,7 +150,9 @@ class LumenFit:
         # Beyond a gap, what the trace was led onto may be another vessel.
         pieces = ndimage.label(is_known)[0]
         is_joined = is_known & np.isin(pieces, pieces[self._traced])
-        return reference_widths(self._walls, widths, is_joined.astype(float))
+        # What may as well be the catheter says little of the artery.
+        trust = self._walls.on_vessel.clip(0.5) ** 6
+        return reference_widths(self._walls, widths, is_joined * trust)
 
     def _on_catheter(self, tracer: Tracer, centres: Array) -> Mask:
         """The finder can take a smooth artery for a catheter. But a catheter lies in a patient,

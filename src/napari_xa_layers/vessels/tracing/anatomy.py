@@ -78,8 +78,9 @@ class Anatomy:
         pixels, own = self.to_pixels(nodes), self.headings(nodes)
         names, ostium, weights = self.chances(nodes), self.ostium[tuple(nodes.T)], 1.0
         headings, way = own.copy(), own / np.linalg.norm(own, axis=1, keepdims=True)
+        plain = pixels[own.max(axis=1) > 0.6]  # faint twigs would cost the tracker most of its time
         for other in others:
-            moved = Motion.between(self.found, other.found, pixels).moved(pixels)
+            moved = Motion.between(self.found, other.found, plain).moved(pixels)
             around = other.to_nodes(moved)[:, None] + _SLACK
             theirs = other.headings(around.reshape(-1, 2)).reshape(*around.shape[:2], -1)
             likeness = (theirs @ way[..., None])[..., 0]

@@ -29,14 +29,19 @@ class FrameTree(RootedTree):
     def stumps(self) -> list[int]:
         """Where `branches` has the main arteries that end abruptly. A twig may only dive away."""
         parents = {branch.parent for branch in self.branches}
-        tips = [
-            at
-            for at, one in enumerate(self.branches)
-            if one.name in ON_MAIN_COURSES and at not in parents
-        ]
+        tips = [at for at in range(len(self.branches)) if at not in parents and self._is_main(at)]
         return [
             at for at in tips if self.is_joined(at) and stump_at_end(self.tracer, self.path_to(at))
         ]
+
+    def _is_main(self, index: int) -> bool:
+        """Beyond an occlusion, a thinner branch can get the artery's name in place of the stump."""
+        own = self.branches[index]
+        if own.name in ON_MAIN_COURSES or own.parent is None:
+            return own.name in ON_MAIN_COURSES
+        mains = (b for b in self.branches if b.parent == own.parent and b.name in ON_MAIN_COURSES)
+        own_px, *others_px = (np.median(self.tracer.radii_px(b.path)) for b in (own, *mains))
+        return bool(own_px > min(others_px, default=np.inf))
 
     def is_at_edge(self, pixel: Array, reach_px: float) -> bool:
         """Whether the field or the frame ends so near to a (row, column)."""
@@ -44,5 +49,5 @@ class FrameTree(RootedTree):
         return bool(self.tracer.exposure.is_hidden(around).any())
 
     def plain_part_of(self, path: Indices) -> Indices:
-        """Return a path as far as the mask reaches."""
-        return path[: np.flatnonzero(self.mask[tuple(path.T)]).max(initial=1) + 1]
+        """Return a path as far as the finder is sure of its vessel."""
+        return path[: np.flatnonzero(self.tracer.on_artery(path)).max(initial=1) + 1]
