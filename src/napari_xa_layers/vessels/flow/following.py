@@ -1,7 +1,7 @@
 """Following vessels through a run, back to where they first fill."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -53,7 +53,7 @@ class _Track:
     def __init__(self, scene: Scene, index: int, path: Array) -> None:
         self.vessel, self._index = TracedVessel(scene.picture, path), index
         self.sightings = dict[int, Sighting]()
-        self._is_known = dict[int, Mask]()
+        self._is_known, self._is_empty = dict[int, Mask](), dict[int, Mask]()
         #: The poses of the heartbeat. A stump matches many places, but the heart repeats itself.
         self._poses = [self.vessel.pose]
         self._finder_knows = _along(scene.is_vessel, self.vessel.pose.cells)
@@ -85,10 +85,8 @@ class _Track:
             self._poses = [*others, best][-_MOST_POSES:]
 
     def _add(self, index: int, scene: Scene, pose: Pose, expected: Expected) -> None:
-        sighting = self.vessel.sighted(scene, pose, expected)
-        # Before the agent comes, the course may rest on a rib, which is dark too.
-        is_empty = self._finder_knows & _along(scene.is_empty, sighting.course)
-        self.sightings[index] = replace(sighting, density=sighting.density * ~is_empty)
+        self.sightings[index] = sighting = self.vessel.sighted(scene, pose, expected)
+        self._is_empty[index] = self._finder_knows & _along(scene.is_empty, sighting.course)
         self._is_known[index] = _along(scene.is_known, sighting.course)
 
     def _expected(self, index: int, beside: int) -> Expected:
@@ -107,6 +105,10 @@ class _Track:
         courses = grid.to_pixels(np.array([sighting.course for sighting in own]))
         is_known = np.array([self._is_known[index] for index in indices])
         densities = np.where(is_known, [sighting.density for sighting in own], np.nan)
+        # Before the agent comes, the course may rest on a rib, which is dark too. But the finder
+        # misses the first faint agent, so it has no say near a place that is about to fill.
+        is_empty = np.array([self._is_empty[index] for index in indices])
+        densities *= ~ndimage.minimum_filter1d(is_empty, 2 * _FRAMES_REMEMBERED + 1, axis=0)
         shares = ndimage.uniform_filter1d([sighting.shares for sighting in own], PIECE_SECTIONS)
         stops = np.array([[PIECE_SECTIONS * sighting.pose.filled_count] for sighting in own])
         is_seen = (shares > _SEEN_SHARE) & (np.arange(shares.shape[1]) < stops)

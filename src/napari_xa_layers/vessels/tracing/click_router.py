@@ -37,6 +37,8 @@ class ClickRouter:
         astray = np.ones_like(thinness)
         astray[self._is_named] -= self._names @ leading
         costs = self._costs * (thinness * (1 + _ASTRAY_COST * astray))[:, None]
+        if len(stops) > 2:  # the user is leading the way, so a detour must gain far more
+            costs = np.sqrt(costs)
         (onward, nodes), (back, others) = (lattice.route(costs, s) for s in (stops, stops[::-1]))
         nodes = nodes if onward <= back else others[::-1]
         return anatomy.to_pixels(smoothed(evenly_spaced(nodes, 1.0), 1.2))
