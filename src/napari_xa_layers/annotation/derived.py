@@ -110,7 +110,7 @@ class Derived:
         if traces or vessel == ALL_VESSELS:
             zones = with_paint(zones, foreground, background)
         left_out = mask_of(frame.left_out + always_left_out, shape)
-        zones[left_out | ~self.run.usable_pixels] = Zone.LEFT_OUT
+        zones[left_out | ~self.run.usable_in(index)] = Zone.LEFT_OUT
         return Regions(zones, self.run.spacing_mm)
 
     def _nearest_to(self, chosen: tuple[Trace, ...], every: tuple[Trace, ...]) -> Mask:

@@ -1,11 +1,14 @@
 """Adding, correcting and proposing flow traces. Each function returns a changed copy."""
 
+from functools import partial
+
 import numpy as np
 
 from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, FlowTrace, Trace, trace_along
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.vessels.flow.courses import NOT_FOUND, Course, courses_in_run
+from napari_xa_layers.vessels.injections import injection_at
 
 
 def with_flow_replaced(
@@ -25,20 +28,27 @@ def with_flow_along(
     return with_flow_replaced(case.annotations, index, trace.id, flow)
 
 
-def with_flows_proposed(case: Case, progress: Progress = ignore_progress) -> Annotations:
-    """Propose the main arteries in place of earlier proposals, except those already reviewed."""
+def with_flows_proposed(
+    case: Case, progress: Progress = ignore_progress, around: int | None = None
+) -> Annotations:
+    """Propose the main arteries in place of earlier proposals, except those already reviewed.
+
+    Of several injections, the one that the frame `around` lies in is timed.
+    """
     work, finder = case.annotations, case.finder
     for index, flow in work.flows:
         work = with_flow_replaced(work, index, flow.id, flow if flow.reviewed else None)
-    courses = courses_in_run(case.run, finder, part_of(progress, 0, 0.4))
-    measured = {flow.trace.vessel for _, flow in work.flows}
+    courses = courses_in_run(case.run, finder, part_of(progress, 0, 0.4), around)
+    injection = partial(injection_at, finder.injections())
+    own = {injection(course.frame) for course in courses.values()}
+    measured = {flow.trace.vessel for index, flow in work.flows if injection(index) in own}
     found = {artery: course for artery, course in courses.items() if not course.reason}
     for done, (artery, course) in enumerate(found.items()):
         if artery not in measured:
-            own = part_of(progress, *(0.4 + 0.6 * np.array([done, done + 1]) / len(found)))
+            share = part_of(progress, *(0.4 + 0.6 * np.array([done, done + 1]) / len(found)))
             trace = trace_along(course.path, vessel=artery, reviewed=False)
             trace = trace.but(proposed_by=finder.model.name)
-            work = with_flow_along(case.with_annotations(work), course.frame, trace, own)
+            work = with_flow_along(case.with_annotations(work), course.frame, trace, share)
     return work.but(flow_search=_note_on(courses))
 
 

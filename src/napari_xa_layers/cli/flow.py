@@ -63,7 +63,7 @@ def flow(
         as row,column. For example: 110,140 390,400.
     frame
         The frame in which you read off the points, counted from 0. The arrival map is drawn on it
-        too.
+        too. Of several injections, the one that it lies in is timed.
     vessel
         The name of the artery through the points, such as LAD. By default, it is named
         automatically.
@@ -104,7 +104,7 @@ def _with_flows(case: Case, points: tuple[str, ...], frame: int | None, vessel: 
                 case.with_annotations(work.but(frames={})), index, trace, progress
             )
         elif not (work.flows or work.flow_search):
-            work = with_flows_proposed(case, progress)
+            work = with_flows_proposed(case, progress, frame)
         progress(1.0)
     if not work.flows:
         print(
@@ -147,7 +147,7 @@ def _map_writers(case: Case, frame: int | None) -> Writers:
     writers: Writers = {}
     makers = {"arrival": partial(arrival_map, case, frame)}
     if is_for_dsa(case):
-        makers["time-to-peak"] = partial(time_to_peak_map, case)
+        makers["time-to-peak"] = partial(time_to_peak_map, case, frame=frame)
     for name, make in makers.items():
         try:
             times = make()

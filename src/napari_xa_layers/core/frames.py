@@ -154,6 +154,19 @@ def is_blank(frame: Array) -> bool:
     return bool(middle_row.min() == middle_row.max() and frame.min() == frame.max())
 
 
+def box_around(mask: Mask) -> Box:
+    """Return the smallest box that holds a mask; the whole frame, if the mask is empty."""
+    rows, columns = (np.asarray(mask.any(axis=axis)) for axis in (1, 0))
+    bottom, right = (len(side) - int(side[::-1].argmax()) for side in (rows, columns))
+    return int(rows.argmax()), int(columns.argmax()), bottom, right
+
+
+def window_of(box: Box) -> tuple[slice, slice]:
+    """Return what cuts a box out of a frame."""
+    top, left, bottom, right = box
+    return slice(top, bottom), slice(left, right)
+
+
 def spread_indices(frame_count: int, most: int) -> list[int]:
     """Return up to `most` frames' numbers, spread evenly from the first to the last."""
     return sorted(set(np.linspace(0, frame_count - 1, most).round().astype(int).tolist()))

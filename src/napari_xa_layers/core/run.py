@@ -12,16 +12,22 @@ from numpy.typing import NDArray
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.cover import Cover
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Box, Frames, Mask, check_size
+from napari_xa_layers.core.frames import Box, Frames, Indices, Mask, check_size
 from napari_xa_layers.core.inspection.kinship import UNRELATED, are_unrelated
 from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.inspection.polarity import contrast_is_bright
+from napari_xa_layers.core.inspection.repeats import first_showings
 from napari_xa_layers.core.mask_plan import MaskPlan
+from napari_xa_layers.core.picture import Picture
 
 #: How stored values relate to X-ray intensity, as far as the file says.
 Intensity = Literal["linear", "log", "unknown"]
 
 FRAME_RATE_RANGE_PER_S = (0.1, 1000.0)
+#: Each completes "15 frames/s, …".
+RATE_OF_USER = "as given by the user"
+RATE_OF_FILE = "as the file states"
+RATE_OF_PLAYER = "as the film plays"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +86,10 @@ class _PixelFacts:
     def exposed_pixels(self) -> Mask:
         return self.field_of_view & ~self.overlays.border
 
+    @cached_property
+    def picture(self) -> Picture:
+        return Picture(self.exposed_pixels)
+
     def cover(self, boxes: tuple[Box, ...]) -> Cover:
         if (latest := self._latest_cover) is None or latest[0] != boxes:
             latest = self._latest_cover = boxes, Cover(boxes, self.exposed_pixels)
@@ -87,19 +97,26 @@ class _PixelFacts:
 
     @cached_property
     def are_unrelated(self) -> bool:
-        return are_unrelated(self.frames)
+        return are_unrelated(self.picture.cropped(self.frames))
+
+    @cached_property
+    def new_frames(self) -> Indices:
+        """Text is left out, as a clock or a counter may change in every frame."""
+        frames = self.overlays.without_ink(self.frames)
+        return first_showings(frames, self.exposed_pixels & ~self.overlays.text)
 
     @cached_property
     def bright_contrast(self) -> bool:
-        return contrast_is_bright(self.frames, self.exposed_pixels)
+        frames = self.picture.cropped(self.overlays.without_ink(self.frames))
+        return contrast_is_bright(frames, self.exposed_pixels[self.picture.window])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """One cine run. Change it with `dataclasses.replace`.
 
-    `pixel_digest`, `run_id`, `overlays`, `bright_contrast`, `usable_pixels` and all that tells of
-    covered text read pixels on first use, so ask for them off the GUI thread.
+    `pixel_digest`, `run_id`, `picture`, `overlays`, `bright_contrast`, `new_frames` and all that
+    tells of usable pixels read the frames on first use, so ask for them off the GUI thread.
     """
 
     #: Stored values, (T, Y, X).
@@ -107,6 +124,10 @@ class Run:
     calibration: Calibration | None = None
     #: Time of each frame, from 0.
     times_ms: NDArray[np.float64] | None = None
+    #: Where the times came from, in words.
+    rate_source: str = RATE_OF_FILE
+    #: Each frame's place in the whole cine, from 0; None if no frame is known to be missing.
+    frame_places: Indices | None = None
     #: What the shutter tags leave visible, (Y, X); None without such tags.
     shutter: Mask | None = None
     #: Grey level of white, where the file says.
@@ -156,6 +177,8 @@ class Run:
                 f"The run has {self.frame_count} frames but {len(self.times_ms)} frame times; "
                 "replace times_ms together with the frames."
             )
+        if self.frame_places is not None and len(self.frame_places) != self.frame_count:
+            object.__setattr__(self, "frame_places", None)  # the frames were replaced
         visible = np.ones(self.frame_shape, bool) if self.shutter is None else self.shutter
         known = self._facts
         if not (
@@ -188,22 +211,30 @@ class Run:
     @property
     def working_calibration(self) -> Calibration:
         """The calibration for separating, which makes do with an assumed one."""
-        if self.calibration:
-            return self.calibration
-        rows, columns = self.frame_shape
-        if rows != columns:  # a video's black bars are no part of the field
-            rows, columns = (
-                max(int(self._facts.exposed_pixels.any(axis=axis).sum()), min(rows, columns))
-                for axis in (1, 0)
-            )
-        return Calibration.assumed((rows, columns), self.pixel_aspect)
+        return self.calibration or Calibration.assumed(self.picture.shape, self.pixel_aspect)
 
     @property
     def frame_interval_ms(self) -> float | None:
-        """The median time from one frame to the next."""
+        """The median time from one frame to the next, as if none were missing."""
         if self.times_ms is None or len(self.times_ms) < 2:
             return None
-        return float(np.median(np.diff(self.times_ms))) or None
+        return float(np.median(np.diff(self.times_ms) / np.diff(self._places))) or None
+
+    @property
+    def _places(self) -> Indices:
+        return np.arange(self.frame_count) if self.frame_places is None else self.frame_places
+
+    @property
+    def frame_clock(self) -> NDArray[np.float64]:
+        """When each frame comes, in usual intervals between frames. It needs no rate."""
+        if self.times_ms is None or not (interval_ms := self.frame_interval_ms):
+            return self._places.astype(float)
+        return np.asarray(self.times_ms / interval_ms)
+
+    @property
+    def new_frames(self) -> Indices:
+        """The frames that show a new exposure, and not the one before them again."""
+        return self._facts.new_frames
 
     @property
     def frames_per_s(self) -> float | None:
@@ -216,8 +247,23 @@ class Run:
 
     @property
     def overlays(self) -> Overlays:
-        """Black borders and burnt-in text, found from the pixels."""
+        """Borders, burnt-in text and drawn lines, found from the pixels."""
         return self._facts.overlays
+
+    @property
+    def picture(self) -> Picture:
+        """Where the X-ray picture lies in the frame."""
+        return self._facts.picture
+
+    def usable_in(self, index: int) -> Mask:
+        """`usable_pixels` without the ECG traces, boxes and arrows of one frame."""
+        usable, overlays = self.usable_pixels, self.overlays
+        return usable & ~overlays.ink(index) if overlays.has_ink else usable
+
+    @property
+    def frames_without_ink(self) -> Frames:
+        """The frames with ECG traces, boxes and arrows filled in; `frames` if there are none."""
+        return self.overlays.without_ink(self.frames)
 
     @property
     def usable_pixels(self) -> Mask:
@@ -241,8 +287,8 @@ class Run:
 
     @property
     def frames_without_text(self) -> Frames:
-        """The frames with `covered_pixels` filled in from around; `frames` if none is covered."""
-        return self.cover.without_text(self.frames)
+        """`frames_without_ink`, with `covered_pixels` filled in from around too."""
+        return self.cover.without_text(self.frames_without_ink)
 
     @property
     def bright_contrast(self) -> bool:
@@ -287,9 +333,9 @@ class Run:
         )
 
     def with_frame_rate(self, frames_per_s: float) -> Self:
-        """Return this run with evenly spaced frame times."""
-        times_ms = np.arange(self.frame_count) * 1000.0 / checked_frame_rate(frames_per_s)
-        return replace(self, times_ms=times_ms)
+        """Return this run with evenly spaced frame times, apart from gaps for missing frames."""
+        times_ms = self._places * 1000.0 / checked_frame_rate(frames_per_s)
+        return replace(self, times_ms=times_ms, rate_source=RATE_OF_USER)
 
 
 def checked_frame_rate(frames_per_s: float) -> float:

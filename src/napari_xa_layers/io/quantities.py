@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_xa_layers.core.calibration import SPACING_RANGE_MM, Calibration, Plane
+from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.core.run import FRAME_RATE_RANGE_PER_S
 
 Times = NDArray[np.float64]
@@ -36,6 +37,15 @@ def even_times(interval_ms: float | None, frame_count: int) -> Times | None:
     if not interval_ms or not 0 < interval_ms < 1e9:
         return None
     return plausible_times(np.arange(frame_count, dtype=np.float64) * interval_ms, frame_count)
+
+
+def places_by_times(times_ms: Times | None) -> Indices | None:
+    """Each frame's place in the whole cine, if a film's times show that frames were dropped."""
+    if times_ms is None:
+        return None
+    intervals = np.diff(times_ms)
+    steps = np.rint(intervals / np.quantile(intervals, 0.25, method="lower")).clip(1)
+    return np.r_[0, np.cumsum(steps)].astype(np.intp) if steps.max() > 1 else None
 
 
 def are_even(times_ms: Times) -> bool:

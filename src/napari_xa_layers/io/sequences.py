@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import MAX_FRAMES, Indices
 from napari_xa_layers.io.sources import parsing
 
 _NUMBER = re.compile(r"[0-9]+")
@@ -92,17 +94,26 @@ def without_copies(claims: Iterable[Sequence[Path]]) -> list[Path]:
     return kept
 
 
+def frame_places(numbers: Sequence[int]) -> Indices | None:
+    """Return each frame's place in the whole cine, if numbers that rise in equal steps skip some.
+
+    Numbers that seldom rise by their smallest step, such as times, count nothing.
+    """
+    steps = np.diff(np.array(numbers, float))
+    if not steps.size or (usual := steps.min()) <= 0:
+        return None
+    if usual > 1 and np.mean(steps != usual) > 0.5:
+        return None
+    places = np.r_[0, np.cumsum(steps // usual)]
+    return places.astype(np.intp) if len(steps) < places[-1] < MAX_FRAMES else None
+
+
 def gap_notes(numbers: Sequence[int]) -> tuple[str, ...]:
-    """Say where numbering that otherwise rises in equal steps jumps."""
-    steps = [later - earlier for earlier, later in pairwise(numbers)]
-    usual = min(steps, default=0)
-    jumps = [index for index, step in enumerate(steps) if step != usual]
-    if usual <= 0 or not jumps or (usual > 1 and len(jumps) > len(steps) / 2):
+    """Say where the numbering jumps."""
+    if (places := frame_places(numbers)) is None:
         return ()
-    missing = sum(steps[index] // usual - 1 for index in jumps)
-    if not missing:
-        return ()
+    missing, before = places[-1] + 1 - len(places), numbers[int(np.argmax(np.diff(places) > 1))]
     return (
-        f"The numbering lacks {missing} of its frames, first after number {numbers[jumps[0]]}; "
-        "the frames that are there count from 0 without gaps.",
+        f"The numbering lacks {missing} of its frames, first after number {before}. The frames "
+        "that are there count from 0, and their times keep the gaps.",
     )

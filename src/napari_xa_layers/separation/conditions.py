@@ -1,7 +1,8 @@
 """What is known of frames before they are seen, and making them fit for an algorithm."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +19,9 @@ from napari_xa_layers.core.frames import (
     infer_full_scale,
     is_blank,
 )
+from napari_xa_layers.core.picture import Picture
 from napari_xa_layers.core.run import Intensity, Run
-from napari_xa_layers.separation.contract import Acquisition
+from napari_xa_layers.separation.contract import Acquisition, Method
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,21 @@ class Conditions:
     field_of_view: Mask | None = None
     intensity: Intensity = "unknown"
     bright_contrast: bool = False
+    #: Whether an algorithm gets only the box around the field of view.
+    is_cropping: bool = True
+
+    def for_method(self, method: Method) -> Self:
+        return replace(self, is_cropping=not method.takes_whole_frames)
+
+    @cached_property
+    def picture(self) -> Picture | None:
+        """What an algorithm gets of a frame; None for all of it."""
+        if self.field_of_view is None or not self.is_cropping or self.field_of_view.ndim != 2:
+            return None
+        return None if (picture := Picture(self.field_of_view)).fills_frame else picture
+
+    def cropped(self, image: Array) -> Array:
+        return np.ascontiguousarray(image[self.picture.window]) if self.picture else image
 
     @classmethod
     def checked(cls, run: Run | None, **given: Any) -> Self:
@@ -66,17 +83,19 @@ class Conditions:
             return self.full_scale
         for index in indices:
             frame = np.asarray(frames[index])
-            if not is_blank(checked_frame(frame, f"Frame {index}")):
-                return infer_full_scale(frame)
+            if not is_blank(self.cropped(checked_frame(frame, f"Frame {index}"))):
+                return infer_full_scale(self.cropped(frame))
         return None
 
     def acquisition(self, frame_shape: tuple[int, ...], white: float) -> Acquisition:
+        """`frame_shape` is that of a cropped frame."""
+        field = self.field_of_view
         return Acquisition(
             frame_shape=(frame_shape[0], frame_shape[1]),
             spacing_mm=self.spacing_mm or Calibration.assumed(frame_shape).spacing_mm,
             full_scale=white,
             frame_interval_ms=self.frame_interval_ms,
-            field_of_view=self.field_of_view,
+            field_of_view=None if field is None else self.cropped(field),
             intensity=self.intensity,
         )
 
@@ -85,10 +104,12 @@ class Conditions:
         shape, white = frames.shape[1:], self.white_of(frames, indices) or 1.0
 
         def prepare(index: int) -> Image:
-            return self.turned(white, self.checked_frame(frames[index], index, shape))
+            return self.turned(white, self.cropped(self.checked_frame(frames[index], index, shape)))
 
-        prepare(indices.start)
-        return LazyFrames(frames.shape, np.float32, prepare), self.acquisition(shape, white)
+        own = prepare(indices.start).shape
+        return LazyFrames((frames.shape[0], *own), np.float32, prepare), self.acquisition(
+            own, white
+        )
 
     def checked_frame(self, frame: Array, index: int, shape: tuple[int, ...] | None) -> Image:
         image = checked_frame(frame, f"Frame {index}")

@@ -116,6 +116,8 @@ class Method:
     inputs: type[MethodInputs] = MethodInputs
     #: The inputs that a run brings with it.
     inputs_of: Callable[[Run], Mapping[str, Any]] = lambda run: {}
+    #: Other methods are given the X-ray picture alone, without the bars around it.
+    takes_whole_frames: bool = False
 
     @property
     def is_online(self) -> bool:

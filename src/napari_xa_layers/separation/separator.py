@@ -145,15 +145,15 @@ class Separator:
     ) -> Iterator[Layers]:
         """Yield the layers of each frame in turn, holding no more than the method needs.
 
-        Each call starts afresh. Burnt-in text is taken out of a (T, Y, X) stack first, and
-        `progress` takes the share done, and cancels by raising. The frames of any other iterable
-        are taken as they come and as they are, like those of `update`.
+        Each call starts afresh. Text and drawn lines are taken out of a (T, Y, X) stack first,
+        and `progress` takes the share done, and cancels by raising. The frames of any other
+        iterable are taken as they come and as they are, like those of `update`.
         """
         if not isinstance(frames, Frames):
             return self._stream_as_they_come(frames, frame_range)
         indices = self._checked_range(frame_range, frames)
         run, recipe = self._run_and_recipe(frames)
-        return self._stream(recipe, run.cover.without_text(frames), indices, progress)
+        return self._stream(recipe, _without_overlays(frames, run), indices, progress)
 
     def record(self, run: Run | CaseLike, frame_range: range | None = None) -> SeparationRecord:
         """Describe the layers that this separator makes of a run."""
@@ -232,7 +232,7 @@ class Separator:
     def _stream(
         self, recipe: Recipe, frames: Frames, indices: range, progress: Progress
     ) -> Iterator[Layers]:
-        conditions, furthest = self._conditions, 0.0
+        conditions, furthest = self._conditions.for_method(recipe.method), 0.0
 
         def report(share_done: float) -> None:
             nonlocal furthest
@@ -244,7 +244,10 @@ class Separator:
             prepared, acquisition = conditions.prepared(frames, indices)
             updates.algorithm = offline = kind(recipe.settings, acquisition, recipe.inputs)
             updates.white = acquisition.full_scale
-            stream = map(updates.in_own_polarity, offline.separate(prepared, indices, report))
+            made = map(updates.in_own_polarity, offline.separate(prepared, indices, report))
+            stream = map(
+                updates.in_whole_frame, made, (partial(frames.__getitem__, i) for i in indices)
+            )
         else:
             stream = (updates.update(frames[index], index) for index in indices)
         for done, layers in enumerate(stream, start=1):
@@ -257,20 +260,36 @@ class _FrameByFrame:
     """One pass through frames. Its algorithm starts with the first frame that is not blank."""
 
     def __init__(self, recipe: Recipe, conditions: Conditions, run: Run | None) -> None:
-        self._recipe, self._conditions, self._run = recipe, conditions, run
+        self._recipe, self._run = recipe, run
+        self._conditions = conditions.for_method(recipe.method)
         self._background = "breathing" if recipe.settings.has_breathing_layer else "static"
         self._shape: tuple[int, ...] | None = None
         self.white, self.count = conditions.full_scale, 0
         self.algorithm: Any = None
 
     def update(self, frame: Array, index: int) -> Layers:
-        image = self._conditions.checked_frame(frame, index, self._shape)
+        image, cropped = (
+            self._conditions.checked_frame(frame, index, self._shape),
+            self._conditions.cropped,
+        )
         self._shape, self.count = image.shape, self.count + 1
+        layers = self._of_picture(cropped(image), cropped(np.asarray(frame)), index)
+        return self.in_whole_frame(layers, lambda: image)
+
+    def in_whole_frame(self, layers: Layers, read_frame: Callable[[], Array]) -> Layers:
+        """What lies around the picture is background."""
+        if (picture := self._conditions.picture) is None:
+            return layers
+        around: dict[str, Any] = dict.fromkeys(PARTS, 0.0) | {self._background: read_frame()}
+        whole: dict[str, Any] = {p: picture.set_in(getattr(layers, p), around[p]) for p in PARTS}
+        return Layers(**whole)
+
+    def _of_picture(self, image: Image, stored: Array, index: int) -> Layers:
         if is_blank(image):  # it holds nothing to learn from, and would upset what was learnt
             empty: dict[str, Any] = {part: np.zeros_like(image) for part in PARTS}
             empty[self._background] = image
             return Layers(**empty)
-        white = self.white = self.white or infer_full_scale(np.asarray(frame))
+        white = self.white = self.white or infer_full_scale(stored)
         self.algorithm = self.algorithm or self._started(image.shape, white)
         image = self._conditions.turned(white, image)
         if isinstance(self.algorithm, PreparedAlgorithm):
@@ -368,6 +387,13 @@ def _bare_run(frames: Frames) -> Run:
     check_size(frames.shape)
     overlays = Overlays(frames, may_have_border=False)
     return Run(frames, known_overlays=overlays, bright_contrast_override=False)
+
+
+def _without_overlays(frames: Frames, run: Run) -> Frames:
+    """Drawn lines differ from frame to frame, so other frames than the run's are searched anew."""
+    if frames.shape[0] == run.frame_count or not run.overlays.has_ink:
+        return run.cover.without_text(run.overlays.without_ink(frames))
+    return run.cover.without_text(Overlays(frames).without_ink(frames))
 
 
 def _mapped(frames: Frames, change: Callable[[Image], Image]) -> LazyFrames:

@@ -1,6 +1,6 @@
 """One frame on the intensity scale that every tracer and every measurement of width shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,9 +9,10 @@ import numpy as np
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.filters import nearest_inside, resized
+from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, infer_full_scale
 from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.picture import Picture
 from napari_xa_layers.core.run import Run
 
 #: Interpolation and noise leave a few pixels below zero. More mean that black is not at zero.
@@ -26,17 +27,20 @@ class Exposure:
     #: (row, column). Only its shape enters a trace or a percentage.
     spacing_mm: tuple[float, float]
     calibration: Calibration | None
-    #: The run that it is a frame of, if any.
+    picture: Picture
+    #: The run that it is a frame of, if any, and which one.
     run: Run | None = None
+    index: int = 0
 
     @classmethod
     def of_run(cls, run: Run, index: int) -> Self:
-        frame = np.nan_to_num(np.asarray(run.frames[index], np.float32), posinf=0, neginf=0)
-        image = with_dark_agent(frame, run.bright_contrast, run.full_scale)
-        image = _from_logarithm(image) if run.intensity == "log" or is_signed(image) else image
-        if (field := run.field_of_view).any() and not field.all():
-            image = image.take(nearest_inside(field))  # a shutter's edge is nothing to follow
-        return cls(image, run.working_calibration.spacing_mm, run.calibration, run)
+        frame = np.asarray(run.frames_without_ink[index], np.float32)
+        # The edge of a shutter or a bar is nothing to follow.
+        part = np.nan_to_num(run.picture.cut_from(frame), posinf=0, neginf=0)
+        part = with_dark_agent(part, run.bright_contrast, run.full_scale)
+        part = _from_logarithm(part) if run.intensity == "log" or is_signed(part) else part
+        image, spacing_mm = run.picture.set_in(part, part.min()), run.working_calibration.spacing_mm
+        return cls(image, spacing_mm, run.calibration, run.picture, run, index)
 
     @classmethod
     def given(
@@ -56,15 +60,24 @@ class Exposure:
             return cls.of_run(run, checked_index(run, frame))
         if frame is not None:
             raise InputError("frame= picks a frame of a run, but an array was given.")
-        image = with_dark_agent(checked_frame(source), bool(bright_contrast))
-        image = _from_logarithm(image) if is_signed(image) else image
-        return cls(image, (calibration or Calibration.assumed(image.shape)).spacing_mm, calibration)
+        frames, is_bright = checked_frame(source)[None], bool(bright_contrast)
+        still = Run(frames, calibration, bright_contrast_override=is_bright)
+        return replace(cls.of_run(still, 0), run=None)
+
+    @property
+    def usable_pixels(self) -> Mask:
+        """(Y, X): the picture, and in a run only what no cover hides."""
+        return self.run.usable_pixels if self.run else self.picture.exposed
 
     @cached_property
     def attenuation(self) -> Image:
-        """Minus the logarithm, in which shadows add. Its pixels are square: see `to_square`."""
-        black = 0.02 * float(np.median(self.image[::4, ::4])) or 1
-        attenuation = -np.log(np.maximum(self.image, 0) + np.float32(black))
+        """Minus the logarithm, in which shadows add.
+
+        It holds the picture alone, on square pixels: see `to_square`.
+        """
+        part = self.image[self.picture.window]
+        black = 0.02 * float(np.median(part[::4, ::4])) or 1
+        attenuation = -np.log(np.maximum(part, 0) + np.float32(black))
         rows, columns = self._square_shape
         is_square = attenuation.shape == self._square_shape
         return attenuation if is_square else resized(attenuation, (rows, columns))
@@ -75,26 +88,26 @@ class Exposure:
 
     def to_square(self, pixels: Any) -> Array:
         """From (row, column) in the frame to the same place in `attenuation`."""
-        return np.asarray((np.asarray(pixels) + 0.5) * self._stretch - 0.5)
+        return np.asarray((np.subtract(pixels, self.picture.box[:2]) + 0.5) * self._stretch - 0.5)
 
     def from_square(self, points: Array) -> Array:
-        return np.asarray((points + 0.5) / self._stretch - 0.5)
+        return np.asarray((points + 0.5) / self._stretch - 0.5 + self.picture.box[:2])
 
     def is_hidden(self, points: Array) -> Mask:
         """Which (row, column) points lie outside the picture, on its border or under text."""
         pixels = np.rint(points).astype(int)
         inside = pixels.clip(0, np.subtract(self.image.shape, 1))
-        usable = self.run.usable_pixels[inside[..., 0], inside[..., 1]] if self.run else True
+        usable = self.usable_pixels[inside[..., 0], inside[..., 1]]
         return np.asarray(~((pixels == inside).all(axis=-1) & usable))
 
     @cached_property
     def _square_shape(self) -> tuple[int, ...]:
-        extent = np.multiply(self.image.shape, self.spacing_mm) / self.square_px_mm
+        extent = np.multiply(self.picture.shape, self.spacing_mm) / self.square_px_mm
         return tuple(np.rint(extent).astype(int).tolist())
 
     @property
     def _stretch(self) -> Array:
-        return np.asarray(np.divide(self._square_shape, self.image.shape))
+        return np.asarray(np.divide(self._square_shape, self.picture.shape))
 
 
 def with_dark_agent(image: Image, bright_contrast: bool, full_scale: float | None = None) -> Image:

@@ -59,8 +59,7 @@ def find_vessels(
         run = as_run(image, None, bright_contrast)
         return VesselFinder(run, model).lumen_masks(range(run.frame_count))
     exposure = Exposure.given(image, frame, None, bright_contrast)
-    mask = detect_in(exposure, model).lumen()
-    return mask & exposure.run.usable_pixels if exposure.run else mask
+    return detect_in(exposure, model).lumen() & exposure.usable_pixels
 
 
 def vessel_probabilities(
@@ -96,7 +95,7 @@ def vessel_probabilities(
     exposure = Exposure.given(image, frame, None, bright_contrast)
     found = detect_in(exposure, model_of(image, model))
     chances: Image = special.expit(found.on_pixels(found.vessel))
-    return chances * exposure.run.usable_pixels if exposure.run else chances
+    return chances * exposure.usable_pixels
 
 
 def find_tree(

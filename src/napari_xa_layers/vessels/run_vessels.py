@@ -12,10 +12,11 @@ from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.frame_vessels import Tree
+from napari_xa_layers.vessels.injections import Injection, injections_in
 from napari_xa_layers.vessels.lesions.lasting import lasting_lesions
 from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
 from napari_xa_layers.vessels.paths import split_into_paths
-from napari_xa_layers.vessels.segmentation.finder import Detection, detect
+from napari_xa_layers.vessels.segmentation.finder import Detection, detect_in
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.segmentation.masks import mask_centreline
 from napari_xa_layers.vessels.tracing.tracer import Tracer
@@ -54,6 +55,7 @@ class VesselFinder:
         self._tubular_bits = memo(self._find_tubular_bits, 512)
         self._early_catheter = memo(self._find_early_catheter, 1)
         self._agent = memo(self._find_agent, run.frame_count)
+        self._sketched_agent = memo(lambda index: _agent_in(self.sketch(index)), run.frame_count)
 
     def own_mask(self, index: int) -> Mask:
         """Return the mask of a frame's filled vessels, without the help of its neighbours."""
@@ -105,8 +107,8 @@ class VesselFinder:
         """Return the centrelines of a frame's vessels, longest first."""
         mask = self.own_mask(index)
         paths = split_into_paths(mask_centreline(mask))
-        long_enough = [path for path in paths if len(path) >= _SHORTEST_BRANCH * max(mask.shape)]
-        return sorted(long_enough, key=len, reverse=True)
+        shortest_px = _SHORTEST_BRANCH * self._run.picture.side_px
+        return sorted((path for path in paths if len(path) >= shortest_px), key=len, reverse=True)
 
     def filling(self, progress: Progress = ignore_progress) -> Array:
         """Return each frame's agent in vessels as a share of the best-filled frame's."""
@@ -122,12 +124,16 @@ class VesselFinder:
         scores = self._scores(indices, progress)
         return [indices[at] for at in np.argsort(-scores)[:count] if scores[at] >= FILLED_SCORE]
 
+    def injections(self, progress: Progress = ignore_progress) -> list[Injection]:
+        """Return the run's injections in order; one, if it shows no agent."""
+        shown_in = self._run.new_frames.tolist()
+        agent = np.array(self._on_all_cores(self._sketched_agent, shown_in, progress))
+        return injections_in(agent, shown_in, self._run.frame_count)
+
     def lesions(self, progress: Progress = ignore_progress) -> ProposedLesions:
         """Return the lesions that hold through the best-filled heartbeat."""
         frames = range(self._run.frame_count)
-        agent = self._on_all_cores(
-            lambda at: _agent_in(self.sketch(at)), frames, part_of(progress, 0, 0.3)
-        )
+        agent = self._on_all_cores(self._sketched_agent, frames, part_of(progress, 0, 0.3))
         scores = np.divide(agent, max(*agent, _LEAST_AGENT))
         interval_ms = self._run.frame_interval_ms or _ASSUMED_INTERVAL_MS
         length = min(max(round(_BEAT_MS / interval_ms), 1), len(scores))
@@ -152,8 +158,7 @@ class VesselFinder:
         return results
 
     def _detect(self, index: int) -> Detection:
-        image = Exposure.of_run(self._run, index).image
-        return detect(image, self.spacing_mm, model=self.model)
+        return detect_in(Exposure.of_run(self._run, index), self.model)
 
     def _detect_in_run(self, index: int) -> Detection:
         found, catheter = self._detect(index), self._early_catheter()
@@ -168,11 +173,10 @@ class VesselFinder:
 
     def _sketch(self, index: int) -> Detection:
         """A detection that is quick and small enough to track through a whole run."""
-        image = Exposure.of_run(self._run, index).image
-        found = detect(image, self.spacing_mm, _SKETCH_SIDE_PX, self.model)
+        found = detect_in(Exposure.of_run(self._run, index), self.model, _SKETCH_SIDE_PX)
         planes = found.detail, found.vessel, found.device
         halved: list[Array] = [plane.astype(np.float16) for plane in planes]
-        return Detection(found.frame_shape, halved[0], halved[1], halved[2])
+        return Detection(found.frame_shape, halved[0], halved[1], halved[2], picture_box=found.box)
 
     def _find_agent(self, index: int) -> float:
         return _agent_in(self._detect(index))

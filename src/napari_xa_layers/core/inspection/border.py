@@ -32,13 +32,14 @@ def find_border(levels: Array, typical: Array, zero: float) -> Mask:
         if border.any() and level - zero <= 0.4 * (np.median(typical[~border]) - zero):
             return border
     # Inverted and subtracted runs have white or grey borders. These are believed only in all
-    # four corners, around a field that changes, since saturated lung is flat too.
+    # four corners, around a field that is not flat itself, since saturated lung is flat too.
     corners = typical[[0, 0, -1, -1], [0, -1, 0, -1]]
     if np.ptp(corners) > _FLAT:
         return nothing
     border = _surround(levels, typical, float(np.median(corners)))
     is_all_round = border[[0, 0, -1, -1], [0, -1, 0, -1]].all()
-    return border if is_all_round and np.median(np.ptp(levels, axis=0)[~border]) > 0 else nothing
+    is_busy = (np.diff(levels[0], axis=0) != 0)[~border[1:]].mean() > 0.3
+    return border if is_all_round and is_busy else nothing
 
 
 def _surround(levels: Array, typical: Array, level: float) -> Mask:

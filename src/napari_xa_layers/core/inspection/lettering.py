@@ -3,18 +3,17 @@
 docs/reference/text-finder.md says how it was trained and how well it does.
 """
 
-import math
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.filters import binned, blur, resized, unbinned
-from napari_xa_layers.core.frames import Array, Box, Frames, Image, Mask, is_blank
-from napari_xa_layers.core.inspection.lettering_input import CELL_PX, finite, lettering_input
-from napari_xa_layers.core.kernels import thread_count
+from napari_xa_layers.core.filters import resized
+from napari_xa_layers.core.frames import Array, Image, Mask
+from napari_xa_layers.core.inspection.lettering_input import CELL_PX, lettering_input
+from napari_xa_layers.core.inspection.summaries import Summary
 from napari_xa_layers.core.network import run_network
 
 #: A line of text is a piece above the first logit, with this many cells above the second.
@@ -27,9 +26,6 @@ _CONTEXT = (8, 8)
 _USUAL_SIDE_PX = 512
 #: Room across and along a line, in cells: at its ends a letter may be faint.
 _MARGIN = (1, 3)
-_GROUP_FRAMES = 48
-#: Changes between frames count as anatomy if they are smooth over this share of the frame's side.
-_ANATOMY_SHARE = 1 / 128
 
 
 @dataclass(frozen=True)
@@ -58,66 +54,28 @@ class _Line:
         return bool(text[self.pixels()].all())
 
 
-def find_lettering(frames: Frames) -> tuple[Box, ...]:
-    """Return a box around each block of text that any frame shows.
+def mark_lettering(
+    text: Mask, group: Sequence[Array], summary: Summary | None, pool: Executor
+) -> None:
+    """Add to `text` each line of text that any of these frames shows.
 
-    The network takes several times as long as a separation, so frames go in groups. Text that
-    stays shows in a group's first frame or, if it is faint, in its mean. Text that comes and goes
-    shows in each pixel's extremes, and such a place is then checked in every frame.
+    A place that seems to have text in a summary's extremes is checked in every frame.
     """
-    text = np.zeros(frames.shape[1:], bool)
 
     def cover(lines: list[_Line]) -> None:
         for line in lines:
             text[line.with_room] = True
 
-    with ThreadPoolExecutor(thread_count()) as pool:
-        for group in _groups(frames):
-            logits = _SURE_LOGIT, _SURE_LOGIT, _SUSPECT_LOGIT, _SUSPECT_LOGIT
-            if len(group) <= len(logits):
-                for lines in pool.map(_lines, group):
-                    cover(lines)
-                continue
-            first, mean, darkest, brightest = pool.map(_lines, _summaries(group), logits)
-            cover(first + mean)
-            for frame in group:
-                if any(_may_show_more(frame, place, text) for place in darkest + brightest):
-                    cover(_lines(frame))
-    blocks = ndimage.find_objects(ndimage.label(text)[0])
-    return tuple((y.start, x.start, y.stop, x.stop) for y, x in blocks)
-
-
-def _groups(frames: Frames) -> Iterator[list[Array]]:
-    """A blank frame would be the extreme of every pixel, so it is left out."""
-    count = frames.shape[0]
-    for indices in np.array_split(np.arange(count), math.ceil(count / _GROUP_FRAMES)):
-        group = (finite(frames[index]) for index in indices.tolist())
-        yield [frame for frame in group if not is_blank(frame)]
-
-
-def _summaries(group: list[Array]) -> tuple[Array, Image, Image, Image]:
-    """Return the first frame, the mean, and each pixel's lowest and highest level.
-
-    For the extremes, each frame gets the mean's background in place of its own. Otherwise a vessel
-    or a heart border that passes in other frames would hide grey text.
-    """
-    shape = group[0].shape
-    cell_px = max(CELL_PX, round(_ANATOMY_SHARE * max(shape)))
-    factors = cell_px, cell_px
-
-    def background(image: Image) -> Image:
-        return unbinned(blur(binned(image, factors), 1.0), shape, factors)
-
-    total, darkest, brightest = (np.full(shape, x, np.float32) for x in (0, np.inf, -np.inf))
+    if summary is None:
+        for lines in pool.map(_lines, group):
+            cover(lines)
+        return
+    logits = _SURE_LOGIT, _SURE_LOGIT, _SUSPECT_LOGIT, _SUSPECT_LOGIT
+    first, mean, darkest, brightest = pool.map(_lines, summary, logits)
+    cover(first + mean)
     for frame in group:
-        detail = frame.astype(np.float32, order="C")
-        total += detail
-        detail -= background(detail)
-        np.minimum(darkest, detail, out=darkest)
-        np.maximum(brightest, detail, out=brightest)
-    mean = total / np.float32(len(group))
-    shared = background(mean)
-    return group[0], mean, darkest + shared, brightest + shared
+        if any(_may_show_more(frame, place, text) for place in darkest + brightest):
+            cover(_lines(frame))
 
 
 def _may_show_more(frame: Array, place: _Line, text: Mask) -> bool:

@@ -1,10 +1,23 @@
-"""Black borders and burnt-in text."""
+"""What a run's frames show besides the X-ray picture: a surround, text, and drawn lines."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array, Box, Frames, Mask, sample_frames
+from napari_xa_layers.core.frames import (
+    Array,
+    Box,
+    Frames,
+    LazyFrames,
+    Mask,
+    box_around,
+    sample_frames,
+    window_of,
+)
+
+if TYPE_CHECKING:
+    from napari_xa_layers.core.inspection.drawings import Drawings
 
 _SAMPLED_FRAMES = 9
 #: Smaller frames have no room for a border or a legible word beside the anatomy.
@@ -20,24 +33,57 @@ class Overlays:
 
     @cached_property
     def border(self) -> Mask:
-        """The flat surround of the field, (Y, X), with any text on it."""
+        """All that lies around the field, (Y, X): bars, a screen or a border, with any text."""
         from napari_xa_layers.core.inspection.border import find_border
+        from napari_xa_layers.core.inspection.picture import find_picture
 
-        if not (sample := _distinct_frames(self._frames) if self._may_have_border else []):
+        if not (frames := _distinct_frames(self._frames) if self._may_have_border else []):
             return np.zeros(self._frames.shape[1:], bool)
-        levels, zero = _in_percent(np.stack(sample))
-        return find_border(levels, _middle(levels), zero)
+        sample, border = np.stack(frames), np.ones(self._frames.shape[1:], bool)
+        typical = _middle(sample)
+        window = window_of(find_picture(_in_percent(typical[None], sample)[0][0]))
+        # The picture's own border is sought as if nothing lay around it.
+        sample, typical = sample[:, *window], typical[None, *window]
+        levels, zero = _in_percent(sample, sample)
+        border[window] = find_border(levels, _in_percent(typical, sample)[0][0], zero)
+        return border
 
-    @cached_property
+    @property
     def text_boxes(self) -> tuple[Box, ...]:
-        """This reads every frame."""
-        from napari_xa_layers.core.inspection.lettering import find_lettering
-
-        return find_lettering(self._frames) if self._has_room else ()
+        """This reads every frame, as do `has_ink` and `ink`."""
+        return self._drawings.text_boxes
 
     @property
     def text(self) -> Mask:
         return mask_of_boxes(self.text_boxes, self._frames.shape[1:])
+
+    @property
+    def has_ink(self) -> bool:
+        return bool(self._drawings.ink)
+
+    def ink(self, index: int) -> Mask:
+        """The ECG traces, boxes and arrows on one frame's picture, (Y, X)."""
+        ink = np.zeros(self._frames.shape[1:], bool)
+        ink.put(self._drawings.ink.get(index, []), True)
+        return ink
+
+    def without_ink(self, frames: Frames) -> Frames:
+        """Return these frames, or others that were computed from them, with the ink filled in."""
+        from napari_xa_layers.core.inspection.ink import without_ink
+
+        if not self.has_ink:
+            return frames
+        return LazyFrames(
+            frames.shape, frames.dtype, lambda i: without_ink(np.asarray(frames[i]), self.ink(i))
+        )
+
+    @cached_property
+    def _drawings(self) -> "Drawings":
+        from napari_xa_layers.core.inspection.drawings import Drawings, find_drawings
+
+        if not self._has_room:
+            return Drawings((), {})
+        return find_drawings(self._frames, box_around(~self.border))
 
 
 def mask_of_boxes(boxes: tuple[Box, ...], shape: tuple[int, ...], margin_px: int = 0) -> Mask:
@@ -58,13 +104,13 @@ def _distinct_frames(frames: Frames) -> list[Array]:
     return kept
 
 
-def _in_percent(sample: Array) -> tuple[Array, float]:
-    """Grey levels as a percentage of the anatomy's range, and where a stored 0 then lies."""
+def _in_percent(frames: Array, sample: Array) -> tuple[Array, float]:
+    """Grey levels as a percentage of the sample's range, and where a stored 0 then lies."""
     low, high = np.percentile(sample[:, ::3, ::3].astype(np.float64), [1, 99])
     if high == low:
         low, high = float(sample.min()), float(sample.max())
-    levels = (sample.astype(np.float32) - np.float32(low)) * np.float32(100 / (high - low))
-    return levels, -100 * low / (high - low)
+    gain = 100 / (high - low or 1)
+    return (frames.astype(np.float32) - np.float32(low)) * np.float32(gain), -gain * low
 
 
 def _middle(levels: Array) -> Array:

@@ -2,6 +2,6 @@
 
 from napari_xa_layers.io.dicom.header import recognises
 from napari_xa_layers.io.dicom.reader import read, read_provenance
-from napari_xa_layers.io.dicom.series import Series, find_series
+from napari_xa_layers.io.dicom.series import Series, find_series, is_part
 
-__all__ = ["Series", "find_series", "read", "read_provenance", "recognises"]
+__all__ = ["Series", "find_series", "is_part", "read", "read_provenance", "recognises"]

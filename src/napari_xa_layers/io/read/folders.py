@@ -157,13 +157,24 @@ def _candidates(files: Sequence[Path], *, only_dicom: bool) -> list[FoundRun]:
         if len(series.paths) > 1:
             found.append(FoundRun(_marked(first), series.read, is_sequence=True))
         else:
-            found.append(FoundRun(first, partial(read_file, first), is_result=series.is_result))
+            read_one = partial(read_with_other_parts, first)
+            found.append(FoundRun(first, read_one, is_result=series.is_result))
     for numbered in sequences.find_sequences(image_files):
         firsts = [claims[0] for claims in numbered.values()]
         if not images.are_masks(firsts):
             read = partial(_read_numbered, numbered)
             found.append(FoundRun(_marked(firsts[0]), read, is_sequence=True))
     return sorted(found, key=lambda run: sequences.natural_key(run.path))
+
+
+def read_with_other_parts(path: Path) -> Run:
+    """Open a file. One part of a DICOM concatenation gives the whole, from the parts beside it."""
+    if _is_dicom(path) and dicom.is_part(path):
+        beside = [file for file in entries(path.parent)[0] if _is_dicom(file)]
+        for series in dicom.find_series(list(dict.fromkeys([path, *beside]))):
+            if path in series.paths:
+                return series.read()
+    return read_file(path)
 
 
 def _marked(first_file: Path) -> Path:
@@ -194,13 +205,22 @@ def _stack(path: Path) -> FoundRun | None:
     return FoundRun(path, partial(read_file, path), is_result=is_result)
 
 
+def read_chosen(paths: Sequence[Path]) -> Run:
+    """Open these pictures as one run, with the gaps in their numbers if they are numbered alike."""
+    found = sequences.find_sequences(paths)
+    if len(found) == 1 and len(found[0]) == len(paths):
+        return _read_numbered(found[0])
+    return images.read_sequence(paths)
+
+
 def _read_numbered(numbered: sequences.Numbered) -> Run:
     paths = sequences.without_copies(numbered.values())
     varying = [column for column in zip(*numbered, strict=True) if len(set(column)) > 1]
-    notes = sequences.gap_notes(varying[0]) if len(varying) == 1 else ()
+    numbers = varying[0] if len(varying) == 1 else ()
+    notes = sequences.gap_notes(numbers)
     if copies := sum(map(len, numbered.values())) - len(paths):
         notes += (f"Identical copies of frames were skipped: {copies}.",)
-    return _read_images(paths, notes)
+    return replace(_read_images(paths, notes), frame_places=sequences.frame_places(numbers))
 
 
 def _read_images(paths: Sequence[Path], notes: tuple[str, ...]) -> Run:

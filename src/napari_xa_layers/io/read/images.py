@@ -14,10 +14,10 @@ import PIL.ImageSequence
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
-from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.run import RATE_OF_PLAYER, Run
 from napari_xa_layers.io import codestreams
 from napari_xa_layers.io.arrays import as_viewers_show, grey_frames, to_grey
-from napari_xa_layers.io.quantities import plausible_times
+from napari_xa_layers.io.quantities import places_by_times, plausible_times
 from napari_xa_layers.io.read import tiff
 from napari_xa_layers.io.sources import SourceFile, read_head
 
@@ -62,7 +62,14 @@ def _read_animation(source: SourceFile) -> Run:
             strict=True,
         )
     times_ms = plausible_times(np.cumsum([0, *durations_ms[:-1]]), len(frames))
-    return Run(np.stack(frames), times_ms=times_ms, full_scale=255.0, files=(source.path,))
+    return Run(
+        np.stack(frames),
+        times_ms=times_ms,
+        rate_source=RATE_OF_PLAYER,
+        frame_places=places_by_times(times_ms),
+        full_scale=255.0,
+        files=(source.path,),
+    )
 
 
 def read_sequence(paths: Sequence[Path]) -> Run:

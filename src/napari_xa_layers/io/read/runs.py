@@ -23,8 +23,8 @@ from napari_xa_layers.io.archives import (
 )
 from napari_xa_layers.io.arrays import run_from_array
 from napari_xa_layers.io.provenance import Provenance
-from napari_xa_layers.io.read import folders, images
-from napari_xa_layers.io.read.formats import DICOM, input_format, read_file
+from napari_xa_layers.io.read import folders
+from napari_xa_layers.io.read.formats import DICOM, input_format
 from napari_xa_layers.io.sequences import natural_key
 
 PathLike = str | os.PathLike[str]
@@ -79,7 +79,7 @@ def read_run(
 
 def _read_path(path: Path) -> Run:
     if is_file(path):
-        run = read_file(path)
+        run = folders.read_with_other_parts(path)
     else:
         found = folders.only_run(path) if is_folder(path) else folders.marked_sequence(path)
         if found is None:
@@ -95,11 +95,11 @@ def _read_path(path: Path) -> Run:
 def read_stack(paths: Sequence[PathLike]) -> list[Run]:
     """Open chosen files: those with one frame each as one run, and else each as its own."""
     files = sorted((Path(path).absolute() for path in paths), key=natural_key)
-    runs = list(map(read_run, files))
+    runs = list({run.files: run for run in map(read_run, files)}.values())  # parts give one run
     if len(runs) == 1 or any(run.frame_count > 1 for run in runs):
         return runs
     is_dicom = all(input_format(file) is DICOM for file in files)
-    run = dicom.Series(files).read() if is_dicom else images.read_sequence(files)
+    run = dicom.Series(files).read() if is_dicom else folders.read_chosen(files)
     return [replace(run, name=files[0].parent.name)]
 
 

@@ -10,16 +10,19 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, check_size
-from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.run import RATE_OF_PLAYER, Run
 from napari_xa_layers.io.arrays import as_viewers_show, grey_frames, to_grey
 from napari_xa_layers.io.provenance import Provenance
-from napari_xa_layers.io.quantities import plausible_times
+from napari_xa_layers.io.quantities import places_by_times, plausible_times
 from napari_xa_layers.io.sources import SourceFile
 
 #: Decoded frames kept around the last one asked for, since most depend on those before them.
 _CACHE_BYTES = 64 * 2**20
 _FULL_RANGE = 2  # as FFmpeg numbers it
 _STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif", b"M4A ")
+#: FFmpeg's numbers for the orders of two fields.
+_FIELD_ORDERS = (2, 3, 4, 5)
+_INTERLACED = "The video is interlaced, so one field of each frame is used."
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
     (-1, 0, 0, -1): 3,
@@ -64,11 +67,14 @@ def read_provenance(path: Path) -> Provenance | None:
 def read(path: Path) -> Run:
     video = _Video(SourceFile(path, "The video"))
     provenance = read_provenance(path)
-    times_ms = plausible_times(video.times_ms, video.shape[0])
+    times_ms, dtype = plausible_times(video.times_ms, video.shape[0]), video.frame(0).dtype
     run = Run(
-        grey_frames(video.shape, video.frame(0).dtype, video.frame),
+        grey_frames(video.shape, dtype, video.frame),
         times_ms=None if provenance and not provenance.is_timed else times_ms,
-        full_scale=255.0 if video.frame(0).dtype == np.uint8 else None,
+        rate_source=RATE_OF_PLAYER,
+        frame_places=places_by_times(times_ms),
+        notes=(_INTERLACED,) if video.is_interlaced else (),
+        full_scale=255.0 if dtype == np.uint8 else None,
         files=(video.source.path,),
     )
     return as_viewers_show(run, video.orientation, video.pixel_aspect)
@@ -91,6 +97,8 @@ class _Video:
             self._index(container, stream)
             self.pixel_aspect = 1 / float(stream.sample_aspect_ratio or 1)
             self.orientation = 1
+            # Older versions of PyAV tell this only of each frame.
+            self.is_interlaced = getattr(codec, "field_order", 0) in _FIELD_ORDERS
             self._palette = _avi_palette(source) if self._is_avi else None
             self.shape = (len(self.times_ms), codec.height, codec.width)
         self._capacity = max(2, _CACHE_BYTES // (self.shape[1] * self.shape[2]))
@@ -134,7 +142,11 @@ class _Video:
         last = wanted + (self._capacity // 2 if is_playing else 0)
         for index, frame in self._decode_towards(container, wanted):
             if index > wanted - self._capacity // 2:
-                self._cache[index] = _grey_levels(frame, self._palette)
+                self.is_interlaced |= index == 0 and bool(frame.interlaced_frame)
+                grey, has_fields = _grey_levels(frame, self._palette), frame.interlaced_frame
+                self._cache[index] = (
+                    _upper_field(grey) if self.is_interlaced or has_fields else grey
+                )
                 self.orientation = _orientation(frame)
                 self._cache.move_to_end(index)
             if len(self._cache) > self._capacity:
@@ -167,6 +179,15 @@ def _orientation(frame: Any) -> int:
         return 1
     a, b, _, c, d = np.rint(np.frombuffer(matrix, np.int32)[:5] / 2**16).astype(int).tolist()
     return _ORIENTATIONS.get((a, b, c, d), 1)
+
+
+def _upper_field(frame: Array) -> Array:
+    """The two fields were taken at different times, so the odd rows are made of the even ones."""
+    field = np.pad(frame[::2].astype(np.float32), [(1, 2), (0, 0)], "edge")
+    between = (9 * (field[1:-2] + field[2:-1]) - field[:-3] - field[3:]) / 16  # cubic
+    whole = frame.copy()
+    whole[1::2] = np.rint(between[: len(frame) // 2]).clip(frame.min(), frame.max())
+    return whole
 
 
 def _avi_palette(source: SourceFile) -> Array | None:

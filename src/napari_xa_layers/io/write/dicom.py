@@ -19,10 +19,11 @@ from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.version import __version__
 from napari_xa_layers.io import codestreams
 from napari_xa_layers.io.dicom import geometry
-from napari_xa_layers.io.dicom.header import Tags, read_header, recognises
+from napari_xa_layers.io.dicom.header import Tags, recognises
+from napari_xa_layers.io.dicom.series import frame_sources
 from napari_xa_layers.io.quantities import Times, are_even
 from napari_xa_layers.io.read import video
-from napari_xa_layers.io.sources import SourceFile, read_head
+from napari_xa_layers.io.sources import read_head
 from napari_xa_layers.io.write import dicom_source as inheritance
 from napari_xa_layers.io.write.dicom_source import decimal
 from napari_xa_layers.io.write.export import Export, each_frame, find_window
@@ -75,10 +76,8 @@ def write(path: Path, export: Export, frames: Frames, progress: Progress) -> Non
 
 def _sources(export: Export) -> list[Tags]:
     """The headers of the files that the written frames came from."""
-    files, indices = export.run.files, export.indices
-    if len(files) == export.run.frame_count:
-        files = files[indices.start : indices.stop]
-    return [next(read_header(SourceFile(file)).tags.for_frames()) for file in files]
+    used = frame_sources(export.run)[export.indices.start : export.indices.stop]
+    return [next(tags.for_frames()) for tags in dict.fromkeys(tags for tags, _ in used)]
 
 
 def _encoding(export: Export, frames: Frames, progress: Progress) -> tuple[float, float]:

@@ -62,7 +62,7 @@ def measure_contrast(
         no spacing is needed, and the background serves as the local and the global one. With a
         run, each may also be (T, Y, X).
     field_of_view : (Y, X) bool array, optional
-        The pixels that count, such as `run.usable_pixels`; all, if not given.
+        The pixels that count, such as `run.usable_in(frame)`; all, if not given.
     frame : int or (Y, X) array, optional
         With a run: which frame. With a vessel layer: the original frame, which retention needs.
     layers : Layers, optional
@@ -97,8 +97,8 @@ def measure_contrast(
     calibration = checked_calibration(spacing_mm)
     if isinstance(run := run_of(image), Run):
         index, calibration = checked_index(run, frame), calibration or run.calibration
-        image, frame = np.asarray(run.frames[index]), None
-        field_of_view = run.usable_pixels if field_of_view is None else field_of_view
+        image, frame = np.asarray(run.frames_without_ink[index]), None
+        field_of_view = run.usable_in(index) if field_of_view is None else field_of_view
         foreground, background = (_of_frame(one, run, index) for one in (foreground, background))
         if layers is not None:
             source = LayerSource.of_vessel_layer(layers, run)

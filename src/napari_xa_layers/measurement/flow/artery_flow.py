@@ -17,12 +17,13 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.measurement.flow.time_curve import TimeCurve, times_ms_at
+from napari_xa_layers.measurement.flow.time_curve import TimeCurve, only_within, times_ms_at
 from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.finding import as_run
 from napari_xa_layers.vessels.flow.courses import course_in, courses_in_run
 from napari_xa_layers.vessels.flow.passage import Passage, Transit
-from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
+from napari_xa_layers.vessels.flow.timeline import mean_interval
+from napari_xa_layers.vessels.flow.tree_motion import fullest_frames
 from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
@@ -82,8 +83,19 @@ class FlowValues:
 
     @property
     def timi_step(self) -> float:
-        """How many counts one frame of this run is worth."""
-        return self._interval_ms * _TIMI_FRAMES_PER_S / 1000
+        """How many counts one exposure of this run is worth, however many frames repeat it."""
+        return self._interval_ms * self._transit.frames_per_exposure * _TIMI_FRAMES_PER_S / 1000
+
+    @property
+    def rate_note(self) -> str:
+        """The frame rate that the values rest on, and where it came from; "" without one."""
+        if not (rate := self.run.frames_per_s):
+            return ""
+        note, repeats = (
+            f"{rate:.4g} frames/s, {self.run.rate_source}",
+            self._transit.frames_per_exposure,
+        )
+        return f"{note}; {rate / repeats:.3g} of them are new" if repeats > 1 else note
 
     @property
     def length_mm(self) -> float:
@@ -144,6 +156,7 @@ class FlowValues:
             "last_frame": self.last_frame,
             "frames_corrected": (saved.first_frame, saved.last_frame) != (None, None),
             "frames_per_s": self.run.frames_per_s,
+            "rate_source": self.run.rate_source if self.run.frames_per_s else None,
             **dict(zip(("at_row", "at_column"), saved.trace.path[-1], strict=True)),
             "flow_note": self.reason,
             "trace": saved.id,
@@ -172,9 +185,8 @@ class FlowValues:
     def _interval_ms(self) -> float:
         """The rate may change within a run, so it is taken where the agent passes."""
         first, last = self._transit.first_frame, self._transit.last_frame
-        if first is None or last is None or first >= last:
-            return self.run.frame_interval_ms or np.nan
-        return float(np.ptp(times_ms_at(self.run, np.array([first, last])))) / (last - first)
+        usual_ms = self.run.frame_interval_ms or np.nan
+        return usual_ms * mean_interval(self.run.frame_clock, first, last)
 
     @property
     def _transits_ms(self) -> list[float]:
@@ -229,9 +241,10 @@ class Flow(FlowValues):
         at = range(len(self.path))[section]
         near = self.densities[:, max(at - _CURVE_SECTIONS, 0) : at + _CURVE_SECTIONS + 1]
         values = np.ma.masked_invalid(near).mean(axis=1).filled(np.nan)
-        arrival = np.nan_to_num(self.passage.arrival_frames[at], nan=-1)
-        empty_count = max(int(self.passage.front.onsets[at]), 1) if arrival > 0 else 0
-        return TimeCurve(self.run, values, empty_count)
+        timeline = self.passage.timeline
+        first, onset = timeline.within.start, int(timeline.to_frames(self.passage.front.onsets[at]))
+        empty_count = max(onset, first + 1) if self.passage.arrival_frames[at] > first else 0
+        return TimeCurve(self.run, only_within(values, timeline.within), empty_count)
 
     def density_rows(self) -> list[dict[str, Any]]:
         """A row for each frame and section: the numbers behind the picture of distance and time."""
@@ -280,7 +293,7 @@ class DistanceTime:
     def of(cls, flow: Flow) -> Self:
         length, unit = (flow.length_mm, "mm") if flow.run.calibration else (100.0, "%")
         front = flow.passage.arrival_frames, np.linspace(0, length, len(flow.path))
-        shares = (flow.passage.front.shares.T / 1.2).clip(0, 1)
+        shares = (flow.passage.shares.T / 1.2).clip(0, 1)
         return cls(shares, length, f"Distance ({unit})", front)
 
     def draw(self, axes: "Axes") -> None:
@@ -320,7 +333,7 @@ def measure_flow(
         ostium to the landmark. A name proposes that course.
     frame : int
         The frame that the points are in; the artery must be filled there. For a name, it defaults
-        to one of the frames that show the most vessels.
+        to one of the frames that show the most vessels. Of several injections, its own is timed.
     spacing_mm : float, (row, column) or Calibration, optional
         Only the length and the velocity need it.
     frames_per_s : float, optional
@@ -375,4 +388,4 @@ def measure_flow(
 
 
 def frame_or_fullest(run: Run, finder: VesselFinder, frame: int | None) -> int:
-    return int(vessel_areas(run, finder).argmax()) if frame is None else checked_index(run, frame)
+    return fullest_frames(run, finder)[0] if frame is None else checked_index(run, frame)

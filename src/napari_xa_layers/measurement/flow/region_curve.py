@@ -13,8 +13,9 @@ from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.contrast.table import LayerSource
-from napari_xa_layers.measurement.flow.time_curve import TimeCurve
+from napari_xa_layers.measurement.flow.time_curve import TimeCurve, only_within
 from napari_xa_layers.vessels.exposure import checked_index
+from napari_xa_layers.vessels.injections import injection_at
 from napari_xa_layers.vessels.tracing.tracer import in_frame
 
 #: A frame has a value while this share of the region is in view and free of vessels.
@@ -57,7 +58,7 @@ def region_curve(run: Run | Case, region: Any, frame: int) -> RegionCurve:
     case = as_case(run)
     if np.shape(region) != case.run.frame_shape:
         raise InputError(f"The region must be a mask of the frame's shape, {case.run.frame_shape}.")
-    original = LayerSource("original", lambda index: np.asarray(case.run.frames[index]))
+    original = LayerSource("original", lambda index: np.asarray(case.run.frames_without_ink[index]))
     return read_region(case, original, np.asarray(region, bool), checked_index(case.run, frame))
 
 
@@ -69,14 +70,16 @@ def read_region(
     if not (pixels := np.argwhere(region & run.usable_pixels)).size:
         raise InputError("The curve's region holds no pixel that counts; draw it on the anatomy.")
     motion = case.tree_motion(part_of(progress, 0, 0.8))
-    shifts = np.rint(motion.shifts_at(pixels.mean(axis=0), index, max(run.frame_shape))).astype(int)
+    shifts = np.rint(motion.shifts_at(pixels.mean(axis=0), index, run.picture.side_px)).astype(int)
     # The same tissue is read in all frames, whether its arteries are filled or not.
     fullest, last = motion.fullest_frame, np.subtract(run.frame_shape, 1)
     pixels = pixels[~finder.vessel_mask(fullest)[tuple((pixels + shifts[fullest]).clip(0, last).T)]]
     if not pixels.size:
         raise InputError("The region lies all on vessels; for their curves, use Measure flow.")
     # The region sweeps over bones that stand still, so they are evened out.
-    empty = [image for at in range(motion.empty_count) if (image := layer.read(at)) is not None]
+    frames, onset = injection_at(finder.injections(), index)
+    before = range(frames.start, onset or motion.empty_count)
+    empty = [image for at in before if (image := layer.read(at)) is not None]
     still = np.asarray(np.mean(empty or [np.zeros(run.frame_shape)], axis=0), np.float32)
     still -= still[tuple(pixels.T)].mean()
     means = np.full(run.frame_count, np.nan)
@@ -87,8 +90,8 @@ def read_region(
         found, moved = finder.sketch(at), pixels + shift
         moved = moved[in_frame(moved, run.frame_shape)]
         is_tube = grow(found.tube_cells, 1)[tuple(found.to_cells(moved).T)]
-        moved = moved[run.usable_pixels[tuple(moved.T)] & ~is_tube]
+        moved = moved[run.usable_in(at)[tuple(moved.T)] & ~is_tube]
         if len(moved) >= _LEAST_SHARE * len(pixels):
             means[at] = np.mean(image[tuple(moved.T)] - still[tuple(moved.T)], dtype=np.float64)
     sign = 1 if run.bright_contrast else -1
-    return RegionCurve(run, means, motion.empty_count, sign, shifts=shifts)
+    return RegionCurve(run, only_within(means, frames), before.stop, sign, shifts=shifts)

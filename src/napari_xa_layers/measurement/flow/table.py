@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.calibration import plane_words
+from napari_xa_layers.core.run import RATE_OF_PLAYER
 from napari_xa_layers.measurement.flow.artery_flow import FORESHORTENED, FlowValues, flow_of
 
 _VELOCITY = "{:.0f} mm/s ({:.0f}–{:.0f})"
@@ -73,4 +74,8 @@ def flow_sentences(flow: FlowValues) -> list[str]:
     if (calibration := flow.run.calibration) and np.isfinite(flow.velocity_mm_per_s):
         sentences.append(f"Over {flow.length_mm:.0f} mm {plane_words(calibration.plane)}.")
         sentences.append(FORESHORTENED)
+    if note := flow.rate_note:
+        sentences.append(f"Timed at {note}.")
+        if flow.run.rate_source == RATE_OF_PLAYER:
+            sentences.append("If the film plays slower or faster than life, correct the rate.")
     return sentences

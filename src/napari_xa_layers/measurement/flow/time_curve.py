@@ -29,6 +29,11 @@ def times_ms_at(run: Run, frames: Array) -> Array:
     return np.asarray(np.interp(frames, np.arange(run.frame_count), run.times_ms))
 
 
+def only_within(values: Array, frames: range) -> Array:
+    """Return a value for each frame, with NaN for those of other injections."""
+    return np.where(np.isin(range(len(values)), frames), values, np.nan)
+
+
 def time_axis(run: Run) -> tuple[str, Array]:
     """Return the label and the values of a plot's axis over the frames."""
     if run.times_ms is None:

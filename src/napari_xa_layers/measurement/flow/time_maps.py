@@ -18,7 +18,9 @@ from napari_xa_layers.measurement.flow.artery_flow import frame_or_fullest
 from napari_xa_layers.measurement.flow.time_curve import times_ms_at
 from napari_xa_layers.separation.recipe import Request, make_recipe
 from napari_xa_layers.separation.separator import Separator
+from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.flow.maps import arrival_frames
+from napari_xa_layers.vessels.injections import injection_at, injections_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,7 +102,8 @@ def arrival_map(
     ----------
     run : Run or Case
     frame : int, optional
-        A filled frame to draw the map on; by default, the one that shows the most vessels.
+        A filled frame to draw the map on; by default, the one that shows the most vessels. Of
+        several injections, its own is mapped.
 
     Returns
     -------
@@ -128,7 +131,11 @@ def is_for_dsa(case: Case) -> bool:
 
 
 def time_to_peak_map(
-    run: Run | Case, progress: Progress = ignore_progress, *, stands_still: bool = False
+    run: Run | Case,
+    progress: Progress = ignore_progress,
+    *,
+    stands_still: bool = False,
+    frame: int | None = None,
 ) -> TimeMap:
     """Map when each pixel of the `dsa` subtraction holds the most agent.
 
@@ -140,6 +147,8 @@ def time_to_peak_map(
         It is called with the share that is done.
     stands_still : bool
         Vouch for that in a run that would not get `dsa` by default.
+    frame : int, optional
+        Of several injections, the one with this frame is mapped; by default, the strongest.
 
     Returns
     -------
@@ -160,23 +169,39 @@ def time_to_peak_map(
         raise InputError(
             "Time to peak needs anatomy that stands still; separate it with dsa first."
         )
+    index = None if frame is None else checked_index(run, frame)
+    frames, agent = _peak_frames(case, range(run.frame_count), progress)
+    injections = injections_in(agent, run.new_frames.tolist(), run.frame_count)
+    fullest = int(run.new_frames[agent.argmax()])
+    if len(injections) > 1:
+        own = injection_at(injections, fullest if index is None else index).frames
+        frames, agent = _peak_frames(case, own, progress)
+        fullest = int(run.new_frames[run.new_frames >= own.start][agent.argmax()])
+    if np.isnan(frames).all():
+        raise InputError("The agent passes its peak nowhere before the run ends.")
+    return TimeMap.of(run, frames, fullest, "Time to peak")
+
+
+def _peak_frames(case: Case, within: range, progress: Progress) -> tuple[Array, Array]:
+    """Each pixel's frame of most agent, with fractions; and the agent in each new exposure."""
+    run = case.run
+    shown = np.intersect1d(run.new_frames, within).tolist()
     peak, at, noise = (np.zeros(run.frame_shape, np.float32) for _ in range(3))
     recent, totals = deque[Array](maxlen=3), []
-    for index, layers in enumerate(
-        Separator.for_run(case, "dsa").stream(run.frames, None, progress)
-    ):
+    stream = Separator.for_run(case, "dsa").stream(run.frames, within, progress)
+    for index, layers in zip(within, stream, strict=True):
+        if index not in shown:
+            continue
         recent.append(blur(layers.vessel * (1 if run.bright_contrast else -1), _BLUR_PX))
         totals.append(float(recent[-1].mean()))
         if len(recent) == 3:
             before, now, after = recent
             bend, agent = 2 * now - before - after, (before + 2 * now + after) / 4
-            noise += np.abs(bend) / (2 * run.frame_count)
+            noise += np.abs(bend) / (2 * len(shown))
             # The top of a parabola through three frames lies between frames.
             offset = ((after - before) / (2 * np.maximum(bend, 1e-6))).clip(-0.5, 0.5)
-            at, peak = np.where(agent > peak, index - 1 + offset, at), np.maximum(agent, peak)
+            at, peak = np.where(agent > peak, len(totals) - 2 + offset, at), np.maximum(agent, peak)
     is_clear = peak > _LEAST_PEAK_TO_NOISE * np.median(noise[run.usable_pixels])
     is_clear &= (np.max(list(recent)[-2:], axis=0) < _PAST_PEAK_SHARE * peak) & run.usable_pixels
-    if not (is_clear & (peak > 0)).any():
-        raise InputError("The agent passes its peak nowhere before the run ends.")
-    frames = np.where(is_clear & (peak > 0), at, np.nan)
-    return TimeMap.of(run, frames, int(np.argmax(totals)), "Time to peak")
+    frames = np.interp(at, range(len(shown)), shown)
+    return np.where(is_clear & (peak > 0), frames, np.nan), np.array(totals)

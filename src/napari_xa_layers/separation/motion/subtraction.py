@@ -261,4 +261,5 @@ MOTION_DSA = Method(
     algorithm=MotionDsa,
     defaults=MotionDsaSettings(),
     inputs=MotionInputs,
+    takes_whole_frames=True,  # motions are given and saved for whole frames
 )

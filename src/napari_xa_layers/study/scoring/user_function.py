@@ -83,7 +83,8 @@ class UserFunction:
                     # Only the vessel layer is scored.
                     yield Layers(np.zeros_like(layer), np.zeros_like(layer), layer)
 
-        return Method(name, name, "The user's Python function.", Algorithm, _NoSettings())
+        summary = "The user's Python function."
+        return Method(name, name, summary, Algorithm, _NoSettings(), takes_whole_frames=True)
 
 
 def names_a_function(text: str) -> bool:

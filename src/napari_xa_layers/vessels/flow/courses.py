@@ -11,7 +11,7 @@ import numpy as np
 from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
-from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
+from napari_xa_layers.vessels.flow.tree_motion import fullest_frames
 from napari_xa_layers.vessels.frame_vessels import Tree
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
@@ -38,10 +38,10 @@ class Course(NamedTuple):
 
 
 def courses_in_run(
-    run: Run, finder: VesselFinder, progress: Progress = ignore_progress
+    run: Run, finder: VesselFinder, progress: Progress = ignore_progress, around: int | None = None
 ) -> dict[str, Course]:
     """Return the middling course of each artery that the fullest frames have, if most show one."""
-    fullest = np.argsort(-vessel_areas(run, finder, progress))[:_FRAMES_ASKED].tolist()
+    fullest = fullest_frames(run, finder, around, progress)[:_FRAMES_ASKED]
     trees, courses = [*map(finder.named_tree, fullest)], {}
     for artery in MAIN_COURSES:
         own = [course_in(tree, artery) for tree in trees]
@@ -71,7 +71,10 @@ def _to_landmark(tree: Tree, artery: str) -> Indices | str:
         for at, branch in enumerate(tree.branches)
         if branch.artery == artery and branch.segment in _DISTAL[artery] and tree.is_joined(at)
     }
-    path, side_px = max(ways.values(), key=len, default=_NO_PATH), max(tree.mask.shape)
+    path, side_px = (
+        max(ways.values(), key=len, default=_NO_PATH),
+        tree.tracer.exposure.picture.side_px,
+    )
     if len(path) < _SHORTEST * side_px:
         return f"the {artery} is not seen as far as its landmark"
     children = Counter(branch.parent for branch in tree.branches)

@@ -124,7 +124,7 @@ def follow_vessels(
     """
     tracer, count = finder.tracer(index), frame_count or run.frame_count
     grid = Grid.for_vessels(tracer, paths)
-    is_usable = grid.on_cells(run.usable_pixels)
+    is_usable = grid.on_cells(run.usable_pixels[run.picture.window])
     # A short stump of agent looks like a catheter too, but was not there in the first frame.
     near_catheter = grow(finder.sketch(0).device_cells, _CATHETER_REACH_CELLS)
 

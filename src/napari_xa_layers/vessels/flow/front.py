@@ -21,7 +21,7 @@ _ORIGIN_SHARE, _ENTERED_SHARE = 0.22, 0.25
 
 @dataclass(frozen=True, eq=False)
 class Front:
-    """Times are in frames."""
+    """Its frames are evenly spaced in time, and its times count them."""
 
     #: (T, n): each section's density as a share of its full one; NaN where it is not known.
     shares: Array
@@ -31,9 +31,11 @@ class Front:
     is_filled: Mask
     #: The frames in which it fills, with some before and after.
     filling: slice
+    #: (T,): False for a frame that is missing, and was made up from those around it.
+    is_exposed: Mask
 
     @classmethod
-    def of(cls, densities: Array) -> Self:
+    def of(cls, densities: Array, is_exposed: Mask) -> Self:
         is_known = np.isfinite(densities)
         parts = np.array([np.nan_to_num(densities), is_known])
         sums, counts = ndimage.gaussian_filter1d(parts, 2.0, axis=2, mode="nearest")
@@ -47,7 +49,8 @@ class Front:
         empty = np.flatnonzero(before <= before.min() + 0.2 * np.ptp(before))[-1]
         margin = filled - empty + 6
         filling = slice(max(empty - margin, 0), filled + margin)
-        return cls(np.where(is_known, known / floored(full), np.nan), full, is_filled, filling)
+        shares = np.where(is_known, known / floored(full), np.nan)
+        return cls(shares, full, is_filled, filling, is_exposed)
 
     @cached_property
     def origin(self) -> int:
@@ -113,7 +116,7 @@ class Front:
     def _front_at(self, share: float) -> SteadyFront:
         shares, count = self.shares[self.filling], len(self.full)
         weights = np.isfinite(shares) * (self.full / floored(self.full)).clip(0, 1)
-        weights[:, : self.origin] = 0
+        weights[:, : self.origin] = weights[~self.is_exposed[self.filling]] = 0
         signs = weights * np.nan_to_num(shares / share - 1).clip(-1, 1)
         in_part = np.arange(count)[:, None] * PART_COUNT // count == np.arange(PART_COUNT)
         means = in_part / np.maximum(in_part.sum(axis=0), 1)

@@ -5,10 +5,12 @@ from scipy.spatial import KDTree
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Indices
-from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.flow.following import follow_vessels
 from napari_xa_layers.vessels.flow.passage import Passage
+from napari_xa_layers.vessels.flow.timeline import Timeline
+from napari_xa_layers.vessels.injections import injection_at
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 
@@ -23,13 +25,17 @@ def arrival_frames(
     run: Run, finder: VesselFinder, index: int, progress: Progress = ignore_progress
 ) -> Array:
     """Return when the agent reached each pixel of one frame's tree, in frames; NaN elsewhere."""
-    tree, side_px = finder.named_tree(index), max(run.frame_shape)
+    tree, side_px = finder.named_tree(index), run.picture.side_px
     if not (paths := _paths_from_root(tree, _SHORTEST_BRANCH * side_px)):
         raise InputError(f"There is no arrival map, as no vessel is filled in frame {index}.")
-    count = min(index + 1 + _LATER_FRAMES, run.frame_count)
-    followed = follow_vessels(run, finder, index, paths, count, progress)
+    frames = injection_at(finder.injections(part_of(progress, 0, 0.3)), index).frames
+    later = run.new_frames[run.new_frames > index][:_LATER_FRAMES]
+    frames = range(frames.start, min(int(later.max(initial=index)) + 1, frames.stop))
+    followed = follow_vessels(run, finder, index, paths, frames.stop, part_of(progress, 0.3, 1))
+    timeline = Timeline.of(run, frames)
     passages = [
-        Passage(index, *own, finder.spacing_mm) for own in zip(paths, followed, strict=True)
+        Passage(index, *own, finder.spacing_mm, timeline)
+        for own in zip(paths, followed, strict=True)
     ]
     pixels, times = np.argwhere(tree.mask), []
     for passage in passages:

@@ -7,11 +7,13 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
 from napari_xa_layers.core.frames import Array, Indices
-from napari_xa_layers.core.progress import Progress, ignore_progress
+from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.core.value import Value
 from napari_xa_layers.vessels.flow.following import Followed, follow_vessels
 from napari_xa_layers.vessels.flow.front import Front
+from napari_xa_layers.vessels.flow.timeline import Timeline, mean_interval
+from napari_xa_layers.vessels.injections import injection_at
 from napari_xa_layers.vessels.paths import path_length_mm
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 
@@ -22,6 +24,7 @@ STARTS_FILLED = "the run starts with agent in the vessel"
 OUT_OF_VIEW = "the vessel is out of view while it fills"
 NO_FRONT = "no clear front runs along the trace, which must go downstream on one vessel"
 TOO_FAST = "the agent passes too quickly for this frame rate, or the trace goes upstream"
+GAPS = "too many frames are missing while the agent passes"
 UNSTEADY = "the front is too uneven or too faint for a velocity"
 NO_FIRST_FRAME = "the first TIMI frame is not clear; set it by eye"
 NO_LAST_FRAME = "the last TIMI frame is not clear; set it by eye"
@@ -51,8 +54,11 @@ class Transit(Value, frozen=True):
     #: The TIMI frames: the agent fills the vessel's start, and it first enters the end.
     first_frame: NonNegativeInt | None = None
     last_frame: NonNegativeInt | None = None
-    #: How long a steady front takes from end to end, with the least and the most.
+    #: How long a steady front takes from end to end, with the least and the most. The unit is the
+    #: mean time from frame to frame between the TIMI frames.
     frames: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    #: How many frames show each exposure, in a film that repeats them.
+    frames_per_exposure: PositiveFloat = 1.0
     #: The vessel's median length over the filled frames, as a share of the traced one.
     stretch: PositiveFloat = 1.0
     #: Why a value is None.
@@ -66,6 +72,8 @@ class Passage:
     path: Indices
     followed: Followed
     spacing_mm: tuple[float, float]
+    #: The injection that the traced frame lies in.
+    timeline: Timeline
     #: The share of the path on which the finder sees no vessel.
     doubtful_share: float = 0.0
 
@@ -78,19 +86,29 @@ class Passage:
         path: Indices,
         progress: Progress = ignore_progress,
     ) -> "Passage":
-        (followed,) = follow_vessels(run, finder, index, [path], None, progress)
+        frames = injection_at(finder.injections(part_of(progress, 0, 0.4)), index).frames
+        rest = part_of(progress, 0.4, 1)
+        (followed,) = follow_vessels(run, finder, index, [path], None, rest)
         doubtful_share = float(finder.tracer(index).doubtful(path).mean())
-        return cls(index, path, followed, finder.spacing_mm, doubtful_share)
+        return cls(
+            index, path, followed, finder.spacing_mm, Timeline.of(run, frames), doubtful_share
+        )
 
     @cached_property
     def front(self) -> Front:
-        return Front.of(self.followed.densities)
+        """Its times are the moments of `timeline`."""
+        return Front.of(self.timeline.resampled(self.followed.densities), self.timeline.is_exposed)
+
+    @property
+    def shares(self) -> Array:
+        """(T, n): each section's density as a share of its full one, in the frames of the run."""
+        return self.timeline.by_frame(self.front.shares)
 
     @property
     def arrival_frames(self) -> Array:
         """When the agent reaches each section; NaN if the passage cannot be timed."""
-        times = self.front.times
-        return np.asarray(times * np.nan if self._obstacle else times.clip(0))
+        frames = self.timeline.to_frames(self.front.times)
+        return frames * np.nan if self._obstacle else frames
 
     @cached_property
     def transit(self) -> Transit:
@@ -102,20 +120,29 @@ class Passage:
         )
 
     def _timed(self) -> Transit:
-        front, courses = self.front, self.followed.courses
-        lengths = [path_length_mm(course, self.spacing_mm) for course in courses[front.is_filled]]
+        front, timeline = self.front, self.timeline
+        filled = timeline.frames[front.is_filled[np.rint(timeline.moments).astype(int)]]
+        courses = self.followed.courses[filled if filled.size else [self.index]]
+        lengths = [path_length_mm(course, self.spacing_mm) for course in courses]
         traced = path_length_mm(self.path, self.spacing_mm)
         found = Transit(
-            stretch=float(np.median(lengths)) / traced if traced and min(lengths) else 1
+            stretch=float(np.median(lengths)) / traced if traced and min(lengths) else 1,
+            frames_per_exposure=timeline.frames_per_exposure,
         )
         if self._obstacle:
             return found.but(reason=self._obstacle)
-        frames, first, last = front.steady.transit, front.first_frame, front.last_frame
-        if frames < _SHORTEST_TRANSIT_FRAMES:
-            return found.but(reason=TOO_FAST)
+        steps, middle = front.steady.transit, front.steady.middle
+        ends = middle - steps / 2, middle + steps / 2
+        missing = timeline.missing_between(*ends)
+        if timeline.count_between(*ends) < _SHORTEST_TRANSIT_FRAMES:
+            return found.but(reason=GAPS if missing else TOO_FAST)
         if front.doubt > _MOST_DOUBT:
-            return found.but(reason=UNSTEADY)
-        spread = float(np.exp(_RANGE_DOUBTS * front.doubt))
+            return found.but(reason=GAPS if missing else UNSTEADY)
+        # Nothing shows where the front was during a gap, so the range grows by its length.
+        spread = float(np.exp(_RANGE_DOUBTS * front.doubt)) + missing / steps
+        first, last = map(timeline.frame_from, (front.first_frame, front.last_frame))
+        last = None if last == first else last
+        frames = steps * timeline.step / mean_interval(timeline.clock, first, last)
         return found.but(
             first_frame=first,
             last_frame=last,
@@ -125,8 +152,8 @@ class Passage:
 
     @cached_property
     def _obstacle(self) -> str:
-        front, (frame_count, section_count) = self.front, self.followed.densities.shape
-        if frame_count < _FEWEST_FRAMES:
+        front, (frame_count, section_count) = self.front, self.front.shares.shape
+        if len(self.timeline.frames) < _FEWEST_FRAMES:
             return TOO_FEW_FRAMES
         if section_count < _FEWEST_SECTIONS:
             return TOO_SHORT
@@ -137,7 +164,8 @@ class Passage:
             return STARTS_FILLED
         around = (arrivals + np.arange(-1, 3)[:, None]).clip(0, frame_count - 1)
         shares = front.shares[around, np.arange(section_count)]
-        is_hidden = self.followed.is_hidden[around[:2], np.arange(section_count)].any(axis=0)
+        is_hidden = self.timeline.resampled(self.followed.is_hidden)
+        is_hidden = is_hidden[around[:2], np.arange(section_count)].any(axis=0)
         if is_hidden.mean() > _HIDDEN_SHARE or is_hidden[-1]:
             return OUT_OF_VIEW
         is_dark = front.full > 0.25 * np.median(front.full)

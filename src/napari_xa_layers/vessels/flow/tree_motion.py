@@ -10,6 +10,7 @@ from napari_xa_layers.core.filters import binned
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.vessels.injections import injection_at
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracking.motion import Motion
 
@@ -43,6 +44,19 @@ def vessel_areas(run: Run, finder: VesselFinder, progress: Progress = ignore_pro
     return np.array(areas)
 
 
+def fullest_frames(
+    run: Run, finder: VesselFinder, around: int | None = None, progress: Progress = ignore_progress
+) -> list[int]:
+    """Return one injection's exposures, those with the most vessels first.
+
+    It is the injection that the frame `around` lies in, or else the one that fills most.
+    """
+    areas = vessel_areas(run, finder, progress)
+    injection = injection_at(finder.injections(), int(areas.argmax()) if around is None else around)
+    frames = np.intersect1d(run.new_frames, injection.frames)
+    return list(frames[np.argsort(-areas[frames], kind="stable")].tolist())
+
+
 @dataclass(frozen=True, eq=False)
 class TreeMotion:
     #: (T, n, 2): points of the tree, in pixels; n is 0 if the run shows none.
@@ -70,7 +84,7 @@ class TreeMotion:
                 motion = Motion.between(finder.sketch(key), finder.sketch(other), points[key])
                 points[other] = motion.moved(points[key])
                 pan_px = np.hypot(*np.median(points[other] - points[key], axis=0))
-                key = other if pan_px > _PAN_SHARE * max(run.frame_shape) else key
+                key = other if pan_px > _PAN_SHARE * run.picture.side_px else key
         # The heart's own shadow shows its phase where no vessel does.
         changes = np.array([binned(finder.sketch(i).detail, (4, 4)).ravel() for i in range(count)])
         changes[is_tracked] -= changes[is_tracked].mean(axis=0)

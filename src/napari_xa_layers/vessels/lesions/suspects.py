@@ -53,7 +53,7 @@ def _past_the_end(path: Indices, name: Name, found: Detection) -> Suspect:
     """Return a stump as a suspect, whose path goes on to where the artery is missing."""
     count = round(_SAME / found.cells_per_px.mean())
     own = path[-round(2 * _MARGIN / found.cells_per_px.mean()) :]
-    beyond = (2 * own[-1] - own[-count:][0]).clip(0, np.subtract(found.frame_shape, 1))
+    beyond = found.in_picture(2 * own[-1] - own[-count:][0])
     end = len(own) - 1
     return Suspect(straight_path(np.vstack([own, beyond])), end, end, end, _STUMP_CHANCE, name)
 

@@ -1,6 +1,6 @@
 """The learned vessel finder. docs/reference/vessel-finder.md is its model card."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ from scipy import ndimage, special
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.filters import binned, blur, grow, resized
-from napari_xa_layers.core.frames import Array, Image, Mask, is_blank
+from napari_xa_layers.core.frames import Array, Box, Image, Mask, is_blank, window_of
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX, network_input
@@ -36,7 +36,7 @@ _PLAIN_SHARE = 0.22
 
 @dataclass(frozen=True, eq=False)
 class Detection:
-    """What the network makes of one frame, on square cells of which about 512 span it."""
+    """What the network makes of one frame, on square cells of which about 512 span its picture."""
 
     frame_shape: tuple[int, ...]
     #: The frame as the network saw it: vessels are negative.
@@ -46,24 +46,39 @@ class Detection:
     device: Image
     #: True of our network. A user's own has learnt where that user draws the wall.
     draws_widely: bool = False
+    #: Where the cells lie in the frame; None if they span all of it.
+    picture_box: Box | None = None
+
+    @property
+    def box(self) -> Box:
+        return self.picture_box or (0, 0, self.frame_shape[0], self.frame_shape[1])
 
     @property
     def cells_per_px(self) -> Array:
-        return np.asarray(np.divide(self.vessel.shape, self.frame_shape))
+        return np.asarray(np.divide(self.vessel.shape, np.subtract(self.box[2:], self.box[:2])))
 
     def to_cells(self, pixels: Any) -> Array:
-        cells = np.rint((np.asarray(pixels) + 0.5) * self.cells_per_px - 0.5).astype(int)
+        cells = np.rint((np.subtract(pixels, self.box[:2]) + 0.5) * self.cells_per_px - 0.5).astype(
+            int
+        )
         return np.asarray(cells.clip(0, np.subtract(self.vessel.shape, 1)))
 
     def to_pixels(self, cells: Array) -> Array:
-        pixels = (cells + 0.5) / self.cells_per_px - 0.5
-        return np.asarray(pixels.clip(0, np.subtract(self.frame_shape, 1)))
+        return self.in_picture((cells + 0.5) / self.cells_per_px - 0.5 + self.box[:2])
 
-    def on_pixels(self, cells: Array) -> Image:
-        return resized(cells, (self.frame_shape[0], self.frame_shape[1]))
+    def in_picture(self, pixels: Array) -> Array:
+        """Move (row, column) points that lie outside the picture to its edge."""
+        return np.asarray(pixels.clip(self.box[:2], np.subtract(self.box[2:], 1)))
+
+    def on_pixels(self, cells: Array, around: float = 0.0) -> Image:
+        """Bring values to the frame's pixels, with `around` outside the picture."""
+        (top, left, bottom, right), pixels = self.box, np.full(self.frame_shape, around, np.float32)
+        pixels[top:bottom, left:right] = resized(cells, (bottom - top, right - left))
+        return pixels
 
     def on_cells(self, mask: Mask) -> Mask:
-        return resized(mask, (self.vessel.shape[0], self.vessel.shape[1])) > 0.4
+        rows, columns = self.vessel.shape
+        return resized(mask[window_of(self.box)], (rows, columns)) > 0.4
 
     @cached_property
     def either(self) -> Image:
@@ -182,5 +197,9 @@ def detect(
     return Detection(image.shape, detail, vessel, (*others, nothing)[0], network.is_built_in)
 
 
-def detect_in(exposure: Exposure, model: ModelLike = None) -> Detection:
-    return detect(exposure.image, exposure.spacing_mm, model=model)
+def detect_in(
+    exposure: Exposure, model: ModelLike = None, side_px: int = WORKING_SIDE_PX
+) -> Detection:
+    """The network sees the picture alone, so that bars change nothing."""
+    found = detect(exposure.image[exposure.picture.window], exposure.spacing_mm, side_px, model)
+    return replace(found, frame_shape=exposure.image.shape, picture_box=exposure.picture.box)

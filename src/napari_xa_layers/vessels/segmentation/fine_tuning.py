@@ -54,7 +54,7 @@ def _example(model: FinderModel, exposure: Exposure, mask: Mask) -> Array:
     """The network's input, the vessels, the devices and what counts, on the network's cells."""
     found = detect_in(exposure, model)
     vessel = found.on_cells(mask)
-    counts = found.on_cells(exposure.run.usable_pixels) if exposure.run else np.ones_like(vessel)
+    counts = found.on_cells(exposure.usable_pixels)
     # The pairs say nothing of devices, so the network is held to what it found before.
     planes = np.array([found.detail, vessel, (found.device > 0) & ~vessel, counts], np.float16)
     return np.pad(planes, [(0, 0), *((0, max(_CROP_CELLS - side, 0)) for side in vessel.shape)])

@@ -40,7 +40,7 @@ class Anatomy:
         self._logits = logits[:, : self.shape[0], : self.shape[1]]
         # A smooth artery must not be lost as a catheter.
         self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
-        self._nodes_per_px = np.divide(self.shape, found.frame_shape)
+        self._nodes_per_px = found.cells_per_px * self.shape / found.vessel.shape
 
     @cached_property
     def on_line(self) -> Image:
@@ -71,11 +71,12 @@ class Anatomy:
         return resized(plane, self.shape)
 
     def to_nodes(self, pixels: Any) -> Array:
-        return np.asarray((np.asarray(pixels) + 0.5) * self._nodes_per_px - 0.5)
+        return np.asarray(
+            (np.subtract(pixels, self.found.box[:2]) + 0.5) * self._nodes_per_px - 0.5
+        )
 
     def to_pixels(self, nodes: Array) -> Array:
-        pixels = (nodes + 0.5) / self._nodes_per_px - 0.5
-        return np.asarray(pixels.clip(0, np.subtract(self.found.frame_shape, 1)))
+        return self.found.in_picture((nodes + 0.5) / self._nodes_per_px - 0.5 + self.found.box[:2])
 
     def _at(self, nodes: Any, outputs: slice | int) -> Image:
         rows, columns = np.rint(nodes).astype(int).clip(0, np.subtract(self.shape, 1)).T

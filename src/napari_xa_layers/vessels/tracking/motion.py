@@ -54,7 +54,8 @@ class Motion:
     def moved(self, pixels: Any) -> Array:
         """Return where (n, 2) pixels of the source lie in the target; that may be outside it."""
         pixels, cells_per_px = np.reshape(pixels, (-1, 2)), self._source.cells_per_px
-        return np.asarray(pixels + self._shifts_at(pixels * cells_per_px) / cells_per_px)
+        cells = (pixels - self._source.box[:2]) * cells_per_px
+        return np.asarray(pixels + self._shifts_at(cells) / cells_per_px)
 
     def moved_cells(self, cells: Indices) -> Indices:
         """The same on the network's cells, without those that leave the frame."""

@@ -14,9 +14,10 @@ from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 class FrameTree(RootedTree):
     def __init__(self, tracer: Tracer, frame: int | None) -> None:
         self.tracer, self.frame = tracer, frame
-        anatomy, run = tracer.anatomy, tracer.exposure.run
-        self._usable = run.usable_pixels if run else True
-        super().__init__(anatomy, anatomy.on_nodes(run.usable_pixels) > 0.4 if run else True)
+        anatomy, self._usable = tracer.anatomy, tracer.exposure.usable_pixels
+        super().__init__(
+            anatomy, anatomy.on_nodes(self._usable[tracer.exposure.picture.window]) > 0.4
+        )
 
     @cached_property
     def mask(self) -> Mask:

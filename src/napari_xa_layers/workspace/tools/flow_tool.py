@@ -19,6 +19,7 @@ from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.flow.artery_flow import Flow, FlowValues, flow_of
 from napari_xa_layers.measurement.flow.time_maps import TimeMap, arrival_map, time_to_peak_map
+from napari_xa_layers.vessels.flow.tree_motion import fullest_frames
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Plan, Queue
 from napari_xa_layers.workspace.tool import Drop, Press, Tool
@@ -109,7 +110,7 @@ class FlowTool(Tool):
         if flow := self.flow:
             index = self._desk.frame_index
             section = flow.section_near(point, index)
-            if np.hypot(*(flow.courses[index, section] - point)) < max(flow.run.frame_shape) / 25:
+            if np.hypot(*(flow.courses[index, section] - point)) < flow.run.picture.side_px / 25:
                 self.point_at(section)
 
     def point_at(self, section: int) -> None:
@@ -127,7 +128,8 @@ class FlowTool(Tool):
             self._desk.say(self._desk.require_current().annotations.flow_search)
             self.go_to_proposal()
 
-        self._desk.edit(with_flows_proposed, tell, "Finding and following the arteries…")
+        propose = partial(with_flows_proposed, around=self._desk.frame_index)
+        self._desk.edit(propose, tell, "Finding and following the arteries…")
 
     def accept(self) -> None:
         """Store the transit that is on show, which a new polarity or cover may have changed."""
@@ -152,10 +154,16 @@ class FlowTool(Tool):
         self._replace(flow)
 
     def map_arrival(self) -> None:
-        self._map(lambda case, progress: arrival_map(case, None, progress), "Following the tree…")
+        index = self._desk.frame_index
+
+        def make(case: Case, progress: Progress) -> TimeMap:
+            return arrival_map(case, fullest_frames(case.run, case.finder, index)[0], progress)
+
+        self._map(make, "Following the tree…")
 
     def map_time_to_peak(self) -> None:
-        self._map(time_to_peak_map, "Finding each pixel's peak…")
+        make = partial(time_to_peak_map, frame=self._desk.frame_index)
+        self._map(make, "Finding each pixel's peak…")
 
     def hide_map(self) -> None:
         self.time_map = None

@@ -11,8 +11,9 @@ from charset_normalizer import from_bytes
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import read_json
+from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.io.read.masks.pixels import colour_class
-from napari_xa_layers.io.read.masks.stored import StoredMask
+from napari_xa_layers.io.read.masks.stored import DEVICE, StoredMask
 from napari_xa_layers.io.sources import parsing
 
 NNUNET_FILE, _CVAT_FILE = "dataset.json", "labelmap.txt"
@@ -21,7 +22,9 @@ CVAT_FOLDER = "segmentationclass"
 
 #: Says only that a class is a vessel, not which.
 _GENERAL = re.compile(r"(vessel|arter(y|ie)|foreground|lumen|mask|all|)s?", re.I)
-_NO_VESSEL = re.compile(r"_*(background|ignore|catheter|(guide[ _-]?)?wire|device)s?_*", re.I)
+_NO_VESSEL = re.compile(r"_*(background|ignore)s?_*", re.I)
+#: A way across a device is at most this many times the shortest, and so does not run along it.
+_LONGEST_CROSSING = 3.0
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CVAT_LINE = re.compile(r"([^:]+):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)")
 
@@ -46,14 +49,42 @@ def names_beside(mask_file: Path) -> dict[int, str]:
 def only_vessels(stored: StoredMask, own_names: Collection[str]) -> StoredMask:
     """Leave out classes such as the catheter, unless the user gave a vessel that name."""
     names = {n: x if x in own_names else _tidied(x) for n, x in stored.names.items() if n}
-    others = [
-        n for n, name in names.items() if _NO_VESSEL.fullmatch(name) and name not in own_names
-    ]
+    devices, others = (
+        np.isin(stored.classes, [n for n, x in names.items() if kind(x) and x not in own_names])
+        for kind in (DEVICE.fullmatch, _NO_VESSEL.fullmatch)
+    )
     return replace(
         stored,
-        classes=np.where(np.isin(stored.classes, others), 0, stored.classes),
+        classes=_continued_beneath(np.where(devices | others, 0, stored.classes), devices),
         names={n: x for n, x in names.items() if x in own_names or not _GENERAL.fullmatch(x)},
     )
+
+
+def _continued_beneath(classes: Array, devices: Mask) -> Array:
+    """A picture has one class in each pixel, so a wire cuts the artery that it lies over.
+
+    A device's pixel gets a vessel's class if that vessel lies on both sides of the device there.
+    """
+    if not devices.any():
+        return classes
+    pixels = np.argwhere(devices)
+    padded, is_device, lengths, found = np.pad(classes, 1), np.pad(devices, 1), [], []
+    for step in np.array([(0, 1), (1, 0), (1, 1), (1, -1)]):
+        one, other = (_first_beyond(is_device, pixels + 1, way) for way in (step, -step))
+        lengths.append(np.hypot(*(one - other).T))
+        found.append(padded[*one.T] * (padded[*other.T] > 0))
+    is_bridged = (np.array(found) > 0) & (lengths <= _LONGEST_CROSSING * np.min(lengths, axis=0))
+    shortest = np.where(is_bridged, lengths, np.inf).argmin(axis=0)
+    classes[devices] = np.choose(shortest, found) * is_bridged.any(axis=0)
+    return classes
+
+
+def _first_beyond(area: Mask, starts: Array, step: Array) -> Array:
+    """The first pixel outside the area, going from each of (n, 2) pixels by `step`."""
+    pixels, going = starts.copy(), np.arange(len(starts))
+    while (going := going[area[*pixels[going].T]]).size:
+        pixels[going] += step
+    return pixels
 
 
 def _cvat_class(line: str) -> tuple[int, str]:

@@ -12,7 +12,13 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Mask
-from napari_xa_layers.io.read.masks.stored import PictureMask, Shape, StoredMask, check_fits
+from napari_xa_layers.io.read.masks.stored import (
+    PictureMask,
+    Shape,
+    StoredMask,
+    check_fits,
+    check_unread,
+)
 
 SUBJECT = "The COCO file"
 MOST_MB = 500
@@ -32,8 +38,9 @@ def list_pictures(document: Mapping[str, Any], source: Path) -> Iterator[Picture
     if shapes.keys() - {str(image["id"]) for image in document["images"]}:
         raise InputError(f"{SUBJECT} has annotations of a picture that it does not list.")
     for image in document["images"]:
-        name = PureWindowsPath(image["file_name"].strip()).stem  # it knows both kinds of slash
-        yield PictureMask(name, source, partial(_read, image, shapes[str(image["id"])]))
+        path = PureWindowsPath(image["file_name"].strip())  # it knows both kinds of slash
+        read = partial(_read, image, shapes[str(image["id"])])
+        yield PictureMask(path.stem, source, read, origin=path.parts[:-1])
 
 
 def inside(corners: Array, shape: Shape) -> Mask:
@@ -48,8 +55,9 @@ def inside(corners: Array, shape: Shape) -> Mask:
 def _read(image: Mapping[str, Any], shapes: list[tuple[str, Any]], frame: Shape) -> StoredMask:
     shape = int(image.get("height") or frame[0]), int(image.get("width") or frame[1])
     check_fits(shape, frame)
-    if shapes and not any(outline for _, outline in shapes):
-        raise InputError(f"{SUBJECT} gives this picture boxes, but no outlines.")
+    for name, outline in shapes:
+        if not (outline and any(outline)):
+            check_unread(name, "a box or points without an outline", SUBJECT)
     parts = ((name, part) for name, outline in shapes for part in _parts(outline or [], shape))
     stored = StoredMask.of_parts(parts, shape)
     reviewed = image.get("reviewed")

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,9 +14,17 @@ import numpy as np
 
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.io.read.masks.coco import inside
-from napari_xa_layers.io.read.masks.stored import PictureMask, Shape, StoredMask, check_fits
+from napari_xa_layers.io.read.masks.stored import (
+    PictureMask,
+    Shape,
+    StoredMask,
+    check_fits,
+    check_unread,
+)
 
 _PICTURE = re.compile(r"[^?]+\.(png|jpe?g|bmp|gif|tiff?|webp)(?=$|[?&])", re.I)
+#: What rectangles, ellipses, points, vectors, bitmasks and a video's regions have in their value.
+_OTHER_GEOMETRY = {"x", "vertices", "imageDataURL", "sequence"}
 
 
 def recognises(document: Any) -> bool:
@@ -27,28 +36,37 @@ def list_pictures(tasks: Sequence[Mapping[str, Any]], source: Path) -> Iterator[
     """Yield one mask for each annotation, so that two readers of one picture are noticed."""
     for task in tasks:
         addresses = filter(None, (_PICTURE.search(str(value)) for value in task["data"].values()))
-        name = PureWindowsPath(unquote(next(addresses)[0])).stem
+        path = PureWindowsPath(unquote(next(addresses)[0]))
         for annotation in task["annotations"]:
             if not annotation.get("was_cancelled"):
-                yield PictureMask(name, source, partial(_read, annotation["result"]))
+                read = partial(_read, annotation["result"])
+                yield PictureMask(path.stem, source, read, origin=path.parts[-2:-1])
 
 
 def _read(results: Sequence[Mapping[str, Any]], frame_shape: Shape) -> StoredMask:
-    regions = [r for r in results if {"rle", "points"} & r.get("value", {}).keys()]
-    shape = frame_shape
-    for region in regions:
-        shape = int(region["original_height"]), int(region["original_width"])
-        check_fits(shape, frame_shape)
-    parts = (_part(region["value"], shape) for region in regions)
+    # A region is listed once for each thing that is said of it, and only one of those is its label.
+    regions: dict[Any, dict[str, Any]] = defaultdict(dict)
+    for position, result in enumerate(results):
+        regions[result.get("id", position)].update(result | result.get("value", {}))
+    shape, areas = frame_shape, []
+    for region in regions.values():
+        name = next((own[0] for key, own in region.items() if key.endswith("labels") and own), "")
+        if "rle" in region or ("points" in region and region.get("closed", True)):
+            shape = int(region["original_height"]), int(region["original_width"])
+            check_fits(shape, frame_shape)
+            areas.append((name, region))
+        elif region.keys() & {"points", *_OTHER_GEOMETRY}:
+            kind = str(region.get("type", "unknown")).removesuffix("labels") or "unknown"
+            check_unread(name, f"a shape of the kind {kind:.20}", "Label Studio's file")
+    parts = ((name, _pixels(region, shape)) for name, region in areas)
     # A browser shows a picture upright.
     return replace(StoredMask.of_parts(parts, shape), orientations=(1,))
 
 
-def _part(value: Mapping[str, Any], shape: Shape) -> tuple[str, Mask]:
-    name = next((names[0] for key, names in value.items() if key.endswith("labels") and names), "")
-    if "rle" in value:
-        return name, _brushed(bytes(value["rle"]), shape)
-    return name, inside(np.array(value["points"], float) / 100 * shape[::-1], shape)
+def _pixels(region: Mapping[str, Any], shape: Shape) -> Mask:
+    if "rle" in region:
+        return _brushed(bytes(region["rle"]), shape)
+    return inside(np.array(region["points"], float) / 100 * shape[::-1], shape)
 
 
 def _brushed(packed: bytes, shape: Shape) -> Mask:

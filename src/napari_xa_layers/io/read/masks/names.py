@@ -9,7 +9,7 @@ from pathlib import Path
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.read.masks.pairs_table import EXPORTED_NAME
-from napari_xa_layers.io.read.masks.stored import PictureMask, RunMasks
+from napari_xa_layers.io.read.masks.stored import DEVICE, PictureMask, RunMasks
 from napari_xa_layers.io.read.nifti import stem_of
 from napari_xa_layers.io.sequences import is_mask_name, name_pattern, plain_stem
 
@@ -40,6 +40,10 @@ _INDEX = "index"
 _UPLOAD_MARK = re.compile(r"^[0-9a-f]{8}-(?=.)")
 #: Label Studio's name for a brush region has its task, its annotation, its label and its number.
 _REGION = re.compile(r"(task-[0-9]+-annotation-[0-9]+)-by-[^-]*-(.*)-[0-9]+")
+_OTHER_ORIGINS = (
+    "The masks were drawn on several videos or folders, and it is not clear which are this run's. "
+    "Give the run the name of its video or task, or export that one alone."
+)
 
 Placed = list[tuple[int, PictureMask]]
 
@@ -73,6 +77,25 @@ def masks_of_pictures(masks: Sequence[PictureMask], pictures: Sequence[Path]) ->
 
 def frames_of_masks(masks: Sequence[PictureMask], run: Run) -> Placed:
     """Return this run's masks with their frames. Other runs' are left out; doubt is refused."""
+    found = _frames_by_name(_from_own_origin(masks, run), run)
+    if run.frame_count > 1 and len({mask.origin for _, mask in found}) > 1:
+        raise InputError(_OTHER_ORIGINS)
+    return found
+
+
+def _from_own_origin(masks: Sequence[PictureMask], run: Run) -> Sequence[PictureMask]:
+    """Of a file that lists several videos or folders, only the one with the run's name counts."""
+    origins = {mask.origin for mask in masks}
+    name = plain_stem(run.name)
+    if own := {origin for origin in origins if name in map(plain_stem, origin)}:
+        return [mask for mask in masks if mask.origin in own]
+    others = [mask for mask in masks if not mask.needs_origin]
+    if masks and not others:
+        raise InputError(_OTHER_ORIGINS)
+    return others
+
+
+def _frames_by_name(masks: Sequence[PictureMask], run: Run) -> Placed:
     found = masks_of_pictures(masks, _frame_files(run))
     if run.frame_count == 1 and (found or len(masks) == 1):
         return found or [(0, masks[0])]
@@ -82,7 +105,11 @@ def frames_of_masks(masks: Sequence[PictureMask], run: Run) -> Placed:
                 "Label Studio's PNG and NumPy files do not say which picture they mark; export "
                 "the project as JSON or COCO."
             )
-        return [(0, replace(mask, vessel=split_vessel(match[2])[1])) for mask, match in regions]
+        return [
+            (0, replace(mask, vessel=split_vessel(match[2])[1]))
+            for mask, match in regions
+            if not DEVICE.fullmatch(match[2])
+        ]
     named = {(mask.source, mask.name) for _, mask in found}
     groups: dict[str, Placed] = defaultdict(list)
     for mask in masks:

@@ -1,5 +1,6 @@
 """What every mask format is read into."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -18,6 +19,12 @@ Parsed = TypeVar("Parsed")
 
 #: The number and the name of the class of vessels that have no name of their own.
 UNNAMED, ANY_VESSEL = 1, "vessel"
+#: The name of a class that lies over vessels and is none, such as "guiding catheter" or "wire_2".
+DEVICE = re.compile(
+    r"(.*[ _-])?((guide|guiding|micro)?(catheter|wire)|device|electrode|lead|sheath)s?"
+    r"([ _-]?(tip|[0-9]+))?_*",
+    re.I,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +57,14 @@ class StoredMask:
 
     @classmethod
     def of_parts(cls, parts: Iterable[tuple[str, Mask]], shape: Shape) -> Self:
-        """Join parts, each with its name or "". Where two overlap, the later one holds."""
+        """Join parts, each with its name or "". Where two overlap, the later one holds.
+
+        A device takes no pixel from another part: the artery goes on beneath a wire.
+        """
         classes, numbers = np.zeros(shape, np.uint16), {"": UNNAMED}
         for name, pixels in parts:
-            classes[pixels] = numbers.setdefault(name, UNNAMED + len(numbers))
+            own = pixels & (classes == 0) if DEVICE.fullmatch(name) else pixels
+            classes[own] = numbers.setdefault(name, UNNAMED + len(numbers))
         return cls(classes, {number: name for name, number in numbers.items() if name})
 
 
@@ -67,6 +78,10 @@ class PictureMask:
     read: Callable[[Shape], StoredMask]
     #: The vessel that its folder is named after.
     vessel: str = ""
+    #: Where a file lists several videos or folders: the names of the one that it belongs to.
+    origin: tuple[str, ...] = ()
+    #: Whether its own name is only a frame's number, so that `origin` must name the run.
+    needs_origin: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,15 @@ class RunMasks:
 
 def wrong_size(frame_shape: Shape) -> InputError:
     return InputError("A mask must be one picture of {} × {} pixels.".format(*frame_shape))
+
+
+def check_unread(name: str, kind: str, subject: str) -> None:
+    """Refuse a shape that is not read, unless it marks a device, which would not count anyway."""
+    if not DEVICE.fullmatch(name):
+        raise InputError(
+            f"{subject} gives this picture {kind}, which cannot be read as a mask. Draw vessels as "
+            "polygons or with the brush, and export no other shapes."
+        )
 
 
 def check_fits(shape: tuple[int, ...], frame_shape: Shape) -> None:

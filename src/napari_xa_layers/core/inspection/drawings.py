@@ -1,0 +1,46 @@
+"""One pass over a run's frames for all that was drawn on them: lines and text."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from napari_xa_layers.core.frames import Array, Box, Frames, Indices, window_of
+from napari_xa_layers.core.inspection.ink import ink_in, may_have_ink, without_ink
+from napari_xa_layers.core.inspection.lettering import mark_lettering
+from napari_xa_layers.core.inspection.summaries import groups_of, summary_of
+from napari_xa_layers.core.kernels import thread_count
+
+
+class Drawings(NamedTuple):
+    #: Around each block of text that any frame shows.
+    text_boxes: tuple[Box, ...]
+    #: For each frame that has traces, boxes or arrows on its picture: their flat pixel indices.
+    ink: Mapping[int, Indices]
+
+
+def find_drawings(frames: Frames, picture: Box) -> Drawings:
+    """Lines are taken out before text is sought, since an ECG trace looks like handwriting."""
+    text, ink, window = np.zeros(frames.shape[1:], bool), {}, window_of(picture)
+
+    def cleaned(index: int, frame: Array) -> Array:
+        if not (own := ink_in(frame[window])).any():
+            return frame
+        drawn = np.zeros(frame.shape, bool)
+        drawn[window] = own
+        ink[index] = np.flatnonzero(drawn)
+        return without_ink(frame, drawn)
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        for numbered in groups_of(frames):
+            summary = summary_of(group := list(numbered.values()))
+            # A trace that moves fills the extremes with a band, so two single frames are seen too.
+            shown = [group[0], group[-1], summary.darkest, summary.brightest] if summary else []
+            if not shown or any(pool.map(may_have_ink, (image[window] for image in shown))):
+                group = list(pool.map(cleaned, numbered, group))
+                summary = summary_of(group)
+            mark_lettering(text, group, summary, pool)
+    blocks = ndimage.find_objects(ndimage.label(text)[0])
+    return Drawings(tuple((y.start, x.start, y.stop, x.stop) for y, x in blocks), ink)
