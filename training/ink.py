@@ -74,16 +74,32 @@ def drawn(rng, lines, areas, width_px):
     return cv2.resize(canvas, (SIDE_PX,) * 2, interpolation=cv2.INTER_AREA).astype("f4") / 255
 
 
-def real_crop(rng, frames):
-    """Half of them lie around one of the frame's sharpest places, which are mostly devices."""
+def real_crop(rng, frames, mistakes):
+    """Many lie around a frame's sharpest places, which are mostly devices, or around a mistake."""
     frame, places = frames[rng.integers(len(frames))]
+    if is_mistake := bool(mistakes) and rng.random() < 0.3:
+        frame, places = mistakes[rng.integers(len(mistakes))]
     middle = places[rng.integers(len(places))] + rng.integers(-40, 41, 2)
-    middle = middle if rng.random() < 0.5 else rng.integers(len(frame), size=2)
+    middle = middle if is_mistake or rng.random() < 0.5 else rng.integers(len(frame), size=2)
     side = rng.choice([SIDE_PX, SIDE_PX, int(SIDE_PX * 2 ** rng.uniform(-0.7, 1))])
     top, left = (middle - side // 2).clip(0, len(frame) - side)
     crop = cv2.resize(frame[top : top + side, left : left + side], (SIDE_PX,) * 2)
     crop, rest = np.rot90(crop, rng.integers(4)).astype("f4") / 255, frame[::4, ::4] / 255
+    if rng.random() < 0.3:  # a harder window, and edge enhancement
+        crop = crop + rng.uniform(0, 0.8) * (crop - cv2.GaussianBlur(crop, (0, 0), 2))
+        black = rng.uniform(0, 0.3) * np.median(rest)
+        crop, rest = (((x - black) / (1 - black)).clip(0, 1).astype("f4") for x in (crop, rest))
     return (1 - crop, 1 - rest) if rng.random() < 0.12 else (crop, rest)
+
+
+def mistakes_of(network, frames):
+    """The frames in which the network is tempted, with those places. None of them has any ink."""
+    network.eval()
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        inputs = (torch.tensor(lettering_input(frame))[None, None] for frame, _ in frames)
+        places = [np.argwhere((network(image)[0, 0] > -1).numpy()) for image in inputs]
+    network.train()
+    return [(frame, own) for (frame, _), own in zip(frames, places, strict=True) if len(own) > 15]
 
 
 def with_tube(rng, image):
@@ -99,9 +115,9 @@ def with_tube(rng, image):
     return (image * (1 + rng.choice([-1, -1, -1, 1]) * rng.uniform(0.2, 1.2) * tube)).clip(0, 1)
 
 
-def sample(rng, frames, fonts):
+def sample(rng, frames, mistakes, fonts):
     """The network's input, the ink, and where that counts."""
-    image, rest = real_crop(rng, frames)
+    image, rest = real_crop(rng, frames, mistakes)
     kind, ink, counts = rng.random(), np.zeros_like(image), np.ones_like(image)
     if kind < 0.22:
         image = background(rng, [frames[rng.integers(len(frames))][0]])
@@ -138,22 +154,27 @@ def with_sharpest_places(path):
 
 
 def main():
-    arguments = parse_arguments(__doc__, 12_000)
+    arguments = parse_arguments(__doc__, 22_000)
     frames = [*map(with_sharpest_places, training_frames(arguments.stills))]
     fonts = fonts_by_alphabet(Path(get_data_path()) / "fonts/ttf")
     # A font that lacks an alphabet draws boxes for it, which are small enough to be letters.
     fonts = [own or fonts[0] for own, _ in zip(fonts, ALPHABETS, strict=True)]
-    network, earlier = UNet(1, 1, WIDTHS), []
+    network, earlier, mistakes = UNet(1, 1, WIDTHS), [], []
 
     def loss_at(step, rng):
+        if step >= 10_000 and step % 3000 == 1000:
+            mistakes.extend(mistakes_of(network, frames))
         # Drawing is as slow as learning, so half of a batch is an earlier half, mirrored.
         earlier.append(
-            torch.tensor(np.array([sample(rng, frames, fonts) for _ in range(BATCH // 2)]))
+            torch.tensor(
+                np.array([sample(rng, frames, mistakes, fonts) for _ in range(BATCH // 2)])
+            )
         )
         del earlier[:-50]
         images, ink, counts = torch.cat([earlier[-1], earlier[0].flip(3)]).split(1, dim=1)
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(images.contiguous(memory_format=torch.channels_last))
+        counts = counts * (2 - ink)  # erasing a device or a vessel is the worse mistake
         return 50 * functional.binary_cross_entropy_with_logits(logits.float(), ink, counts)
 
     fit(network, loss_at, arguments)

@@ -49,7 +49,7 @@ def rerouted(grip: Grip, point: Array, tracer: Tracer) -> tuple[Trace, str]:
     Only the ends and the points of earlier drags hold it. If no vessel leads on from the point
     to the other end, the point becomes an end.
     """
-    trace, reach_px = grip.trace, _SAME_VESSEL * max(tracer.image.shape)
+    trace, reach_px = grip.trace, _SAME_VESSEL * tracer.exposure.picture.side_px
     before, after = _held_points(grip, point)
     (moved,), note = pixels_of(point[None]), ""
     if grip.is_end and dist(moved, (before + after)[0 if before else -1]) <= 2 * reach_px:

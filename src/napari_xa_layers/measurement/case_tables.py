@@ -72,7 +72,7 @@ def contrast_table(case: Case, layers: Layers | None = None) -> "DataFrame":
     """
     run = _checked(case).run
     case.check_measurable()
-    sources = [LayerSource("original", lambda index: np.asarray(run.frames[index]))]
+    sources = [LayerSource("original", lambda index: np.asarray(run.frames_without_ink[index]))]
     if layers is not None:
         sources.append(LayerSource.of_vessel_layer(layers, run))
     rows = (row for index in case.annotated_frames for row in frame_rows(case, sources, index))

@@ -92,7 +92,7 @@ def _diluted(run: Run, alpha: float, white: float, progress: Progress) -> Iterat
     for index, layers in enumerate(Separator.for_run(run).stream(run.frames, progress=progress)):
         frame = with_dark_agent(np.asarray(frames[index], np.float32), bright, white)
         vessel = -layers.vessel if bright else layers.vessel
-        found = _detection(frame, spacing_mm)
+        found = _detection(frame, run)
         is_agent = _agent(found, vessel, spacing_mm)
         is_free = usable & ~is_agent & ~_with_rim(found, found.device > -1)
         is_lumen = _with_rim(found, found.vessel > -1, 1)
@@ -111,11 +111,12 @@ def _diluted(run: Run, alpha: float, white: float, progress: Progress) -> Iterat
         yield with_dark_agent(np.asarray(diluted, np.float32), bright, white)
 
 
-def _detection(frame: Image, spacing_mm: tuple[float, float]) -> Detection:
+def _detection(frame: Image, run: Run) -> Detection:
     """The finder misses thin vessels in a small frame, so it is shown a larger one."""
-    zoom = max(1, round(WORKING_SIDE_PX / max(frame.shape)))
-    enlarged = resized(frame, (zoom * frame.shape[0], zoom * frame.shape[1]))
-    return replace(detect(enlarged, spacing_mm), frame_shape=frame.shape)
+    picture, spacing_mm = run.picture, run.working_calibration.spacing_mm
+    zoom, (rows, columns) = max(1, round(WORKING_SIDE_PX / picture.side_px)), picture.shape
+    enlarged = resized(picture.cut_from(frame), (zoom * rows, zoom * columns))
+    return replace(detect(enlarged, spacing_mm), frame_shape=frame.shape, picture_box=picture.box)
 
 
 def _with_rim(found: Detection, cells: Mask, rim_cells: int = 2) -> Mask:
@@ -171,6 +172,7 @@ def _contrast_left(run: Run, simulated: Image, white: float) -> float | None:
             with_dark_agent(np.asarray(f[index], np.float32), run.bright_contrast, white)
             for f in (run.frames_without_text, simulated)
         ]
+        pair = [np.ascontiguousarray(run.picture.cut_from(frame)) for frame in pair]
         lumen: Mask = detect(pair[0], spacing_mm).lumen()
         beside = ndimage.maximum_filter(lumen, 21) & ~ndimage.maximum_filter(lumen, 9)
         for position, frame in enumerate(pair if beside.any() else ()):

@@ -10,11 +10,15 @@ from scipy import ndimage
 
 from napari_xa_layers.core.frames import Array, Box
 
-#: What lossy compression leaves of an even grey.
-_EVEN = 1.0
-#: A line belongs to the surround if this share of it is even. Text or a trace may lie on it; then
-#: the second share will do, if the picture ends abruptly, in lines that are below the third.
-_CLEAN_SHARE, _WRITTEN_SHARE, _PICTURE_SHARE = 0.97, 0.6, 0.35
+#: How far from its grey a pixel of a surround lies: in a digital one, and in a noisy one.
+_EXACT, _NEAR = 0.3, 2.5
+#: A line belongs to a surround if the first share of it is exact. Text or a trace may lie on it;
+#: then the second may be near, if the picture ends in a sharp step. A collimator's edge is soft.
+_CLEAN_SHARE, _WRITTEN_SHARE = 0.97, 0.4
+#: A sharp step is at least this high, and this many times the steps before it.
+_LEAST_STEP, _STEP_TO_TEXTURE = 2.5, 3.0
+#: A surround's grey differs by this much from the picture beside it.
+_OTHER_GREY = 6.0
 #: A surround has at least so many lines, unlike a line that is drawn across the picture.
 _THINNEST_PX = 7
 #: Compression blurs an edge within its blocks of 8 pixels.
@@ -22,6 +26,8 @@ _RINGING_PX = 9
 #: Around the picture's busiest place, at least this share of neighbouring samples differ.
 _BUSY_SHARE, _SAMPLE_STEP_PX = 0.4, 4
 _SMALLEST_SIDE_PX = 64
+#: Many detectors end in a dark line or two, which is no bar.
+_RIM_PX = 2
 _PARTS_OF_LINE, _SAMPLES_IN_PART = 8, 24
 
 
@@ -61,26 +67,38 @@ def _busiest_place(levels: Array) -> tuple[int, int] | None:
 
 def _extent(lines: Array) -> int:
     """How many of these lines, which go outwards, belong to the picture."""
-    if len(lines) <= _RINGING_PX:
-        return len(lines)
+    if not len(lines):
+        return 0
     places = np.linspace(0, lines.shape[1] - 1, _PARTS_OF_LINE * _SAMPLES_IN_PART).astype(int)
     samples = lines[:, places]
-    is_even = np.abs(samples - np.median(samples, axis=1, keepdims=True)) <= _EVEN
-    in_parts = is_even.reshape(len(lines), _PARTS_OF_LINE, -1).mean(axis=2)
+    greys = np.median(samples, axis=1)
+    off = np.abs(samples - greys[:, None])
+    in_parts = (off <= _NEAR).reshape(len(lines), _PARTS_OF_LINE, -1).mean(axis=2)
     # Text leaves some ground in every part of a line. A box that hides a name does not.
-    shares = in_parts.mean(axis=1) * (in_parts.min(axis=1) > 0)
-    ahead = sliding_window_view(np.pad(shares, (0, _THINNEST_PX - 1), "edge"), _THINNEST_PX).min(1)
-    behind = np.pad(is_even.mean(axis=1), (_RINGING_PX, 0), constant_values=1)[: len(lines)]
-    is_surround = (ahead >= _CLEAN_SHARE) | ((ahead >= _WRITTEN_SHARE) & (behind < _PICTURE_SHARE))
-    if not is_surround.any():
-        return len(lines)
-    return _at_edge(samples[: is_surround.argmax() + 1])
+    is_even = (in_parts.mean(axis=1) >= _WRITTEN_SHARE) & (in_parts.min(axis=1) > 0)
+    is_exact, drift = (off <= _EXACT).mean(axis=1) >= _CLEAN_SHARE, np.ptp(_ahead(greys), axis=1)
+    is_wide = _ahead(is_even).all(axis=1) & (drift <= _NEAR)
+    is_clean = _ahead(is_exact).all(axis=1) & (drift == 0)
+    for at in np.flatnonzero(is_wide).tolist():
+        if count := _before_step(samples[: at + 1]) or (max(at, 1) if is_clean[at] else 0):
+            return count if len(lines) - count > _RIM_PX else len(lines)
+    return len(lines)
 
 
-def _at_edge(lines: Array) -> int:
-    """The last of these lines is even. Go back to the step at which the picture starts."""
-    steps = np.median(np.abs(np.diff(lines, axis=0)), axis=1)
-    near, inner = steps[-_RINGING_PX:], steps[-3 * _RINGING_PX : -_RINGING_PX]
-    if not inner.size or near.max() <= 3 * np.median(inner) + _EVEN:
-        return len(lines) - 1
-    return len(lines) - len(near) + int(np.argmax(near >= 0.35 * near.max()))
+def _ahead(values: Array) -> Array:
+    """For each line, its own value and those of the lines beyond it."""
+    return sliding_window_view(np.pad(values, (0, _THINNEST_PX - 1), "edge"), _THINNEST_PX)
+
+
+def _before_step(lines: Array) -> int:
+    """How many lines come before a sharp step to the last one's grey; 0 if there is none."""
+    steps = np.median(np.abs(np.diff(lines[-3 * _RINGING_PX :], axis=0)), axis=1)
+    near, inner = steps[-_RINGING_PX:], steps[:-_RINGING_PX]
+    if not inner.size or near.max() <= _STEP_TO_TEXTURE * np.median(inner) + _LEAST_STEP:
+        return 0
+    first = int(np.argmax(near >= 0.35 * near.max()))
+    count, is_sharp = len(lines) - len(near) + first, near.max() >= 0.35 * near.sum()
+    # Beyond a line that is drawn on the picture, or a block of a video, the same grey goes on.
+    before = lines[max(count - _THINNEST_PX - 1, 0) : count - 1]
+    is_other = np.median(np.abs(before - lines[-1]), axis=1).min(initial=np.inf) > _OTHER_GREY
+    return count if is_sharp and is_other else 0

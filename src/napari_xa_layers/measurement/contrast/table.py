@@ -75,7 +75,7 @@ def score_layer(
     contrast = Contrast(
         image,
         case.regions(index, vessel),
-        np.asarray(case.run.frames[index]) if layer.is_vessel_layer else None,
+        np.asarray(case.run.frames_without_ink[index]) if layer.is_vessel_layer else None,
         layer.read_sum(index) if layer.read_sum else None,
     )
     return FrameScore.of(contrast, index, layer.is_warm_up(index))

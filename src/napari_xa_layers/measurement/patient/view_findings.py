@@ -60,7 +60,7 @@ class ViewFindings:
         if run.spacing_mm and run.detector_spacing_mm:
             scale = "share", run.spacing_mm[1] / run.detector_spacing_mm[1]
         elif run.spacing_mm:
-            scale = "field", run.spacing_mm[1] * run.frame_shape[1]
+            scale = "field", run.spacing_mm[1] * run.picture.shape[1]
         return cls(
             run.run_id,
             run.describe_angles(),

@@ -39,10 +39,9 @@ class Implants:
         self._run, self._frames, self._first_frame = run, frames, first_frame
         self._white = run.full_scale or infer_full_scale(np.asarray(frames[0]))
         self._spacing_mm = np.array(run.working_calibration.spacing_mm)
-        self._side_mm = float((self._spacing_mm * run.frame_shape).min())
-        rows, columns = (
-            np.indices(run.frame_shape).T - np.divide(run.frame_shape, 2)
-        ).T * self._spacing_mm[:, None, None]
+        self._side_mm = float((self._spacing_mm * run.picture.shape).min())
+        self._middle = np.add(run.picture.box[:2], run.picture.box[2:]) / 2
+        rows, columns = ((np.indices(run.frame_shape).T - self._middle) * self._spacing_mm).T
         radius, angle = np.hypot(rows, columns), np.arctan2(rows, columns)
         attenuation = np.zeros(run.frame_shape)
         for name, (share, diameter_mm, agent) in _RINGS.items():
@@ -69,7 +68,7 @@ class Implants:
 
     def along(self, image: Image, index: int) -> dict[str, Array]:
         """Return an image's mean over each stretch, or each throat, of each vessel in a frame."""
-        centre, means = np.divide(self._run.frame_shape, 2) + self._shift_px(index), {}
+        centre, means = self._middle + self._shift_px(index), {}
         for name, (share, _, _) in _RINGS.items():
             radius_mm, is_throat = share * self._side_mm, name == "throat_gaps"
             count = _THROATS if is_throat else max(1, round(2 * math.pi * radius_mm / _STRETCH_MM))

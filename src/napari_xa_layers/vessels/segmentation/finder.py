@@ -70,9 +70,9 @@ class Detection:
         """Move (row, column) points that lie outside the picture to its edge."""
         return np.asarray(pixels.clip(self.box[:2], np.subtract(self.box[2:], 1)))
 
-    def on_pixels(self, cells: Array, around: float = 0.0) -> Image:
-        """Bring values to the frame's pixels, with `around` outside the picture."""
-        (top, left, bottom, right), pixels = self.box, np.full(self.frame_shape, around, np.float32)
+    def on_pixels(self, cells: Array) -> Image:
+        """Bring values to the frame's pixels, with 0 outside the picture."""
+        (top, left, bottom, right), pixels = self.box, np.zeros(self.frame_shape, np.float32)
         pixels[top:bottom, left:right] = resized(cells, (bottom - top, right - left))
         return pixels
 
