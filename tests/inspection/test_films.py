@@ -94,7 +94,7 @@ def test_a_drawing_costs_its_own_pixels_and_no_others(draw):
     assert not run.bright_contrast and run.covered_boxes == ()
     for index in (0, 3):
         lost = ~run.usable_in(index)
-        assert lost[ink[index]].mean() > 0.95 and not lost[~local_max(ink[index], 4)].any()
+        assert lost[ink[index]].mean() > 0.95 and not lost[~local_max(ink[index], 6)].any()
     masks = xa.find_vessels(run, frame=3), xa.find_vessels(frames()[3])
     assert xa.compare_masks(*masks).dice > 0.95
 

@@ -48,7 +48,7 @@ def test_gaps_in_a_folder_are_gaps_in_time_and_widen_the_range(tmp_path):
     flow = flow_of(xa.read_run(tmp_path, phantom().spacing_mm, 15))
     assert_holds_truth(flow)
     assert np.ptp(flow.transit_range_ms) > 1.5 * np.ptp(whole().transit_range_ms)
-    assert flow.timi_frame_count == pytest.approx(whole().timi_frame_count, abs=2.1)
+    assert np.isnan(flow.timi_frame_count) and flow.reason == passage.NO_FIRST_FRAME
     assert flow.columns()["rate_source"] == "as given by the user"
 
 

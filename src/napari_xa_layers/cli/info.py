@@ -27,7 +27,10 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "Run ID", run.run_id
     yield "Size", f"{run.frame_count} frames of {rows} × {columns} pixels, {run.frames.dtype}"
     if interval_ms := run.frame_interval_ms:
-        yield "Timing", f"{run.frames_per_s:.4g} frames/s, {interval_ms:.4g} ms apart"
+        yield (
+            "Timing",
+            f"{run.frames_per_s:.4g} frames/s, {interval_ms:.4g} ms apart, {run.rate_source}",
+        )
     else:
         yield "Timing", "unknown"
     if run.calibration:
@@ -36,7 +39,7 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         yield "Spacing", f"unknown; separation uses {run.working_calibration.describe()}"
     yield "Contrast", "bright" if run.bright_contrast else "dark"
     share = f"{run.usable_pixels.mean():.0%} of the pixels"
-    yield "Usable", f"{share} (without shutters, black borders and burnt-in text)"
+    yield "Usable", f"{share} (without shutters, bars, borders and burnt-in text)"
     if run.covered_boxes:
         yield "Text", describe_blanking(run)
     if run.frame_count > 1:
@@ -45,5 +48,5 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         yield "Angles", run.describe_angles()
     if run.ecg:
         yield "ECG", f"{len(run.ecg.r_wave_frames)} R waves"
-    for note in (*run.notes, *run.cautions):
+    for note in (*run.describe_picture(), *run.notes, *run.cautions):
         yield "Note", note

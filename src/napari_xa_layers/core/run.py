@@ -24,6 +24,8 @@ from napari_xa_layers.core.picture import Picture
 Intensity = Literal["linear", "log", "unknown"]
 
 FRAME_RATE_RANGE_PER_S = (0.1, 1000.0)
+#: A picture that spans less of a side of its frame is worth a word.
+_MENTIONED_SHARE = 0.98
 #: Each completes "15 frames/s, …".
 RATE_OF_USER = "as given by the user"
 RATE_OF_FILE = "as the file states"
@@ -321,6 +323,15 @@ class Run:
         """For example "96 frames at 30 frames/s"."""
         count = f"{self.frame_count} frame{'s' * (self.frame_count != 1)}"
         return f"{count} at {self.frames_per_s:.3g} frames/s" if self.frames_per_s else count
+
+    def describe_picture(self) -> list[str]:
+        """What of the frames is no X-ray picture, apart from text; one sentence each."""
+        sentences = []
+        if min(np.divide(self.picture.shape, self.frame_shape)) < _MENTIONED_SHARE:
+            sentences.append(f"The X-ray picture lies in {self.picture.describe()}.")
+        if self.overlays.has_ink:
+            sentences.append("Drawn lines, such as an ECG trace or an arrow, are left out.")
+        return sentences
 
     def describe_angles(self) -> str:
         """For example "RAO 32°, CRA 2°"; empty where the angles are not known."""

@@ -17,6 +17,8 @@ from napari_xa_layers.core.run import Run
 
 #: Interpolation and noise leave a few pixels below zero. More mean that black is not at zero.
 _NEGATIVE_SHARE = 0.02
+#: As shares of the typical level: black, and how far compression lifts a pixel off it.
+_BLACK, _NEAR_BLACK = 0.02, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +101,33 @@ class Exposure:
         inside = pixels.clip(0, np.subtract(self.image.shape, 1))
         usable = self.usable_pixels[inside[..., 0], inside[..., 1]]
         return np.asarray(~((pixels == inside).all(axis=-1) & usable))
+
+    def is_inked(self, points: Array) -> Mask:
+        """Which (row, column) points lie under a drawn line, and so hold made-up grey levels."""
+        if self.run is None or not self.run.overlays.has_ink:
+            return np.zeros(points.shape[:-1], bool)
+        return np.asarray(self.run.overlays.ink(self.index)[self._pixels_at(points)])
+
+    def is_clipped(self, points: Array) -> Mask:
+        """Which (row, column) points are as black as the picture can show."""
+        return np.asarray(self.image[self._pixels_at(points)] <= self._clipped_level)
+
+    def _pixels_at(self, points: Array) -> tuple[Array, Array]:
+        pixels = np.rint(points).astype(int).clip(0, np.subtract(self.image.shape, 1))
+        return pixels[..., 0], pixels[..., 1]
+
+    @cached_property
+    def _clipped_level(self) -> float:
+        """Black, or a lowest level at which the pixels of a noisy picture pile up."""
+        levels = self.image[self.usable_pixels]
+        if not levels.size:
+            return -np.inf
+        lowest, typical = float(levels.min()), float(np.median(levels[::7]))
+        near = lowest + _NEAR_BLACK * (typical - lowest)
+        piled, above = (np.count_nonzero(levels <= level) for level in (lowest, near))
+        is_noisy = np.mean(np.diff(levels) != 0) > 0.5
+        is_floor = lowest <= _BLACK * typical or (is_noisy and piled > 20 + 0.6 * above)
+        return near if is_floor and is_noisy else -np.inf
 
     @cached_property
     def _square_shape(self) -> tuple[int, ...]:

@@ -13,6 +13,9 @@ from napari_xa_layers.core.inspection.lettering import mark_lettering
 from napari_xa_layers.core.inspection.summaries import groups_of, summary_of
 from napari_xa_layers.core.kernels import thread_count
 
+#: How far above and below a trace it may be covered as text.
+_TEXT_ROOM_PX = 24
+
 
 class Drawings(NamedTuple):
     #: Around each block of text that any frame shows.
@@ -41,6 +44,15 @@ def find_drawings(frames: Frames, picture: Box) -> Drawings:
             if not shown or any(pool.map(may_have_ink, (image[window] for image in shown))):
                 group = list(pool.map(cleaned, numbered, group))
                 summary = summary_of(group)
-            mark_lettering(text, group, summary, pool)
+            mark_lettering(own := np.zeros_like(text), group, summary, pool)
+            if text[window].size < text.size and (inked := ink.keys() & numbered.keys()):
+                # A trace goes on over the bars, and as text it would reach back into the picture.
+                rows = np.concatenate([ink[index] for index in inked]) // text.shape[1]
+                own[max(rows.min() - _TEXT_ROOM_PX, 0) : rows.max() + _TEXT_ROOM_PX, window[1]] = (
+                    False
+                )
+                cropped = [frame[window] for frame in group]
+                mark_lettering(own[window], cropped, summary_of(cropped), pool)
+            text |= own
     blocks = ndimage.find_objects(ndimage.label(text)[0])
     return Drawings(tuple((y.start, x.start, y.stop, x.stop) for y, x in blocks), ink)

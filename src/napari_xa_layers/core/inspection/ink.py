@@ -12,10 +12,12 @@ from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.inspection.lettering_input import finite, lettering_input
 from napari_xa_layers.core.network import padded_for_network, run_network
 
-#: A drawing is a piece above the first logit, with this many pixels above the second.
-_EDGE_LOGIT, _SURE_LOGIT, _LEAST_SURE_PX = -1.0, 3.0, 40
-#: In place of the second, this is enough to have every frame searched.
-_SUSPECT_LOGIT = 1.0
+#: A drawing is a piece above the first logit. What its pixels have above the second is summed.
+_EDGE_LOGIT, _SURE_LOGIT = -1.0, 2.5
+#: That sum makes a piece a drawing; the second is enough to have every frame searched.
+_LEAST_EVIDENCE, _SUSPECT_EVIDENCE = 120.0, 20.0
+#: A detector's outermost lines may look drawn.
+_RIM_PX = 6
 #: Strokes this near to each other are one drawing, which is longer than a letter.
 _JOINED_PX, _SHORTEST_PX = 3, 24
 #: Larger pictures are binned to about this side.
@@ -24,24 +26,26 @@ _USUAL_SIDE_PX = 600
 _FILLING_SIGMAS_PX = (1.2, 3.0, 9.0)
 
 
-def ink_in(picture: Array, sure_logit: float = _SURE_LOGIT) -> Mask:
+def ink_in(picture: Array, least_evidence: float = _LEAST_EVIDENCE) -> Mask:
     """Return the pixels that are drawn on, and those beside them, which compression stains."""
     (rows, columns), factor = picture.shape, max(round(max(picture.shape) / _USUAL_SIDE_PX), 1)
     levels = lettering_input(binned(finite(picture), (factor, factor)))
     logits = run_network(__package__, "ink.onnx", padded_for_network(levels, "symmetric"))[0]
     logits = logits[: levels.shape[0], : levels.shape[1]]
-    if np.count_nonzero(is_sure := logits > sure_logit) < _LEAST_SURE_PX:
+    evidence = (logits - _SURE_LOGIT).clip(0)
+    evidence[:_RIM_PX] = evidence[-_RIM_PX:] = evidence[:, :_RIM_PX] = evidence[:, -_RIM_PX:] = 0
+    if evidence.sum() < least_evidence:
         return np.zeros(picture.shape, bool)
     pieces, count = ndimage.label(grow(is_ink := logits > _EDGE_LOGIT, _JOINED_PX))
     lengths = [max(pieces[box].shape) - 2 * _JOINED_PX for box in ndimage.find_objects(pieces)]
-    is_drawing = np.bincount(pieces[is_sure], minlength=count + 1) >= _LEAST_SURE_PX
+    is_drawing = np.bincount(pieces.ravel(), evidence.ravel(), count + 1) >= least_evidence
     is_drawing[1:] &= np.array(lengths) >= _SHORTEST_PX
     ink = grow(is_ink & is_drawing[pieces], 1)
     return np.asarray(ink.repeat(factor, 0).repeat(factor, 1)[:rows, :columns])
 
 
 def may_have_ink(picture: Array) -> bool:
-    return bool(ink_in(picture, _SUSPECT_LOGIT).any())
+    return bool(ink_in(picture, _SUSPECT_EVIDENCE).any())
 
 
 def without_ink(frame: Array, ink: Mask) -> Array:

@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Frames, Indices, Mask
+from napari_xa_layers.core.frames import Array, Frames, Indices, Mask
 
-#: Each exposure has its own noise, so two of them differ however still the anatomy is. A repeat
-#: differs by less than this share of that, even after lossy compression.
-_REPEAT_SHARE = 0.3
-#: A new exposure comes within this many frames.
+#: Each exposure has its own noise, so two of them differ however still the anatomy is. Repeats
+#: differ by less than this share of the changes just before and after them; a resting heart slows
+#: down gradually.
+_CLEAR_SHARE = 0.2
+#: In a film with so many clear repeats, others that compression has blurred count up to this share.
+_REPEATING_FILM, _BLURRED_SHARE = 0.1, 0.6
+#: The most repeats that are believed at either end of a run, unless they are exact.
 _LONGEST_HOLD = 8
 _MOST_PIXELS = 60_000
 
 
 def first_showings(frames: Frames, usable_pixels: Mask) -> Indices:
     """Return the frames that show a new exposure, in order. Frame 0 is one of them."""
-    from scipy import ndimage  # slow to import, and `Run` imports this module
-
     pixels, count = np.flatnonzero(usable_pixels), frames.shape[0]
     if not pixels.size or count < 3:
         return np.arange(count)
@@ -24,6 +25,27 @@ def first_showings(frames: Frames, usable_pixels: Mask) -> Indices:
     for index in range(1, count):
         now = np.asarray(frames[index]).take(pixels).astype(np.float32)
         changes[index - 1], before = np.nan_to_num(np.abs(now - before)).mean(), now
-    # The third largest nearby, so that a flash or a cut does not make its neighbours repeats.
-    usual = ndimage.rank_filter(changes, -3, 3 * _LONGEST_HOLD + 1, mode="mirror")
-    return np.flatnonzero(np.r_[True, changes > _REPEAT_SHARE * usual])
+    is_repeat = _dips(changes, _CLEAR_SHARE, count)
+    if is_repeat.mean() >= _REPEATING_FILM:
+        is_repeat |= _dips(changes, _BLURRED_SHARE, _usual_hold(is_repeat))
+    return np.flatnonzero(np.r_[True, ~is_repeat])
+
+
+def _dips(changes: Array, share: float, longest: int) -> Mask:
+    """The stretches of at most this length that stay below a share of the changes around them."""
+    is_dip, bounded = np.zeros(len(changes), bool), np.r_[np.inf, changes, np.inf]
+    for start in range(len(changes)):
+        highest = np.maximum.accumulate(changes[start : start + longest])
+        around = np.minimum(bounded[start], bounded[start + 2 : start + 2 + len(highest)])
+        fitting = np.flatnonzero((highest < share * around) & np.isfinite(around))
+        # At the run's ends only one side shows a change, which may be the agent's arrival.
+        is_open = (start == 0) | (start + fitting + 1 == len(changes))
+        fitting = fitting[~is_open | (fitting < _LONGEST_HOLD) | (highest[fitting] == 0)]
+        is_dip[start : start + fitting.max(initial=-1) + 1] = True
+    return is_dip
+
+
+def _usual_hold(is_repeat: Mask) -> int:
+    """How many repeats usually follow each other."""
+    edges = np.flatnonzero(np.diff(is_repeat, prepend=False, append=False))
+    return int(np.ceil(np.median(edges[1::2] - edges[::2])))

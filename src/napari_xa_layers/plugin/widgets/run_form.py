@@ -67,7 +67,8 @@ class RunForm:
         size = "{} × {} pixels".format(*run.frame_shape)
         facts = ", ".join(filter(None, [f"{run.frame_count} frames", size, run.describe_angles()]))
         spacing = f"Spacing: {run.working_calibration.describe()}"
-        self.summary.setText("\n".join([facts, spacing, *run.notes, *run.cautions]))
+        notes = *run.describe_picture(), *run.notes, *run.cautions
+        self.summary.setText("\n".join([facts, spacing, *notes]))
         self.spacing.value = " x ".join(dict.fromkeys(f"{mm:.6g}" for mm in run.spacing_mm or ()))
         self.rate.value = f"{run.frames_per_s:.4g}" if run.frames_per_s else ""
         self.plane.enabled = run.calibration is not None

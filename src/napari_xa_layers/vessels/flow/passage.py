@@ -173,4 +173,6 @@ class Passage:
         is_clear = (
             holds_agent.mean() >= _CLEAR_SHARE and np.diff(front.sides, axis=0).min() > _LEAST_RISE
         )
-        return "" if is_clear else NO_FRONT
+        if is_clear:
+            return ""
+        return GAPS if self.timeline.missing_between(*front.times[[0, -1]]) > 1 else NO_FRONT

@@ -77,10 +77,15 @@ class Timeline:
         return np.asarray(np.interp(clock, self.clock, range(len(self.clock))))
 
     def frame_from(self, moment: int | None) -> int | None:
-        """Return the first frame that shows this moment or a later one."""
+        """Return the first frame that shows this moment or a later one.
+
+        After a longer gap that frame says too little of the moment, and this returns None.
+        """
         if moment is None:
             return None
-        return int(self.frames[np.searchsorted(self.moments[:-1], moment - 0.5)])
+        at = int(np.searchsorted(self.moments[:-1], moment - 0.5))
+        missing = self.missing_between(self.moments[at] - 0.5, self.moments[at])
+        return None if missing > np.median(np.diff(self.moments)) else int(self.frames[at])
 
     def count_between(self, start: float, stop: float) -> float:
         """Return how many exposures were made in this time, with fractions."""

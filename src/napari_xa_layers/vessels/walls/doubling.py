@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_xa_layers.core.frames import Array, Image
-from napari_xa_layers.core.network import run_network_on_batch
+from napari_xa_layers.core.network import run_network
 from napari_xa_layers.vessels.walls.strip import FINEST_STEP_PX, STEPS_PER_DIAMETER, Strip
 
 #: A vessel is doubled if the network's mean logit along it reaches this.
@@ -19,15 +19,13 @@ def without_comb(image: Image) -> Image:
     return np.asarray(ndimage.correlate1d(image, [0.25, 0.5, 0.25], axis=0), np.float32)
 
 
-def doubling_logits(attenuation: Image, course: Array, width_px: float) -> Array:
-    strip = Strip.along(course, max(width_px / STEPS_PER_DIAMETER, FINEST_STEP_PX), 8.0)
-    shown = strip.network_input(without_comb(attenuation))[:1]
-    views = np.array([shown, shown[:, :, ::-1]])
-    return np.asarray(
-        run_network_on_batch(__package__, "doubling.onnx", views).mean(axis=(0, 1, 3))
-    )
-
-
 def is_doubled(attenuation: Image, course: Array, width_px: float) -> bool:
     """Whether the vessel along an (n, 2) course, of about this width, shows twice."""
-    return bool(doubling_logits(attenuation, course, width_px).mean() > _DOUBLED_LOGIT)
+    return doubling_logit(attenuation, course, width_px) > _DOUBLED_LOGIT
+
+
+def doubling_logit(attenuation: Image, course: Array, width_px: float) -> float:
+    strip = Strip.along(course, max(width_px / STEPS_PER_DIAMETER, FINEST_STEP_PX), 8.0)
+    shown = strip.network_input(without_comb(attenuation))[0]
+    views = shown, np.ascontiguousarray(shown[:, ::-1])
+    return float(np.mean([run_network(__package__, "doubling.onnx", view) for view in views]))
