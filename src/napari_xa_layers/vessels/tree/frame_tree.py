@@ -1,23 +1,29 @@
 """A rooted tree together with its frame, which tells why an artery ends where it does."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.frames import Array, Indices, Mask
+from napari_xa_layers.vessels.tracing.anatomy import Anatomy
 from napari_xa_layers.vessels.tracing.stumps import stump_at_end
-from napari_xa_layers.vessels.tracing.syntax import ON_MAIN_COURSES
+from napari_xa_layers.vessels.tracing.syntax import NAMES, ON_MAIN_COURSES
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 
+_LEAST_COVERED_CELLS = 4
+
 
 class FrameTree(RootedTree):
-    def __init__(self, tracer: Tracer, frame: int | None) -> None:
+    def __init__(self, tracer: Tracer, frame: int | None, others: Sequence[Anatomy] = ()) -> None:
+        """`others` are frames of the same run, at other moments of the heartbeat."""
         self.tracer, self.frame = tracer, frame
-        anatomy, self._usable = tracer.anatomy, tracer.exposure.usable_pixels
-        super().__init__(
-            anatomy, anatomy.on_nodes(self._usable[tracer.exposure.picture.window]) > 0.4
-        )
+        anatomy, self._usable = tracer.anatomy.among(others), tracer.exposure.usable_pixels
+        in_picture = self._usable[tracer.exposure.picture.window]
+        super().__init__(anatomy, anatomy.on_nodes(in_picture) > 0.4)
 
     @cached_property
     def mask(self) -> Mask:
@@ -35,6 +41,18 @@ class FrameTree(RootedTree):
         return [
             at for at in tips if self.is_joined(at) and stump_at_end(self.tracer, self.path_to(at))
         ]
+
+    @cached_property
+    def covered_arteries(self) -> set[str]:
+        """The arteries that pass under covered text, and "" for a vessel without a name."""
+        run, found = self.tracer.exposure.run, self.tracer.found
+        if run is None or not run.covered_boxes:
+            return set()
+        # The finder sees through the cover, and at least its margin is free of text.
+        cells = np.argwhere(skeletonize(found.lumen_cells) & found.on_cells(run.covered_pixels))
+        chances = self._anatomy.chances(self._anatomy.to_nodes(found.to_pixels(cells)))
+        counts = Counter(NAMES[at].artery for at in chances[:, : len(NAMES)].argmax(axis=1))
+        return {artery for artery, count in counts.items() if count >= _LEAST_COVERED_CELLS}
 
     def is_at_edge(self, pixel: Array, reach_px: float) -> bool:
         """Whether the field or the frame ends so near to a (row, column)."""
