@@ -104,10 +104,10 @@ class ProposedLesions(list[ProposedLesion]):
 
     @property
     def _cover_note(self) -> str:
+        if not self.covered:
+            return ""
         names = " and ".join(f"the {artery}" for artery in self.covered if artery) or "a vessel"
-        return f" Covered text hides part of {names}, which was not searched there." * bool(
-            self.covered
-        )
+        return f" Covered text hides part of {names}, so a lesion there would be missed."
 
     def to_dataframe(self) -> "DataFrame":
         """Return a row for each lesion. Lengths end in `_mm`, or in `_px` without a spacing."""

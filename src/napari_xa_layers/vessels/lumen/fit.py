@@ -91,7 +91,10 @@ class LumenFit:
         )
         if not is_seen or np.mean(self._reasons[self._traced] == "") < _SEEN_SHARE:
             self._reasons[~np.isin(self._reasons, [HIDDEN, INKED, CATHETER])] = NO_VESSEL
-        if flaw := self._flaw_of_frame(centres):
+        is_black = exposure.is_clipped(centres) & (self._reasons == "")
+        flaw = self._flaw_of_frame(is_black)
+        self._reasons[self._lasting(is_black, 1.0)] = CLIPPED
+        if flaw:
             self._reasons[self._reasons == ""] = flaw
         stump = stump_at_end(tracer, path)
         self._passes_stump = stump is not None and lengths_along(path[stump:])[-1] > width / 2
@@ -161,12 +164,11 @@ class LumenFit:
         is_joined = is_known & np.isin(pieces, pieces[self._traced])
         return reference_widths(self._walls, widths, is_joined.astype(float))
 
-    def _flaw_of_frame(self, centres: Array) -> str:
-        """The walls are read from the whole shadow's depth and shape, so these spoil all of them."""
+    def _flaw_of_frame(self, is_black: Mask) -> str:
+        """The walls are read from the whole shadow's depth and shape, so this spoils them all."""
         walls, is_vessel = self._walls, self._reasons == ""
         if not is_vessel[self._traced].any():
             return ""
-        is_black = self._exposure.is_clipped(centres)
         if is_black[self._traced][is_vessel[self._traced]].mean() > _CLIPPED_SHARE:
             return CLIPPED
         course = walls.centres[self._traced]

@@ -44,14 +44,15 @@ class FrameTree(RootedTree):
 
     @cached_property
     def covered_arteries(self) -> set[str]:
-        """The arteries that pass under covered text, and "" for a vessel without a name."""
+        """The arteries that pass under covered text; only "" if the tree has no names."""
         run, found = self.tracer.exposure.run, self.tracer.found
         if run is None or not run.covered_boxes:
             return set()
         # The finder sees through the cover, and at least its margin is free of text.
         cells = np.argwhere(skeletonize(found.lumen_cells) & found.on_cells(run.covered_pixels))
         chances = self._anatomy.chances(self._anatomy.to_nodes(found.to_pixels(cells)))
-        counts = Counter(NAMES[at].artery for at in chances[:, : len(NAMES)].argmax(axis=1))
+        names = chances[:, : len(NAMES)].argmax(axis=1)
+        counts = Counter("" if self.reason else NAMES[at].artery for at in names)
         return {artery for artery, count in counts.items() if count >= _LEAST_COVERED_CELLS}
 
     def is_at_edge(self, pixel: Array, reach_px: float) -> bool:
