@@ -27,7 +27,7 @@ SAME, APART, FURTHEST = 0.14, 0.28, 1.3
 
 
 def real_strips(path):
-    """For each long piece of the marked arteries: its attenuation, and its arteries' share of it."""
+    """For each long piece of the marked arteries: its attenuation, and the arteries' own."""
     frame = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE).astype("f4")
     (mask_path,) = (path.parents[1] / "masks").glob(f"{path.stem}.*")
     mask = cv2.imread(str(mask_path), cv2.IMREAD_GRAYSCALE) > 0

@@ -1,5 +1,7 @@
 """Runs whose frames lie in several files, lack some, or are interlaced."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from built_files import item, ramp, write_dicom, write_images
@@ -23,7 +25,7 @@ def write_parts(folder, cuts=(0, 5, 6, 12), own=lambda start, stop: {}):
             InstanceNumber=1,
             **own(start, stop),
         )
-        for at, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False))
+        for at, (start, stop) in enumerate(pairwise(cuts))
     ]
 
 
