@@ -38,7 +38,7 @@ def with_flows_proposed(
     work, finder = case.annotations, case.finder
     for index, flow in work.flows:
         work = with_flow_replaced(work, index, flow.id, flow if flow.reviewed else None)
-    courses = courses_in_run(case.run, finder, part_of(progress, 0, 0.4), around)
+    courses = courses_in_run(finder, part_of(progress, 0, 0.4), around)
     injection = partial(injection_at, finder.injections())
     own = {injection(course.frame) for course in courses.values()}
     measured = {flow.trace.vessel for index, flow in work.flows if injection(index) in own}

@@ -11,6 +11,7 @@ from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, infer_full_scale
+from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.overrides import Overrides
 from napari_xa_layers.core.picture import Picture
 from napari_xa_layers.core.run import Run
@@ -30,9 +31,10 @@ class Exposure:
     spacing_mm: tuple[float, float]
     calibration: Calibration | None
     picture: Picture
-    #: The run that it is a frame of, if any, and which one.
+    #: (Y, X): where drawn lines were filled in.
+    ink: Mask
+    #: The run that it is a frame of, if any.
     run: Run | None = None
-    index: int = 0
 
     @classmethod
     def of_run(cls, run: Run, index: int) -> Self:
@@ -42,7 +44,7 @@ class Exposure:
         part = with_dark_agent(part, run.bright_contrast, run.full_scale)
         part = _from_logarithm(part) if run.intensity == "log" or is_signed(part) else part
         image, spacing_mm = run.picture.set_in(part, part.min()), run.working_calibration.spacing_mm
-        return cls(image, spacing_mm, run.calibration, run.picture, run, index)
+        return cls(image, spacing_mm, run.calibration, run.picture, run.overlays.ink(index), run)
 
     @classmethod
     def given(
@@ -63,7 +65,10 @@ class Exposure:
         if frame is not None:
             raise InputError("frame= picks a frame of a run, but an array was given.")
         frames, is_bright = checked_frame(source)[None], bool(bright_contrast)
-        still = Run(frames, calibration, bright_contrast_override=is_bright)
+        overlays = Overlays(frames, seeks_text=False)  # only a run has covers
+        still = Run(
+            frames, calibration, known_overlays=overlays, bright_contrast_override=is_bright
+        )
         return replace(cls.of_run(still, 0), run=None)
 
     @property
@@ -104,9 +109,7 @@ class Exposure:
 
     def is_inked(self, points: Array) -> Mask:
         """Which (row, column) points lie under a drawn line, and so hold made-up grey levels."""
-        if self.run is None or not self.run.overlays.has_ink:
-            return np.zeros(points.shape[:-1], bool)
-        return np.asarray(self.run.overlays.ink(self.index)[self._pixels_at(points)])
+        return np.asarray(self.ink[self._pixels_at(points)])
 
     def is_clipped(self, points: Array) -> Mask:
         """Which (row, column) points are as black as the picture can show."""

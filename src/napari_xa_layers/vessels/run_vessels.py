@@ -131,9 +131,11 @@ class VesselFinder:
         agent = np.array(self._on_all_cores(self._sketched_agent, shown_in, progress))
         return injections_in(agent, shown_in, self._run.frame_count)
 
-    def beat_frames(self, progress: Progress = ignore_progress) -> list[int]:
+    def beat_frames(
+        self, progress: Progress = ignore_progress, within: range | None = None
+    ) -> list[int]:
         """Return filled frames, one stride apart, through the best-filled heartbeat."""
-        frames = range(0, self._run.frame_count, self._stride)
+        frames = (within or range(self._run.frame_count))[:: self._stride]
         agent = self._on_all_cores(self._sketched_agent, frames, progress)
         scores = np.divide(agent, max(*agent, _LEAST_AGENT))
         length = min(_BEAT_STRIDES, len(scores))

@@ -46,7 +46,7 @@ class OpenCase:
         self._done: deque[tuple[Annotations, Annotations]] = deque(maxlen=_UNDO_STEPS)
         self._undone: deque[tuple[Annotations, Annotations]] = deque()
         # Of the run as it was read, since Undo can go back to the text that is found.
-        _ = run.cautions, run.usable_pixels
+        _ = run.cautions, run.usable_pixels, run.overlays.has_ink
         #: What is on show; it is saved when the run is closed.
         self.view = self._saved_view = load_view(run, self.store)
 

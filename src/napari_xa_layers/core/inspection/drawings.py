@@ -1,16 +1,16 @@
 """One pass over a run's frames for all that was drawn on them: lines and text."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.frames import Array, Box, Frames, Indices, window_of
+from napari_xa_layers.core.frames import Array, Box, Frames, Indices, Mask, window_of
 from napari_xa_layers.core.inspection.ink import ink_in, may_have_ink, without_ink
 from napari_xa_layers.core.inspection.lettering import mark_lettering
-from napari_xa_layers.core.inspection.summaries import groups_of, summary_of
+from napari_xa_layers.core.inspection.summaries import Summary, groups_of, summary_of
 from napari_xa_layers.core.kernels import thread_count
 
 #: How far above and below a trace it may be covered as text.
@@ -24,7 +24,7 @@ class Drawings(NamedTuple):
     ink: Mapping[int, Indices]
 
 
-def find_drawings(frames: Frames, picture: Box) -> Drawings:
+def find_drawings(frames: Frames, picture: Box, *, seeks_text: bool) -> Drawings:
     """Lines are taken out before text is sought, since an ECG trace looks like handwriting."""
     text, ink, window = np.zeros(frames.shape[1:], bool), {}, window_of(picture)
 
@@ -44,15 +44,33 @@ def find_drawings(frames: Frames, picture: Box) -> Drawings:
             if not shown or any(pool.map(may_have_ink, (image[window] for image in shown))):
                 group = list(pool.map(cleaned, numbered, group))
                 summary = summary_of(group)
-            mark_lettering(own := np.zeros_like(text), group, summary, pool)
-            if text[window].size < text.size and (inked := ink.keys() & numbered.keys()):
-                # A trace goes on over the bars, and as text it would reach back into the picture.
-                rows = np.concatenate([ink[index] for index in inked]) // text.shape[1]
-                own[max(rows.min() - _TEXT_ROOM_PX, 0) : rows.max() + _TEXT_ROOM_PX, window[1]] = (
-                    False
-                )
-                cropped = [frame[window] for frame in group]
-                mark_lettering(own[window], cropped, summary_of(cropped), pool)
-            text |= own
+            if seeks_text:
+                inked = [ink[index] for index in numbered if index in ink]
+                _mark_text(text, group, summary, picture, inked, pool)
     blocks = ndimage.find_objects(ndimage.label(text)[0])
     return Drawings(tuple((y.start, x.start, y.stop, x.stop) for y, x in blocks), ink)
+
+
+def _mark_text(
+    text: Mask,
+    group: list[Array],
+    summary: Summary | None,
+    picture: Box,
+    ink: list[Indices],
+    pool: Executor,
+) -> None:
+    """A trace goes on over the bars, and covered as text there it would reach into the picture.
+
+    So in the trace's rows, only a search of the picture alone counts.
+    """
+    window = window_of(picture)
+    if not ink or text[window].shape == text.shape:
+        mark_lettering(text, group, summary, pool)
+        return
+    mark_lettering(own := np.zeros_like(text), group, summary, pool)
+    rows = np.concatenate(ink) // text.shape[1]
+    top, bottom = max(rows.min() - _TEXT_ROOM_PX, picture[0]), rows.max() + _TEXT_ROOM_PX
+    own[top : min(bottom, picture[2]), window[1]] = False
+    cropped = [frame[window] for frame in group]
+    mark_lettering(own[window], cropped, summary_of(cropped), pool)
+    text |= own

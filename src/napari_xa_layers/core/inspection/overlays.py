@@ -27,9 +27,12 @@ _SMALLEST_SIDE_PX = 32
 class Overlays:
     """What shows no anatomy. Each is found when it is first asked for."""
 
-    def __init__(self, frames: Frames, *, may_have_border: bool = True) -> None:
+    def __init__(
+        self, frames: Frames, *, may_have_border: bool = True, seeks_text: bool = True
+    ) -> None:
         self._frames, self._has_room = frames, min(frames.shape[1:]) >= _SMALLEST_SIDE_PX
         self._may_have_border = may_have_border and self._has_room
+        self._seeks_text = seeks_text
 
     @cached_property
     def border(self) -> Mask:
@@ -83,7 +86,7 @@ class Overlays:
 
         if not self._has_room:
             return Drawings((), {})
-        return find_drawings(self._frames, box_around(~self.border))
+        return find_drawings(self._frames, box_around(~self.border), seeks_text=self._seeks_text)
 
 
 def mask_of_boxes(boxes: tuple[Box, ...], shape: tuple[int, ...], margin_px: int = 0) -> Mask:
