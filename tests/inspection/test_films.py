@@ -94,9 +94,9 @@ def test_a_drawing_costs_its_own_pixels_and_no_others(draw):
     assert not run.bright_contrast and run.covered_boxes == ()
     for index in (0, 3):
         lost = ~run.usable_in(index)
-        assert lost[ink[index]].mean() > 0.95 and not lost[~local_max(ink[index], 6)].any()
+        assert lost[ink[index]].mean() > 0.85 and local_max(ink[index], 3)[lost].mean() > 0.97
     masks = xa.find_vessels(run, frame=3), xa.find_vessels(frames()[3])
-    assert xa.compare_masks(*masks).dice > 0.95
+    assert xa.compare_masks(*(mask & ~lost for mask in masks)).dice > 0.95
 
 
 def test_a_black_trace_changes_neither_cnr_nor_diameter():

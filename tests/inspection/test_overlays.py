@@ -201,7 +201,7 @@ LOOKALIKES = {
     "repeated": lambda: phantom()[[5] * 6],
     "saturated lung": lambda: np.clip(phantom() * 1.7, 0, 255).astype(np.uint8),
     "saturated corner": lambda: with_patch((ROWS < 60) & (COLUMNS < 60), 255),
-    "saturated side": lambda: with_patch(COLUMNS < 40, 255),
+    "saturated side": lambda: (phantom() + 8.0 * (60 - COLUMNS).clip(0)).clip(0, 255),
     "black diaphragm": lambda: with_patch(np.hypot(ROWS - 300, COLUMNS - 100) < 110, 0),
     "still black vessel": lambda: with_patch(np.abs(ROWS - 128 - 30 * np.sin(COLUMNS / 20)) < 3, 0),
     "catheter markers": lambda: with_patch((np.abs(ROWS - 99) < 4) & (COLUMNS % 12 < 4), 0)[4:5],

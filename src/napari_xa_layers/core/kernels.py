@@ -53,7 +53,11 @@ def run_blocks(work: Callable[[int, int], Result], block_count: int) -> list[Res
     shares = max(1, min(thread_count(), block_count))
     edges = [block_count * share // shares for share in range(shares + 1)]
     others = [_pool().submit(work, edges[i], edges[i + 1]) for i in range(1, shares)]
-    return [work(edges[0], edges[1]), *(other.result() for other in others)]
+    results = [work(edges[0], edges[1])]
+    for share, other in enumerate(others, start=1):
+        # A share that no thread has taken is done here: the threads may be waiting for this call.
+        results.append(work(edges[share], edges[share + 1]) if other.cancel() else other.result())
+    return results
 
 
 @cache

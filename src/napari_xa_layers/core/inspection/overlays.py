@@ -15,6 +15,7 @@ from napari_xa_layers.core.frames import (
     sample_frames,
     window_of,
 )
+from napari_xa_layers.core.inspection.neighbourhoods import local_max
 
 if TYPE_CHECKING:
     from napari_xa_layers.core.inspection.drawings import Drawings
@@ -48,7 +49,11 @@ class Overlays:
         # The picture's own border is sought as if nothing lay around it.
         sample, typical = sample[:, *window], typical[None, *window]
         levels, zero = _in_percent(sample, sample)
-        border[window] = find_border(levels, _in_percent(typical, sample)[0][0], zero)
+        corners = find_border(levels, _in_percent(typical, sample)[0][0], zero)
+        border[window] = False
+        if corners.any():  # the field's rim is only partly exposed, also where it touches the box
+            border = local_max(border, 1)
+        border[window] |= corners
         return border
 
     @property

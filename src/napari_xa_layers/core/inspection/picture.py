@@ -25,7 +25,7 @@ _THINNEST_PX = 7
 _RINGING_PX = 9
 #: Around the picture's busiest place, at least this share of neighbouring samples differ.
 _BUSY_SHARE, _SAMPLE_STEP_PX = 0.4, 4
-_SMALLEST_SIDE_PX = 64
+_SMALLEST_SIDE_PX, _WHITE = 64, 99.0
 #: Many detectors end in a dark line or two, which is no bar.
 _RIM_PX = 2
 _PARTS_OF_LINE, _SAMPLES_IN_PART = 8, 24
@@ -79,8 +79,10 @@ def _extent(lines: Array) -> int:
     is_exact, drift = (off <= _EXACT).mean(axis=1) >= _CLEAN_SHARE, np.ptp(_ahead(greys), axis=1)
     is_wide = _ahead(is_even).all(axis=1) & (drift <= _NEAR)
     is_clean = _ahead(is_exact).all(axis=1) & (drift == 0)
+    is_wide[1 - _THINNEST_PX :] &= is_clean[1 - _THINNEST_PX :]
+    needs_no_step = is_clean & (greys < _WHITE)  # a saturated lung is as even as a bar
     for at in np.flatnonzero(is_wide).tolist():
-        if count := _before_step(samples[: at + 1]) or (max(at, 1) if is_clean[at] else 0):
+        if count := _before_step(samples[: at + 1]) or (max(at, 1) if needs_no_step[at] else 0):
             return count if len(lines) - count > _RIM_PX else len(lines)
     return len(lines)
 

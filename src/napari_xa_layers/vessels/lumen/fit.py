@@ -49,7 +49,7 @@ _SEEN_SHARE, _FAINTLY_SEEN_SHARE = 0.35, 0.75
 #: How far the reference, and a wall that the user has placed, may be off, as shares.
 _REFERENCE_MARGIN, _DRAGGED_MARGIN = 0.07, 0.05
 #: A drawn line may hide a wall for this long, and the lumen may be black along this share.
-_INKED_LENGTH, _CLIPPED_SHARE = 1.0, 0.15
+_INKED_LENGTH, _CLIPPED_SHARE = 1.5, 0.15
 #: A section is doubtful if its width may be off by this share of the reference.
 _DOUBTFUL_MARGIN = 0.2
 
@@ -81,8 +81,8 @@ class LumenFit:
         self._reasons = np.full(len(centres), "", object)
         self._reasons[walls.on_vessel < 0.5] = LEAVES_VESSEL
         self._reasons[self._on_catheter(tracer, centres)] = CATHETER
-        is_inked = exposure.is_inked(np.vstack([outlines, centres[None]])).any(axis=0)
-        self._reasons[self._lasting(is_inked, _INKED_LENGTH)] = INKED
+        for line in (centres, *outlines):
+            self._reasons[self._lasting(exposure.is_inked(line), _INKED_LENGTH)] = INKED
         self._reasons[exposure.is_hidden(outlines).any(axis=0)] = HIDDEN
         is_seen = (
             tube is not None
