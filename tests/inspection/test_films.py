@@ -85,7 +85,7 @@ def test_a_compressed_film_has_its_picture_where_it_was_put(tmp_path):
 
 @pytest.mark.parametrize(
     "draw",
-    [ecg(255, 240), ecg(0, 240), ecg(255, 70, 1), box(255, 120, 120), box(0, 120, 120, 50, 3)]
+    [ecg(255, 240), ecg(0, 240), ecg(255, 70, 1), box(255, 120, 120), box(0, 140, 120, 50, 3)]
     + [arrow(grey, 130, 110) for grey in (0, 255)],
 )
 def test_a_drawing_costs_its_own_pixels_and_no_others(draw):

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
@@ -52,12 +53,10 @@ def run_blocks(work: Callable[[int, int], Result], block_count: int) -> list[Res
     """
     shares = max(1, min(thread_count(), block_count))
     edges = [block_count * share // shares for share in range(shares + 1)]
-    others = [_pool().submit(work, edges[i], edges[i + 1]) for i in range(1, shares)]
-    results = [work(edges[0], edges[1])]
-    for share, other in enumerate(others, start=1):
-        # A share that no thread has taken is done here: the threads may be waiting for this call.
-        results.append(work(edges[share], edges[share + 1]) if other.cancel() else other.result())
-    return results
+    others = [(_pool().submit(work, *ends), ends) for ends in pairwise(edges[1:])]
+    first = work(edges[0], edges[1])
+    # A share that has not begun is done here: the pool's threads may be waiting for this one.
+    return [first, *(work(*ends) if other.cancel() else other.result() for other, ends in others)]
 
 
 @cache

@@ -7,9 +7,10 @@ well it does.
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.filters import binned, blur, grow
+from napari_xa_layers.core.filters import binned, grow
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.inspection.lettering_input import finite, lettering_input
+from napari_xa_layers.core.inspection.neighbourhoods import STEPS_ACROSS, first_beyond
 from napari_xa_layers.core.network import padded_for_network, run_network
 
 #: A drawing is a piece above the first logit. What its pixels have above the second is summed.
@@ -22,8 +23,8 @@ _RIM_PX = 6
 _JOINED_PX, _SHORTEST_PX = 3, 24
 #: Larger pictures are binned to about this side.
 _USUAL_SIDE_PX = 600
-#: Each blur fills what the one before it did not reach.
-_FILLING_SIGMAS_PX = (1.2, 3.0, 9.0)
+#: An arrow's head is no wider.
+_WIDEST_PX = 32
 
 
 def ink_in(picture: Array, least_evidence: float = _LEAST_EVIDENCE) -> Mask:
@@ -49,22 +50,23 @@ def may_have_ink(picture: Array) -> bool:
 
 
 def without_ink(frame: Array, ink: Mask) -> Array:
-    """Return the frame with these pixels filled in from those around them."""
+    """Return the frame with these pixels filled in from both sides of their line.
+
+    Short ways count most, and those whose ends are alike, so a vessel goes on through the line.
+    """
     if not ink.any():
         return frame
-    reach = round(2.5 * _FILLING_SIGMAS_PX[-1])
-    around = tuple(
-        slice(max(side.start - reach, 0), side.stop + reach)
-        for side in ndimage.find_objects(ink.view(np.uint8))[0]
-    )
-    filled, is_open = np.array(frame), ink[around].copy()
-    weights = (~is_open).astype(np.float32)
-    known, part = finite(filled[around]).astype(np.float32) * weights, filled[around]
-    for sigma_px in _FILLING_SIGMAS_PX:
-        support = blur(weights, sigma_px)
-        is_reached = is_open & (support > (0.1 if sigma_px < _FILLING_SIGMAS_PX[-1] else 0))
-        values = blur(known, sigma_px)[is_reached] / support[is_reached]
-        part[is_reached] = values if frame.dtype.kind == "f" else np.rint(values)
-        if not (is_open := is_open & ~is_reached).any():
-            break
+    pixels, levels = np.argwhere(ink), np.pad(finite(frame), 1, "edge")
+    is_inked, is_known = np.pad(ink, 1), np.pad(~ink, 1)
+    values, weights = [], []
+    for step in STEPS_ACROSS:
+        ends = [first_beyond(is_inked, pixels + 1, way, _WIDEST_PX) for way in (step, -step)]
+        nearness = [is_known[*end.T] / np.hypot(*(end - pixels - 1).T) + 1e-9 for end in ends]
+        one, other = (levels[*end.T].astype(float) for end in ends)
+        values.append(np.average([one, other], axis=0, weights=nearness))
+        unlikeness = np.abs(one - other)
+        unlikeness += 0.5 * unlikeness.mean() + 1e-9
+        weights.append((np.prod(nearness, axis=0) + 1e-3 * np.sum(nearness, axis=0)) / unlikeness)
+    filled, mean = np.array(frame), np.average(values, axis=0, weights=np.square(weights))
+    filled[ink] = mean if frame.dtype.kind == "f" else np.rint(mean)
     return filled

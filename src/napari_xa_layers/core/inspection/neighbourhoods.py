@@ -1,8 +1,20 @@
-"""Extremes over rectangles, by doubling shifts: many times faster than the general filters."""
+"""What lies around a pixel. The extremes are many times faster than the general filters."""
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.frames import Array, Mask
+
+#: The (row, column) steps of the four ways through a pixel.
+STEPS_ACROSS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
+
+
+def first_beyond(area: Mask, starts: Array, step: Array, most_steps: int) -> Array:
+    """Go from each of (n, 2) pixels to the first one outside an area that has a free rim."""
+    pixels, going = starts.copy(), np.arange(len(starts))
+    for _ in range(most_steps):
+        going = going[area[*pixels[going].T]]
+        pixels[going] += step
+    return pixels
 
 
 def local_max(image: Array, reach_rows: int, reach_columns: int | None = None) -> Array:

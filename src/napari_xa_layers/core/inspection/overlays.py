@@ -15,7 +15,6 @@ from napari_xa_layers.core.frames import (
     sample_frames,
     window_of,
 )
-from napari_xa_layers.core.inspection.neighbourhoods import local_max
 
 if TYPE_CHECKING:
     from napari_xa_layers.core.inspection.drawings import Drawings
@@ -50,10 +49,10 @@ class Overlays:
         sample, typical = sample[:, *window], typical[None, *window]
         levels, zero = _in_percent(sample, sample)
         corners = find_border(levels, _in_percent(typical, sample)[0][0], zero)
-        border[window] = False
-        if corners.any():  # the field's rim is only partly exposed, also where it touches the box
-            border = local_max(border, 1)
-        border[window] |= corners
+        if corners.shape != border.shape:
+            for line in (corners[0], corners[-1], corners[:, 0], corners[:, -1]):
+                line |= line.mean() > 0.5  # a round field only grazes its box
+        border[window] = corners
         return border
 
     @property

@@ -77,5 +77,5 @@ def flow_sentences(flow: FlowValues) -> list[str]:
     if note := flow.rate_note:
         sentences.append(f"Timed at {note}.")
         if flow.run.rate_source == RATE_OF_PLAYER:
-            sentences.append("If the film plays slower or faster than life, give the true rate.")
+            sentences.append("If the film plays slower or faster than life, type its true rate.")
     return sentences

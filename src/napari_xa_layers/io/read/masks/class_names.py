@@ -12,6 +12,7 @@ from charset_normalizer import from_bytes
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import read_json
 from napari_xa_layers.core.frames import Array, Mask
+from napari_xa_layers.core.inspection.neighbourhoods import STEPS_ACROSS, first_beyond
 from napari_xa_layers.io.read.masks.pixels import colour_class
 from napari_xa_layers.io.read.masks.stored import DEVICE, StoredMask
 from napari_xa_layers.io.sources import parsing
@@ -67,24 +68,16 @@ def _continued_beneath(classes: Array, devices: Mask) -> Array:
     """
     if not devices.any():
         return classes
-    pixels = np.argwhere(devices)
+    pixels, widest = np.argwhere(devices), max(devices.shape) // 8
     padded, is_device, lengths, found = np.pad(classes, 1), np.pad(devices, 1), [], []
-    for step in np.array([(0, 1), (1, 0), (1, 1), (1, -1)]):
-        one, other = (_first_beyond(is_device, pixels + 1, way) for way in (step, -step))
+    for step in STEPS_ACROSS:
+        one, other = (first_beyond(is_device, pixels + 1, way, widest) for way in (step, -step))
         lengths.append(np.hypot(*(one - other).T))
         found.append(padded[*one.T] * (padded[*other.T] > 0))
     is_bridged = (np.array(found) > 0) & (lengths <= _LONGEST_CROSSING * np.min(lengths, axis=0))
     shortest = np.where(is_bridged, lengths, np.inf).argmin(axis=0)
     classes[devices] = np.choose(shortest, found) * is_bridged.any(axis=0)
     return classes
-
-
-def _first_beyond(area: Mask, starts: Array, step: Array) -> Array:
-    """The first pixel outside the area, going from each of (n, 2) pixels by `step`."""
-    pixels, going = starts.copy(), np.arange(len(starts))
-    while (going := going[area[*pixels[going].T]]).size:
-        pixels[going] += step
-    return pixels
 
 
 def _cvat_class(line: str) -> tuple[int, str]:

@@ -1,6 +1,6 @@
 """What is taken for a drawing, a repeat or a doubled vessel in real data, and what is missed.
 
-python benchmarks/films.py DATA_FOLDER [drawings] [doubling] [gaps]
+python benchmarks/archive_films.py DATA_FOLDER [drawings] [doubling] [gaps]
 """
 
 import csv
