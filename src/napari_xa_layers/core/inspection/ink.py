@@ -14,7 +14,7 @@ from napari_xa_layers.core.inspection.neighbourhoods import STEPS_ACROSS, first_
 from napari_xa_layers.core.network import padded_for_network, run_network
 
 #: A drawing is a piece above the first logit. What its pixels have above the second is summed.
-_EDGE_LOGIT, _SURE_LOGIT = -1.0, 2.5
+_EDGE_LOGIT, _SURE_LOGIT = -1.5, 2.5
 #: That sum makes a piece a drawing; the second is enough to have every frame searched.
 _LEAST_EVIDENCE, _SUSPECT_EVIDENCE = 120.0, 20.0
 #: A detector's outermost lines may look drawn.

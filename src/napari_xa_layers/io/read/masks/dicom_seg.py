@@ -19,6 +19,7 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.dicom.header import UNDEFINED_LENGTH, Header, Tags, read_header, recognises
 from napari_xa_layers.io.dicom.pixels import open_frames, read_layout
 from napari_xa_layers.io.dicom.series import frame_sources
+from napari_xa_layers.io.read.masks.pairs_table import frame_of_copy
 from napari_xa_layers.io.read.masks.stored import Shape, StoredMask, check_fits
 from napari_xa_layers.io.sources import SourceFile, parsing, read_exactly, read_head
 
@@ -44,6 +45,9 @@ def read_segmentation(path: Path, run: Run) -> dict[int, Callable[[], StoredMask
     header = _header(path)
     planes: dict[int, Planes] = defaultdict(list)
     for position, plane in enumerate(header.tags.for_frames()):
+        if (copied := frame_of_copy(path, run)) is not None:  # an anonymised copy has other UIDs
+            planes[copied].append((position, plane.number("ReferencedSegmentNumber")))
+            continue
         if not (sources := plane.items("SourceImageSequence")):
             raise InputError(f"{_SUBJECT} does not say which frames it marks.")
         for source in sources:
