@@ -14,9 +14,11 @@ from napari_xa_layers.core.inspection.neighbourhoods import STEPS_ACROSS, first_
 from napari_xa_layers.core.network import padded_for_network, run_network
 
 #: A drawing is a piece above the first logit. What its pixels have above the second is summed.
-_EDGE_LOGIT, _SURE_LOGIT = -1.5, 2.5
+_EDGE_LOGIT, _SURE_LOGIT = -1.0, 2.5
 #: That sum makes a piece a drawing; the second is enough to have every frame searched.
 _LEAST_EVIDENCE, _SUSPECT_EVIDENCE = 120.0, 20.0
+#: A line goes on in pixels of its own grey, as the network sees it, down to this logit.
+_SAME_GREY, _ALIKE_LOGIT = 0.05, -5.0
 #: A detector's outermost lines may look drawn.
 _RIM_PX = 6
 #: Strokes this near to each other are one drawing, which is longer than a letter.
@@ -41,7 +43,10 @@ def ink_in(picture: Array, least_evidence: float = _LEAST_EVIDENCE) -> Mask:
     lengths = [max(pieces[box].shape) - 2 * _JOINED_PX for box in ndimage.find_objects(pieces)]
     is_drawing = np.bincount(pieces.ravel(), evidence.ravel(), count + 1) >= least_evidence
     is_drawing[1:] &= np.array(lengths) >= _SHORTEST_PX
-    ink = grow(is_ink & is_drawing[pieces], 1)
+    if (ink := is_ink & is_drawing[pieces]).any():
+        own_grey = np.median(levels[ink & (evidence > 0)])
+        is_alike = (np.abs(levels - own_grey) < _SAME_GREY) & (logits > _ALIKE_LOGIT)
+        ink = grow(ndimage.binary_propagation(ink, np.ones((3, 3)), ink | is_alike), 1)
     return np.asarray(ink.repeat(factor, 0).repeat(factor, 1)[:rows, :columns])
 
 

@@ -1,5 +1,7 @@
 """Frames that only show the exposure before them again, as in a film at a player's rate."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Frames, Indices, Mask
@@ -26,9 +28,15 @@ def first_showings(frames: Frames, usable_pixels: Mask) -> Indices:
         now = np.asarray(frames[index]).take(pixels).astype(np.float32)
         changes[index - 1], before = np.nan_to_num(np.abs(now - before)).mean(), now
     is_repeat = _dips(changes, _CLEAR_SHARE, count)
-    if is_repeat.mean() >= _REPEATING_FILM:
-        is_repeat |= _dips(changes, _BLURRED_SHARE, _usual_hold(is_repeat))
-    return np.flatnonzero(np.r_[True, ~is_repeat])
+    if is_repeat.mean() < _REPEATING_FILM:
+        return np.flatnonzero(np.r_[True, ~is_repeat])
+    is_repeat |= _dips(changes, _BLURRED_SHARE, _usual_hold(is_repeat))
+    starts = np.flatnonzero(np.r_[True, ~is_repeat, True]).tolist()
+    # A codec may still improve a picture while it is held, which splits one hold into two.
+    kept, usual = starts[:1], np.median(np.diff(starts))
+    for start, following in pairwise(starts[1:]):
+        kept += [start] * bool(following - kept[-1] > usual)
+    return np.array(kept)
 
 
 def _dips(changes: Array, share: float, longest: int) -> Mask:
