@@ -219,7 +219,7 @@ def test_coco_serves_stills_and_runs(tmp_path, picture, document, cited, segment
 @pytest.mark.parametrize(
     ("segmentation", "image", "cause"),
     [
-        ([], {}, "boxes, but no outlines"),
+        ([], {}, "without an outline"),
         (POLYGON, {"width": 10**9}, "160 × 160"),
         ([[0, 0, 1e9, 0, 5, 5]], {}, "far outside"),
         ([[0, 0, 5, 5, "x", 1]], {}, "does not expect"),

@@ -1,6 +1,6 @@
 """One frame on the intensity scale that every tracer and every measurement of width shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,13 +9,17 @@ import numpy as np
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.filters import nearest_inside, resized
+from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, Mask, checked_frame, infer_full_scale
+from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.overrides import Overrides
+from napari_xa_layers.core.picture import Picture
 from napari_xa_layers.core.run import Run
 
 #: Interpolation and noise leave a few pixels below zero. More mean that black is not at zero.
 _NEGATIVE_SHARE = 0.02
+#: As shares of the typical level: black, and how far compression lifts a pixel off it.
+_BLACK, _NEAR_BLACK = 0.02, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +30,21 @@ class Exposure:
     #: (row, column). Only its shape enters a trace or a percentage.
     spacing_mm: tuple[float, float]
     calibration: Calibration | None
+    picture: Picture
+    #: (Y, X): where drawn lines were filled in.
+    ink: Mask
     #: The run that it is a frame of, if any.
     run: Run | None = None
 
     @classmethod
     def of_run(cls, run: Run, index: int) -> Self:
-        frame = np.nan_to_num(np.asarray(run.frames[index], np.float32), posinf=0, neginf=0)
-        image = with_dark_agent(frame, run.bright_contrast, run.full_scale)
-        image = _from_logarithm(image) if run.intensity == "log" or is_signed(image) else image
-        if (field := run.field_of_view).any() and not field.all():
-            image = image.take(nearest_inside(field))  # a shutter's edge is nothing to follow
-        return cls(image, run.working_calibration.spacing_mm, run.calibration, run)
+        frame = np.asarray(run.frames_without_ink[index], np.float32)
+        # The edge of a shutter or a bar is nothing to follow.
+        part = np.nan_to_num(run.picture.cut_from(frame), posinf=0, neginf=0)
+        part = with_dark_agent(part, run.bright_contrast, run.full_scale)
+        part = _from_logarithm(part) if run.intensity == "log" or is_signed(part) else part
+        image, spacing_mm = run.picture.set_in(part, part.min()), run.working_calibration.spacing_mm
+        return cls(image, spacing_mm, run.calibration, run.picture, run.overlays.ink(index), run)
 
     @classmethod
     def given(
@@ -56,15 +64,27 @@ class Exposure:
             return cls.of_run(run, checked_index(run, frame))
         if frame is not None:
             raise InputError("frame= picks a frame of a run, but an array was given.")
-        image = with_dark_agent(checked_frame(source), bool(bright_contrast))
-        image = _from_logarithm(image) if is_signed(image) else image
-        return cls(image, (calibration or Calibration.assumed(image.shape)).spacing_mm, calibration)
+        frames, is_bright = checked_frame(source)[None], bool(bright_contrast)
+        overlays = Overlays(frames, seeks_text=False)  # only a run has covers
+        still = Run(
+            frames, calibration, known_overlays=overlays, bright_contrast_override=is_bright
+        )
+        return replace(cls.of_run(still, 0), run=None)
+
+    @property
+    def usable_pixels(self) -> Mask:
+        """(Y, X): the picture, and in a run only what no cover hides."""
+        return self.run.usable_pixels if self.run else self.picture.exposed
 
     @cached_property
     def attenuation(self) -> Image:
-        """Minus the logarithm, in which shadows add. Its pixels are square: see `to_square`."""
-        black = 0.02 * float(np.median(self.image[::4, ::4])) or 1
-        attenuation = -np.log(np.maximum(self.image, 0) + np.float32(black))
+        """Minus the logarithm, in which shadows add.
+
+        It holds the picture alone, on square pixels: see `to_square`.
+        """
+        part = self.image[self.picture.window]
+        black = 0.02 * float(np.median(part[::4, ::4])) or 1
+        attenuation = -np.log(np.maximum(part, 0) + np.float32(black))
         rows, columns = self._square_shape
         is_square = attenuation.shape == self._square_shape
         return attenuation if is_square else resized(attenuation, (rows, columns))
@@ -75,26 +95,51 @@ class Exposure:
 
     def to_square(self, pixels: Any) -> Array:
         """From (row, column) in the frame to the same place in `attenuation`."""
-        return np.asarray((np.asarray(pixels) + 0.5) * self._stretch - 0.5)
+        return np.asarray((np.subtract(pixels, self.picture.box[:2]) + 0.5) * self._stretch - 0.5)
 
     def from_square(self, points: Array) -> Array:
-        return np.asarray((points + 0.5) / self._stretch - 0.5)
+        return np.asarray((points + 0.5) / self._stretch - 0.5 + self.picture.box[:2])
 
     def is_hidden(self, points: Array) -> Mask:
         """Which (row, column) points lie outside the picture, on its border or under text."""
         pixels = np.rint(points).astype(int)
         inside = pixels.clip(0, np.subtract(self.image.shape, 1))
-        usable = self.run.usable_pixels[inside[..., 0], inside[..., 1]] if self.run else True
+        usable = self.usable_pixels[inside[..., 0], inside[..., 1]]
         return np.asarray(~((pixels == inside).all(axis=-1) & usable))
+
+    def is_inked(self, points: Array) -> Mask:
+        """Which (row, column) points lie under a drawn line, and so hold made-up grey levels."""
+        return np.asarray(self.ink[self._pixels_at(points)])
+
+    def is_clipped(self, points: Array) -> Mask:
+        """Which (row, column) points are as black as the picture can show."""
+        return np.asarray(self.image[self._pixels_at(points)] <= self._clipped_level)
+
+    def _pixels_at(self, points: Array) -> tuple[Array, Array]:
+        pixels = np.rint(points).astype(int).clip(0, np.subtract(self.image.shape, 1))
+        return pixels[..., 0], pixels[..., 1]
+
+    @cached_property
+    def _clipped_level(self) -> float:
+        """Black, or a lowest level at which the pixels of a noisy picture pile up."""
+        levels = self.image[self.usable_pixels]
+        if not levels.size:
+            return -np.inf
+        lowest, typical = float(levels.min()), float(np.median(levels[::7]))
+        near = lowest + _NEAR_BLACK * (typical - lowest)
+        piled, above = (np.count_nonzero(levels <= level) for level in (lowest, near))
+        is_noisy = np.mean(np.diff(levels) != 0) > 0.5
+        is_floor = lowest <= _BLACK * typical or (is_noisy and piled > 20 + 0.6 * above)
+        return near if is_floor and is_noisy else -np.inf
 
     @cached_property
     def _square_shape(self) -> tuple[int, ...]:
-        extent = np.multiply(self.image.shape, self.spacing_mm) / self.square_px_mm
+        extent = np.multiply(self.picture.shape, self.spacing_mm) / self.square_px_mm
         return tuple(np.rint(extent).astype(int).tolist())
 
     @property
     def _stretch(self) -> Array:
-        return np.asarray(np.divide(self._square_shape, self.image.shape))
+        return np.asarray(np.divide(self._square_shape, self.picture.shape))
 
 
 def with_dark_agent(image: Image, bright_contrast: bool, full_scale: float | None = None) -> Image:

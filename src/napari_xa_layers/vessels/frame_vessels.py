@@ -35,7 +35,7 @@ class Tree(FrameTree):
     def lesions(self) -> ProposedLesions:
         suspects = suspects_in(self, LEAST_CHANCE)
         proposed = (measured(suspect, self.tracer, self.frame) for suspect in suspects)
-        return ProposedLesions(proposed, self.model, self.reason)
+        return ProposedLesions(proposed, self.model, self.reason, self.covered_arteries)
 
     def to_dataframe(self) -> "DataFrame":
         """Return a row for each branch, with its parent's row number and its length in the view."""

@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
-from napari_xa_layers.core.filters import binned, grow
+from napari_xa_layers.core.filters import binned, grow, resized
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.vessels.devices.early_devices import devices_in
 from napari_xa_layers.vessels.devices.early_lines import CELL_MM, EarlyLines
@@ -18,7 +18,7 @@ from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
 from napari_xa_layers.vessels.segmentation.masks import tube_along
 from napari_xa_layers.vessels.tracking.motion import Motion
 
-# Lengths are shares of the frame's longer side.
+# Lengths are shares of the picture's longer side.
 #: An artery that only crosses a device runs beside it for less than this.
 _SHORTEST = 0.06
 #: How far the tracker may be off, and how far a catheter moves with the heart.
@@ -41,7 +41,8 @@ class RunDevices:
         size = max(round(CELL_MM / exposure.square_px_mm), 1)
         cells = binned(exposure.attenuation, (size, size))
         lines = EarlyLines((cells - np.median(cells)) / 2, (size * exposure.square_px_mm,) * 2)
-        return cls.at(first, first.on_cells(devices_in(lines)))
+        rows, columns = first.vessel.shape
+        return cls.at(first, resized(devices_in(lines), (rows, columns)) > 0.4)
 
     @classmethod
     def at(cls, first: Detection, devices: Mask) -> Self:
@@ -61,7 +62,8 @@ class RunDevices:
             return found
         side = max(found.vessel.shape)
         motion = Motion.between(self.first, found, self.first.to_pixels(self.axis))
-        moved = KDTree(motion.moved(self.first.to_pixels(self.axis)) * found.cells_per_px)
+        in_picture = motion.moved(self.first.to_pixels(self.axis)) - found.box[:2]
+        moved = KDTree(in_picture * found.cells_per_px)
         tubes = found.lumen_cells | found.sure_devices
         axis = np.argwhere(skeletonize(tubes))
         radii = ndimage.distance_transform_edt(tubes)[tuple(axis.T)]

@@ -11,6 +11,7 @@ import numpy as np
 from napari_xa_layers.core.frames import Indices
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.vessels.frame_vessels import Tree
+from napari_xa_layers.vessels.injections import injection_at
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
 
@@ -37,9 +38,15 @@ class Course(NamedTuple):
     reason: str = ""
 
 
-def courses_in_run(finder: VesselFinder, progress: Progress = ignore_progress) -> dict[str, Course]:
-    """Return the middling course of each artery in well-filled frames, if most show one."""
-    beat = finder.beat_frames(progress) or [0]
+def courses_in_run(
+    finder: VesselFinder, progress: Progress = ignore_progress, around: int | None = None
+) -> dict[str, Course]:
+    """Return the middling course of each artery in well-filled frames, if most show one.
+
+    With `around`, only the injection that this frame lies in is searched.
+    """
+    frames = None if around is None else injection_at(finder.injections(progress), around).frames
+    beat = finder.beat_frames(ignore_progress if frames else progress, frames) or [around or 0]
     # The distal branches fill last.
     trees, courses = [*map(finder.named_tree, beat[-_FRAMES_ASKED:])], {}
     for artery in MAIN_COURSES:
@@ -73,7 +80,10 @@ def _to_landmark(tree: Tree, artery: str) -> Indices | str:
         for at, branch in enumerate(tree.branches)
         if branch.artery == artery and branch.segment in _DISTAL[artery] and tree.is_joined(at)
     }
-    path, side_px = max(ways.values(), key=len, default=_NO_PATH), max(tree.mask.shape)
+    path, side_px = (
+        max(ways.values(), key=len, default=_NO_PATH),
+        tree.tracer.exposure.picture.side_px,
+    )
     if len(path) < _SHORTEST * side_px:
         return f"the {artery} is not seen as far as its landmark"
     children = Counter(branch.parent for branch in tree.branches)

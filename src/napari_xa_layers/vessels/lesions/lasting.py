@@ -46,7 +46,7 @@ def lasting_lesions(
 ) -> ProposedLesions:
     """Follow the suspects through these neighbouring frames, and measure those that last."""
     tracks: list[_Track] = []
-    reasons, before = [], None
+    reasons, before, covered = [], None, set[str]()
     for done, tree in enumerate(trees):
         progress(0.8 * done / frame_count)
         tracer, index = tree.tracer, tree.frame or 0
@@ -57,17 +57,18 @@ def lasting_lesions(
                 track.position = position
         before = tracer.found
         reasons.append(tree.reason)
+        covered |= tree.covered_arteries
         for suspect in suspects_in(tree, _SUPPORTING_CHANCE):
             _add(tracks, suspect, index, _SAME_CELLS / before.cells_per_px.mean())
     if (count := reasons.count("")) <= frame_count / 2:
-        return ProposedLesions([], model, max(reasons, key=bool, default=NO_AGENT))
+        return ProposedLesions([], model, max(reasons, key=bool, default=NO_AGENT), covered)
     lesions = []
     for done, track in enumerate(tracks):
         progress(0.8 + 0.2 * done / len(tracks))
         chance = sum(suspect.chance for suspect in track.seen.values()) / count
         if chance >= LEAST_CHANCE:
             lesions.append(replace(_in_best_frame(track, tracer_of), chance=chance))
-    return ProposedLesions(lesions, model)
+    return ProposedLesions(lesions, model, covered=covered)
 
 
 def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) -> None:

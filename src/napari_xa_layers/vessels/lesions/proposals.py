@@ -86,20 +86,35 @@ class ProposedLesion:
 class ProposedLesions(list[ProposedLesion]):
     """The likely ones, surest first. Show `note` too: an empty list does not mean health."""
 
-    def __init__(self, lesions: Iterable[ProposedLesion], model: str, reason: str = "") -> None:
+    def __init__(
+        self,
+        lesions: Iterable[ProposedLesion],
+        model: str,
+        reason: str = "",
+        covered: Iterable[str] = (),
+    ) -> None:
         likely = (lesion for lesion in lesions if lesion.confidence >= _LEAST_CONFIDENCE)
         super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
         #: The name of the finder whose mask they lie on.
         self.model = model
         #: Why none could be sought; "" if they were.
         self.reason = reason
+        #: The arteries that pass under covered text; "" stands for a vessel without a name.
+        self.covered = sorted(covered)
 
     @property
     def note(self) -> str:
         if self.reason:
-            return f"No lesions were sought, because {self.reason}."
+            return f"No lesions were sought, because {self.reason}.{self._cover_note}"
         count = {0: "No lesion is", 1: "One lesion is"}.get(len(self), f"{len(self)} lesions are")
-        return f"{count} proposed. {_NOT_HEALTH}"
+        return f"{count} proposed.{self._cover_note} {_NOT_HEALTH}"
+
+    @property
+    def _cover_note(self) -> str:
+        if not self.covered:
+            return ""
+        names = " and ".join(f"the {artery}" for artery in self.covered if artery) or "a vessel"
+        return f" Covered text hides part of {names}, so a lesion there would be missed."
 
     def to_dataframe(self) -> "DataFrame":
         """Return a row for each lesion. Lengths end in `_mm`, or in `_px` without a spacing."""

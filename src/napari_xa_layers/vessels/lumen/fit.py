@@ -18,12 +18,16 @@ from napari_xa_layers.vessels.paths import lengths_along
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
 from napari_xa_layers.vessels.tracing.stumps import ENDS_ABRUPTLY, stump_at_end
 from napari_xa_layers.vessels.tracing.tracer import Tracer, checked_points
+from napari_xa_layers.vessels.walls.doubling import is_doubled
 from napari_xa_layers.vessels.walls.wall_fit import fit_walls
 
 NO_VESSEL = "the trace lies on no filled vessel"
 LEAVES_VESSEL = "the trace leaves the vessel"
 CATHETER = "the trace lies on a catheter or a wire"
 HIDDEN = "the vessel is under covered text or outside the field"
+INKED = "a drawn line runs along the vessel"
+DOUBLED = "the frame shows the vessel twice, as blended or interlaced frames do"
+CLIPPED = "the lumen is clipped to black"
 BRANCH = "a branch leaves or vessels overlap"
 FAINT = "the lumen is too faint"
 
@@ -44,6 +48,8 @@ _WAIST_SHARE = 0.85
 _SEEN_SHARE, _FAINTLY_SEEN_SHARE = 0.35, 0.75
 #: How far the reference, and a wall that the user has placed, may be off, as shares.
 _REFERENCE_MARGIN, _DRAGGED_MARGIN = 0.07, 0.05
+#: A drawn line may hide a wall for this long, and the lumen may be black along this share.
+_INKED_LENGTH, _CLIPPED_SHARE = 1.5, 0.15
 #: A section is doubtful if its width may be off by this share of the reference.
 _DOUBTFUL_MARGIN = 0.2
 
@@ -54,7 +60,7 @@ class LumenFit:
     def __init__(self, tracer: Tracer, path: Any) -> None:
         self._exposure = exposure = tracer.exposure
         path = np.reshape(path, (-1, 2)).astype(float)
-        length_px, longest_px = lengths_along(path)[-1], _LONGEST_SIDES * max(tracer.image.shape)
+        length_px, longest_px = lengths_along(path)[-1], _LONGEST_SIDES * exposure.picture.side_px
         if not _SHORTEST_PX <= length_px <= longest_px:
             raise InputError(
                 f"A trace of {length_px:.0f} pixels cannot be measured; it takes "
@@ -75,6 +81,8 @@ class LumenFit:
         self._reasons = np.full(len(centres), "", object)
         self._reasons[walls.on_vessel < 0.5] = LEAVES_VESSEL
         self._reasons[self._on_catheter(tracer, centres)] = CATHETER
+        for line in (centres, *outlines):
+            self._reasons[self._lasting(exposure.is_inked(line), _INKED_LENGTH)] = INKED
         self._reasons[exposure.is_hidden(outlines).any(axis=0)] = HIDDEN
         is_seen = (
             tube is not None
@@ -82,7 +90,12 @@ class LumenFit:
             or tracer.seen_share(path) >= _FAINTLY_SEEN_SHARE
         )
         if not is_seen or np.mean(self._reasons[self._traced] == "") < _SEEN_SHARE:
-            self._reasons[~np.isin(self._reasons, [HIDDEN, CATHETER])] = NO_VESSEL
+            self._reasons[~np.isin(self._reasons, [HIDDEN, INKED, CATHETER])] = NO_VESSEL
+        is_black = exposure.is_clipped(centres) & (self._reasons == "")
+        flaw = self._flaw_of_frame(is_black)
+        self._reasons[self._lasting(is_black, 1.0)] = CLIPPED
+        if flaw:
+            self._reasons[self._reasons == ""] = flaw
         stump = stump_at_end(tracer, path)
         self._passes_stump = stump is not None and lengths_along(path[stump:])[-1] > width / 2
 
@@ -153,6 +166,16 @@ class LumenFit:
         # What may as well be the catheter says little of the artery.
         trust = self._walls.on_vessel.clip(0.5) ** 6
         return reference_widths(self._walls, widths, is_joined * trust)
+
+    def _flaw_of_frame(self, is_black: Mask) -> str:
+        """The walls are read from the whole shadow's depth and shape, so this spoils them all."""
+        walls, is_vessel = self._walls, self._reasons == ""
+        if not is_vessel[self._traced].any():
+            return ""
+        if is_black[self._traced][is_vessel[self._traced]].mean() > _CLIPPED_SHARE:
+            return CLIPPED
+        course = walls.centres[self._traced]
+        return DOUBLED if is_doubled(self._exposure.attenuation, course, walls.usual_width) else ""
 
     def _on_catheter(self, tracer: Tracer, centres: Array) -> Mask:
         """The finder can take a smooth artery for a catheter. But a catheter lies in a patient,
