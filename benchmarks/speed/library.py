@@ -82,7 +82,10 @@ def _features() -> Iterator[Feature]:
         )
     yield short("`find_vessels(frame)`", lambda g: xa.find_vessels(g.frame))
     yield each_frame("`find_vessels(run)`, a frame", lambda g: xa.find_vessels(g.run))
-    yield short("`find_tree`", lambda g: xa.find_tree(g.run, frame=g.real.frame).lesions)
+    yield short("`find_tree(frame)`", lambda g: xa.find_tree(g.run.frames[g.real.frame]))
+    yield short(
+        "`find_tree(run)`, with lesions", lambda g: xa.find_tree(g.run, frame=g.real.frame).lesions
+    )
     yield Feature("`find_lesions`", lambda g: xa.find_lesions(g.run))
     yield short(
         "`trace_vessel`", lambda g: xa.trace_vessel(g.frame, g.real.clicks, g.run.spacing_mm)

@@ -111,6 +111,9 @@ class Front:
     def last_frame(self) -> int | None:
         """The agent first enters the end."""
         last = int(np.ceil(self.onsets[-1]))
+        # The line of the first faint agent may run ahead, through frames that show none.
+        end = self.shares[max(last, 0) : int(np.ceil(self.times[-1])), -len(self.full) // 10 :]
+        last += int((np.nan_to_num(end, nan=1).mean(axis=1) < _ONSET_SHARE / 4).cumprod().sum())
         return last if (self.first_frame or 0) < last < len(self.shares) else None
 
     def _front_at(self, share: float) -> SteadyFront:
