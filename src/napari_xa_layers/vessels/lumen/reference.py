@@ -44,7 +44,8 @@ def _trunk_widths(walls: Walls, widths: Array) -> Array:
     count = round(len(along) / max(along[-1], 1))  # sections in a diameter
     kept = ndimage.minimum_filter1d(widths * (walls.covered < 0.5), count // 2 + 1)
     chances = ndimage.gaussian_filter1d(walls.large_forks, count / 4)
-    for fork in np.flatnonzero(chances == ndimage.maximum_filter1d(chances, 3 * count).clip(_FORK)):
+    peaks = ndimage.maximum_filter1d(chances, 3 * count).clip(_FORK)
+    for fork in map(int, np.flatnonzero(chances == peaks)):
         away = along - along[fork]
         sides = [(side * away > _BULGE) & (side * away < _TRUNK) for side in (-1, 1)]
         branch, widest = sorted((int((kept * side).argmax()) for side in sides), key=kept.take)
