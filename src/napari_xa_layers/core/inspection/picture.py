@@ -41,7 +41,7 @@ def find_picture(levels: Array) -> Box:
     top, bottom = max(row - reach, 0), row + reach
     # A side that stops early, as in a saturated lung, goes on once the other sides have grown.
     for _ in range(3):
-        lines = levels[top:bottom].T
+        lines, before = levels[top:bottom].T, (top, bottom)
         left, right = column - _extent(lines[:column][::-1]), column + _extent(lines[column:])
         if right - left < _SMALLEST_SIDE_PX:
             return whole
@@ -49,6 +49,8 @@ def find_picture(levels: Array) -> Box:
         top, bottom = row - _extent(lines[:row][::-1]), row + _extent(lines[row:])
         if bottom - top < _SMALLEST_SIDE_PX:
             return whole
+        if (top, bottom) == before:
+            break
     return top, left, bottom, right
 
 
@@ -81,8 +83,10 @@ def _extent(lines: Array) -> int:
     is_clean = _ahead(is_exact).all(axis=1) & (drift == 0)
     is_wide[1 - _THINNEST_PX :] &= is_clean[1 - _THINNEST_PX :]
     needs_no_step = is_clean & (greys < _WHITE)  # a saturated lung is as even as a bar
+    steps = np.median(np.abs(np.diff(samples, axis=0)), axis=1)
     for at in np.flatnonzero(is_wide).tolist():
-        if count := _before_step(samples[: at + 1]) or (max(at, 1) if needs_no_step[at] else 0):
+        count = _before_step(samples[: at + 1], steps[:at])
+        if count := count or (max(at, 1) if needs_no_step[at] else 0):
             return count if len(lines) - count > _RIM_PX else len(lines)
     return len(lines)
 
@@ -92,11 +96,12 @@ def _ahead(values: Array) -> Array:
     return sliding_window_view(np.pad(values, (0, _THINNEST_PX - 1), "edge"), _THINNEST_PX)
 
 
-def _before_step(lines: Array) -> int:
+def _before_step(lines: Array, steps: Array) -> int:
     """How many lines come before a sharp step to the last one's grey; 0 if there is none."""
-    steps = np.median(np.abs(np.diff(lines[-3 * _RINGING_PX :], axis=0)), axis=1)
-    near, inner = steps[-_RINGING_PX:], steps[:-_RINGING_PX]
-    if not inner.size or near.max() <= _STEP_TO_TEXTURE * np.median(inner) + _LEAST_STEP:
+    near, inner = steps[-_RINGING_PX:], steps[1 - 3 * _RINGING_PX : -_RINGING_PX]
+    if not inner.size or near.max() <= _LEAST_STEP:
+        return 0
+    if near.max() <= _STEP_TO_TEXTURE * np.median(inner) + _LEAST_STEP:
         return 0
     first = int(np.argmax(near >= 0.35 * near.max()))
     count, is_sharp = len(lines) - len(near) + first, near.max() >= 0.35 * near.sum()

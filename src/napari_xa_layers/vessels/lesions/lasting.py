@@ -95,8 +95,11 @@ def _in_best_frame(track: _Track, tracer_of: Callable[[int], Tracer]) -> Propose
     if read := [one for one in lesions if one.lesion]:
         shares = np.nan_to_num([one.shares for one in read])
         apart = np.abs(shares - np.sort(shares, axis=0)[(len(read) - 1) // 2])
-        is_fit = (apart[:, 0] <= _AGREEING_SHARE) & [not one.reason for one in read]
-        best = read[np.lexsort((apart.sum(axis=1), ~is_fit))[0]]
+        # A stream of badly mixed agent can look sharp and narrow, but not in frame after frame.
+        is_steady = np.ptp(shares[:, 0]) <= 3 * _AGREEING_SHARE
+        is_typical = is_steady & (apart[:, 0] <= _AGREEING_SHARE)
+        ranks = np.where([not one.reason for one in read], np.where(is_typical, 0, 2), 1)
+        best = read[np.lexsort((apart.sum(axis=1), ranks))[0]]
     names = [track.seen[index].name for index in plainest]
     artery, segment = max(names, key=names.count)
     return replace(best, artery=artery, segment=segment, seen_in=tuple(track.seen))

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-#: A suspect is measured from this chance on, and is listed from this confidence on.
-LEAST_CHANCE, _LEAST_CONFIDENCE = 0.3, 0.4
+#: A suspect is measured from this chance on.
+LEAST_CHANCE = 0.3
+#: It is listed from this confidence on. In a run, frames that hide it lower its mean chance.
+_LEAST_CONFIDENCE, _LEAST_IN_RUN = 0.5, 0.4
 #: A reading above this speaks for a lesion, and one below it against.
 _NEUTRAL_PERCENT = 40.0
 #: A lesion has at most this share of the width beyond it.
@@ -65,7 +67,12 @@ class ProposedLesion:
         # Beyond a lesion the vessel widens again, unlike at its end or a step down to a branch.
         percent = 100 * (1 - np.fmax(*self.shares))
         gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 200
+        gain = min(gain, 0) if self.reason else gain  # a doubtful reading is no grounds
         return float(np.clip(self.chance + gain, 0, 1)) * (not self.shares[1] > _MOST_OF_BEYOND)
+
+    @property
+    def is_likely(self) -> bool:
+        return self.confidence >= (_LEAST_IN_RUN if self.seen_in else _LEAST_CONFIDENCE)
 
     @property
     def reason(self) -> str:
@@ -93,7 +100,7 @@ class ProposedLesions(list[ProposedLesion]):
         reason: str = "",
         covered: Iterable[str] = (),
     ) -> None:
-        likely = (lesion for lesion in lesions if lesion.confidence >= _LEAST_CONFIDENCE)
+        likely = (lesion for lesion in lesions if lesion.is_likely)
         super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
         #: The name of the finder whose mask they lie on.
         self.model = model
