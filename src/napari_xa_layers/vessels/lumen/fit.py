@@ -39,8 +39,6 @@ _BEYOND = 5.0
 _DRAG = 0.35
 #: An occlusion has under this share of the reference over this length.
 _OCCLUDED_SHARE, _OCCLUDED_LENGTH = 0.08, 0.7
-#: Below this, the finder sees no device at all.
-_FAINT_LOGIT = -2.0
 #: A waist is certainly narrower than this share of the tube on both sides of it.
 _WAIST_SHARE = 0.85
 #: A trace lies on a vessel if the finder is sure of one along the first share of it, or sees
@@ -181,7 +179,7 @@ class LumenFit:
         """The finder can take a smooth artery for a catheter. But a catheter lies in a patient,
         has no waist, and does not lie between two stretches of artery."""
         found, cells = tracer.found, tuple(tracer.found.to_cells(centres[self._traced]).T)
-        if np.mean(found.device[cells] > np.maximum(found.vessel[cells], _FAINT_LOGIT)) > 0.5:
+        if found.sure_devices[cells].mean() > 0.5:
             return np.full(len(centres), found.shows_anatomy and not self._has_clear_waist())
         looks_so = self._lasting(tracer.on_device(centres), 1.0)
         on_artery = np.flatnonzero(tracer.on_artery(centres))
