@@ -23,8 +23,8 @@ xa.find_vessels(np.random.default_rng(0).random((64, 64)))
 """
 AS_A_WORKER = """
 import numpy as np, pickle
-find = pickle.loads(b"cnapari_xa_layers.core.inspection.lettering\\nfind_lettering\\n.")
-find(np.random.default_rng(0).random((1, 64, 64)))
+find = pickle.loads(b"cnapari_xa_layers.core.inspection.lettering\\n_lines\\n.")
+find(np.random.default_rng(0).random((64, 64)))
 """
 
 

@@ -6,6 +6,7 @@ from tubes import beating_run, lower, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import mask_of
+from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.layers import MASKED
 from napari_xa_layers.plugin.export.dialog import PAIRS, show_export
 
@@ -93,8 +94,9 @@ def test_the_masked_view_is_named_so_and_gets_no_cnr(dock, session, settle, sepa
 
 def test_a_labels_layer_is_compared_and_imported(dock, viewer, session, settle):
     labels = np.zeros(session.current.run.frames.shape, np.uint8)
-    labels[FRAME, :85] = mask_in(dock)[:85]
-    expected = 2 * labels.sum() / (labels.sum() + mask_in(dock).sum())
+    # In so small a frame the vessels are thin enough to pass for centrelines.
+    labels[FRAME, :85] = grow(mask_in(dock), 1)[:85]
+    expected = 2 * labels[FRAME][mask_in(dock)].sum() / (labels.sum() + mask_in(dock).sum())
     viewer.add_labels(labels, name="theirs")
     dock.other_masks.second.setCurrentText("theirs")
     dock.other_masks.compare_button.click()

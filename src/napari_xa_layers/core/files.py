@@ -19,7 +19,7 @@ from napari_xa_layers.core.arguments import argument
 from napari_xa_layers.core.errors import InputError
 
 _COMPUTER = f"{zlib.crc32(platform.node().encode()):08x}"
-_PARTIAL_NAME = re.compile(r"\.([0-9a-f]{8})(?:-(\d+)-[0-9a-f]{4})?\.partial$")
+_PARTIAL_NAME = re.compile(r"\.([0-9a-f]{8})(?:-(\d+)-[0-9a-f]+)?\.partial$")
 _ABANDONED_S = 24 * 3600
 
 
@@ -91,7 +91,7 @@ def atomic_file(path: Path, *, overwrite: bool = False, private: bool = False) -
 
 
 def _partial_path(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{_COMPUTER}-{os.getpid()}-{secrets.token_hex(2)}.partial")
+    return path.with_name(f".{path.name}.{_COMPUTER}-{os.getpid()}-{secrets.token_hex(6)}.partial")
 
 
 def _put_in_place(
