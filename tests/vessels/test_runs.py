@@ -153,3 +153,9 @@ def test_an_artery_that_fills_where_a_device_has_been_stays_a_vessel():
     first = Detection(tube.shape, -tube, nothing, tube)
     filled = RunDevices.at(first, tube > 0).marked_in(Detection(tube.shape, -tube, tube, nothing))
     assert filled.lumen()[:125, 50].all()
+
+
+def test_a_left_main_with_its_first_agent_is_no_device(real_data):
+    run = xa.read_run(real_data / "runs" / "p2_c5", spacing_mm=0.279)
+    devices = VesselFinder(run).devices()
+    assert not (devices.first.to_pixels(devices.axis)[:, 1] > 140).any()

@@ -15,6 +15,7 @@ from napari_xa_layers.core.filters import blur, grow
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.vessels.devices.early_lines import EarlyLines
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING
+from napari_xa_layers.vessels.segmentation.masks import mask_centreline, neighbour_counts
 
 #: Once they have filled, the arteries in a frame are together at least this long.
 _FILLED_TREE_MM = 100.0
@@ -82,7 +83,13 @@ class _Piece:
             and np.median(self._widths_mm) < _WIDEST_CATHETER_MM
             and np.median(self._lines.depth[self._axis]) > _EMPTY_CATHETER_DEPTH
             and self._lines.found.shows_anatomy  # or else it is a test object's tube
+            and not self._is_branched()
         )
+
+    def _is_branched(self) -> bool:
+        """The first agent can look like more catheter. But that has two ends, and maybe a spur."""
+        axis = mask_centreline(self.cells)
+        return bool((axis & (neighbour_counts(axis) == 1)).sum() > 3)
 
     def is_even(self) -> bool:
         low, high = np.percentile([self._widths_mm, self._lines.depth[self._axis]], [20, 90], 1)
