@@ -1,7 +1,6 @@
 """Which vessel a user's clicks mean: the way through them that keeps its direction and width."""
 
 import numpy as np
-from scipy import special
 
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.inspection.neighbourhoods import local_max
@@ -14,7 +13,7 @@ from napari_xa_layers.vessels.tracing.syntax import ON_THE_WAY_TO
 _ANY_HEADING, _UPSTREAM = 0.05, 0.3
 #: How much more a way costs on an artery that leads to no click.
 _ASTRAY_COST = 2.0
-#: The same where the finder sees no vessel.
+#: The same where the finder sees no tube.
 _OFF_VESSEL_COST = 8.0
 #: Where a line is less likely than this, its name is not asked for.
 _NAMED_CHANCE = 0.02
@@ -28,8 +27,8 @@ class ClickRouter:
         chances = np.maximum(headings, _UPSTREAM * reversed_headings(headings))
         plain = _ANY_HEADING * anatomy.on_nodes(tubes).reshape(-1, 1)
         self._costs = heading_costs(np.maximum(chances, plain))
-        # The network also gives headings across gaps, and along wires.
-        is_plain = special.expit(anatomy.on_nodes(local_max(anatomy.found.vessel, 2)))
+        # The network also gives headings across gaps.
+        is_plain = anatomy.on_nodes(local_max(anatomy.found.either, 2)).clip(0, 1)
         self._costs *= 1 + _OFF_VESSEL_COST * (1 - is_plain.reshape(-1, 1))
         self._radii = 1 + anatomy.on_nodes(radii).ravel()
         self._is_named = anatomy.on_line.ravel() > _NAMED_CHANCE
