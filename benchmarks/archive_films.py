@@ -1,6 +1,6 @@
 """What is taken for a drawing, a repeat or a doubled vessel in real data, and what is missed.
 
-python benchmarks/archive_films.py DATA_FOLDER [drawings] [doubling] [gaps]
+python benchmarks/archive_films.py DATA_FOLDER [drawings] [doubling] [real_blends] [gaps]
 """
 
 import csv
@@ -36,7 +36,7 @@ def drawings(data):
         taken += [path.name for frame in run.picture.cropped(run.frames) if ink_in(frame).any()]
     print(f"Of {count} real frames, {len(taken)} have a false drawing:", *taken)
     frames = [np.asarray(Image.open(p).convert("L"))[None] for p in stills if "val" in p.stem][::10]
-    for grey in (255, 0, 180):
+    for grey in (255, 0, 180, 70):
         kinds = {"ECG": ecg(grey, 450), "box": box(grey, 250, 250), "arrow": arrow(grey, 250, 250)}
         for name, draw in kinds.items():
             pairs = (drawn_on(frame, draw) for frame in frames)
@@ -65,6 +65,24 @@ def doubling(data):
     print("The phantom's 1.2 mm, in blends of two frames:", *diameters_mm)
 
 
+def real_blends(data):
+    """An artery's first stretch, in a frame and in its even blend with the next one."""
+    errors = []
+    for path in [*xa.find_runs(data / "runs")[1::2], *xa.find_runs(data / "other-runs")]:
+        run = xa.read_run(path)
+        for index in sorted(int(p.stem) for p in (path / "centrelines").iterdir())[2:-1:2]:
+            frame, later = np.asarray(run.frames[index : index + 2], np.float32)
+            lines = map(xa.find_tree(frame).path_of, ("RCA", "LAD", "LCx"))
+            for line in [x for x in lines if x is not None and len(x) > 150][:1]:
+                plain, blend = (
+                    xa.measure_lumen(shown, line[[30, 130]]).stenosis_percent
+                    for shown in (frame, (frame + later) / 2)
+                )
+                errors += [] if np.isnan(plain) else [abs(blend - plain)]
+    counts = len(errors), np.isnan(errors).sum(), np.sum(np.greater(errors, 15))
+    print("Of {} real blends, {} give no number and {} are over 15 points off".format(*counts))
+
+
 def gaps(_):
     rng, outcomes = np.random.default_rng(0), []
     for velocity in (90, 120, 170):
@@ -83,6 +101,6 @@ def gaps(_):
 
 
 if __name__ == "__main__":
-    for part in (drawings, doubling, gaps):
+    for part in (drawings, doubling, real_blends, gaps):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part(Path(sys.argv[1]))

@@ -11,7 +11,7 @@ from napari_xa_layers.core.network import run_network
 from napari_xa_layers.vessels.walls.strip import FINEST_STEP_PX, STEPS_PER_DIAMETER, Strip
 
 #: A vessel is doubled if the network's mean logit along it reaches this.
-_DOUBLED_LOGIT = 2.5
+_DOUBLED_LOGIT = 2.0
 
 
 def without_comb(image: Image) -> Image:
