@@ -151,3 +151,14 @@ def test_any_iterable_streams_like_updates_and_reset_starts_anew():
     assert np.array_equal([separator.update(frame).vessel for frame in frames], updated)
     with pytest.raises(xa.InputError, match="needs later frames"):
         xa.Separator(1.5, "rpca").stream(iter(frames))
+
+
+@pytest.mark.parametrize("method", ["default", "sw-cf"])
+def test_warming_up_changes_no_result(method):
+    frames = xa.make_phantom(size_px=96, frame_count=3).run.frames
+    cold, warm = xa.Separator(1.5, method), xa.Separator(1.5, method)
+    for frame in frames:
+        warm.warm_up(frame.shape)
+        assert np.array_equal(warm.update(frame).vessel, cold.update(frame).vessel)
+    with pytest.raises(xa.InputError, match="needs later frames"):
+        xa.Separator(1.5, "rpca").warm_up()

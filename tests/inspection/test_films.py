@@ -9,6 +9,7 @@ from films import arrow, box, drawn_on, ecg, on_a_screen, with_bars, write_film
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.inspection.neighbourhoods import local_max
+from napari_xa_layers.separation.motion.fields import Motion
 
 SIDE = 256
 
@@ -61,13 +62,68 @@ def test_bars_move_the_tree_and_the_lumen_and_change_no_value():
     np.testing.assert_allclose(after.path[0] - (20, 100), before.path[0], atol=0.5)
 
 
-@pytest.mark.parametrize("method", ["default", "sw-cf", "ms", "dsa"])
+@pytest.mark.parametrize("method", ["default", "sw-cf", "ms", "dsa", "motion-dsa"])
 def test_bars_change_no_layer(method):
     film = with_bars(frames(), 200, (10, 20))
     plain, barred = (xa.separate(as_run(stack), method=method) for stack in (frames(), film))
     assert np.array_equal(barred.vessel[window(10, 100)], plain.vessel)
     assert not barred.vessel[:, :10].any()
     assert (barred.static + barred.breathing)[:, :10] == pytest.approx(200)
+
+
+@pytest.mark.parametrize("method", ["default", "sw-cf", "rpca-window", "motion-dsa"])
+def test_a_repeated_frame_is_no_new_exposure(method):
+    shown = [0, 0, 1, 2, 2, 2, 3, 4, 4, 5]
+    film = with_bars(frames()[shown], 0).astype(np.float32)
+    film[4, ::7, 100:300:3] += 1  # as compression does
+    options = {"iterations": 20} if method == "motion-dsa" else {}
+    plain, held = (xa.separate(as_run(x), method=method, **options) for x in (frames(), film))
+    assert np.array_equal(held.vessel[window(0, 100)], plain.vessel[shown])
+    totals = held.breathing + held.static + held.vessel
+    np.testing.assert_allclose(totals[4] - totals[3], film[4] - film[3], atol=1e-3)
+    if method == "sw-cf":
+        part = xa.Separator.for_run(run := as_run(film), method).stream(run.frames, range(4, 8))
+        assert len(list(part)) == 4
+
+
+def test_motions_are_given_and_found_in_the_films_own_pixels_and_frames():
+    shown, ramp = [0, 0, 1, 2, 2, 3, 4, 5], np.linspace(0, 1, 6)[:, None, None, None]
+    places = np.indices((SIDE + 30, SIDE + 200)) - np.array([10, 100])[:, None, None]
+    fields = (ramp * (2 + 0.02 * places)).astype(np.float32)
+    options = {"method": "motion-dsa", "iterations": 20, "automatic_layers": 0}
+    plain, film = (
+        xa.separate(as_run(stack), motions=[Motion.from_dense(own)], **options)
+        for stack, own in (
+            (frames(), fields[window(10, 100)]),
+            (with_bars(frames()[shown], 0, (10, 20)), fields[shown]),
+        )
+    )
+    np.testing.assert_allclose(film.vessel[window(10, 100)], plain.vessel[shown], atol=0.1)
+    (before,), (after,) = plain.findings["motions"], film.findings["motions"]
+    np.testing.assert_allclose(after.dense(7)[window(10, 100)], before.dense(5), atol=0.05)
+    moving = film.extra["moving 1"][4][window(10, 100)]
+    np.testing.assert_allclose(moving, plain.extra["moving 1"][2], atol=0.1)
+
+
+def test_the_frames_between_two_blanks_or_title_cards_are_no_repeats():
+    for card in (
+        np.zeros_like(frames()[:1]),
+        burn_in(0 * frames()[:1] + 250, "RAO 30", (99, 99))[0],
+    ):
+        run = xa.Run(np.concatenate([card, card, frames(), card]))
+        assert run.new_frames.tolist() == [0, *range(2, 9)]
+    calm = frames()[0] + np.random.default_rng(0).normal(0, 0.3, (20, SIDE, SIDE))
+    calm[[0, 4, 9, 15]] = 0
+    assert len(xa.Run(calm).new_frames) == 20
+
+
+@pytest.mark.parametrize(("gap_px", "axis"), [(0, 2), (2, 2), (40, 2), (0, 1), (20, 1)])
+def test_two_pictures_in_one_film_are_refused(gap_px, axis):
+    gap = np.zeros_like(frames()).take(range(gap_px), axis)
+    film = np.concatenate([frames(), gap, frames()[::-1].transpose(0, 2, 1) // 2 + 20], axis)
+    for stack in (film, with_bars(film, 0, (30, 30))):
+        with pytest.raises(xa.InputError, match="more than one X-ray picture"):
+            xa.find_vessels(stack[3])
 
 
 def test_a_round_field_is_the_same_on_any_grey():
@@ -94,9 +150,16 @@ def test_a_drawing_costs_its_own_pixels_and_no_others(draw):
     assert not run.bright_contrast and run.covered_boxes == ()
     for index in (0, 3):
         lost = ~run.usable_in(index)
-        assert lost[ink[index]].mean() > 0.85 and local_max(ink[index], 3)[lost].mean() > 0.97
+        assert lost[ink[index]].all() and local_max(ink[index], 3)[lost].mean() > 0.97
     masks = xa.find_vessels(run, frame=3), xa.find_vessels(frames()[3])
     assert xa.compare_masks(*(mask & ~lost for mask in masks)).dice > 0.95
+
+
+@pytest.mark.parametrize("grey", [60, 200])
+def test_a_grey_drawing_is_found(grey):
+    for draw in (arrow(grey, 130, 110), box(grey, 120, 120)):
+        film, ink = drawn_on(frames()[3:4], draw)
+        assert not xa.Run(film).usable_in(0)[ink[0]].any()
 
 
 def test_a_black_trace_changes_neither_cnr_nor_diameter():

@@ -5,7 +5,7 @@ release the GIL and work on fixed blocks, which also makes sums independent of t
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -57,6 +57,15 @@ def run_blocks(work: Callable[[int, int], Result], block_count: int) -> list[Res
     first = work(edges[0], edges[1])
     # A share that has not begun is done here: the pool's threads may be waiting for this one.
     return [first, *(work(*ends) if other.cancel() else other.result() for other, ends in others)]
+
+
+def on_threads(work: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
+    """Like `map`, with the items shared among the threads."""
+
+    def share(first: int, stop: int) -> list[Result]:
+        return [*map(work, *(column[first:stop] for column in columns))]
+
+    return [result for results in run_blocks(share, len(columns[0])) for result in results]
 
 
 @cache

@@ -117,6 +117,8 @@ class _PixelFacts:
     @cached_property
     def new_frames(self) -> Indices:
         """Text is left out, as a clock or a counter may change in every frame."""
+        if self.overlays.is_bare:
+            return np.arange(self.frames.shape[0])
         frames = self.overlays.without_ink(self.frames)
         return first_showings(frames, self.exposed_pixels & ~self.overlays.text)
 

@@ -21,7 +21,8 @@ from napari_xa_layers.core.frames import (
 )
 from napari_xa_layers.core.picture import Picture
 from napari_xa_layers.core.run import Intensity, Run
-from napari_xa_layers.separation.contract import Acquisition, Method
+from napari_xa_layers.separation.contract import Acquisition
+from napari_xa_layers.separation.excerpt import Excerpt
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +35,19 @@ class Conditions:
     field_of_view: Mask | None = None
     intensity: Intensity = "unknown"
     bright_contrast: bool = False
-    #: Whether an algorithm gets only the box around the field of view.
-    is_cropping: bool = True
+    excerpt: Excerpt | None = None
 
-    def for_method(self, method: Method) -> Self:
-        return replace(self, is_cropping=not method.takes_whole_frames)
+    def for_excerpt(self, excerpt: Excerpt) -> Self:
+        """The conditions of a run without its repeated frames."""
+        interval_ms = (
+            self.frame_interval_ms and self.frame_interval_ms * excerpt.frames_per_exposure
+        )
+        return replace(self, excerpt=excerpt, frame_interval_ms=interval_ms)
 
     @cached_property
     def picture(self) -> Picture | None:
         """What an algorithm gets of a frame; None for all of it."""
-        if self.field_of_view is None or not self.is_cropping or self.field_of_view.ndim != 2:
+        if self.field_of_view is None or self.field_of_view.ndim != 2:
             return None
         return None if (picture := Picture(self.field_of_view)).fills_frame else picture
 
@@ -97,6 +101,7 @@ class Conditions:
             frame_interval_ms=self.frame_interval_ms,
             field_of_view=None if field is None else self.cropped(field),
             intensity=self.intensity,
+            excerpt=self.excerpt,
         )
 
     def prepared(self, frames: Frames, indices: range) -> tuple[LazyFrames, Acquisition]:

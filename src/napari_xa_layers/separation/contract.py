@@ -15,6 +15,7 @@ from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.record import MethodInputs
 from napari_xa_layers.core.run import Intensity, Run
+from napari_xa_layers.separation.excerpt import Excerpt
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Acquisition:
     frame_interval_ms: float | None = None
     field_of_view: Mask | None = None
     intensity: Intensity = "unknown"
+    #: Where an offline method's frames lie in the run, for inputs and findings in the run's terms.
+    excerpt: Excerpt | None = None
 
     def cells(self, least_mm: float) -> tuple[Pair, tuple[float, float]]:
         """Return the (rows, columns) of pixels in a cell of at least this size, and its size."""
@@ -116,8 +119,6 @@ class Method:
     inputs: type[MethodInputs] = MethodInputs
     #: The inputs that a run brings with it.
     inputs_of: Callable[[Run], Mapping[str, Any]] = lambda run: {}
-    #: Other methods are given the X-ray picture alone, without the bars around it.
-    takes_whole_frames: bool = False
 
     @property
     def is_online(self) -> bool:

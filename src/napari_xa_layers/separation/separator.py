@@ -16,6 +16,7 @@ from napari_xa_layers.core.frames import (
     Array,
     Frames,
     Image,
+    Indices,
     LazyFrames,
     Mask,
     check_size,
@@ -24,6 +25,7 @@ from napari_xa_layers.core.frames import (
     is_blank,
 )
 from napari_xa_layers.core.inspection.overlays import Overlays
+from napari_xa_layers.core.inspection.repeats import first_showings
 from napari_xa_layers.core.layers import PARTS, Layers
 from napari_xa_layers.core.progress import Progress, ignore_progress, progress_bar
 from napari_xa_layers.core.record import SeparationRecord
@@ -37,7 +39,11 @@ from napari_xa_layers.separation.contract import (
     OfflineAlgorithm,
     PreparedAlgorithm,
 )
+from napari_xa_layers.separation.excerpt import Excerpt
 from napari_xa_layers.separation.recipe import Recipe, Request, make_recipe
+from napari_xa_layers.separation.rehearsal import rehearsal_frames
+
+_USUAL_SHAPE = 512, 512
 
 
 class AssumedSpacingWarning(UserWarning):
@@ -133,6 +139,19 @@ class Separator:
         self._check_online()
         return self._updates.update(frame, self._updates.count)
 
+    def warm_up(self, frame_shape: tuple[int, int] | None = None) -> None:
+        """Load and compile what the method needs, so that no later frame waits for that.
+
+        It separates a few synthetic frames of this (Y, X) shape, which is by default that of the
+        run or field of view, or else 512 × 512. No result changes.
+        """
+        self._check_online()
+        field = self._conditions.field_of_view
+        frames = rehearsal_frames(frame_shape or (_USUAL_SHAPE if field is None else field.shape))
+        updates = _FrameByFrame(self.recipe, self._conditions, self._run)
+        for index, frame in enumerate(frames):
+            updates.update(frame, index)
+
     def reset(self) -> None:
         """Forget the frames that `update` has seen, so that the next one starts a new run."""
         self._updates = _FrameByFrame(self.recipe, self._conditions, self._run)
@@ -146,14 +165,16 @@ class Separator:
         """Yield the layers of each frame in turn, holding no more than the method needs.
 
         Each call starts afresh. Text and drawn lines are taken out of a (T, Y, X) stack first,
-        and `progress` takes the share done, and cancels by raising. The frames of any other
-        iterable are taken as they come and as they are, like those of `update`.
+        a run's repeated frames count once, and `progress` takes the share done, and cancels by
+        raising. The frames of any other iterable are taken as they come and as they are, like
+        those of `update`.
         """
         if not isinstance(frames, Frames):
             return self._stream_as_they_come(frames, frame_range)
         indices = self._checked_range(frame_range, frames)
         run, recipe = self._run_and_recipe(frames)
-        return self._stream(recipe, _without_overlays(frames, run), indices, progress)
+        shown_in = _shown_in(frames, run, recipe.method)
+        return self._stream(recipe, _without_overlays(frames, run), shown_in, indices, progress)
 
     def record(self, run: Run | CaseLike, frame_range: range | None = None) -> SeparationRecord:
         """Describe the layers that this separator makes of a run."""
@@ -164,6 +185,8 @@ class Separator:
         is_replaced = self._is_spacing_given and run.calibration is None
         if spacing_mm and (is_replaced or spacing_mm != calibration.spacing_mm):
             calibration = Calibration.typed(spacing_mm)
+        shown_in = _shown_in(run.frames, covered, recipe.method)
+        frames_per_exposure = Excerpt(run.frames.shape, None, shown_in).frames_per_exposure
         return SeparationRecord(
             **recipe.choice.model_dump(),
             inputs=recipe.inputs.describe(),
@@ -174,7 +197,7 @@ class Separator:
             bright_contrast=conditions.bright_contrast,
             first_frame=indices.start,
             frame_count=len(indices),
-            warm_up_frames=recipe.method.warm_up_frames,
+            warm_up_frames=round(recipe.method.warm_up_frames * frames_per_exposure),
             covered_boxes=covered.covered_boxes,
             simulated_alpha=run.simulated_alpha,
             run_notes=run.all_notes,
@@ -188,10 +211,11 @@ class Separator:
     @property
     def extra(self) -> dict[str, Frames]:
         """The further layers of the last `stream`, once that has ended."""
-        if self._latest is None:
+        if self._latest is None or (excerpt := self._latest.acquisition.excerpt) is None:
             return {}
         turned = partial(self._conditions.turned, self._latest.acquisition.full_scale)
-        return {name: _mapped(frames, turned) for name, frames in self._latest.extra.items()}
+        extra = self._latest.extra
+        return {name: excerpt.in_run(_mapped(frames, turned)) for name, frames in extra.items()}
 
     def _check_online(self) -> None:
         if not (self.recipe.method.is_online or self.choice):
@@ -231,9 +255,11 @@ class Separator:
         return seen
 
     def _stream(
-        self, recipe: Recipe, frames: Frames, indices: range, progress: Progress
+        self, recipe: Recipe, frames: Frames, shown_in: Indices, indices: range, progress: Progress
     ) -> Iterator[Layers]:
-        conditions, furthest = self._conditions.for_method(recipe.method), 0.0
+        excerpt, furthest = Excerpt(frames.shape, self._conditions.picture, shown_in), 0.0
+        conditions, exposures = self._conditions.for_excerpt(excerpt), excerpt.exposures_in(indices)
+        firsts = shown_in[exposures].tolist()
 
         def report(share_done: float) -> None:
             nonlocal furthest
@@ -242,19 +268,21 @@ class Separator:
         updates = _FrameByFrame(recipe, conditions, None)
         stream: Iterator[Layers]
         if issubclass(kind := recipe.method.algorithm, OfflineAlgorithm):
-            prepared, acquisition = conditions.prepared(frames, indices)
+            prepared, acquisition = conditions.prepared(excerpt.without_repeats(frames), exposures)
             updates.algorithm = offline = kind(recipe.settings, acquisition, recipe.inputs)
             updates.white = acquisition.full_scale
-            made = map(updates.in_own_polarity, offline.separate(prepared, indices, report))
+            made = map(updates.in_own_polarity, offline.separate(prepared, exposures, report))
             stream = map(
-                updates.in_whole_frame, made, (partial(frames.__getitem__, i) for i in indices)
+                updates.in_whole_frame, made, (partial(frames.__getitem__, i) for i in firsts)
             )
         else:
-            stream = (updates.update(frames[index], index) for index in indices)
-        for done, layers in enumerate(stream, start=1):
-            self._latest = updates.algorithm
-            yield layers
-            report(done / len(indices))
+            stream = (updates.update(frames[index], index) for index in firsts)
+        for layers, exposure, first in zip(stream, exposures, firsts, strict=True):
+            self._latest, showing = updates.algorithm, excerpt.showing(exposure, indices)
+            for index in showing:
+                is_only = showing == range(first, first + 1)
+                yield layers if is_only else updates.repeated(layers, frames, first, index)
+                report((index + 1 - indices.start) / len(indices))
 
 
 class _FrameByFrame:
@@ -262,7 +290,7 @@ class _FrameByFrame:
 
     def __init__(self, recipe: Recipe, conditions: Conditions, run: Run | None) -> None:
         self._recipe, self._run = recipe, run
-        self._conditions = conditions.for_method(recipe.method)
+        self._conditions = conditions
         self._background = "breathing" if recipe.settings.has_breathing_layer else "static"
         self._shape: tuple[int, ...] | None = None
         self.white, self.count = conditions.full_scale, 0
@@ -284,6 +312,13 @@ class _FrameByFrame:
         around: dict[str, Any] = dict.fromkeys(PARTS, 0.0) | {self._background: read_frame()}
         whole: dict[str, Any] = {p: picture.set_in(getattr(layers, p), around[p]) for p in PARTS}
         return Layers(**whole)
+
+    def repeated(self, layers: Layers, frames: Frames, first: int, index: int) -> Layers:
+        """The layers of one frame for a repeat of it. What compression changed is background."""
+        before, now = (self._conditions.checked_frame(frames[i], i, None) for i in (first, index))
+        copies: dict[str, Any] = {part: getattr(layers, part).copy() for part in PARTS}
+        copies[self._background] += now - before
+        return Layers(**copies)
 
     def _of_picture(self, image: Image, stored: Array, index: int) -> Layers:
         if is_blank(image):  # it holds nothing to learn from, and would upset what was learnt
@@ -384,9 +419,9 @@ def _as_run(source: Run | Frames | str | os.PathLike[str]) -> Run:
 
 
 def _bare_run(frames: Frames) -> Run:
-    """As for `update`, the agent is dark and no border is looked for."""
+    """As for `update`, the agent is dark, and neither a border nor repeats are looked for."""
     check_size(frames.shape)
-    overlays = Overlays(frames, may_have_border=False)
+    overlays = Overlays(frames, is_bare=True)
     return Run(frames, known_overlays=overlays, bright_contrast_override=False)
 
 
@@ -395,6 +430,13 @@ def _without_overlays(frames: Frames, run: Run) -> Frames:
     if frames.shape[0] == run.frame_count or not run.overlays.has_ink:
         return run.cover.without_text(run.overlays.without_ink(frames))
     return run.cover.without_text(Overlays(frames).without_ink(frames))
+
+
+def _shown_in(frames: Frames, run: Run, method: Method) -> Indices:
+    """The frames that a method is given. One that takes each frame by itself gets repeats too."""
+    if issubclass(method.algorithm, PreparedAlgorithm) or len(run.new_frames) == run.frame_count:
+        return np.arange(frames.shape[0])
+    return run.new_frames if frames is run.frames else first_showings(frames, run.usable_pixels)
 
 
 def _mapped(frames: Frames, change: Callable[[Image], Image]) -> LazyFrames:

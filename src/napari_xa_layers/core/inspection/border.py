@@ -44,25 +44,26 @@ def find_border(levels: Array, typical: Array, zero: float) -> Mask:
 
 def _surround(levels: Array, typical: Array, level: float) -> Mask:
     height = np.abs(typical - level)
-    exposed = height > np.maximum(_FLAT, np.minimum(0.2 * local_max(height, _RINGING_PX), 10))
+    exposed = height > np.clip(0.2 * local_max(height, _RINGING_PX), _FLAT, 10)
     stroke_px = max(2, min(typical.shape) // 100)
     field = _large_parts(local_max(local_min(exposed, stroke_px), stroke_px))
     border = np.zeros(typical.shape, bool)
-    if field.mean() < _SMALLEST_FIELD_SHARE:
+    if np.count_nonzero(field) < _SMALLEST_FIELD_SHARE * field.size:
         return border
     # The opening that took the lettering away also blunted the field's own outline.
     inside = _convex_hull(field | (exposed & local_max(field, 1)))
-    if field.sum() < 0.6 * inside.sum():
+    if inside.all() or np.count_nonzero(field) < 0.6 * np.count_nonzero(inside):
         return border
     is_flat = (height <= _FLAT / 4) & (np.ptp(levels, axis=0) <= _FLAT / 2)
-    is_step = local_max(height, _RIM_PX) >= _STEP
+    is_step = local_max(height >= _STEP, _RIM_PX)
     rim = local_max(inside, 1) & ~inside
     labels, count = ndimage.label(~inside)
+    is_clear = ~local_max(inside, _RINGING_PX)
     for label in range(1, count + 1):
         piece = labels == label
-        clear = piece & ~local_max(inside, _RINGING_PX)
+        clear = piece & is_clear
         is_still = is_flat[clear if clear.any() else piece].mean() > 0.6
-        if is_still and piece.sum() >= 16 and _is_mostly(is_step, piece & rim):
+        if is_still and np.count_nonzero(piece) >= 16 and _is_mostly(is_step, piece & rim):
             border |= piece
     return local_max(border, 1)  # the rim's own pixels are only partly exposed
 
@@ -73,6 +74,8 @@ def _is_mostly(condition: Mask, where: Mask) -> bool:
 
 def _large_parts(mask: Mask) -> Mask:
     labels, count = ndimage.label(mask)
+    if count < 2:
+        return mask
     areas = np.bincount(labels[mask], minlength=count + 1)
     return np.asarray(mask & (areas >= 0.1 * areas.max())[labels])
 

@@ -17,6 +17,9 @@ from napari_xa_layers.core.network import padded_for_network, run_network
 _EDGE_LOGIT, _SURE_LOGIT = -1.0, 2.5
 #: That sum makes a piece a drawing; the second is enough to have every frame searched.
 _LEAST_EVIDENCE, _SUSPECT_EVIDENCE = 120.0, 20.0
+#: A drawing has one grey, and a wire's follows what lies behind it. So in a piece whose grey has
+#: less than this deviation, the sum starts at this lower logit.
+_EVEN_GREY, _LIKELY_LOGIT = 0.1, 1.25
 #: A line goes on in pixels of its own grey, as the network sees it, down to this logit.
 _SAME_GREY, _ALIKE_LOGIT = 0.05, -5.0
 #: A detector's outermost lines may look drawn.
@@ -35,16 +38,20 @@ def ink_in(picture: Array, least_evidence: float = _LEAST_EVIDENCE) -> Mask:
     levels = lettering_input(binned(finite(picture), (factor, factor)))
     logits = run_network(__package__, "ink.onnx", padded_for_network(levels, "symmetric"))[0]
     logits = logits[: levels.shape[0], : levels.shape[1]]
-    evidence = (logits - _SURE_LOGIT).clip(0)
+    evidence = (logits - _LIKELY_LOGIT).clip(0)
     evidence[:_RIM_PX] = evidence[-_RIM_PX:] = evidence[:, :_RIM_PX] = evidence[:, -_RIM_PX:] = 0
     if evidence.sum() < least_evidence:
         return np.zeros(picture.shape, bool)
     pieces, count = ndimage.label(grow(is_ink := logits > _EDGE_LOGIT, _JOINED_PX))
     lengths = [max(pieces[box].shape) - 2 * _JOINED_PX for box in ndimage.find_objects(pieces)]
-    is_drawing = np.bincount(pieces.ravel(), evidence.ravel(), count + 1) >= least_evidence
+    owners, likely = pieces[is_likely := evidence > 0], evidence[is_likely]
+    with np.errstate(invalid="ignore"):  # of a piece without likely pixels
+        spreads = ndimage.standard_deviation(levels[is_likely], owners, range(count + 1))
+    doubt = np.where(spreads < _EVEN_GREY, 0, _SURE_LOGIT - _LIKELY_LOGIT)
+    is_drawing = np.bincount(owners, (likely - doubt[owners]).clip(0), count + 1) >= least_evidence
     is_drawing[1:] &= np.array(lengths) >= _SHORTEST_PX
     if (ink := is_ink & is_drawing[pieces]).any():
-        own_grey = np.median(levels[ink & (evidence > 0)])
+        own_grey = np.median(levels[ink & is_likely])
         is_alike = (np.abs(levels - own_grey) < _SAME_GREY) & (logits > _ALIKE_LOGIT)
         ink = grow(ndimage.binary_propagation(ink, np.ones((3, 3)), ink | is_alike), 1)
     return np.asarray(ink.repeat(factor, 0).repeat(factor, 1)[:rows, :columns])

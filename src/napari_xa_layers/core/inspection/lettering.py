@@ -4,7 +4,6 @@ docs/reference/text-finder.md says how it was trained and how well it does.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image, Mask
 from napari_xa_layers.core.inspection.lettering_input import CELL_PX, lettering_input
 from napari_xa_layers.core.inspection.summaries import Summary
+from napari_xa_layers.core.kernels import on_threads
 from napari_xa_layers.core.network import run_network
 
 #: A line of text is a piece above the first logit, with this many cells above the second.
@@ -54,9 +54,7 @@ class _Line:
         return bool(text[self.pixels()].all())
 
 
-def mark_lettering(
-    text: Mask, group: Sequence[Array], summary: Summary | None, pool: Executor
-) -> None:
+def mark_lettering(text: Mask, group: Sequence[Array], summary: Summary | None) -> None:
     """Add to `text` each line of text that any of these frames shows.
 
     A place that seems to have text in a summary's extremes is checked in every frame.
@@ -67,11 +65,11 @@ def mark_lettering(
             text[line.with_room] = True
 
     if summary is None:
-        for lines in pool.map(_lines, group):
+        for lines in on_threads(_lines, group):
             cover(lines)
         return
     logits = _SURE_LOGIT, _SURE_LOGIT, _SUSPECT_LOGIT, _SUSPECT_LOGIT
-    first, mean, darkest, brightest = pool.map(_lines, summary, logits)
+    first, mean, darkest, brightest = on_threads(_lines, summary, logits)
     cover(first + mean)
     for frame in group:
         if any(_may_show_more(frame, place, text) for place in darkest + brightest):

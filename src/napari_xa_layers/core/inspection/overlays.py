@@ -1,5 +1,6 @@
 """What a run's frames show besides the X-ray picture: a surround, text, and drawn lines."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -27,11 +28,10 @@ _SMALLEST_SIDE_PX = 32
 class Overlays:
     """What shows no anatomy. Each is found when it is first asked for."""
 
-    def __init__(
-        self, frames: Frames, *, may_have_border: bool = True, seeks_text: bool = True
-    ) -> None:
+    def __init__(self, frames: Frames, *, is_bare: bool = False, seeks_text: bool = True) -> None:
         self._frames, self._has_room = frames, min(frames.shape[1:]) >= _SMALLEST_SIDE_PX
-        self._may_have_border = may_have_border and self._has_room
+        #: A bare array counts as all picture, with a new exposure in each frame.
+        self.is_bare = is_bare
         self._seeks_text = seeks_text
 
     @cached_property
@@ -40,15 +40,17 @@ class Overlays:
         from napari_xa_layers.core.inspection.border import find_border
         from napari_xa_layers.core.inspection.picture import find_picture
 
-        if not (frames := _distinct_frames(self._frames) if self._may_have_border else []):
+        if not (
+            frames := _distinct_frames(self._frames) if self._has_room and not self.is_bare else []
+        ):
             return np.zeros(self._frames.shape[1:], bool)
         sample, border = np.stack(frames), np.ones(self._frames.shape[1:], bool)
         typical = _middle(sample)
-        window = window_of(find_picture(_in_percent(typical[None], sample)[0][0]))
+        window = window_of(find_picture(_percent_scale(sample)(typical)))
         # The picture's own border is sought as if nothing lay around it.
-        sample, typical = sample[:, *window], typical[None, *window]
-        levels, zero = _in_percent(sample, sample)
-        corners = find_border(levels, _in_percent(typical, sample)[0][0], zero)
+        in_percent = _percent_scale(sample := sample[:, *window])
+        zero = float(in_percent(np.zeros(1))[0])
+        corners = find_border(in_percent(sample), in_percent(typical[window]), zero)
         if corners.shape != border.shape:
             for line in (corners[0], corners[-1], corners[:, 0], corners[:, -1]):
                 line |= line.mean() > 0.5  # a round field only grazes its box
@@ -111,13 +113,13 @@ def _distinct_frames(frames: Frames) -> list[Array]:
     return kept
 
 
-def _in_percent(frames: Array, sample: Array) -> tuple[Array, float]:
-    """Grey levels as a percentage of the sample's range, and where a stored 0 then lies."""
+def _percent_scale(sample: Array) -> Callable[[Array], Array]:
+    """Return what turns grey levels into a percentage of the sample's range."""
     low, high = np.percentile(sample[:, ::3, ::3].astype(np.float64), [1, 99])
     if high == low:
         low, high = float(sample.min()), float(sample.max())
     gain = 100 / (high - low or 1)
-    return (frames.astype(np.float32) - np.float32(low)) * np.float32(gain), -gain * low
+    return lambda grey: (grey.astype(np.float32) - np.float32(low)) * np.float32(gain)
 
 
 def _middle(levels: Array) -> Array:

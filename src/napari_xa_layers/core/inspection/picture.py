@@ -5,10 +5,10 @@ percent of the frame's range.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from napari_xa_layers.core.frames import Array, Box
+from napari_xa_layers.core.errors import InputError
+from napari_xa_layers.core.frames import Array, Box, shows_anatomy, window_of
 
 #: How far from its grey a pixel of a surround lies: in a digital one, and in a noisy one.
 _EXACT, _NEAR = 0.3, 2.5
@@ -29,10 +29,53 @@ _SMALLEST_SIDE_PX, _WHITE = 64, 99.0
 #: Many detectors end in a dark line or two, which is no bar.
 _RIM_PX = 2
 _PARTS_OF_LINE, _SAMPLES_IN_PART = 8, 24
+#: Another picture counts from this share of the first one's area; a thumbnail does not.
+_LEAST_SECOND_SHARE = 0.5
+#: Two pictures that touch are together at least this much wider than high.
+_LEAST_PAIR_ASPECT = 1.5
 
 
 def find_picture(levels: Array) -> Box:
     """Return the picture's box in one frame: the whole frame, unless it has a surround."""
+    picture = levels[window_of(box := _busiest_picture(levels))]
+    if _has_seam(picture) or _has_seam(picture.T) or _has_second_picture(levels, box):
+        raise InputError(
+            "The frames show more than one X-ray picture, as a film of both planes or of two "
+            "monitors does. Crop it to one picture, and open that."
+        )
+    return box
+
+
+def _has_seam(picture: Array) -> bool:
+    """Whether a wide picture has a sharp step, or a dividing line, all down its middle."""
+    rows, columns = picture.shape
+    if columns < _LEAST_PAIR_ASPECT * rows or rows < _SMALLEST_SIDE_PX:
+        return False
+    places = np.linspace(0, rows - 1, _PARTS_OF_LINE * _SAMPLES_IN_PART).astype(int)
+    middle = picture[places, columns // 2 - columns // 16 : columns // 2 + columns // 16].T
+    steps = _medians(np.abs(middle[2:] - middle[:-2]))
+    return bool(steps.max() > _STEP_TO_TEXTURE * np.median(steps) + _LEAST_STEP)
+
+
+def _has_second_picture(levels: Array, box: Box) -> bool:
+    top, left, bottom, right = box
+    least_area = _LEAST_SECOND_SHARE * (bottom - top) * (right - left)
+    for rest in (levels[:top], levels[bottom:], levels[:, :left], levels[:, right:]):
+        if rest.size >= least_area and min(rest.shape) >= _SMALLEST_SIDE_PX:
+            other = rest[window_of(_busiest_picture(rest))]
+            if other.size >= least_area and _is_picture(other):
+                return True
+    return False
+
+
+def _is_picture(levels: Array) -> bool:
+    """A bar or a panel has one grey in most of its pixels, also if it is noisy or has text."""
+    samples = levels[::_SAMPLE_STEP_PX, ::_SAMPLE_STEP_PX]
+    is_ground = np.abs(samples - np.median(samples)) <= _NEAR
+    return bool(is_ground.mean() < _WRITTEN_SHARE and shows_anatomy(levels))
+
+
+def _busiest_picture(levels: Array) -> Box:
     rows, columns = levels.shape
     whole = 0, 0, rows, columns
     if min(levels.shape) < _SMALLEST_SIDE_PX or (seed := _busiest_place(levels)) is None:
@@ -73,17 +116,19 @@ def _extent(lines: Array) -> int:
         return 0
     places = np.linspace(0, lines.shape[1] - 1, _PARTS_OF_LINE * _SAMPLES_IN_PART).astype(int)
     samples = lines[:, places]
-    greys = np.median(samples, axis=1)
+    greys = _medians(samples)
     off = np.abs(samples - greys[:, None])
     in_parts = (off <= _NEAR).reshape(len(lines), _PARTS_OF_LINE, -1).mean(axis=2)
     # Text leaves some ground in every part of a line. A box that hides a name does not.
     is_even = (in_parts.mean(axis=1) >= _WRITTEN_SHARE) & (in_parts.min(axis=1) > 0)
+    if not (is_wide := _ahead(is_even).all(axis=1)).any():
+        return len(lines)
     is_exact, drift = (off <= _EXACT).mean(axis=1) >= _CLEAN_SHARE, np.ptp(_ahead(greys), axis=1)
-    is_wide = _ahead(is_even).all(axis=1) & (drift <= _NEAR)
+    is_wide &= drift <= _NEAR
     is_clean = _ahead(is_exact).all(axis=1) & (drift == 0)
     is_wide[1 - _THINNEST_PX :] &= is_clean[1 - _THINNEST_PX :]
     needs_no_step = is_clean & (greys < _WHITE)  # a saturated lung is as even as a bar
-    steps = np.median(np.abs(np.diff(samples, axis=0)), axis=1)
+    steps = _medians(np.abs(np.diff(samples, axis=0)))
     for at in np.flatnonzero(is_wide).tolist():
         count = _before_step(samples[: at + 1], steps[:at])
         if count := count or (max(at, 1) if needs_no_step[at] else 0):
@@ -91,9 +136,15 @@ def _extent(lines: Array) -> int:
     return len(lines)
 
 
+def _medians(lines: Array) -> Array:
+    """Sorting is several times faster than `np.median`. The lines have an even length."""
+    middle = lines.shape[1] // 2
+    return np.asarray(np.sort(lines, axis=1)[:, middle - 1 : middle + 1].mean(axis=1))
+
+
 def _ahead(values: Array) -> Array:
     """For each line, its own value and those of the lines beyond it."""
-    return sliding_window_view(np.pad(values, (0, _THINNEST_PX - 1), "edge"), _THINNEST_PX)
+    return values.take(np.add.outer(range(len(values)), range(_THINNEST_PX)), mode="clip")
 
 
 def _before_step(lines: Array, steps: Array) -> int:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.frames import Array, Box, Image
 from napari_xa_layers.separation.motion import loops
 
 Shape = tuple[int, int]
@@ -105,6 +105,24 @@ class Motion:
         zoom = np.divide(frame_shape, self.frame_shape).astype(np.float32)[:, None, None]
         grid = np.clip(frame_shape, 2, self.grid_shape)
         return type(self)(regrid(self.nodes, (grid[0], grid[1])) * zoom, frame_shape)
+
+    def within(self, box: Box) -> Self:
+        """The same motion, for frames that are cut to a box or, beyond their edges, widened."""
+        if box == (0, 0, *self.frame_shape):
+            return self
+        from scipy.interpolate import make_interp_spline  # slow to import
+
+        nodes = self.nodes
+        for axis, side, first, stop in zip((2, 3), self.frame_shape, box[:2], box[2:], strict=True):
+            cells = nodes.shape[axis] - 1
+            start, end = (place * cells / max(side - 1, 1) for place in (first, stop - 1))
+            finer = np.linspace(start, end, 2 * math.ceil(end - start) + 1).clip(0, cells)
+            # One cell is a straight line, which goes on. Other grids need nodes in between.
+            places = [start, end] if cells == 1 else finer
+            nodes = make_interp_spline(np.arange(cells + 1), nodes, k=1, axis=axis)(places)
+        return type(self)(
+            np.ascontiguousarray(nodes, np.float32), (box[2] - box[0], box[3] - box[1])
+        )
 
     def warp(self, layer: Image) -> Image:
         """Return (T, Y, X): the layer as each frame shows it. A margin must be even all round."""

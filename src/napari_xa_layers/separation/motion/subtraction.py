@@ -24,6 +24,7 @@ from napari_xa_layers.separation.contract import (
     OfflineAlgorithm,
 )
 from napari_xa_layers.separation.dsa import Dsa, DsaSettings
+from napari_xa_layers.separation.excerpt import Excerpt
 from napari_xa_layers.separation.motion.background import Background, fit_background
 from napari_xa_layers.separation.motion.checks import check_layer_count
 from napari_xa_layers.separation.motion.energy import DataTerm, EnergySettings, Prior
@@ -117,6 +118,8 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
     ) -> None:
         super().__init__(settings, acquisition, inputs)
         self._blocks: list[FrameBlock] = []
+        self._given: list[Motion] = []
+        self._found: list[Motion] = []
         extent_mm = np.multiply(acquisition.frame_shape, acquisition.spacing_mm)
         native_px = acquisition.frame_shape[int(extent_mm.argmax())]
         # Whole bins blur least, so a layer may be a little larger than was asked.
@@ -129,10 +132,27 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
     def separate(self, frames: Frames, indices: range, progress: Progress) -> Iterator[Layers]:
         if len(indices) < 2:
             raise InputError("motion-dsa needs at least 2 frames, but there is only one.")
-        if any((len(m.nodes), *m.frame_shape) != frames.shape for m in self.inputs.motions):
+        # Motions are given and saved for the run's own frames and pixels.
+        excerpt = self.acquisition.excerpt or Excerpt(
+            frames.shape, None, np.arange(frames.shape[0])
+        )
+        if any((len(m.nodes), *m.frame_shape) != excerpt.run_shape for m in self.inputs.motions):
             raise InputError("These motions were made for a run of another length or frame size.")
+        self._given = [
+            m.of_frames(excerpt.shown_in).within(excerpt.box) for m in self.inputs.motions
+        ]
+        yield from self._separate_excerpt(frames, indices, progress)
+        (top, left, _, _), (_, rows, columns) = excerpt.box, excerpt.run_shape
+        whole = -top, -left, rows - top, columns - left
+        self.findings["motions"] = [
+            motion.of_frames(excerpt.exposure_at).within(whole) for motion in self._found
+        ]
+
+    def _separate_excerpt(
+        self, frames: Frames, indices: range, progress: Progress
+    ) -> Iterator[Layers]:
         progress(0.0)
-        if not self.inputs.motions and Survey(frames, self.acquisition).is_still:
+        if not self._given and Survey(frames, self.acquisition).is_still:
             yield from self._separate_still(frames, indices, progress)
             return
         parts = np.array_split(indices, math.ceil(len(indices) / BLOCK_FRAMES))
@@ -140,8 +160,8 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
             within = part_of(progress, done / len(parts), (done + 1) / len(parts))
             yield from self._separate_block(frames, part.tolist(), within)
         shape = self.acquisition.frame_shape
-        self.findings["motions"] = motions = joined_motions(self._blocks, frames.shape[0], shape)
-        for number in range(1, len(motions) + 1):
+        self._found = joined_motions(self._blocks, frames.shape[0], shape)
+        for number in range(1, len(self._found) + 1):
             draw = partial(replay, self._blocks, number, shape)
             self.extra[f"moving {number}"] = LazyFrames(frames.shape, np.float32, draw)
 
@@ -155,7 +175,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
             yield Layers(level, layers.static - level, layers.vessel)
         shifts_px = dsa.findings["shifts_px"]
         motion = Motion.from_shifts(-shifts_px, self.acquisition.frame_shape)
-        self.findings["motions"] = [motion] if np.abs(shifts_px).max() >= 1 else []
+        self._found = [motion] if np.abs(shifts_px).max() >= 1 else []
 
     def _separate_block(
         self, frames: Frames, span: list[int], progress: Progress
@@ -224,7 +244,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
             grey = resized(frames[index] * shown, self._shape).take(nearest) / coverage
             small[position] = scale.attenuation(grey)
         vessel_free = self._remover.remove(small, usable, part_of(progress, 0.03, 0.1))
-        known = [motion.of_frames(np.array(indices)) for motion in self.inputs.motions]
+        known = [motion.of_frames(np.array(indices)) for motion in self._given]
         check_layer_count(len(known) + 1, len(indices))
         return fit_background(
             vessel_free,
@@ -261,5 +281,4 @@ MOTION_DSA = Method(
     algorithm=MotionDsa,
     defaults=MotionDsaSettings(),
     inputs=MotionInputs,
-    takes_whole_frames=True,  # motions are given and saved for whole frames
 )

@@ -84,7 +84,7 @@ class UserFunction:
                     yield Layers(np.zeros_like(layer), np.zeros_like(layer), layer)
 
         summary = "The user's Python function."
-        return Method(name, name, summary, Algorithm, _NoSettings(), takes_whole_frames=True)
+        return Method(name, name, summary, Algorithm, _NoSettings())
 
 
 def names_a_function(text: str) -> bool:
