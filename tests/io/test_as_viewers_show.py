@@ -13,6 +13,7 @@ import napari_xa_layers as xa
 from napari_xa_layers import io
 from napari_xa_layers.io.read.runs import read_stack
 from napari_xa_layers.io.sources import parsing
+from napari_xa_layers.io.write.film import film_pictures
 
 FRAMES = xa.make_phantom(size_px=96, frame_count=6).run.frames[:, :80]
 
@@ -182,12 +183,27 @@ def test_a_film_takes_a_part_and_slow_motion(tmp_path):
     pytest.importorskip("av")
     run = xa.Run(FRAMES).with_frame_rate(15)
     panels = [io.Panel("original", FRAMES, (0, 255))] * 2
-    io.write_film(
-        tmp_path / "a.mp4", run, panels, frame_range=range(1, 5), crop=(20, 0, 60, 48), slowed_by=4
-    )
+    options = {"crop": (20, 0, 60, 48), "slowed_by": 4, "footer": False}
+    io.write_film(tmp_path / "a.mp4", run, panels, frame_range=range(1, 5), **options)
     film = xa.read_run(tmp_path / "a.mp4")
     assert (film.frame_count, film.frames_per_s) == (4, pytest.approx(3.75))
     assert np.abs(film.frames[0][-80::2, :96:2] - FRAMES[1, 20:60, :48].astype(int)).mean() < 4
+
+
+def test_a_film_has_the_scale_bar_and_the_footer_of_its_preview(tmp_path):
+    av = pytest.importorskip("av")
+    run = xa.Run(np.full((2, 200, 200), 100, np.uint8), xa.Calibration.typed(0.5, "patient"))
+    panels, options = [io.Panel("original", run.frames, (0, 255))], {"crop": None, "slowed_by": 1}
+    io.write_film(tmp_path / "a.mp4", run, panels)
+    with av.open(str(tmp_path / "a.mp4")) as container:
+        saved = next(container.decode(video=0)).to_ndarray(format="gray").astype(int)
+    preview, bare = (
+        np.asarray(next(film_pictures(run, panels, range(2), scale_bar=on, footer=on, **options)))
+        for on in (True, False)
+    )
+    assert np.abs(saved[: len(preview)] - preview).mean() < 2
+    assert (preview[: len(bare)] != bare).any() and preview[len(bare) :].max() > 100
+    assert (preview[-len(bare) // 3 :] == 255).sum(axis=1).max() == 40  # 20 mm
 
 
 def test_a_picture_has_the_chosen_size(tmp_path):

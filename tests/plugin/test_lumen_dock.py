@@ -6,8 +6,9 @@ from qtpy.QtCore import Qt
 from tubes import narrowed
 
 import napari_xa_layers as xa
-from napari_xa_layers.annotation.model import FrameAnnotation
+from napari_xa_layers.annotation.model import FrameAnnotation, LesionLabel
 from napari_xa_layers.core.run import Ecg
+from napari_xa_layers.plugin.widgets.review import show_next_proposal
 
 
 @pytest.fixture
@@ -51,12 +52,13 @@ def test_two_clicks_give_the_figures_the_heartbeat_a_page_and_a_table(
     )
 
 
-def test_corrections_are_marked_and_undone(dock, mouse, settle):
+def test_edits_are_marked_and_undone(dock, viewer, mouse, settle, qtbot):
     before = shown(dock, 2)
     mouse.drag([(83, 128), (90, 128), (81, 128)])
     settle()
     assert shown(dock, 2) == pytest.approx(1, abs=0.15)
-    assert "Corrected" in dock.notes.text()
+    assert "Edited" in dock.notes.text()
+    qtbot.waitUntil(lambda: viewer.layers["lengths"].text.values[0].endswith("%, edited"))
     dock.plot.stretches[-1].setRegion((15, 35))
     settle()
     assert shown(dock, 4) == pytest.approx(20, abs=0.3)
@@ -65,7 +67,7 @@ def test_corrections_are_marked_and_undone(dock, mouse, settle):
     settle()
     assert (shown(dock, 2), dock.session.message) == (
         before,
-        "Undid the lumen's corrections of frame 2.",
+        "Undid the edit of the lumen of frame 2.",
     )
 
 
@@ -142,11 +144,60 @@ def test_measuring_leaves_the_mask_alone_and_mending_it_measures_nothing(
     assert frame.mask != mask and len(frame.traces) == 2 and frame.lumen_traces == (measured,)
 
 
-def test_without_a_catheter_the_search_asks_for_clicks(dock, session, settle):
+def test_a_failed_calibration_leaves_its_tool_in_hand(dock, session, mouse, settle):
     before = session.current.run.calibration
     dock.calibration.find_button.click()
     settle()
     assert "two clicks" in session.message and session.current.run.calibration == before
+    work = session.current.annotations
+    for point in ((20, 60), (40, 60)):  # no catheter lies here
+        mouse.click(point)
+    settle()
+    assert session.is_complaint and session.current.annotations == work
+    dock.calibration.french.setCurrentText("9 F")
+    for point in ((70, 60), (90, 60)):
+        mouse.click(point)
+    settle()
+    assert session.current.annotations.frames == work.frames and session.current.annotations.gauge
+    assert session.tool is session.tools.lumen
+
+
+def test_retyping_a_spacing_keeps_its_plane(dock, session):
+    form = dock.calibration.facts
+    form.plane.value = "patient"
+    form.spacing.value = "0.3"
+    form.spacing.native.editingFinished.emit()
+    assert session.current.run.calibration == xa.Calibration.typed(0.3, "patient")
+
+
+def test_no_button_moves_when_a_note_grows(dock, qtbot):
+    heading = dock.calibration.widget.heading
+    place = heading.mapTo(dock, heading.rect().topLeft())
+    dock.notes.setText("A long note. " * 80)
+    qtbot.wait(50)
+    assert heading.mapTo(dock, heading.rect().topLeft()) == place
+
+
+def test_review_zooms_in_and_takes_no_verdict_on_what_is_not_on_show(dock, session, settle):
+    opened = session.current
+    (trace,) = opened.annotations.frame(2).traces
+    label = LesionLabel(place=(80, 128), segment="7")
+    proposal = trace.but(reviewed=False, accepted=None, labels=(label,), proposed_by="built-in")
+    opened.set(frames={index: FrameAnnotation(traces=(proposal,)) for index in (3, 4)})
+    show_next_proposal(session)
+    assert dock.lesions.currentText() == dock.hint.text() == "Measuring…"
+    dock.accept_button.click()
+    assert "Nothing was accepted" in session.message
+    settle()
+    top, left, bottom, right = session.canvas.part_on_show()
+    assert top < 80 < bottom and 0 < left < 128 < right < 256
+    for _ in range(2):  # a double-click
+        dock.accept_button.click()
+    settle()
+    assert opened.annotations.unreviewed_frames == [4] and "Nothing was accepted" in session.message
+    dock.reject_button.click()
+    settle()
+    assert not opened.annotations.has_proposed_lesion and session.canvas.part_on_show() is None
 
 
 def test_a_catheter_s_fitted_edges_are_drawn(dock, viewer, session, mouse, settle, qtbot):

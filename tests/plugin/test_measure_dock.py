@@ -79,6 +79,7 @@ def test_the_table_follows_frame_beta_and_calibration(
     shows("sw-cf enhanced", describe_figure(cnr(current, frames + 2.5 * vessel, 4)))
     session.go_to_frame(10)
     shows("sw-cf vessel", "undefined")
+    assert dock.frame.table.item(1, 0).text() == "–"
     assert "not separated yet" in dock.frame.caption.text()
     current.calibrate(xa.Calibration.typed(0.6))
     shows("original", describe_figure(cnr(current, frames, 10)))

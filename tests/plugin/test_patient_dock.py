@@ -60,9 +60,17 @@ def test_a_cd_is_listed_read_joined_and_reported(
     )
     dock.join_button.click()
     rest()
+    dock.tabs.setCurrentIndex(1)
+    dock.summary.clear["LAD"].click()
+    dock.summary.clear["RCA"].click()
+    dock.summary.dominance.activated.emit(1)
+    qtbot.keyClicks(dock.summary.conclusion, "One vessel.")
     choose(tmp_path / "report.html")
     dock.report_button.click()
     rest()
+    first = read_csv(tmp_path / "report.csv")[0]
+    said = [first[name] for name in ("clear_segments", "dominance", "conclusion")]
+    assert said == ["1 2 3", "right", "One vessel."]
     assert [row["joined_as"] for row in read_csv(tmp_path / "report.csv")] == ["A", "A"]
     assert (tmp_path / "report.html").read_text("utf-8").count("data:image/png") == 2
 

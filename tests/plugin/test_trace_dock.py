@@ -213,7 +213,7 @@ def test_painting_needs_no_spacing_and_a_stroke_is_one_step(
     session.go_to_frame(FRAME)
     dock.painting.kind.setCurrentText("foreground")
     mouse.drag(upper(FRAME)[100:200:20])
-    qtbot.waitUntil(lambda: shown_cnr(dock) == "undefined")
+    qtbot.waitUntil(lambda: shown_cnr(dock) == "–")
     assert "background is empty" in dock.figures.caption.text()
     dock.painting.kind.setCurrentText("background")
     dock.polygon_button.click()
@@ -221,7 +221,7 @@ def test_painting_needs_no_spacing_and_a_stroke_is_one_step(
         mouse.click(corner)
         mouse.move(corner, NO_BUTTON)
     mouse.double_click((25, 20))
-    qtbot.waitUntil(lambda: shown_cnr(dock) != "undefined")
+    qtbot.waitUntil(lambda: shown_cnr(dock) != "–")
     labels, frame = viewer.layers["paint"].data[FRAME], current.run.frames[FRAME]
     inside, outside = frame[labels == 1], frame[labels == 2]
     assert float(shown_cnr(dock)) == pytest.approx(

@@ -289,6 +289,21 @@ def test_dragging_a_wall_the_ends_and_the_reference():
     )
 
 
+@pytest.mark.parametrize("noise", [1.5, 8])
+@pytest.mark.parametrize("pull_px", [-2, -0.2, 0.2, 2])
+def test_dragging_a_wall_never_narrows_a_margin(noise, pull_px):
+    run = case([narrowed((128, 0.5), noise=noise)])
+    lumen = run.lumen(0, TRACE)
+    at = lumen.lesions[0].narrowest
+    wall = lumen.walls[0, at] + (pull_px, 0)
+    edited = run.lumen(0, TRACE.but(lumen=lumen.with_wall_through(wall)))
+    # The reference's part of a margin goes with the width, which the drag changes.
+    assert (
+        edited.calibre.margins[:, at] >= lumen.calibre.margins[:, at] - 0.004 * abs(pull_px)
+    ).all()
+    assert np.isfinite(edited.stenosis_percent)
+
+
 def test_a_lesion_is_followed_while_the_vessel_is_filled(tmp_path):
     frames = [np.roll(narrowed((128, 0.5), seed=i), (3 * i, 2 * i), (0, 1)) for i in range(5)]
     run = case([*frames, narrowed(diameter_px=0)])

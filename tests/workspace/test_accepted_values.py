@@ -117,7 +117,7 @@ def test_another_fit_is_told_in_the_tables_and_the_report():
     assert f"stenosis {then}" in vessel_columns(case, 1, "all")["lumen_note"]
     sheet = Worksheet([illustrated_findings(case)])
     assert sheet.lines[0].finding.endswith(f"accepted as {then}")
-    page = patient_report(sheet).html()
+    page = patient_report(sheet)
     assert "differ from what was accepted: no. 1" in page and row.accepted_note in page
 
 

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from cohorts import read_csv
-from patients import write_view
+from patients import save_work, write_view
 from tubes import narrowed
 
 import napari_xa_layers as xa
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.patients import Identity, patients_of
+from napari_xa_layers.vessels.calibration.known_size import Gauge
+from napari_xa_layers.workspace.open_case import OpenCase
 
 
 def test_a_join_is_proposed_but_never_made_and_gives_the_gain(desk, shelve, tmp_path):
@@ -57,6 +59,45 @@ def test_runs_without_headers_are_grouped_and_get_one_rate(desk, shelve, tmp_pat
     assert [(w.study_id, w.frames_per_s) for w in saved] == [("P 7", 7.5), ("P 7", 7.5), ("", None)]
 
 
+def test_one_spacing_goes_to_the_runs_that_it_can_hold_for(desk, shelve, tmp_path):
+    paths = [tmp_path / f"{seed}.npy" for seed in range(4)]
+    for seed, path in enumerate(paths):
+        frames = np.stack([narrowed(seed=seed), narrowed(seed=seed + 9)])
+        np.save(path, frames[:, :100] if seed == 3 else frames)
+        save_work(path, study_id="one")
+    gauge = Gauge(frame=0, ends=((0, 0), (0, 40)), is_catheter=False, size=10)
+    save_work(paths[2], gauge=gauge, calibration=gauge.calibration(xa.read_run(paths[2])))
+    shelf = shelve(*paths)
+    for spacing_mm in (0.3, 0.4):
+        shelf.set_spacing(xa.Calibration.typed(spacing_mm, "patient"))
+        desk.settle()
+    spacings = [xa.open_case(path).run.spacing_mm for path in paths]
+    assert spacings == [(0.4, 0.4), (0.4, 0.4), (0.25, 0.25), None] and not desk.user.questions
+    save_work(paths[0], calibration=xa.Calibration.typed(0.5))
+    shelve(*paths).set_spacing(xa.Calibration.typed(0.2))
+    desk.settle()
+    assert desk.user.questions and xa.open_case(paths[0]).run.spacing_mm == (0.5, 0.5)
+
+
+def test_a_conclusion_is_saved_and_stays_with_its_patient(desk, shelve, tmp_path):
+    paths = [write_view(tmp_path / name) for name in "abc"]
+    shelf = shelve(*paths)
+    for path, changes in ((paths[1], {"dominance": "left"}), (paths[0], {"conclusion": "Mild."})):
+        shelf.take_in(opened := OpenCase(xa.read_run(path)))
+        desk.follow(opened)
+        shelf.edit_verdict(shelf.patient_views, **changes)
+        desk.settle()
+        opened.wait_until_saved()
+    verdict = shelve(*paths).worksheet.verdict
+    assert (verdict.dominance, verdict.conclusion) == ("left", "Mild.")
+    shelf.ungroup(shelf.views[:1])
+    desk.settle()
+    assert shelf.worksheet.verdict == verdict and "come or gone" in shelf.worksheet.cautions[0]
+    shelf.choose(shelf.views[0])
+    desk.settle()
+    assert len(shelf.worksheet.views) == 1 and not shelf.worksheet.verdict.conclusion
+
+
 def test_a_study_id_outranks_the_header_and_ties_its_other_runs():
     runs = [("A", "x"), ("", "x"), ("a", None), ("", "y"), ("", None), ("B", "z")]
     keys = patients_of([Identity("", header, given=study_id) for study_id, header in runs])
@@ -77,7 +118,7 @@ def test_the_report_has_each_patients_lesions_and_no_patient_detail(tmp_path, ca
     assert len({row["patient"] for row in lesions}) == 1 and len(rows) == 4
     page = (output / lesions[0]["patient"] / "report.html").read_text("utf-8")
     assert page.count("data:image/png") == 2 and "&lt;b&gt;=7" in page
-    assert all(words in page for words in ("LAD 6", "RAO 30°", "0.25 mm at the patient"))
+    assert all(words in page for words in ("Proximal LAD", "RAO 30°", "0.25 mm at the patient"))
     shared = [file.read_text("utf-8") for file in output.rglob("*.*")]
     assert not any(
         name in text
@@ -99,4 +140,5 @@ def test_what_nobody_has_measured_is_proposed_marked_and_not_saved(tmp_path):
         ("false", "built-in")
     }
     assert "not reviewed" in (tmp_path / "out" / "patient-01" / "report.html").read_text("utf-8")
+    assert "Not searched" not in (tmp_path / "out/patient-01/report.html").read_text("utf-8")
     assert not xa.open_case(path).annotations.frames

@@ -11,6 +11,7 @@ from napari_xa_layers.annotation.editing import with_traces_carried
 from napari_xa_layers.annotation.model import mask_of
 from napari_xa_layers.cli import main
 from napari_xa_layers.measurement.patient.unattended import with_findings_proposed
+from napari_xa_layers.measurement.patient.view_findings import ViewFindings
 from napari_xa_layers.vessels.segmentation.finder_model import load_model
 from napari_xa_layers.workspace.open_case import OpenCase
 from napari_xa_layers.workspace.tool import Press
@@ -39,11 +40,13 @@ def test_a_proposed_lesion_is_shown_renamed_and_accepted(desk, opened):
     act(desk, tool.find_in_run)
     reading = max(tool.readings, key=lambda reading: reading.lesion.stenosis_percent)
     assert np.hypot(*(PHANTOM.stenosis_px(desk.frame_index) - reading.place)) < 8
-    assert reading.title.startswith("LAD ") and reading.title.endswith("(proposed)")
+    assert "LAD" in reading.title and reading.title.endswith("(proposed)")
     tool.choose(reading.trace.id)
-    act(desk, partial(tool.set_segment, " 9A"))
+    act(desk, partial(tool.set_segment, "9a"))
     act(desk, partial(tool.review, accept=True))
-    assert tool.reading.title.startswith("LAD 9a") and tool.reading.trace.reviewed
+    assert (
+        tool.reading.title.startswith("Additional first diagonal") and tool.reading.trace.reviewed
+    )
     act(desk, tool.find_in_frame)
     places = [reading.place for reading in tool.readings]
     assert sum(np.hypot(*(np.subtract(place, reading.place))) < 8 for place in places) == 1
@@ -57,7 +60,35 @@ def test_a_rejected_lesion_is_not_proposed_again_unattended(desk, opened):
     traces = [
         t for frame in with_findings_proposed(opened.case).frames.values() for t in frame.traces
     ]
-    assert not traces and "read the arteries yourself" in opened.annotations.lesion_search
+    assert not traces and {"6", "11"} <= dict(opened.annotations.segments_shown).keys()
+    findings = ViewFindings.of(opened.case)
+    assert findings.rejected_count == 1
+    assert findings.lesion_search.startswith("Proposed lesions: 1 rejected. The finder misses")
+    act(desk, tool.find_in_run)
+    assert ViewFindings.of(opened.case).rejected_count == 0
+    act(desk, tool.delete)
+    assert ViewFindings.of(opened.case).rejected_count == 1
+    opened.undo()
+    assert "1 not reviewed." in ViewFindings.of(opened.case).lesion_search
+
+
+@pytest.mark.parametrize("is_proposed", [True, False])
+def test_a_segment_outlasts_any_name_but_another_arterys(desk, opened, is_proposed):
+    desk.set_home_tool(tool := desk.tools.lumen)
+    tool.set_shown(True)
+    if is_proposed:
+        act(desk, tool.find_in_frame)
+    else:
+        for point in PHANTOM.artery_px("LAD", 3)[[200, 500]]:
+            desk.click(Press(3, point, 3))
+        desk.settle()
+    segment = tool.reading.segment
+    assert segment in ("6", "7")
+    for name, kept in (("lad", segment), ("culprit", segment), ("", segment), ("RCA", "")):
+        act(desk, partial(tool.rename, name))
+        assert tool.reading.segment == kept
+    act(desk, partial(tool.set_segment, "13"))
+    assert (tool.selected.vessel, tool.reading.segment) == ("LCx", "13")
 
 
 @pytest.mark.parametrize("accept", [True, False])

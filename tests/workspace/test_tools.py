@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from functools import partial
 from unittest.mock import ANY
 
@@ -12,6 +13,7 @@ from tubes import beating_run, distances_px, lower, narrowed, upper
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.model import mask_of
+from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.measurement.patient.findings import finding_rows
 from napari_xa_layers.separation.recipe import Request
 from napari_xa_layers.workspace.open_case import OpenCase
@@ -125,7 +127,7 @@ def test_a_second_measurement_hides_no_other_and_naming_keeps_the_choice(desk, l
     lumen_tool.choose(first.trace.id)
     lumen_tool.rename("LAD")
     desk.settle()
-    assert lumen_tool.reading.title.startswith("LAD, narrowest place: ")
+    assert lumen_tool.reading.title.startswith("LAD, ")
     assert lumen_tool.reading.trace.id == first.trace.id and len(lumen_tool.readings) == 2
 
 
@@ -174,3 +176,11 @@ def test_bad_input_is_explained_and_later_actions_go_on(desk):
     desk.settle()
     assert "rank cannot be 0" in desk.message and desk.is_complaint
     assert desk.current.results["ms"].done.all() and desk.current.last_choice.method == "ms"
+
+
+def test_one_number_for_pixels_that_are_not_square_is_questioned(desk):
+    desk.follow(OpenCase(replace(beating_run(calibrated=False, frame_count=2), pixel_aspect=4 / 3)))
+    desk.tools.calibrator.type_spacing(Calibration.typed(0.3))
+    assert "0.4 x 0.3" in desk.user.questions[0] and desk.current.run.calibration is None
+    desk.tools.calibrator.type_spacing(Calibration.typed((0.4, 0.3)))
+    assert desk.current.run.spacing_mm == (0.4, 0.3)

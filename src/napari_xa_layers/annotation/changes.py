@@ -13,6 +13,7 @@ _OF_RUN = {
     "curve_region": "the curve's region",
     "study_id": "the study ID",
     "phase": "before or after",
+    "verdicts": "the patient's summary",
     "motion_guides": "your own motions",
     "finds_more_motions": "the search for motions",
 }
@@ -24,7 +25,7 @@ _OF_FRAME = {
     "mask_reviewed": "the review",
 }
 _OF_TRACE = {
-    "lumen": "the lumen's corrections",
+    "lumen": "the edit of the lumen",
     "heartbeats": "the values over the heartbeat",
     "labels": "the lesion's segment or join",
     "serves_both": "the use of a trace",

@@ -9,6 +9,7 @@ from napari_xa_layers.annotation.model import (
     MAX_NAME_LENGTH,
     Annotations,
     FrameAnnotation,
+    Rejection,
     Trace,
     trace_along,
     with_distinct_ids,
@@ -88,6 +89,8 @@ def with_trace_replaced(
     frame = work.frame(index)
     if old and new and (old.path, old.lumen) != (new.path, new.lumen):
         new = new.but(heartbeats=())
+    if old and old.is_proposed_lesion and new is None:
+        work = work.with_rejection(Rejection(id=old.id, kind="lesion", count=len(old.labels) or 1))
     traces = [new if old and trace.id == old.id else trace for trace in frame.traces]
     if old is None and new not in traces:
         traces.append(new)

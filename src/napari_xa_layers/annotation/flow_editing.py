@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from napari_xa_layers.annotation.case import Case
-from napari_xa_layers.annotation.model import Annotations, FlowTrace, Trace, trace_along
+from napari_xa_layers.annotation.model import Annotations, FlowTrace, Rejection, Trace, trace_along
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 from napari_xa_layers.vessels.flow.courses import NOT_FOUND, Course, courses_in_run
 from napari_xa_layers.vessels.injections import injection_at
@@ -18,6 +18,13 @@ def with_flow_replaced(
     frame = work.frame(index)
     flows = {flow.id: flow for flow in frame.flows} | {flow_id: new}
     return work.with_frames({index: frame.but(flows=tuple(filter(None, flows.values())))})
+
+
+def without_flow(work: Annotations, index: int, flow: FlowTrace) -> Annotations:
+    """Delete a flow trace. If it is a proposal, that counts as rejecting it."""
+    if not flow.reviewed:
+        work = work.with_rejection(Rejection(id=flow.id, kind="flow"))
+    return with_flow_replaced(work, index, flow.id, None)
 
 
 def with_flow_along(

@@ -30,7 +30,9 @@ def with_lesions_of_run(
 ) -> Annotations:
     """Propose the lesions that hold through the heartbeat, each in its best frame."""
     found = finder.lesions(progress)
-    return with_lesions(work, found, work.frames).but(lesion_search=found.note)
+    return with_segments(with_lesions(work, found, work.frames), found).but(
+        lesion_search=found.note
+    )
 
 
 def with_further_lesions(
@@ -40,7 +42,12 @@ def with_further_lesions(
     found = finder.lesions(progress)
     further = (lesion for lesion in found if not _is_traced(lesion, work, finder))
     work = with_lesions(work, ProposedLesions(further, found.model), ())
-    return work.but(lesion_search=found.note)
+    return with_segments(work, found).but(lesion_search=found.note)
+
+
+def with_segments(work: Annotations, found: ProposedLesions) -> Annotations:
+    """Note which segments a search of the whole run has seen."""
+    return work.but(segments_shown=tuple(found.segments.items()))
 
 
 def _is_traced(lesion: ProposedLesion, work: Annotations, finder: VesselFinder) -> bool:

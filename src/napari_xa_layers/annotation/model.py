@@ -29,6 +29,7 @@ _HANDLE_TOLERANCE_PX = 6.0
 ALL_VESSELS = "all"
 
 Phase = Literal["", "before", "after"]
+Dominance = Literal["", "right", "left", "balanced"]
 
 #: Marks the fields that merge pixel by pixel.
 IS_AREA = "area"
@@ -339,6 +340,34 @@ def centreline_of(traces: Iterable[Trace], frame_shape: tuple[int, int]) -> Mask
     return mask
 
 
+class Rejection(Value, frozen=True):
+    """A proposed trace that the user has deleted."""
+
+    #: The trace's ID, so that a proposal counts once however often it is made.
+    id: str = Field(max_length=64)
+    kind: Literal["lesion", "flow"]
+    #: How many lesions were proposed along it.
+    count: PositiveInt = 1
+
+
+class Verdict(Value, frozen=True):
+    """What the user says of a whole patient. It is saved with one of the patient's views."""
+
+    #: The views that it was given for, by their `view_key`, in alphabetical order.
+    views: tuple[str, ...] = ()
+    #: It grows with each edit, whichever view that is saved with.
+    revision: NonNegativeInt = 0
+    #: The SYNTAX segments that have no lesion but those that are listed.
+    clear: tuple[str, ...] = ()
+    #: Empty until the user has chosen one.
+    dominance: Dominance = ""
+    conclusion: str = ""
+
+    @property
+    def id(self) -> tuple[str, ...]:
+        return self.views
+
+
 class Annotations(Value, Overrides, frozen=True):
     """The work on one run. It holds no path and no patient detail."""
 
@@ -362,6 +391,11 @@ class Annotations(Value, Overrides, frozen=True):
     lesion_search: str = Field(default="", max_length=400)
     #: Likewise for the arteries' flow.
     flow_search: str = Field(default="", max_length=400)
+    #: The segments that the search for lesions saw, each with its length free of overlaps as a
+    #: share of the picture's side. None if that is not known.
+    segments_shown: tuple[tuple[str, float], ...] | None = None
+    rejections: tuple[Rejection, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
     region_settings: RegionSettings = RegionSettings()
     #: Left out of every frame.
     left_out: Area = ()
@@ -385,6 +419,11 @@ class Annotations(Value, Overrides, frozen=True):
     @property
     def frame_shape(self) -> tuple[int, int]:
         return self.run_shape[1:]
+
+    @property
+    def view_key(self) -> str:
+        """Tells the run from a patient's others. An anonymised copy has the same."""
+        return self.run_pixel_digest[:16]
 
     @property
     def annotated_frames(self) -> list[int]:
@@ -421,6 +460,14 @@ class Annotations(Value, Overrides, frozen=True):
     def flows(self) -> list[tuple[int, FlowTrace]]:
         """Each flow trace with its frame."""
         return [(index, flow) for index, frame in self.frames.items() for flow in frame.flows]
+
+    def rejected_count(self, kind: str) -> int:
+        """How many proposals were rejected, and have not been made again."""
+        present = {one.id for frame in self.frames.values() for one in frame.traces + frame.flows}
+        return sum(r.count for r in self.rejections if r.kind == kind and r.id not in present)
+
+    def with_rejection(self, new: Rejection) -> Self:
+        return self.but(rejections=(*(old for old in self.rejections if old.id != new.id), new))
 
     def frame(self, index: int) -> FrameAnnotation:
         return self.frames.get(index, _NOTHING)

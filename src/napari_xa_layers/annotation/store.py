@@ -137,7 +137,7 @@ class Store:
                 self._make_links()
                 return
             if self._start is self._empty:
-                self._start = saved.annotations.but(study_id="", phase="")
+                self._start = saved.annotations.but(study_id="", phase="", verdicts=())
         self.folder = own
         self.last_seen = self.revisions()[:1]
 

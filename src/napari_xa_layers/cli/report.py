@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from napari_xa_layers.cli.options import Model, Output, Overwrite, RunOptions
 from napari_xa_layers.cli.watching import watching
 from napari_xa_layers.io.write.key_file import describe_key
+from napari_xa_layers.measurement.patient.summary import Summary
 from napari_xa_layers.study import CohortOptions, StudyOptions, Workers, report_patients
 from napari_xa_layers.study.report.page import counted
 
@@ -47,8 +48,7 @@ def report(
         options = StudyOptions(known, Workers(workers, scheduler), overwrite, watcher)
         reports = report_patients(source, output, options=options)
     for label, sheet in reports.worksheets.items():
-        counts = f"{counted(len(sheet.views), 'view')}, {counted(len(sheet.lines), 'finding')}"
-        print(" ".join([f"{label}: {counts}.", *sheet.cautions]))
+        print(" ".join([f"{label}: {Summary(sheet).describe_counts()}", *sheet.cautions]))
     for note in reports.notes:
         print(note)
     for reason in reports.left_out:

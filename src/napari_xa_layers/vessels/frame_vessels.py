@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-_COLOURS = {"LM": "#f5e100", "LAD": "#f5a300", "LCx": "#30a46c", "RCA": "#3e9bf5", "": "#b0b4ba"}
+_COLOURS = {"LM": "#f5e100", "LAD": "#f5a300", "LCx": "#30a46c", "RCA": "#3e9bf5", "": "#a871f7"}
 
 
 class Tree(FrameTree):

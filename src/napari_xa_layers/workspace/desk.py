@@ -32,6 +32,8 @@ class Desk:
     #: Another tool is active, or the active one has something new to show.
     tool_changed = Signal()
     message_changed = Signal()
+    #: The user must see these (n, 2) pixels of the frame; with None, the whole frame.
+    look_wanted = Signal(object)
 
     def __init__(self, post: Callable[[Action], object], confirm: Callable[[str], bool]) -> None:
         self.jobs = Jobs(post, self.complain)

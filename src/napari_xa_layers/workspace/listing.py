@@ -18,6 +18,8 @@ class Listing:
     angles: str
     timing: str
     has_frame_rate: bool
+    has_spacing: bool
+    frame_shape: tuple[int, int]
     identity: Identity = field(repr=False)
     #: The middle frame, in 8 bits.
     thumbnail: Array
@@ -33,6 +35,8 @@ class Listing:
             run.describe_angles(),
             run.describe_timing(),
             has_rate,
+            run.calibration is not None,
+            run.frame_shape,
             Identity.of_header(run),
             thumbnail,
         )

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,13 +11,16 @@ from psygnal import Signal
 from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.annotation.editing import with_trace_replaced
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH
+from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.patients import originals_of, patients_of, possible_matches
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.core.run import checked_frame_rate
 from napari_xa_layers.io import read_run
 from napari_xa_layers.measurement.lumen.readings import reading_at, readings_of
+from napari_xa_layers.measurement.patient.lesion_groups import views_words
 from napari_xa_layers.measurement.patient.unattended import could_not_search, with_findings_proposed
+from napari_xa_layers.measurement.patient.verdicts import verdict_on, with_verdict
 from napari_xa_layers.measurement.patient.view_findings import ViewFindings
 from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.vessels.segmentation.finder_model import FinderModel
@@ -88,9 +92,26 @@ class Shelf:
     def worksheet(self) -> Worksheet:
         """As far as it is worked out; the views' numbers are those of `patient_views`."""
         views = self.patient_views
-        is_whole = all(view.findings for view in views)
-        findings = [view.findings[0] for view in views if view.findings and is_whole]
-        return Worksheet(findings, self.unread_count)
+        findings = [
+            replace(view.findings[0], verdicts=view.work.verdicts)  # these must never lag
+            for view in views
+            if view.findings and view.work
+        ]
+        return Worksheet(findings if len(findings) == len(views) else [], self.unread_count)
+
+    @property
+    def views_for_spacing(self) -> list[View]:
+        """The patient's runs whose files give no spacing, and in which none was measured.
+
+        One number cannot hold for frames of different sizes, so the chosen view's size counts.
+        """
+        lacking = {
+            view: view.listing.frame_shape
+            for view in self.patient_views
+            if view.listing and view.work and not (view.listing.has_spacing or view.work.gauge)
+        }
+        first = self.chosen if self.chosen in lacking else next(iter(lacking), None)
+        return [view for view, shape in lacking.items() if first and shape == lacking[first]]
 
     @property
     def unsaved_cases(self) -> list[OpenCase]:
@@ -174,6 +195,8 @@ class Shelf:
         runs, taken = self._patients_runs, {view.identity.copy_key for view in views}
         rest = [view for view in runs if view.identity.copy_key not in taken]
         views = [view for view in runs if view not in rest]
+        if rest and (verdict := self.worksheet.verdict).views:  # it may be saved with one that goes
+            self._edits.apply([(rest[0], lambda case, _: with_verdict(case.annotations, verdict))])
         headers = {view.identity.patient_key for view in rest} - {None}
         if any(view.identity.patient_key in headers for view in views):
             # Their files would bring them together again, unless each part has a code.
@@ -187,6 +210,33 @@ class Shelf:
         """Give a rate to those of the patient's runs whose files have none."""
         views = [v for v in self.patient_views if v.listing and not v.listing.has_frame_rate]
         self.set(views, frames_per_s=checked_frame_rate(frames_per_s))
+
+    def set_spacing(self, typed: Calibration) -> None:
+        """Give a spacing to `views_for_spacing`. Ask first if they were given different ones."""
+        views, numbered = self.views_for_spacing, self.patient_views
+        own = {view.work.calibration for view in views if view.work} - {None}
+        question = "You have typed different spacings for these views. Replace them all?"
+        if views and (len(own) < 2 or self._desk.confirm(question)):
+            self.set(views, calibration=typed)
+            which = views_words(numbered.index(view) + 1 for view in views)
+            self._desk.say(f"The spacing of {which} is now {typed.describe()}.")
+
+    def edit_verdict(self, views: Sequence[View], **changes: Any) -> None:
+        """Change what is said of the patient who has these views. One of them must be open.
+
+        It is saved with the current run if that is among them, so Undo takes it back.
+        """
+        cases = [view.opened for view in views if view.opened]
+        if not cases:
+            raise InputError("Open one of this patient's views first.")
+        opened = self._desk.current if self._desk.current in cases else cases[0]
+        works = [view.work for view in views if view.work]
+        keys = tuple(sorted({work.view_key for work in works}))
+        saved = [verdict for work in works for verdict in work.verdicts]
+        revision = max((verdict.revision for verdict in saved), default=0) + 1
+        new = verdict_on(keys, saved).but(views=keys, revision=revision, **changes)
+        opened.edit(with_verdict(opened.annotations, new))
+        self._refresh()
 
     def set(self, views: Sequence[View], **values: Any) -> None:
         def change(case: Case, _progress: Progress) -> Annotations:

@@ -138,7 +138,7 @@ def _draw(
         first.text(0.03, 0.97, run.describe_angles(), va="top", transform=first.transAxes, **_WORDS)
     if style.footer:
         figure.supxlabel(
-            _caption(exports, indices), fontsize=6, color="0.3", parse_math=False, wrap=True
+            footer_text(exports, indices), fontsize=6, color="0.3", parse_math=False, wrap=True
         )
     return figure
 
@@ -165,7 +165,7 @@ def _moment(run: Run, index: int) -> str:
     return f"frame {index}{time}"
 
 
-def _caption(exports: Sequence[Export], indices: Sequence[int]) -> str:
+def footer_text(exports: Sequence[Export], indices: Sequence[int] = ()) -> str:
     run, calibration = exports[0].run, exports[0].calibration
     methods = dict.fromkeys(export.record.method for export in exports if export.record)
     moment = [_moment(run, indices[0])] if len(indices) == 1 else []
@@ -174,14 +174,19 @@ def _caption(exports: Sequence[Export], indices: Sequence[int]) -> str:
     return "\n".join([made, spacing + ". Hatched: covered text" * bool(run.covered_boxes)])
 
 
-def draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> None:
-    """Draw it on axes that show so many columns of pixels."""
+def scale_bar_of(calibration: Calibration, columns: int) -> tuple[float, str]:
+    """Return a round length as a share of so many columns of pixels, and in words."""
     width_mm = columns * calibration.spacing_mm[1]
     decade = 10.0 ** math.floor(math.log10(width_mm / 4))
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= width_mm / 4 * 1.001)
-    where = PLANE_WORDS[calibration.plane]
-    ends = 0.05, 0.05 + length_mm / width_mm
+    return length_mm / width_mm, f"{length_mm:g} mm{PLANE_WORDS[calibration.plane]}"
+
+
+def draw_scale_bar(axes: "Axes", calibration: Calibration, columns: int) -> None:
+    """Draw it on axes that show so many columns of pixels."""
+    share, words = scale_bar_of(calibration, columns)
+    ends = 0.05, 0.05 + share
     placed: dict[str, Any] = {"transform": axes.transAxes}
     for colour, thickness in (("black", 4), ("white", 2.5)):
         axes.plot(ends, (0.05, 0.05), color=colour, lw=thickness, solid_capstyle="butt", **placed)
-    axes.text(0.055, 0.085, f"{length_mm:g} mm{where}", **_WORDS, **placed)
+    axes.text(0.055, 0.085, words, **_WORDS, **placed)

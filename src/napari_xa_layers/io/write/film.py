@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.files import atomic_file
 from napari_xa_layers.core.frames import (
@@ -17,13 +19,13 @@ from napari_xa_layers.core.frames import (
     Frames,
     LazyFrames,
     checked_range,
-    part_of_run,
 )
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.quantities import are_even
 from napari_xa_layers.io.read.video import load_pyav
 from napari_xa_layers.io.write.export import Export, find_window
+from napari_xa_layers.io.write.figure import footer_text, scale_bar_of
 from napari_xa_layers.io.write.framing import checked_crop
 from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
 from napari_xa_layers.io.write.privacy import blank_text
@@ -45,6 +47,8 @@ def write_film(
     frame_range: range | None = None,
     crop: Box | None = None,
     slowed_by: float = 1.0,
+    scale_bar: bool = True,
+    footer: bool = True,
     overwrite: bool = False,
     progress: Progress = ignore_progress,
 ) -> None:
@@ -62,6 +66,8 @@ def write_film(
         In pixels.
     slowed_by : float
         2 plays at half the speed.
+    scale_bar, footer : bool
+        As in a picture. The bar is drawn only where the spacing is known.
     overwrite : bool
         Whether an existing file may be replaced.
     progress : callable, optional
@@ -83,8 +89,8 @@ def write_film(
     indices = checked_range(frame_range, run.frames)
     exports = panel_exports(run, panels, indices)
     with atomic_file(Path(path), overwrite=overwrite) as partial:
-        pictures = _side_by_side(
-            exports, [panel.frames for panel in panels], checked_crop(crop, run), slowed_by
+        pictures = film_pictures(
+            run, panels, indices, crop=crop, slowed_by=slowed_by, scale_bar=scale_bar, footer=footer
         )
         _encode(partial, pictures, exports[0], describe_panels(exports), progress, slowed_by)
 
@@ -123,38 +129,76 @@ def _pictures(
         yield Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC)
 
 
-def _side_by_side(
-    exports: Sequence[Export], stacks: Sequence[Frames], part: tuple[slice, slice], slowed_by: float
+def film_pictures(
+    run: Run,
+    panels: Sequence[Panel],
+    frame_range: range,
+    only: Sequence[int] | None = None,
+    *,
+    crop: Box | None,
+    slowed_by: float,
+    scale_bar: bool,
+    footer: bool,
 ) -> Iterator[Image.Image]:
+    """Yield the frames of a film or, for its preview, `only` some of them."""
+    exports, part = panel_exports(run, panels, frame_range), checked_crop(crop, run)
     rows = math.ceil(len(exports) / _PANELS_IN_A_ROW)
     columns = math.ceil(len(exports) / rows)
     width, height = _tile_size(exports[0], part, rows, columns)
     strip = max(14, width // 16)
-    sheet = Image.new("L", (columns * width, rows * (strip + height)))
+    lines = footer_text(exports).splitlines() if footer else []
+    line_px, foot = 0.6 * strip, rows * (strip + height)
+    sheet = Image.new("L", (columns * width, foot + math.ceil(len(lines) * line_px)))
     corners = [(i % columns * width, i // columns * (strip + height)) for i in range(len(exports))]
     labels = [export.role for export in exports]
     if exports[0].times_ms is None:
         labels[0] += f" (shown at {_shown_rate(exports[0]) / slowed_by:.3g} frames/s; rate unknown)"
     elif slowed_by != 1:
         labels[0] += f" ({slowed_by:g} times slower)"
+    draw = ImageDraw.Draw(sheet)
     for label, (left, top) in zip(labels, corners, strict=True):
-        font_px = 0.65 * strip
-        font_px *= min(1, 0.95 * width / (ImageFont.load_default(font_px).getlength(label) + 1))
-        font = ImageFont.load_default(max(1, font_px))
-        ImageDraw.Draw(sheet).text((left + width / 2, top + strip / 2), label, 255, font, "mm")
+        font = _font_that_fits(label, 0.6 * strip, width)
+        draw.text((left + width / 2, top + strip / 2), label, 255, font, "mm")
+    for number, line in enumerate(lines):
+        font = _font_that_fits(line, 0.7 * line_px, sheet.width)
+        draw.text((sheet.width / 2, foot + (number + 0.5) * line_px), line, 200, font, "mm")
+    indices = frame_range if only is None else only
     streams = [
         _pictures(
             export,
-            map(export.as_shown, part_of_run(frames, export.indices), export.indices),
+            map(export.as_shown, map(panel.frames.__getitem__, indices), indices),
             part,
             (width, height),
         )
-        for export, frames in zip(exports, stacks, strict=True)
+        for export, panel in zip(exports, panels, strict=True)
     ]
     for tiles in zip(*streams, strict=True):
+        if scale_bar and (calibration := exports[0].calibration):
+            _draw_scale_bar(tiles[0], calibration, part[1].stop - part[1].start, 0.45 * strip)
         for tile, (left, top) in zip(tiles, corners, strict=True):
             sheet.paste(tile, (left, top + strip))
         yield sheet
+
+
+def _draw_scale_bar(
+    tile: Image.Image, calibration: Calibration, columns: int, font_px: float
+) -> None:
+    share, words = scale_bar_of(calibration, columns)
+    draw, left, bottom = ImageDraw.Draw(tile), round(0.05 * tile.width), round(0.95 * tile.height)
+    right, top = left + round(share * tile.width), bottom - max(2, round(font_px / 4))
+    draw.rectangle((left - 1, top - 1, right, bottom + 1), fill=255, outline=0)
+    font = _font_that_fits(words, font_px, 0.9 * tile.width)
+    draw.text((left, top - 3), words, 255, font, "ld", stroke_width=1, stroke_fill=0)
+
+
+@lru_cache(16)
+def _font_that_fits(text: str, size_px: float, width_px: float) -> ImageFont.FreeTypeFont:
+    """It is the pictures' font, since Pillow's own lacks signs such as "×"."""
+    from matplotlib.font_manager import findfont
+
+    font = ImageFont.truetype(findfont("DejaVu Sans"), size_px)
+    share = min(1, 0.95 * width_px / (font.getlength(text) + 1))
+    return font.font_variant(size=max(1, share * size_px))
 
 
 def _shown_rate(export: Export) -> float:

@@ -68,6 +68,10 @@ class FlowValues:
         return self._transit.last_frame if own is None else own
 
     @property
+    def has_frames(self) -> bool:
+        return None not in (self.first_frame, self.last_frame)
+
+    @property
     def timi_frame_count(self) -> float:
         """From the first frame to the last, as at 30 frames/s."""
         if self.first_frame is None or self.last_frame is None or self._is_reversed:
@@ -124,8 +128,7 @@ class FlowValues:
     @property
     def reason(self) -> str:
         """Why a value is NaN; "" if all are given."""
-        transit, has_both = self._transit, None not in (self.first_frame, self.last_frame)
-        reasons = [] if transit.frames and has_both else [transit.reason]
+        reasons = [] if self._transit.frames and self.has_frames else [self._transit.reason]
         if self._is_reversed:
             reasons.append("the last TIMI frame does not come after the first")
         if not self.run.frame_interval_ms:

@@ -9,6 +9,7 @@ from napari_xa_layers.annotation import Case
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.core.run import RATE_OF_PLAYER
 from napari_xa_layers.measurement.flow.artery_flow import FORESHORTENED, FlowValues, flow_of
+from napari_xa_layers.measurement.lumen.table import EDITED
 
 _VELOCITY = "{:.0f} mm/s ({:.0f}–{:.0f})"
 
@@ -44,6 +45,7 @@ def describe_flow_row(row: dict[str, Any]) -> str:
         values = (row[f"velocity{end}_mm_per_s"] for end in ("", "_low", "_high"))
         parts.append(_VELOCITY.format(*values))
     words = "; ".join(parts) or "flow not measurable"
+    words += f", {EDITED}" if row["frames_corrected"] else ""
     return f"{words}, changed since accepted" if row.get("differs_from_accepted") else words
 
 
@@ -67,6 +69,8 @@ def describe_flow(flow: FlowValues | None) -> list[tuple[str, str]]:
 def flow_sentences(flow: FlowValues) -> list[str]:
     """Why a value is missing, and what else a reader must know."""
     sentences = [f"Not given, as {flow.reason}."] if flow.reason else []
+    if (flow.saved.first_frame, flow.saved.last_frame) != (None, None):
+        sentences.append(f"The count's frames were {EDITED} by the user.")
     if note := change_since_accepted(flow):
         sentences.append(f"It was {note}.")
     if np.isfinite(flow.timi_frame_count) and np.isnan(flow.corrected_timi_frame_count):

@@ -69,7 +69,7 @@ def write_lesion_page(
         *cautions,
         lumen.describe_unit(),
         f"Pixel spacing: {run.calibration.describe()}." if run.calibration else "",
-        "Corrected by the user." if lumen.corrections else "Fitted automatically, not corrected.",
+        "Edited by the user." if lumen.corrections else "Fitted automatically, not edited.",
         *lumen_sentences(lumen, lesion),
         describe_blanking(run) if run.covered_boxes else "",
         f"napari-xa-layers {__version__}. Research software, not for diagnosis.",

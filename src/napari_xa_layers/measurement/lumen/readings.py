@@ -12,6 +12,12 @@ from napari_xa_layers.annotation.lesion_editing import accepted_lesions, with_la
 from napari_xa_layers.annotation.model import AcceptedLesion, Heartbeat, LesionLabel, Trace
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.measurement.lumen.heartbeat import saved_heartbeat
+from napari_xa_layers.measurement.lumen.segments import (
+    ARTERY_OF,
+    capitalised,
+    may_lie_on,
+    place_words,
+)
 from napari_xa_layers.vessels.lumen.result import Lumen, Point
 from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT, NOT_MEASURABLE, Lesion
 
@@ -59,21 +65,37 @@ class Reading:
 
     @property
     def title(self) -> str:
-        """For example "LAD 6, lesion 1 of 2: 58 %"."""
+        """For example "Proximal LAD, lesion 1 of 2: 58 %"."""
         lesion, words = self.lesion, NOT_MEASURABLE
         if lesion and not lesion.reason:
             words = "occlusion" if lesion.is_occlusion else f"{lesion.stenosis_percent:.0f} %"
         if self.count > 1:
             words = f"lesion {self.number + 1} of {self.count}: {words}"
-        elif lesion:
+        elif lesion and round(lesion.stenosis_percent, 0) < LISTED_PERCENT:
             words = f"narrowest place: {words}"
         words += "" if self.trace.reviewed else " (proposed)"
-        vessel = f"{self.trace.vessel} {self.segment}".strip()
-        return f"{vessel}, {words}" if vessel else words.capitalize()
+        place = place_words(self.trace.vessel, self.segment)
+        return f"{place}, {words}" if place else capitalised(words)
+
+    def in_segment(self, segment: str) -> Trace:
+        """Return its trace with this segment, and on the segment's artery if it was on another."""
+        trace = self.labelled(segment=segment)
+        if may_lie_on(segment, trace.vessel):
+            return trace
+        return renamed(trace, ARTERY_OF[segment])
 
     def labelled(self, **changes: Any) -> Trace:
         """Return its trace with its label changed."""
         return with_label(self.trace, self.label, self.place, **changes)
+
+
+def renamed(trace: Trace, vessel: str) -> Trace:
+    """Return a trace with another name. It keeps its segments, unless they are another artery's."""
+    labels = tuple(
+        label if may_lie_on(label.segment or "", vessel) else label.but(segment=None)
+        for label in trace.labels
+    )
+    return trace.but(vessel=vessel, labels=labels)
 
 
 def readings_of(case: Case, index: int, trace: Trace) -> list[Reading]:
@@ -82,12 +104,14 @@ def readings_of(case: Case, index: int, trace: Trace) -> list[Reading]:
     Every accepted lesion has one. Those that the fit does not list come last.
     """
     readings = unnamed_readings(case, index, trace)
-    if not trace.vessel or readings[0].lumen is None:
+    is_labelled = all(one.label and one.label.segment is not None for one in readings)
+    if is_labelled or readings[0].lumen is None:
         return readings
     names = case.finder.named_tree(index).names_at([reading.place for reading in readings])
-    # The tree's segment holds only on the artery that the trace is said to be.
     return [
-        replace(reading, segment_by_tree=name.segment if name.artery == trace.vessel else "")
+        replace(
+            reading, segment_by_tree=name.segment if may_lie_on(name.segment, trace.vessel) else ""
+        )
         for reading, name in zip(readings, names, strict=True)
     ]
 

@@ -12,9 +12,15 @@ from napari_xa_layers.measurement.lumen.differences import (
     trace_differences,
 )
 from napari_xa_layers.measurement.lumen.lesion_values import ANEURYSM_VALUES, LESION_VALUES
-from napari_xa_layers.measurement.lumen.readings import Reading, readings_of
+from napari_xa_layers.measurement.lumen.readings import Reading, readings_of, unnamed_readings
+from napari_xa_layers.measurement.lumen.segments import capitalised
 from napari_xa_layers.vessels.lumen.result import LESION_COLUMNS, Lumen
 from napari_xa_layers.vessels.lumen.stenosis import NOT_MEASURABLE, Aneurysm, Lesion
+from napari_xa_layers.vessels.tracing.stumps import ENDS_ABRUPTLY
+
+#: Stands beside every value that rests on the user's own walls, ends, reference or frames.
+EDITED = "edited"
+MAY_BE_OCCLUDED = "possible occlusion"
 
 
 def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]:
@@ -25,7 +31,9 @@ def lesion_columns(lumen: Lumen | None, lesion: Lesion | None) -> dict[str, Any]
 def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
     """The worst lesion along a vessel's traces, and a list of all of them."""
     traces = case.annotations.frame(index).lumen_traces
-    by_trace = [readings_of(case, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)]
+    by_trace = [
+        unnamed_readings(case, index, t) for t in traces if vessel in (ALL_VESSELS, t.vessel)
+    ]
     readings = [reading for own in by_trace for reading in own]
     lesions = [(r.lumen, r.lesion) for r in readings if r.lumen and not r.problem]
     graded = sorted(
@@ -73,17 +81,19 @@ def calliper_rows(case: Case, index: int) -> Iterator[dict[str, Any]]:
 
 
 def describe_lesion_row(row: dict[str, Any]) -> str:
-    """For example "45 % (39–52), accepted as 58 %"."""
+    """For example "45 % (39–52), edited, accepted as 58 %"."""
     if row["kind"] == "aneurysm":
         value, ratio = ANEURYSM_VALUES[0], row["dilation_ratio"]
         words = "no aneurysm" if ratio is None else f"aneurysm, {ratio:.1f} times the reference"
     else:
-        value, words = LESION_VALUES[0], NOT_MEASURABLE
+        value = LESION_VALUES[0]
+        words = MAY_BE_OCCLUDED if ENDS_ABRUPTLY in (row["lumen_note"] or "") else NOT_MEASURABLE
         if row["stenosis_percent"] is not None:
             grade = (
                 "{stenosis_percent:.0f} % ({stenosis_low_percent:.0f}–{stenosis_high_percent:.0f})"
             )
             words = "occluded" if row["occluded"] else grade.format(**row)
+    words += f", {EDITED}" if row["lumen_corrected"] else ""
     if not (row["differs_from_accepted"] and row["reviewed"]):
         return words
     now, accepted = row[value.column], row[f"accepted_{value.column}"]
@@ -142,7 +152,7 @@ def accepted_sentences(reading: Reading) -> list[str]:
 
 
 def _sentence(note: str) -> str:
-    return f"{note[0].upper()}{note[1:]}."
+    return f"{capitalised(note)}."
 
 
 def describe_lesion(

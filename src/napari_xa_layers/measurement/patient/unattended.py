@@ -2,7 +2,7 @@
 
 from napari_xa_layers.annotation import Annotations, Case
 from napari_xa_layers.annotation.flow_editing import with_flows_proposed
-from napari_xa_layers.annotation.lesion_editing import with_further_lesions
+from napari_xa_layers.annotation.lesion_editing import with_further_lesions, with_segments
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
 
 
@@ -11,6 +11,8 @@ def with_findings_proposed(case: Case, progress: Progress = ignore_progress) -> 
     work = case.annotations
     if needs_search(work.lesion_search):
         work = with_further_lesions(work, case.finder, part_of(progress, 0, 0.5))
+    elif work.segments_shown is None:  # an earlier release has searched
+        work = with_segments(work, case.finder.lesions(part_of(progress, 0, 0.5)))
     if needs_search(work.flow_search):
         work = with_flows_proposed(case.with_annotations(work), part_of(progress, 0.5, 1))
     return work

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from napari_xa_layers.annotation import Case
-from napari_xa_layers.annotation.model import Phase, Trace
+from napari_xa_layers.annotation.model import Annotations, Phase, Trace, Verdict
 from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.patients import Identity
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.measurement.patient.findings import Row, finding_rows
+from napari_xa_layers.measurement.patient.unattended import could_not_search
 from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
 
 
@@ -26,8 +27,14 @@ class ViewFindings:
     #: What all of a patient's views should roughly share: the spacing as a share of the
     #: detector's or, where that is not known, the width of the field in mm.
     scale: tuple[str, float] | None
-    #: What the search for lesions said; empty if there was none.
+    #: What has become of the search for lesions; empty if there was none.
     lesion_search: str
+    #: As `Annotations` has them.
+    view_key: str
+    segments_shown: dict[str, float] | None
+    verdicts: tuple[Verdict, ...]
+    #: How many proposed lesions and flows were rejected.
+    rejected_count: int
     rows: list[Row]
     #: A PNG in Base64 for some of the rows, by their position.
     pictures: dict[int, str] = field(default_factory=dict, repr=False)
@@ -73,6 +80,24 @@ class ViewFindings:
             run.all_notes,
             run.calibration,
             scale,
-            work.lesion_search,
+            _describe_search(work),
+            work.view_key,
+            None if work.segments_shown is None else dict(work.segments_shown),
+            work.verdicts,
+            work.rejected_count("lesion") + work.rejected_count("flow"),
             rows,
         )
+
+
+def _describe_search(work: Annotations) -> str:
+    """The search's own note, with the present state of its proposals in place of their number."""
+    if not (note := work.lesion_search) or could_not_search(note):
+        return note
+    traces = [t for frame in work.frames.values() for t in frame.lumen_traces if t.proposed_by]
+    counts = {
+        words: sum(len(t.labels) or 1 for t in traces if t.is_for_lesion and t.reviewed == state)
+        for words, state in (("accepted", True), ("not reviewed", False))
+    } | {"rejected": work.rejected_count("lesion")}
+    fates = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
+    first = f"Proposed lesions: {fates}." if fates else "No lesion is proposed."
+    return f"{first} {note.partition('. ')[2]}".strip()

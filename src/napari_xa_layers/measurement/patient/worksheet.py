@@ -5,24 +5,41 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
+from napari_xa_layers.annotation.model import Verdict
 from napari_xa_layers.core.calibration import plane_words
 from napari_xa_layers.measurement.lumen.differences import NOT_STORED
+from napari_xa_layers.measurement.lumen.segments import ARTERY_OF, artery_named, place_words
+from napari_xa_layers.measurement.lumen.table import MAY_BE_OCCLUDED
 from napari_xa_layers.measurement.patient.findings import Row, describe_row
+from napari_xa_layers.measurement.patient.verdicts import verdict_on
 from napari_xa_layers.measurement.patient.view_findings import ViewFindings
+from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
+
+Meaning = Literal["proposal", "lesion", "normal", "not measurable", "aneurysm", "flow", "calliper"]
 
 #: The C-arm's angle changes the magnification by less than this ratio.
 _LIKELY_SCALE_RATIO = 1.25
 #: A table has these columns even if nothing was found.
 _NO_FINDING: Row = dict.fromkeys(
-    ("finding", "run", "frame", "kind", "vessel", "segment", "stenosis_percent", "reviewed")
+    (
+        "finding",
+        "counts_as",
+        "run",
+        "frame",
+        "kind",
+        "vessel",
+        "segment",
+        "stenosis_percent",
+        "reviewed",
+    )
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """One finding. Lines and views count from 1."""
+    """One measurement or proposal. Lines and views count from 1."""
 
     number: int
     view_number: int
@@ -35,8 +52,46 @@ class Line:
         return ", ".join(filter(None, [f"{self.view_number}", self.view.angles, self.view.phase]))
 
     @property
+    def segment(self) -> str:
+        """Its SYNTAX segment; "" if it has none that is known."""
+        return str(self.row["segment"]) if self.row.get("segment") in ARTERY_OF else ""
+
+    @property
+    def artery(self) -> str:
+        """One of "LM", "LAD", "LCx" and "RCA"; "" if it is not known."""
+        return ARTERY_OF.get(self.segment) or artery_named(self.row.get("vessel", ""))
+
+    @property
     def vessel(self) -> str:
-        return f"{self.row.get('vessel', '')} {self.row.get('segment', '')}".strip()
+        """For example "Mid LAD"."""
+        return place_words(self.row.get("vessel", ""), self.row.get("segment", ""))
+
+    @property
+    def is_after(self) -> bool:
+        return self.view.phase == "after"
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.row.get("lumen_corrected") or self.row.get("frames_corrected"))
+
+    @property
+    def may_be_occluded(self) -> bool:
+        return self.finding.startswith(MAY_BE_OCCLUDED)
+
+    @property
+    def counts_as(self) -> Meaning:
+        """What was accepted as a lesion stays one, even if the present fit reads less or none."""
+        row = self.row
+        if not self.is_reviewed:
+            return "proposal"
+        if (kind := row["kind"]) != "lesion":
+            return kind  # type: ignore[no-any-return]
+        now, accepted = row["stenosis_percent"], row["accepted_stenosis_percent"]
+        if round(max(now or 0, accepted or 0)) >= LISTED_PERCENT or self.may_be_occluded:
+            return "lesion"
+        if now is not None:
+            return "normal"
+        return "lesion" if row["proposed_by"] and accepted is None else "not measurable"
 
     @property
     def finding(self) -> str:
@@ -97,6 +152,14 @@ class Worksheet:
         self._lesions = [line for line in self.lines if line.row["kind"] == "lesion"]
 
     @cached_property
+    def verdict(self) -> Verdict:
+        saved = (verdict for view in self.views for verdict in view.verdicts)
+        return verdict_on((view.view_key for view in self.views), saved)
+
+    def counted_as(self, *meanings: Meaning) -> list[Line]:
+        return [line for line in self.lines if line.counts_as in meanings]
+
+    @cached_property
     def joined(self) -> list[JoinedLesion]:
         groups = _grouped(self._lesions, [line.row["joined_as"] for line in self._lesions])
         return [JoinedLesion(_letters(at), lines) for at, lines in enumerate(groups)]
@@ -104,11 +167,12 @@ class Worksheet:
     @cached_property
     def proposed_joins(self) -> list[tuple[Line, ...]]:
         """Readings in one segment, of which no run has two: the second could be another lesion."""
-        names = [line.row["segment"] and line.vessel for line in self._lesions]
+        names = [line.segment for line in self._lesions]
         return [
             lines
             for lines in _grouped(self._lesions, names)
             if len({line.view_number for line in lines}) == len(lines)
+            and any(line.counts_as != "normal" for line in lines)
             and not any(set(lines) <= set(lesion.lines) for lesion in self.joined)
         ]
 
@@ -126,9 +190,11 @@ class Worksheet:
     @property
     def cautions(self) -> list[str]:
         """What the reader must know before trusting the numbers."""
+        return self.cautions_on_whole + self.notes_on_views
+
+    @property
+    def cautions_on_whole(self) -> list[str]:
         cautions = self._patient_cautions() + self._calibration_cautions()
-        if count := sum(not line.is_reviewed for line in self.lines):
-            cautions.append(f"Findings that nobody has reviewed: {count} of {len(self.lines)}.")
         if changed := [str(line.number) for line in self.lines if line.differs_from_accepted]:
             cautions.append(
                 f"Findings that differ from what was accepted: no. {', '.join(changed)}. "
@@ -139,15 +205,18 @@ class Worksheet:
                 f"Findings without stored values: no. {', '.join(unknown)}. "
                 "They may differ from what was reviewed."
             )
+        return cautions
+
+    @property
+    def notes_on_views(self) -> list[str]:
         views_of = defaultdict[str, list[str]](list)
         for number, view in enumerate(self.views, start=1):
             views_of[view.run_notes].append(str(number))
-        cautions += [
+        return [
             f"View{'s' * (len(numbers) > 1)} {', '.join(numbers)}: {notes}"
             for notes, numbers in views_of.items()
             if notes
         ]
-        return cautions
 
     def table_rows(self) -> list[Row]:
         """The spreadsheet. A view without a finding has a row too, so that none goes missing."""
@@ -156,15 +225,15 @@ class Worksheet:
             about = {"study_id": view.study_id, "view": number, "angles": view.angles}
             about |= {"phase": view.phase}
             own = [self._columns(line) for line in self.lines if line.view is view]
-            searched = view.lesion_search and f" The search for lesions said: {view.lesion_search}"
-            note = f"No finding is listed.{searched}"
+            note = f"No finding is listed. {view.lesion_search}".strip()
             empty = _NO_FINDING | {"run": view.run_id, "note": note, "run_notes": view.run_notes}
             rows += [about | row for row in own or [empty]]
         return rows
 
     def _columns(self, line: Line) -> dict[str, Any]:
         lesion = self.joined_lesion(line)
-        return {"finding": line.number, **line.row} | {
+        return {"finding": line.number, "counts_as": line.counts_as, **line.row} | {
+            "place": line.vessel,
             "joined_as": lesion and lesion.letter,
             "acute_gain_mm": lesion and lesion.acute_gain_mm,
             "residual_stenosis_percent": lesion and lesion.residual_stenosis_percent,
@@ -178,6 +247,10 @@ class Worksheet:
             cautions.append("The files name no study, so this may join several.")
         if len({one.patient_key for one in identities} - {None}) > 1:
             cautions.append("The files of these runs may name different patients.")
+        verdict = self.verdict
+        is_said = verdict.clear or verdict.dominance or verdict.conclusion
+        if is_said and set(verdict.views) != {view.view_key for view in self.views}:
+            cautions.append("Views have come or gone since the summary was last edited. Check it.")
         if self.unread_count:
             cautions.append(
                 f"Runs that could not be read, and may be this patient's: {self.unread_count}."

@@ -22,7 +22,8 @@ from napari_xa_layers.annotation.exchange.pairs import PairFormat, pair_paths, w
 from napari_xa_layers.core.errors import InputError, explain
 from napari_xa_layers.core.frames import Array, Box
 from napari_xa_layers.core.progress import Progress, part_of
-from napari_xa_layers.io.write.framing import LEAST_DPI, PictureStyle
+from napari_xa_layers.io.write.film import film_pictures
+from napari_xa_layers.io.write.framing import LEAST_DPI
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.plugin.export.cover_editor import CoverEditor
 from napari_xa_layers.plugin.export.options import FilmOptions, PictureOptions, check_box
@@ -202,16 +203,17 @@ class ExportDialog(QDialog):
     def _plan_preview(self) -> Callable[[Path], object]:
         """The picture as it will be written; of a film, the frame on show."""
         layers, run = self._ticked_layers(), self.cover.run
-        frames, index = shared_frames(layers), self._session.frame_index
-        if self.kind.currentData() == PICTURE:
-            indices, style = self.picture.indices(frames), self.picture.style(self._drawings)
-        else:
-            indices = [min(max(index, frames.start), frames.stop - 1)]
-            style = PictureStyle(colour_bar=False)
+        frames = shared_frames(layers)
         if any(x.record and x.record.covered_boxes != run.covered_boxes for x in layers):
             raise InputError("The layers will be separated again with the new boxes when you save.")
         panels, crop = [x.panel for x in layers], self._crop if self.zoomed.isChecked() else None
-        style = replace(style, dpi=LEAST_DPI)
+        if self.kind.currentData() == FILM:
+            frames, options = self.film.indices(frames), self.film.style()
+            only = [min(max(self._session.frame_index, frames.start), frames.stop - 1)]
+            pictures = film_pictures(run, panels, frames, only, crop=crop, **options)
+            return lambda path: next(pictures).save(path)
+        indices = self.picture.indices(frames)
+        style = replace(self.picture.style(self._drawings), dpi=LEAST_DPI)
         return lambda path: io.write_figure(path, run, panels, indices, crop=crop, style=style)
 
     def _write(self) -> None:
@@ -268,10 +270,7 @@ class ExportDialog(QDialog):
 
     def _plan_film(self, layers: list[ExportedLayer], frames: range) -> Work | None:
         run, frames = layers[0].tag.run, self.film.indices(frames)
-        crop, slowed_by = (
-            self._crop if self.zoomed.isChecked() else None,
-            self.film.speed.currentData(),
-        )
+        crop, options = self._crop if self.zoomed.isChecked() else None, self.film.style()
         if (path := ask_new_file(self, "Save film", f"{run.run_id}.mp4", "Film (*.mp4)")) is None:
             return None
 
@@ -283,9 +282,9 @@ class ExportDialog(QDialog):
                 panels,
                 frame_range=frames,
                 crop=crop,
-                slowed_by=slowed_by,
                 overwrite=True,
                 progress=progress,
+                **options,
             )
             return f"Saved {path.name}."
 

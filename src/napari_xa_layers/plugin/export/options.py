@@ -1,6 +1,7 @@
 """The choices that one kind of export has."""
 
 import re
+from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSpinBox
 
@@ -16,6 +17,14 @@ def check_box(text: str, tooltip: str, checked: bool = True) -> QCheckBox:
     box.setToolTip(tooltip)
     box.setChecked(checked)
     return box
+
+
+def _scale_bar_box() -> QCheckBox:
+    return check_box("Scale bar", "It is drawn only where the spacing is known.")
+
+
+def _footer_box() -> QCheckBox:
+    return check_box("Footer", "Name the run's ID, the method and the spacing.")
 
 
 def _number(low: int, high: int, value: int, suffix: str, tooltip: str) -> QSpinBox:
@@ -38,12 +47,12 @@ class PictureOptions:
         self.dpi = _number(LEAST_DPI, 1200, LEAST_DPI, " dpi", "The picture's resolution.")
         self.overlays = check_box("Overlays", "Draw the outlines and walls that are on screen.")
         self.parts = {
-            "scale_bar": check_box("Scale bar", "It is drawn only where the spacing is known."),
+            "scale_bar": _scale_bar_box(),
             "angles": check_box("Projection angles", "Write the C-arm's angles, if known."),
             "colour_bar": check_box(
                 "Colour bar", "Show which grey levels are black and which are white.", False
             ),
-            "footer": check_box("Footer", "Name the run's ID, the method and the spacing."),
+            "footer": _footer_box(),
         }
         bar, angles, colours, footer = self.parts.values()
         self.widget = column(
@@ -80,7 +89,20 @@ class FilmOptions:
         self.speed.setToolTip("Slow motion is named in the film.")
         for factor in _SLOWER:
             self.speed.addItem(f"{factor} times slower" if factor > 1 else "true speed", factor)
-        self.widget = column(row("Frames", self.first, "to", self.last), row("Speed", self.speed))
+        self.scale_bar, self.footer = _scale_bar_box(), _footer_box()
+        self.widget = column(
+            row("Frames", self.first, "to", self.last),
+            row("Speed", self.speed),
+            row(self.scale_bar, self.footer),
+        )
+
+    def style(self) -> dict[str, Any]:
+        """The arguments that a film and its preview share."""
+        return {
+            "slowed_by": self.speed.currentData(),
+            "scale_bar": self.scale_bar.isChecked(),
+            "footer": self.footer.isChecked(),
+        }
 
     def indices(self, available: range) -> range:
         chosen = range(

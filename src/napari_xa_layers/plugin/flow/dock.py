@@ -28,13 +28,14 @@ from napari_xa_layers.plugin.widgets.controls import (
     folded,
     main_button,
     menu_button,
+    note_area,
     row,
     set_entries,
     shrinkable,
     text_label,
 )
 from napari_xa_layers.plugin.widgets.dock import FLOW, Dock
-from napari_xa_layers.plugin.widgets.review import show_next_proposal
+from napari_xa_layers.plugin.widgets.review import deciding, show_next_proposal
 from napari_xa_layers.plugin.widgets.run_form import RunForm
 from napari_xa_layers.plugin.widgets.tool_controls import history_buttons, tool_hint
 from napari_xa_layers.plugin.widgets.tool_marks import ToolMarks
@@ -47,6 +48,7 @@ class FlowDock(Dock):
         super().__init__(napari_viewer, FLOW)
         scope, session = self.scope, self.session
         self.tool = tool = session.tools.flow
+        self._was_in_view = False
         self.hint, self.notes, self.run_form = tool_hint(scope), text_label(), RunForm(scope)
         self.arteries = shrinkable(QComboBox())
         self.arteries.setToolTip("The arteries that are measured in this run.")
@@ -58,19 +60,20 @@ class FlowDock(Dock):
             row(self.accept_button, self.reject_button, *history_buttons(scope)),
             self.arteries,
             self._make_figures(),
+            note_area(self.notes, lines=3),
             self.plots.widget,
-            self.notes,
             folded(
                 "Name, rate and spacing",
                 "The counts need the frame rate, and the velocity the spacing too.",
-                row("Vessel", self.name, self.reset_button),
+                row("Vessel", self.name),
+                row(self.reset_button, self.delete_button),
                 self.run_form.widget,
             ),
         )
         scope.listen(self._follow_view, session.view_changed)
         scope.listen(self._show, tool.measured)
         scope.on_close(partial(tool.set_shown, False))
-        self.start(self.hint, self._controls, own_tool=tool)
+        self.start(self._controls, hint=self.hint, own_tool=tool)
         self._show()
 
     def _make_buttons(self) -> None:
@@ -102,10 +105,15 @@ class FlowDock(Dock):
         self.accept_button = button(
             "Accept",
             "Mark this artery as reviewed, and go to the next proposal.",
-            queued(partial(self._review, tool.accept)),
+            deciding(self.session, "Accept", self._on_show, partial(self._review, tool.accept)),
         )
         self.reject_button = button(
-            "Reject", "Delete this artery (Del).", queued(partial(self._review, tool.delete))
+            "Reject",
+            "Delete this proposal, and go to the next.",
+            deciding(self.session, "Reject", self._on_show, partial(self._review, tool.delete)),
+        )
+        self.delete_button = button(
+            "Delete artery", "Delete this artery (Del).", queued(tool.delete)
         )
         self.reset_button = button(
             "Reset frames",
@@ -147,6 +155,10 @@ class FlowDock(Dock):
         run = self.session.require_current().run
         self._save("map.png", partial(write_time_map, run=run, times=times, overwrite=True))
 
+    def _on_show(self) -> tuple[int, str] | None:
+        chosen, is_blank = self.tool.chosen, self.tool.is_measuring or self.plots.are_pictures_due
+        return None if chosen is None or is_blank else (chosen[0], chosen[1].id)
+
     def _review(self, decide: Callable[[], None]) -> None:
         was_proposed = self.tool.chosen and not self.tool.chosen[1].reviewed
         decide()
@@ -167,7 +179,7 @@ class FlowDock(Dock):
 
     def _choose(self, position: int) -> None:
         for index, flow in self.tool.flows[position : position + 1]:
-            self.tool.choose(index, flow.id)
+            self.tool.show_whole(index, flow.id)
 
     def _rename(self) -> None:
         if self.name.isModified():
@@ -175,7 +187,12 @@ class FlowDock(Dock):
             self.session.queue(partial(self.tool.rename, self.name.text()))
 
     def _follow_view(self) -> None:
-        self.tool.set_shown(FLOW in self.session.in_view)
+        """A close-up of a lesion would hide most of the artery."""
+        is_in_view = FLOW in self.session.in_view
+        if is_in_view and not self._was_in_view and self.tool.chosen:
+            self.session.look_wanted.emit(None)
+        self._was_in_view = is_in_view
+        self.tool.set_shown(is_in_view)
 
     def _show(self) -> None:
         flows, chosen, figures = self.tool.flows, self.tool.chosen, self.tool.figures
@@ -184,8 +201,11 @@ class FlowDock(Dock):
             + ("" if flow.reviewed else " (proposed)")
             for index, flow in flows
         ]
+        is_opening = self.session.source and not self.session.current
         set_entries(
-            self.arteries, titles or ["Nothing is measured"], flows.index(chosen) if chosen else 0
+            self.arteries,
+            titles or ["Opening the run…" if is_opening else "Nothing is measured"],
+            flows.index(chosen) if chosen else 0,
         )
         for title, value in describe_flow(figures):
             self.values[title].setText(value)
@@ -195,7 +215,8 @@ class FlowDock(Dock):
         is_proposed = bool(chosen and not chosen[1].reviewed)
         self._controls.setEnabled(self.session.current is not None)
         has_changed = bool(self.tool.flow and change_since_accepted(self.tool.flow))
-        self.accept_button.setEnabled(is_proposed or has_changed)
-        self.reject_button.setText("Reject" if is_proposed else "Delete")
-        for control in (self.reject_button, self.reset_button, self.name, self.plots.widget):
+        has_frames = bool(figures and figures.has_frames)
+        self.accept_button.setEnabled((is_proposed and has_frames) or has_changed)
+        self.reject_button.setEnabled(is_proposed)
+        for control in (self.delete_button, self.reset_button, self.name, self.plots.widget):
             control.setEnabled(chosen is not None)

@@ -36,6 +36,10 @@ class Drawing:
             lines.append((np.where(drawn[:, None], course, np.nan), colour))
             lines += [*cross(course[0], shape, colour), *cross(course[-1], shape, colour)]
             lines += cross(course[tool.cursor], shape, "white")
+        elif is_in_view and not flow and (chosen := tool.chosen) and chosen[0] == index:
+            # Following it takes seconds, in which the line can already be checked.
+            colour = FLOW_COLOUR if chosen[1].reviewed else UNREVIEWED_COLOUR
+            lines.append((np.array(chosen[1].trace.path, float), colour))
         self.lines.show(lines)
 
     def _draw_map(self, times: TimeMap | None) -> None:

@@ -22,7 +22,7 @@ from napari_xa_layers.plugin.widgets.controls import button, column, row, text_l
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.jobs import Plan
 
-_FRAME_HEIGHT_PX, _PLOT_HEIGHT_PX = 130, 200
+_FRAME_HEIGHT_PX, _PLOT_HEIGHT_PX = 115, 170
 #: Each TIMI frame is shown this share of its side around the origin or the landmark.
 _ZOOM_SHARE = 0.2
 
@@ -42,7 +42,7 @@ class TimiFrame:
         for side in ("left", "bottom"):
             self.picture.hideAxis(side)
         self.picture.scene().sigMouseClicked.connect(self._go_there)
-        tooltip = f"{meaning} Go to the right frame, and press this to correct it."
+        tooltip = f"{meaning} Go to the right frame, and press this to set it."
         self.button = button("", tooltip, self._session.queued(self._take_frame_in_view))
         self.widget = column(self.picture, self.button)
         self.show(None, None)
@@ -55,10 +55,15 @@ class TimiFrame:
         self._index, frame, (y, x) = view
         row_mm, column_mm = flow.run.working_calibration.spacing_mm
         self.picture.setAspectLocked(True, column_mm / row_mm)
-        self.picture.addItem(pg.ImageItem(frame, axisOrder="row-major", levels=(0, 1)))
+        reach = _ZOOM_SHARE * max(frame.shape) * np.array([-1, 1])
+        # A landmark often lies over the diaphragm, where the whole frame's range shows nothing.
+        rows, columns = (slice(*np.clip(at + reach, 0, None).astype(int)) for at in (y, x))
+        part = frame[rows, columns]
+        black, white = np.percentile(part, (0.2, 99.8)) if part.size else (0, 1)
+        levels = black, max(white, black + 0.1)
+        self.picture.addItem(pg.ImageItem(frame, axisOrder="row-major", levels=levels))
         ring = {"symbol": "o", "symbolSize": 26, "symbolPen": FLOW_COLOUR, "symbolBrush": None}
         self.picture.plot([x], [y], **ring)
-        reach = _ZOOM_SHARE * max(frame.shape) * np.array([-1, 1])
         self.picture.setRange(xRange=tuple(x + reach), yRange=tuple(y + reach), padding=0)
 
     def _go_there(self, _click: object) -> None:
@@ -87,14 +92,22 @@ class FlowPlots:
         self.tabs.addTab(self.front.widget, "Distance and time")
         self.tabs.addTab(column(self.curve.widget, self.curve_figures), "Curve")
         self.widget = column(row(self.first.widget, self.last.widget), self.tabs)
+        self._pictured: Flow | None = None
         scope.keep_fresh(self._plan_frames, self._tool.measured)
         scope.listen(self._show_front, self._tool.measured, self._session.viewer.events.theme)
         scope.listen(self._show_curve, self._tool.measured, self._tool.cursor_moved)
         scope.listen(self._move_cursors, self._session.frame_changed)
         self._show_front()
 
+    @property
+    def are_pictures_due(self) -> bool:
+        """Whether the two frames of the chosen artery are still to be drawn."""
+        flow, pictured = self._tool.flow, self._pictured
+        return flow is not None and (pictured is None or pictured.passage is not flow.passage)
+
     def _plan_frames(self) -> Plan | None:
         def show(flow: Flow | None, views: list[Any]) -> None:
+            self._pictured = flow
             self.first.show(flow, views[0])
             self.last.show(flow, views[1])
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QComboBox, QLineEdit
+from qtpy.QtWidgets import QComboBox
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress
@@ -13,12 +13,14 @@ from napari_xa_layers.measurement.lumen.differences import compare_lesion
 from napari_xa_layers.measurement.lumen.heartbeat import EndDiastole, end_diastolic_frames
 from napari_xa_layers.measurement.lumen.lesion_page import write_lesion_page
 from napari_xa_layers.measurement.lumen.readings import Reading
+from napari_xa_layers.measurement.lumen.segments import SEGMENT_WORDS, place_words
 from napari_xa_layers.measurement.lumen.table import accepted_sentences, lumen_sentences
 from napari_xa_layers.measurement.patient.findings import finding_rows
 from napari_xa_layers.plugin.export.dialog import show_export
 from napari_xa_layers.plugin.lumen.drawing import Drawing
 from napari_xa_layers.plugin.lumen.figures import LesionFigures
 from napari_xa_layers.plugin.lumen.plot import LumenPlot
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.calibration_form import CalibrationForm
 from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
@@ -27,6 +29,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     folded,
     main_button,
     menu_button,
+    note_area,
     row,
     set_entries,
     shrinkable,
@@ -34,7 +37,7 @@ from napari_xa_layers.plugin.widgets.controls import (
 )
 from napari_xa_layers.plugin.widgets.dock import LUMEN, Dock
 from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
-from napari_xa_layers.plugin.widgets.review import show_next_proposal
+from napari_xa_layers.plugin.widgets.review import deciding, show_next_proposal
 from napari_xa_layers.plugin.widgets.tool_controls import (
     PenOptions,
     history_buttons,
@@ -80,17 +83,16 @@ class LumenDock(Dock):
             row(self.accept_button, self.reject_button, *history_buttons(scope)),
             row(self.beat_button, self.calliper_button, self.export_button),
             self.lesions,
+            row("Segment", self.segment),
             self.figures,
-            self.changes,
             self.plot.widget,
             self.at_cursor,
-            self.notes,
+            note_area(self.changes, self.notes, lines=4),
             folded(
-                "Correct and name",
+                "Edit and name",
                 "Drag a wall or the whole line in the image, or the lesion's ends in the plot.",
                 row(self.reference_button, self.reset_button, self.delete_button),
                 self.pen_options.widget,
-                row("Segment", self.segment),
             ),
             self.calibration.widget,
         )
@@ -98,7 +100,7 @@ class LumenDock(Dock):
         scope.listen(self._show_readings, tool.measured, session.current_changed)
         scope.listen(self._show_cursor, tool.cursor_moved)
         scope.on_close(partial(tool.set_shown, False))
-        self.start(self.hint, self._controls, own_tool=tool)
+        self.start(self._controls, hint=self.hint, own_tool=tool)
         self.plot.show(None, None, "Diameter along the vessel")
         self._show_readings()
 
@@ -115,17 +117,21 @@ class LumenDock(Dock):
         self.accept_button = button(
             "Accept",
             "Mark the chosen trace as reviewed, store its values, and go to the next proposal.",
-            queued(partial(self._review, accept=True)),
+            deciding(self.session, "Accept", self._on_show, partial(self._review, accept=True)),
         )
         self.reject_button = button(
             "Reject",
             "Delete the chosen proposal, and go to the next. Or take back an accepted lesion "
             "that the fit no longer lists.",
-            queued(partial(self._review, accept=False)),
+            deciding(self.session, "Reject", self._on_show, partial(self._review, accept=False)),
         )
-        self.segment = QLineEdit()
-        self.segment.setToolTip("The chosen lesion's SYNTAX segment, such as 6 or 9a.")
-        self.segment.editingFinished.connect(queued(lambda: tool.set_segment(self.segment.text())))
+        self.segment = shrinkable(QComboBox())
+        self.segment.setToolTip("The chosen lesion's segment, with its SYNTAX number.")
+        self.segment.setMaxVisibleItems(len(SEGMENT_WORDS) + 2)
+        self._segments = [""]
+        self.segment.activated.connect(
+            lambda at: self.session.queue(partial(tool.set_segment, self._segments[at]))
+        )
         self.beat_button = button(
             "Over the heartbeat",
             "Measure this lesion in the frames around this one, and give the median and the SD.",
@@ -149,7 +155,7 @@ class LumenDock(Dock):
         )
         self.reset_button = button(
             "Reset",
-            "Drop your corrections of this vessel's walls, lesion ends and reference.",
+            "Drop your edits of this vessel's walls, lesion ends and reference.",
             queued(partial(tool.correct, LumenCorrections())),
         )
         self.delete_button = button(
@@ -168,12 +174,16 @@ class LumenDock(Dock):
     def save_page(self) -> None:
         reading, lumen, lesion = self.tool.require_lesion()
         run, index = self.session.require_current().run, self.session.frame_index
-        name, vessel = f"{run.run_id}-frame-{index}-lesion.pdf", reading.trace.vessel
+        name, vessel = (
+            f"{run.run_id}-frame-{index}-lesion.pdf",
+            place_words(reading.trace.vessel, reading.segment),
+        )
         if path := ask_new_file(self, "Save the lesion's page", name, "Page (*.pdf *.png *.svg)"):
 
             def write(_progress: Progress) -> str:
                 page = path, run, index, lumen, lesion, reading.heartbeat
-                cautions = [*accepted_sentences(reading), *run.notes, *run.cautions]
+                cautions = [] if reading.trace.reviewed else ["Proposed, and not reviewed."]
+                cautions += [*accepted_sentences(reading), *run.notes, *run.cautions]
                 write_lesion_page(*page, vessel=vessel, cautions=cautions, overwrite=True)
                 return f"Saved {path.name}. {describe_blanking(run)}"
 
@@ -190,6 +200,12 @@ class LumenDock(Dock):
                 lambda _: self.session.say(f"Saved {path.name}."),
                 "Exporting…",
             )
+
+    def _on_show(self) -> tuple[int, str] | None:
+        trace = self.tool.selected
+        return (
+            (self.session.frame_index, trace.id) if trace and not self.tool.is_measuring else None
+        )
 
     def _review(self, *, accept: bool) -> None:
         trace = self.tool.selected
@@ -210,6 +226,7 @@ class LumenDock(Dock):
         if position < len(self.tool.readings):
             reading = self.tool.readings[position]
             self.session.queue(partial(self.tool.choose, reading.trace.id, reading.number))
+            self.session.edits.add(partial(self.tool.look_at, [reading.place]))
 
     def _follow_view(self) -> None:
         """The walls are fitted to the frame, so that is what they are shown on."""
@@ -222,28 +239,41 @@ class LumenDock(Dock):
     def _show_readings(self) -> None:
         current, readings, reading = self.session.current, self.tool.readings, self.tool.reading
         lumen, lesion = (reading.lumen, reading.lesion) if reading else (None, None)
-        titles = [*map(_title, readings)] or ["Nothing is measured"]
-        set_entries(self.lesions, titles, readings.index(reading) if reading else 0)
+        titles, is_measuring = [*map(_title, readings)], self.tool.is_measuring
+        if is_measuring or (self.session.source and not current):
+            titles.append("Measuring…")
+        position = readings.index(reading) if reading else len(titles) - 1
+        set_entries(self.lesions, titles or ["Nothing is measured in this frame"], max(position, 0))
         self._controls.setEnabled(current is not None)
         for control in (self.beat_button, self.reference_button):
             control.setEnabled(lesion is not None)
-        self.accept_button.setEnabled(self.tool.can_accept)
-        self.reject_button.setEnabled(self.tool.can_reject)
+        # A click that comes too early gets an answer, where a disabled button would lose it.
+        is_due = is_measuring and not present(self.tool.selected).reviewed
+        self.accept_button.setEnabled(self.tool.can_accept or is_due)
+        self.reject_button.setEnabled(self.tool.can_reject or is_due)
         self.reset_button.setEnabled(bool(lumen and lumen.corrections))
+        self._show_segment(reading)
         if reading is self._plotted:
             return
         self._plotted = reading
-        self.segment.setText(reading.segment if reading else "")
         self.figures.show_lesion(lumen, lesion, reading.heartbeat if reading else None)
         self.plot.show(lumen, lesion, "Diameter along the vessel")
         self.changes.setText("\n".join(accepted_sentences(reading) if reading else []))
         self.changes.setVisible(bool(self.changes.text()))
         notes = [reading.problem] if reading else []
         if lumen:
+            notes += ["Edited by you."] if lumen.corrections else []
             notes += [*lumen_sentences(lumen, lesion), lumen.describe_unit()]
-            notes += ["Corrected by you."] if lumen.corrections else []
         self.notes.setText("\n".join(filter(None, notes)))
         self.at_cursor.setText(" ")
+
+    def _show_segment(self, reading: Reading | None) -> None:
+        """Earlier releases took any text as a segment, and that stays on the list."""
+        segment = reading.segment if reading else ""
+        self._segments = [*dict.fromkeys(["", *SEGMENT_WORDS, segment])]
+        titles = [f"{place_words('', one)} ({one})" for one in self._segments[1:]]
+        set_entries(self.segment, ["not named", *titles], self._segments.index(segment))
+        self.segment.setEnabled(reading is not None)
 
     def _show_cursor(self) -> None:
         reading, at = self.tool.reading, self.tool.cursor

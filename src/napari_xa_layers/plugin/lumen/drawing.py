@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_xa_layers.measurement.lumen.table import EDITED
 from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, Line, LineLayer
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
@@ -62,7 +63,11 @@ class Drawing:
                     marks = ticks(lumen, lesion.narrowest, LESION_COLOUR)
                     lines += marks if is_chosen else []
                     grade = "?" if lesion.reason else f"{lesion.stenosis_percent:.0f} %"
-                    beside = max((mark[1] for mark, _ in marks), key=lambda point: point[1])
+                    # An exported picture has these words, and no others, to qualify the value.
+                    grade += f", {EDITED}" if lumen.corrections else ""
+                    grade += "" if reading.trace.reviewed else ", proposed"
+                    # The words run up and to the right, and must not cover the vessel.
+                    beside = max((mark[1] for mark, _ in marks), key=lambda at: at[1] - at[0])
                     labels.append((grade, tuple(beside)))
                 if lumen and is_chosen and tool.cursor is not None:
                     lines += ticks(lumen, tool.cursor, "white")

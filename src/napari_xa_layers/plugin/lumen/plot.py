@@ -29,7 +29,7 @@ class LumenPlot:
         self.stretches: list[pg.LinearRegionItem] = []
         self.view = ChartView(
             scope,
-            "Diameter in amber, or grey where it is doubtful; reference in green. Drag the ends of "
+            "Diameter in amber, or blue where it is doubtful; reference in green. Drag the ends of "
             "the red lesion, or of a green reference stretch.",
             self._point_at,
         )

@@ -20,6 +20,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     ask_new_file,
     button,
     column,
+    note_area,
     row,
     set_entries,
     shrinkable,
@@ -53,7 +54,9 @@ class MeasureDock(Dock):
         self.run_table, self.run_caption = FigureTable(list(MEASURES), _TABLE_ROWS), text_label()
         self.tables = QTabWidget()
         self.tables.addTab(self.frame.widget, "This frame")
-        self.tables.addTab(column(self.run_table, self.run_caption), "Run: mean ± SD")
+        self.tables.addTab(
+            column(self.run_table, note_area(self.run_caption, lines=3)), "Run: mean ± SD"
+        )
         self.plots = Plots(scope, self._vessel)
         self.comparison = Comparison(session, lambda: self.tables.setCurrentIndex(1))
         self.export_button = button(
@@ -69,7 +72,7 @@ class MeasureDock(Dock):
         self.save_plot_button = button(
             "Save plot…", "Save the plot on show as PNG or SVG.", session.guarded(self.plots.save)
         )
-        self.tables.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        self.tables.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         self.tables.setCornerWidget(self.vessel)
         self.regions = RegionChoice(scope)
         self.body.addWidget(self.regions.widget)

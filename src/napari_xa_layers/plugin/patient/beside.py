@@ -114,7 +114,9 @@ class Beside:
         if lesions := [r for r in rows if r["frame"] == index and r["kind"] == "lesion"]:
             marks = self.marks.show(np.array([(r["at_row"], r["at_column"]) for r in lesions]))
             marks.scale, marks.translate, marks.size = layer.scale, layer.translate, len(frame) / 14
-            marks.text.string = [describe_row(r) for r in lesions]
+            marks.text.string = [
+                describe_row(r) + ("" if r["reviewed"] else ", proposed") for r in lesions
+            ]
         else:
             self.marks.remove()
         if is_new:

@@ -5,15 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QComboBox, QLineEdit, QSizePolicy
+from qtpy.QtCore import QSignalBlocker, QTimer
+from qtpy.QtWidgets import QComboBox, QLineEdit, QSizePolicy, QTabWidget
 
 from napari_xa_layers.annotation.model import MAX_NAME_LENGTH, Phase
+from napari_xa_layers.core.calibration import Calibration, parse_spacing
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.progress import Progress, part_of
 from napari_xa_layers.core.run import parse_frame_rate
+from napari_xa_layers.measurement.patient.summary import Summary
 from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.plugin.patient.beside import Beside
+from napari_xa_layers.plugin.patient.summary_form import SummaryForm
 from napari_xa_layers.plugin.patient.thumbnails import Thumbnails
 from napari_xa_layers.plugin.patient.worksheet_table import WorksheetTable
 from napari_xa_layers.plugin.widgets.controls import (
@@ -22,6 +25,7 @@ from napari_xa_layers.plugin.widgets.controls import (
     column,
     main_button,
     may_replace,
+    note_area,
     row,
     set_entries,
     shrinkable,
@@ -30,9 +34,11 @@ from napari_xa_layers.plugin.widgets.controls import (
 from napari_xa_layers.plugin.widgets.dock import FLOW, LUMEN, PATIENT, Dock, show_dock
 from napari_xa_layers.plugin.widgets.open_buttons import open_buttons
 from napari_xa_layers.plugin.widgets.review import show_next_proposal
+from napari_xa_layers.plugin.widgets.run_form import plane_box, spacing_text
 from napari_xa_layers.workspace.view import View
 
 _PHASES = get_args(Phase)
+_NOT_GROUPED = "Each run counts as a patient of its own, until you press Group."
 _REFRESH_MS = 50
 _OTHER_WINDOWS_MS = 2000
 
@@ -49,16 +55,21 @@ class PatientDock(Dock):
         self._make_fields()
         self._make_buttons()
         self._open_buttons = open_buttons(scope)
+        self.summary, self.tabs = SummaryForm(scope), QTabWidget()
+        joining = row(self.propose_button, self.join_button, self.part_button)
+        self.tabs.addTab(column(joining, self.table), "Readings")
+        self.tabs.addTab(self.summary.widget, "Summary")
+        self.tabs.currentChanged.connect(self._open_a_view)
         self._controls = column(
             row(self.thumbnails.patients, self.group_button, self.ungroup_button),
             self.matches,
             self.thumbnails.list,
-            row(self.study_id, self.rate, self.phase),
+            row(self.study_id, self.phase),
+            row(self.rate, self.spacing, self.plane),
             self.beside.widget,
             row(self.find_button, self.review_button, self.report_button),
-            self.table,
-            row(self.propose_button, self.join_button, self.part_button),
-            self.cautions,
+            self.tabs,
+            note_area(self.cautions, lines=2),
         )
         self.body.addWidget(self._open_buttons)
         self.body.addWidget(self._controls, 1)
@@ -78,7 +89,20 @@ class PatientDock(Dock):
         self.study_id.setToolTip("Your own code for this patient. It is printed, so use no name.")
         self.rate.setPlaceholderText("Frames per s")
         self.rate.setToolTip("The frame rate of this patient's runs whose files give none.")
-        for field, commit in ((self.study_id, self._type_study_id), (self.rate, self._type_rate)):
+        self.spacing, self.plane = QLineEdit(), plane_box()
+        self.spacing.setPlaceholderText("Spacing (mm)")
+        self.spacing.setToolTip(
+            "The pixel spacing of this patient's runs whose files give none, if their frames are "
+            "of this view's size. Those that were calibrated on a catheter or a line keep theirs."
+        )
+        self.plane.native.activated.connect(
+            self.session.guarded(lambda: self._type_spacing(self.spacing.text()))
+        )
+        for field, commit in (
+            (self.study_id, self._type_study_id),
+            (self.rate, self._type_rate),
+            (self.spacing, self._type_spacing),
+        ):
             field.editingFinished.connect(
                 self.session.guarded(partial(self._commit, field, commit))
             )
@@ -147,14 +171,19 @@ class PatientDock(Dock):
         def show() -> None:
             session.go_to_frame(row["frame"])
             if row["kind"] == "flow":
-                session.tools.flow.choose(row["frame"], row["trace"])
+                session.tools.flow.show_whole(row["frame"], row["trace"])
             elif "trace" in row:
                 session.tools.lumen.choose(row["trace"], (row.get("lesion") or 1) - 1)
+                places = [(row["at_row"], row["at_column"])] if row["kind"] == "lesion" else []
+                session.tools.lumen.look_at(places)
+            else:
+                session.look_wanted.emit(None)
 
         show_dock(session.viewer, FLOW if row["kind"] == "flow" else LUMEN)
         session.opener.show_view(self.shelf.view_of(line), show)
 
     def save_report(self) -> None:
+        self.summary.save_conclusion()
         self.shelf.require_all_read()
         views = self.shelf.patient_views
         if self.shelf.is_busy:
@@ -200,6 +229,26 @@ class PatientDock(Dock):
         if text:
             self.shelf.set_frame_rate(parse_frame_rate(text))
 
+    def _type_spacing(self, text: str) -> None:
+        if not (text and (chosen := self.shelf.chosen)):
+            return
+        typed, views = (
+            Calibration.typed(parse_spacing(text), self.plane.value),
+            self.shelf.views_for_spacing,
+        )
+
+        def apply() -> None:
+            if self.session.tools.calibrator.is_meant(typed):
+                self.shelf.set_spacing(typed)
+
+        # Only an open run can tell whether the number is a slip.
+        self.session.opener.show_view(chosen if chosen in views else views[0], apply)
+
+    def _open_a_view(self, _tab: int) -> None:
+        views = self.shelf.patient_views
+        if views and not any(view.opened for view in views):
+            self.session.opener.show_view(views[0])
+
     def _choose_phase(self) -> None:
         self.shelf.set(self._selected_views(), phase=_PHASES[self.phase.currentIndex()])
 
@@ -234,9 +283,13 @@ class PatientDock(Dock):
         self._controls.setEnabled(bool(shelf.views))
         self.thumbnails.show()
         self.beside.list_views()
-        self.table.show_worksheet(self.sheet)
-        self.cautions.setText("\n".join(self.sheet.cautions))
-        self.group_button.setVisible(shelf.chosen in shelf.groups.get(None, ()))
+        self.summary.show(summary := Summary(self.sheet))
+        self.table.show_worksheet(summary)
+        is_loose = shelf.chosen in shelf.groups.get(None, ())
+        notes = [_NOT_GROUPED] if is_loose and self.thumbnails.views[1:] else []
+        notes += [summary.describe_counts(), *self.sheet.cautions] if self.sheet.views else []
+        self.cautions.setText("\n".join(notes))
+        self.group_button.setVisible(is_loose)
         study_id = next((view.identity.given for view in views if view.identity.given), "")
         self.ungroup_button.setVisible(bool(study_id or views[1:]))
         self._match_keys, titles = shelf.possible_matches, self.thumbnails.titles
@@ -252,8 +305,17 @@ class PatientDock(Dock):
         self.rate.setEnabled(
             any(view.listing and not view.listing.has_frame_rate for view in views)
         )
+        for_spacing = shelf.views_for_spacing
+        given = {view.work.calibration for view in for_spacing if view.work} - {None}
+        typed = given.pop() if len(given) == 1 else None
+        self.spacing.setEnabled(bool(for_spacing))
+        self.plane.enabled = bool(for_spacing)
+        if typed and not (shelf.is_busy or self.session.jobs.shown):
+            with QSignalBlocker(self.plane.native):
+                self.plane.value = typed.plane
         for field, text in (
             (self.study_id, study_id),
+            (self.spacing, spacing_text(typed.spacing_mm if typed else None)),
             (self.rate, f"{rates.pop():g}" if len(rates) == 1 else ""),
         ):
             if not (field.hasFocus() or shelf.is_busy):

@@ -13,7 +13,9 @@ from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.listing import THUMBNAIL_SIDE_PX, Listing
 from napari_xa_layers.workspace.view import View
 
-_CELL_PX = QSize(THUMBNAIL_SIDE_PX + 26, THUMBNAIL_SIDE_PX + 36)
+#: A cell is as wide as a view's angles need, and low enough to leave room for the worksheet.
+_ICON_PX = 64
+_CELL_PX = QSize(THUMBNAIL_SIDE_PX + 26, _ICON_PX + 30)
 
 
 class Thumbnails:
@@ -34,9 +36,9 @@ class Thumbnails:
         self.list.setMovement(QListView.Movement.Static)
         self.list.setResizeMode(QListView.ResizeMode.Adjust)
         self.list.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
-        self.list.setIconSize(QSize(THUMBNAIL_SIDE_PX, THUMBNAIL_SIDE_PX))
+        self.list.setIconSize(QSize(_ICON_PX, _ICON_PX))
         self.list.setGridSize(_CELL_PX)
-        self.list.setFixedHeight(2 * _CELL_PX.height() + 12)
+        self.list.setFixedHeight(2 * _CELL_PX.height() + 6)
         self.list.setStyleSheet("font-size: 11px")
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay with the image
         self.list.itemClicked.connect(self._open)

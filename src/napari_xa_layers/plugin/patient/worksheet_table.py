@@ -13,19 +13,23 @@ from qtpy.QtWidgets import (
     QTableWidgetItem,
 )
 
-from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
+from napari_xa_layers.measurement.patient.summary import Summary
+from napari_xa_layers.measurement.patient.worksheet import Line
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.own_layer import UNREVIEWED_COLOUR
 
-_HEADER = ("View", "Vessel", "Finding", "Joined")
-_ROW_PX = 21
+_HEADER = ("View", "Vessel", "Value", "Joined")
+_ROW_PX, _VESSEL_PX = 21, 76
 
 
 class WorksheetTable(QTableWidget):
     def __init__(self, on_click: Callable[[Line], object]) -> None:
         super().__init__(0, len(_HEADER))
         self.lines: list[Line] = []
-        self.setToolTip("Click a finding to go to it. Pink ones are not reviewed, or have changed.")
+        self.setToolTip(
+            "Click a reading to go to it. Pink ones are not reviewed, or have changed. "
+            "⚠ means that another view disagrees."
+        )
         self.setHorizontalHeaderLabels(_HEADER)
         self.setStyleSheet("* { font-size: 11px } QHeaderView::section { padding: 0 3px }")
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
@@ -33,7 +37,9 @@ class WorksheetTable(QTableWidget):
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the keys stay with the image
         header = present(self.horizontalHeader())
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        header.setSectionResizeMode(_HEADER.index("Finding"), QHeaderView.ResizeMode.Stretch)
+        header.setSectionResizeMode(_HEADER.index("Value"), QHeaderView.ResizeMode.Stretch)
+        header.setSectionResizeMode(_HEADER.index("Vessel"), QHeaderView.ResizeMode.Fixed)
+        self.setColumnWidth(_HEADER.index("Vessel"), _VESSEL_PX)
         present(self.verticalHeader()).setMinimumSectionSize(_ROW_PX)
         present(self.verticalHeader()).setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
 
@@ -54,18 +60,20 @@ class WorksheetTable(QTableWidget):
             index = present(self.model()).index(line.number - 1, 0)
             present(self.selectionModel()).select(index, flags.Select | flags.Rows)
 
-    def show_worksheet(self, sheet: Worksheet) -> None:
+    def show_worksheet(self, summary: Summary) -> None:
+        sheet = summary.sheet
         if [_identity(line) for line in sheet.lines] != [_identity(line) for line in self.lines]:
             self.clearSelection()  # it would come to lie on other findings
         self.lines = sheet.lines
         self.setRowCount(len(sheet.lines))
         for row, line in enumerate(sheet.lines):
             view = f"{line.view_number} {line.view.phase}".strip()
+            check = summary.checks.get(line, "")
             notes = "; ".join(filter(None, [line.accepted_note, line.row.get("lumen_note")]))
-            details = f"{line.finding}; frame {line.row['frame']}. {notes}"
-            for column, text in enumerate(
-                (view, line.vessel, line.finding, sheet.describe_join(line))
-            ):
+            details = f"{line.finding}; frame {line.row['frame']}. {check} {notes}"
+            value = line.finding + (", no lesion" if line.counts_as == "normal" else "")
+            value += " ⚠" if check else ""
+            for column, text in enumerate((view, line.vessel, value, sheet.describe_join(line))):
                 item = QTableWidgetItem(text)
                 item.setToolTip(f"<p>{escape(details)}</p>")
                 if line.differs_from_accepted or not line.is_reviewed:

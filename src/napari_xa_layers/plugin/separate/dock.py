@@ -11,7 +11,14 @@ from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
 from napari_xa_layers.plugin.viewer.qt import present
-from napari_xa_layers.plugin.widgets.controls import button, folded, main_button, row, text_label
+from napari_xa_layers.plugin.widgets.controls import (
+    button,
+    folded,
+    main_button,
+    note_area,
+    row,
+    text_label,
+)
 from napari_xa_layers.plugin.widgets.dock import (
     LUMEN,
     MOTION,
@@ -82,9 +89,7 @@ class SeparateDock(Dock):
             self.separate_button,
             self.viewing.widget,
             row(self.export_button, self.next_step_button(TRACE), self.next_step_button(LUMEN)),
-            self.facts.summary,
-            self.choice_label,
-            self.status,
+            note_area(self.facts.summary, self.choice_label, self.status, lines=10),
             folded(
                 "Spacing and rate",
                 "Correct the spacing, the frame rate, or whether the agent is dark or bright.",

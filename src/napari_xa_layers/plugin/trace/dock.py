@@ -207,7 +207,7 @@ class TraceDock(Dock):
             self.other_masks.widget,
             self.files.widget,
         )
-        self.start(self.hint, self._controls, own_tool=self.session.tools.pen)
+        self.start(self._controls, hint=self.hint, own_tool=self.session.tools.pen)
 
     def _show_state(self) -> None:
         current, index = self.session.current, self.session.frame_index

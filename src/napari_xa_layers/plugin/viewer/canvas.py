@@ -10,7 +10,7 @@ from napari.layers import Image, Layer
 from psygnal import Signal
 
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.frames import Box
+from napari_xa_layers.core.frames import Array, Box
 from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.plugin.viewer.layers import is_ours, layer_spacing_mm, tag_of
 from napari_xa_layers.plugin.viewer.qt import throttled
@@ -18,6 +18,8 @@ from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 #: The role of the other run's frame that is shown beside the current run.
 BESIDE = "other run"
+#: A close-up has this margin around what it shows, and this least size, as shares of the picture.
+_MARGIN_SHARE, _CLOSE_UP_SHARE = 0.05, 0.3
 
 
 def _is_opaque(image: Layer) -> bool:
@@ -38,6 +40,7 @@ class Canvas:
         runs.source_settled.connect(self.show_current_run)
         runs.case_switched.connect(self._uncover_run)
         runs.rescaled.connect(self._follow_scale)
+        runs.look_wanted.connect(self.show_part)
         #: The zoom at which the run fills the canvas.
         self.fitted_zoom = 0.0
         self._flipped_from: weakref.ref[Layer] | None = None
@@ -65,6 +68,8 @@ class Canvas:
                 layer.visible = True
             elif layer not in own and is_ours(layer):
                 self._hide_until_current(layer)
+        if (selection := runs.viewer.layers.selection).active in self._waiting:
+            selection.active = runs.source  # napari's status bar and controls are of that layer
         self._fit_slider()
         runs.go_to_frame(runs.frame_index)
         self.fit_to_run()
@@ -142,6 +147,24 @@ class Canvas:
             camera = self._runs.viewer.scene.camera
             camera.center = tuple(source.data_to_world((0, *centre_px))[-2:])
             camera.zoom = zoom * self.fitted_zoom
+
+    def show_part(self, pixels: Array | None) -> None:
+        """Zoom to these (n, 2) pixels; with None, or with another run beside it, to the run."""
+        self.fit_to_run()
+        runs = self._runs
+        is_alone = not any((tag := tag_of(x)) and tag.role == BESIDE for x in runs.viewer.layers)
+        if pixels is not None and is_alone and runs.current and runs.source is not None:
+            low, high = pixels.min(axis=0), pixels.max(axis=0)
+            run = runs.current.run
+            side_px, shape = run.picture.side_px, np.array(run.frame_shape)
+            sides_px = np.maximum(
+                high - low + 2 * _MARGIN_SHARE * side_px, _CLOSE_UP_SHARE * side_px
+            )
+            canvas_px = np.array(runs.viewer.canvas.viewbox_size(runs.viewer.layers))
+            scale = np.abs(runs.source.scale[-2:])
+            if (zoom := (canvas_px / scale / sides_px).min()) > self.fitted_zoom:
+                half = np.minimum(canvas_px / scale / zoom, shape) / 2
+                self.look_at(np.clip((low + high) / 2, half, shape - half), zoom / self.fitted_zoom)
 
     def view(self) -> tuple[tuple[float, float], float]:
         """The arguments of `look_at` that give the present view."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSignalBlocker, QStandardPaths, Qt, Signal
@@ -14,6 +14,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QMenu,
     QPushButton,
+    QScrollArea,
     QVBoxLayout,
     QWidget,
 )
@@ -58,7 +59,7 @@ def hint_label() -> QLabel:
     label = text_label()
     label.setStyleSheet("font-weight: bold")
     label.setAlignment(Qt.AlignmentFlag.AlignTop)
-    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 10)
+    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 4)
     return label
 
 
@@ -68,6 +69,19 @@ def text_label(text: str = "") -> QLabel:
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
     return label
+
+
+def note_area(*labels: QLabel, lines: int) -> QScrollArea:
+    """Notes that scroll within a fixed height, so that no button moves when they grow."""
+    area, content = QScrollArea(), column(*labels)
+    cast(QVBoxLayout, content.layout()).addStretch()
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setFixedHeight(lines * area.fontMetrics().lineSpacing() + 4)
+    return area
 
 
 def row(*parts: Any) -> QWidget:

@@ -1,13 +1,14 @@
 """What all docks have: the run and its timeline above, controls that scroll, and a status below."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QFrame, QPushButton, QScrollArea, QVBoxLayout, QWidget
 
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.viewer.session import session_for
-from napari_xa_layers.plugin.widgets.controls import button
+from napari_xa_layers.plugin.widgets.controls import Folded, button
 from napari_xa_layers.plugin.widgets.run_chooser import RunChooser
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.plugin.widgets.status_area import StatusArea
@@ -60,7 +61,7 @@ class Dock(QWidget):
         self.body.setContentsMargins(4, 4, 4, 4)
         self.body.setSpacing(4)
         WheelGuard(page)
-        scroll = QScrollArea()
+        scroll = self.scroll_area = QScrollArea()
         scroll.setWidget(page)
         scroll.setWidgetResizable(True)
         scroll.setFrameShape(QFrame.Shape.NoFrame)
@@ -77,12 +78,25 @@ class Dock(QWidget):
         outer.addWidget(self.status_area.widget)
         self.setMinimumWidth(WIDTH_PX)
 
-    def start(self, *widgets: QWidget, own_tool: Tool = NO_TOOL) -> None:
-        """Fill the body. While the dock is in view, `own_tool` is the one to fall back on."""
+    def start(
+        self, *widgets: QWidget, hint: QWidget | None = None, own_tool: Tool = NO_TOOL
+    ) -> None:
+        """Fill the body. While the dock is in view, `own_tool` is the one to fall back on.
+
+        The hint stays in sight however far the body is scrolled.
+        """
+        if hint:
+            hint.setContentsMargins(4, 0, 4, 0)
+            outer = cast(QVBoxLayout, self.layout())
+            outer.insertWidget(outer.indexOf(self.scroll_area), hint)
         for widget in widgets:
             self.body.addWidget(widget)
         if widgets:
             self.body.addStretch()
+        for section in self.findChildren(Folded):
+            # One that unfolds below the dock's edge would seem to do nothing.
+            reveal = self.scope.soon(partial(self._scroll_to, section), delay_ms=_POLL_MS)
+            section.heading.clicked.connect(reveal)
         session, name, self._own_tool = self.session, self._name, own_tool
         session.dock_opened()
         self.scope.on_close(lambda: session.set_in_view(name, None) if session.viewer else None)
@@ -91,6 +105,13 @@ class Dock(QWidget):
         poll = QTimer(self)
         poll.timeout.connect(self.tell_view)
         poll.start(_POLL_MS)
+
+    def _scroll_to(self, section: Folded) -> None:
+        for part in (section, section.heading):
+            self.scroll_area.ensureWidgetVisible(part, 0, 0)
+
+    def scroll_to_top(self) -> None:
+        present(self.scroll_area.verticalScrollBar()).setValue(0)
 
     def tell_view(self) -> None:
         if self.session.viewer:

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableW
 
 from napari_xa_layers.measurement.contrast.fidelity import erasing_words
 from napari_xa_layers.measurement.contrast.summary import FrameScore, Summary, summarise
-from napari_xa_layers.measurement.contrast.table import describe_figure, describe_mean
+from napari_xa_layers.measurement.contrast.table import UNDEFINED, describe_figure, describe_mean
 from napari_xa_layers.measurement.contrast.values import MEASURES
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.scored_layers import ScoredLayer
@@ -141,6 +141,7 @@ class FigureTable(QTableWidget):
             self.setVerticalHeaderItem(number, name)
             for column, figure in enumerate(self._figures):
                 text, tooltip = row.cells[figure]
+                text = text.replace(UNDEFINED, "–")  # the word is wider than a cell
                 cell = QTableWidgetItem(text.replace(" ± ", "\n±").replace(" ", ""))
                 cell.setToolTip(tooltip)
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)

@@ -7,7 +7,7 @@ from napari_xa_layers.annotation import ALL_VESSELS, Case
 from napari_xa_layers.core.layers import ROLES
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.contrast.table import score_layer
-from napari_xa_layers.plugin.widgets.controls import column, text_label
+from napari_xa_layers.plugin.widgets.controls import column, note_area, text_label
 from napari_xa_layers.plugin.widgets.figure_table import (
     FigureRow,
     FigureTable,
@@ -30,7 +30,7 @@ class FrameFigures:
     ) -> None:
         self._scope, self._vessel, self._compared_only = scope, vessel, compared_only
         self.table, self.caption = table, text_label()
-        self.widget = column(self.table, self.caption)
+        self.widget = column(self.table, note_area(self.caption, lines=3))
         session = scope.session
         table.layer_chosen.connect(partial(bring_to_view, session))
         scope.listen(self._blank, scope.session.case_switched)

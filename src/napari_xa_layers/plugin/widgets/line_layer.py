@@ -10,7 +10,7 @@ from napari_xa_layers.plugin.widgets.scope import Scope
 
 MARK_COLOUR = "#00e5ff"
 #: On the screen.
-_LINE_PX = 1.4
+_LINE_PX = 1.7
 
 #: (n, 2) points that are joined where they are finite, and their colour.
 Line = tuple[Array, str]

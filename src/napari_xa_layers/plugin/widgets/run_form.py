@@ -1,5 +1,8 @@
 """The current run's spacing, rate and polarity: shown, and open to correction."""
 
+import weakref
+from collections.abc import Callable
+
 from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtCore import QSignalBlocker
 
@@ -15,20 +18,27 @@ _PLANES = [
 ]
 
 
+def plane_box() -> ComboBox:
+    """The list that says where a typed spacing holds."""
+    tooltip = (
+        "Where the spacing was measured. At the detector, anatomy measures about a third too large."
+    )
+    shrinkable(box := ComboBox(choices=_PLANES, value="unstated", tooltip=tooltip))
+    return box
+
+
+def spacing_text(spacing_mm: tuple[float, float] | None) -> str:
+    return " x ".join(dict.fromkeys(f"{mm:.6g}" for mm in spacing_mm or ()))
+
+
 class RunForm:
     def __init__(self, scope: Scope) -> None:
         self._session = scope.session
+        self._shown_case: Callable[[], object] = lambda: None
         self.spacing = LineEdit(
             tooltip="Pixel spacing in mm, such as 0.28, or 0.2 x 0.4 for row and column."
         )
-        self.plane = shrinkable(
-            ComboBox(
-                choices=_PLANES,
-                value="unstated",
-                tooltip="Where the spacing was measured. At the detector, anatomy measures "
-                "about a third too large.",
-            )
-        )
+        self.plane = plane_box()
         self.rate = LineEdit(
             tooltip="Frame rate in frames per second, for playing, films and flow."
         )
@@ -69,16 +79,17 @@ class RunForm:
         spacing = f"Spacing: {run.working_calibration.describe()}"
         notes = *run.describe_picture(), *run.notes, *run.cautions
         self.summary.setText("\n".join([facts, spacing, *notes]))
-        self.spacing.value = " x ".join(dict.fromkeys(f"{mm:.6g}" for mm in run.spacing_mm or ()))
+        self.spacing.value = spacing_text(run.spacing_mm)
         self.rate.value = f"{run.frames_per_s:.4g}" if run.frames_per_s else ""
-        self.plane.enabled = run.calibration is not None
         with QSignalBlocker(self.plane.native), QSignalBlocker(self.polarity.native):
-            self.plane.value = run.calibration.plane if run.calibration else "unstated"
+            if run.calibration or current is not self._shown_case():  # else it is chosen ahead
+                self.plane.value = run.calibration.plane if run.calibration else "unstated"
             self.polarity.value = run.bright_contrast
+        self._shown_case = weakref.ref(current)
 
     def _type_spacing(self) -> None:
         if self._session.current and (text := self._typed(self.spacing)):
-            self._calibrate(Calibration.typed(parse_spacing(text)))
+            self._calibrate(Calibration.typed(parse_spacing(text), self.plane.value))
 
     def _calibrate(self, typed: Calibration) -> None:
         self._session.tools.calibrator.type_spacing(typed)

@@ -55,7 +55,8 @@ class Timeline:
             self.curve.setData([0, current.run.frame_count - 1], [0.1, 0.1], pen="#8b8d98")
         waves, frames = list(ecg.r_wave_frames if ecg else ()), list(work.frames)
         self.r_waves.setData(waves, [0.95] * len(waves))
-        colours = [UNREVIEWED_COLOUR if work.frame(i).awaits_review else "#f5a300" for i in frames]
+        proposed = {*work.unreviewed_frames, *(i for i, flow in work.flows if not flow.reviewed)}
+        colours = [UNREVIEWED_COLOUR if index in proposed else "#f5a300" for index in frames]
         self.marks.setData(frames, [0.1] * len(frames), symbolBrush=colours or None)
         self.cursor.fit_to(current.run.frame_count)
         self.widget.setXRange(0, current.run.frame_count - 1, padding=0.02)

@@ -13,20 +13,23 @@ from napari_xa_layers.workspace.tools.pen import ARTERIES, Pen
 
 
 def tool_button(scope: Scope, tool: Tool, text: str, tooltip: str) -> QPushButton:
-    """It is down while its tool is active. Pressing it again puts the tool away."""
+    """It is down while its tool is active. Pressing it again puts the tool away.
+
+    Right after a failure, pressing it means "try again", and keeps the tool.
+    """
     session = scope.session
 
-    def toggle() -> None:
+    def toggle(has_failed: bool) -> None:
         session.require_current()
         active = session.viewer.layers.selection.active
         if active is not None and active.mode != "pan_zoom" and not session.owner_of(active):
             session.viewer.layers.selection.active = session.source  # or its tool keeps the mouse
-        session.use(session.home_tool if session.tool is tool else tool)
+        session.use(session.home_tool if session.tool is tool and not has_failed else tool)
 
     def show() -> None:
         control.setChecked(session.tool is tool)
 
-    control = button(text, tooltip, session.queued(toggle))
+    control = button(text, tooltip, lambda: session.queue(partial(toggle, session.is_complaint)))
     control.setCheckable(True)
     control.clicked.connect(show)
     scope.listen(show, session.tool_changed)

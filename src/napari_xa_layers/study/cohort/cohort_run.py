@@ -116,7 +116,16 @@ def _case(source: RunSource, case: Case, options: CohortOptions) -> Case:
     # Saved work that changes no score is dropped, so that editing it keeps the stored scores.
     work = case.annotations.but(
         calibration=case.run.calibration, last_separation=None, curve_region=(), gauge=None
-    ).but(study_id="", phase="", lesion_search="", flow_search="", curve_frame=0)
+    ).but(
+        study_id="",
+        phase="",
+        lesion_search="",
+        flow_search="",
+        curve_frame=0,
+        segments_shown=None,
+        rejections=(),
+        verdicts=(),
+    )
     return case.with_annotations(
         work.but(region_settings=PAPER_REGIONS) if options.paper_regions else work
     )

@@ -1,5 +1,6 @@
 """One patient's report and spreadsheet. Neither holds a patient detail."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,29 +13,41 @@ from napari_xa_layers.measurement.flow.page import flow_picture
 from napari_xa_layers.measurement.lumen.lesion_page import lesion_picture
 from napari_xa_layers.measurement.lumen.lesion_values import LESION_VALUES
 from napari_xa_layers.measurement.lumen.readings import readings_of
+from napari_xa_layers.measurement.lumen.segments import capitalised
+from napari_xa_layers.measurement.patient.schematic import schematic_svg
+from napari_xa_layers.measurement.patient.summary import Summary
 from napari_xa_layers.measurement.patient.view_findings import ViewFindings
 from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.study.report.page import (
     Block,
     Gallery,
     Picture,
+    Plot,
     Report,
     Section,
     Table,
     Text,
-    counted,
 )
 
 _NOTHING = "–"
-_NOT_REVIEWED = "not reviewed"
+_NOT_REVIEWED = "proposed, not reviewed"
+_KEY = (
+    "A lesion is a diameter stenosis of 25 % or more. A segment is clear only if the reader said "
+    "so. Which segments a view shows is the program's judgement, and can be wrong. Proposals are "
+    "not findings. Frame counts are given as at 30 frames/s, and the LAD's corrected count is "
+    "divided by 1.7; their normal range is the mean ± 2 SD of Gibson et al. 1996, "
+    "doi 10.1161/01.cir.93.5.879. An edited value rests on walls or frames that the reader set. "
+    "The numbers refer to the tables that follow. Research software, not for diagnosis."
+)
 _SIZES = [value for value in LESION_VALUES if value.is_length]
 _METHOD = (
     "Stenosis is 100 × (1 − minimal diameter / reference diameter), with the range that its frame "
-    "allows in brackets. Walls are amber, red in a lesion and grey where they are doubtful. The "
+    "allows in brackets. Walls are amber, red in a lesion and blue where they are doubtful. The "
     "arrow points at the narrowest place, and the dot marks the start of the plot, whose green "
     "line is the reference. Lesions can be missed, so a short list does not mean healthy arteries. "
     "The diameters were not validated against a physical phantom or a clinical package."
 )
+_JOINS = 'Readings with one letter were joined as one lesion; "as 4?" suggests a join with no. 4.'
 _CHANGED = (
     "All other tables and the pictures give the present values. Accepted lengths are given at the "
     "present calibration."
@@ -73,55 +86,70 @@ def save_patient_report(path: Path, worksheet: Worksheet) -> list[Path]:
 
 
 def write_patient_report(page: Path, table: Path, worksheet: Worksheet, name: str = "") -> None:
-    page.write_text(patient_report(worksheet, name).html(), encoding="utf-8")
-    write_csv(table, worksheet.table_rows())
+    page.write_text(patient_report(worksheet, name), encoding="utf-8")
+    write_csv(table, Summary(worksheet).table_rows())
 
 
-def patient_report(worksheet: Worksheet, name: str = "") -> Report:
-    views, lines = worksheet.views, worksheet.lines
-    study_id = next((view.study_id for view in views if view.study_id), "")
-    lesions = [line for line in lines if line.row["kind"] in ("lesion", "aneurysm")]
-    others = [line for line in lines if line not in lesions]
+def patient_report(worksheet: Worksheet, name: str = "") -> str:
+    """Return the HTML: a page that sums the patient up, and then all that it rests on."""
+    study_id = next((view.study_id for view in worksheet.views if view.study_id), "")
+    summary = Summary(worksheet)
+    cautions = summary.cautions
+    if worksheet.notes_on_views:
+        cautions = [*cautions, "Some views have notes; see the section Views."]
+    title = f"Angiogram of {study_id or name or 'one patient'}"
+    report = Report(title, summary.describe_counts(), cautions, _sections(worksheet), credit="")
+    tree = Plot(schematic_svg(summary), "The coronary tree, with each lesion at its segment.")
+    return report.html("patient.html.j2", summary=summary, tree=tree, key=_KEY)
+
+
+def _sections(worksheet: Worksheet) -> list[Section]:
+    lesions = worksheet.counted_as("lesion", "aneurysm")
+    stretches = worksheet.counted_as("normal", "not measurable")
+    proposed = [line for line in worksheet.counted_as("proposal") if line.row["kind"] != "flow"]
+    others = [line for line in worksheet.lines if line.row["kind"] in ("flow", "calliper")]
     sections = [Section("Lesions", _lesion_blocks(worksheet, lesions))]
+    for title, lines in (("Other measured stretches", stretches), ("Proposed lesions", proposed)):
+        if lines:
+            sections.append(Section(title, [_readings_table(worksheet, lines)]))
     if others:
         rows = [(*_start_of(line), line.finding, _status_of(line)) for line in others]
-        header = "No.", "View", "Frame", "Vessel", "Finding", ""
-        sections.append(Section("Flow and distances", [Table(header, rows, _FLOW, (1, 3, 4, 5))]))
-    if changed := [line for line in lines if line.differs_from_accepted]:
+        header = "No.", "View", "Frame", "Vessel", "Value", ""
+        table = Table(header, rows, _FLOW, (1, 3, 4, 5), proposed_rows=_proposed_among(others))
+        sections.append(Section("Flow and distances", [table]))
+    if changed := [line for line in worksheet.lines if line.differs_from_accepted]:
         rows = [(*_start_of(line), line.accepted_note) for line in changed]
         table = Table(("No.", "View", "Frame", "Vessel", "Change"), rows, _CHANGED, (1, 3, 4))
         sections.append(Section("Changes since acceptance", [table]))
-    if pictures := [_picture_of(line) for line in (*lesions, *others) if line.picture]:
+    notes = map(Text, worksheet.notes_on_views)
+    sections.append(Section("Views", [_views_table(worksheet), *notes]))
+    in_order = *lesions, *stretches, *proposed, *others
+    if pictures := [_picture_of(line) for line in in_order if line.picture]:
         sections.append(Section("Pictures", [Gallery("", pictures), Text(_METHOD)]))
-    sections.append(Section("Views", [_views_table(worksheet)]))
-    return Report(
-        f"Angiogram of {study_id or name or 'one patient'}",
-        f"{counted(len(views), 'view')}, {counted(len(lines), 'finding')}.",
-        worksheet.cautions,
-        sections,
-        credit="",
-    )
+    return sections
 
 
-def _lesion_blocks(worksheet: Worksheet, lesions: list[Line]) -> list[Block]:
-    if not lesions:
-        return [Text("No lesion is listed. That does not mean that the arteries are healthy.")]
+def _readings_table(worksheet: Worksheet, lines: Sequence[Line]) -> Table:
     sizes = [f"{value.title} (mm)" for value in _SIZES]
-    header = ["No.", "View", "Frame", "Vessel", "Stenosis", *sizes, "Joined", ""]
+    header = ["No.", "View", "Frame", "Vessel", "Stenosis", *sizes, "Joined"]
     rows = [
         (
             *_start_of(line),
             line.finding,
             *(_rounded(line.row.get(value.column), 1) for value in _SIZES),
             worksheet.describe_join(line),
-            _status_of(line),
         )
-        for line in lesions
+        for line in lines
     ]
-    caption = "Readings with one letter were joined as one lesion. A question mark is a proposal."
-    blocks: list[Block] = [
-        Table(header, rows, caption, (1, 3, 4, len(header) - 2, len(header) - 1))
-    ]
+    caption = _JOINS if any(row[-1] for row in rows) else ""
+    words = 1, 3, 4, len(header) - 1
+    return Table(header, rows, caption, words, proposed_rows=_proposed_among(lines))
+
+
+def _lesion_blocks(worksheet: Worksheet, lesions: list[Line]) -> list[Block]:
+    if not lesions:
+        return [Text("No lesion is listed. That does not mean that the arteries are healthy.")]
+    blocks: list[Block] = [_readings_table(worksheet, lesions)]
     if worksheet.joined:
         header = ["Lesion", "Readings", "Stenosis (%)", "Residual stenosis (%)", "Acute gain (mm)"]
         rows = [
@@ -165,10 +193,10 @@ def _picture_of(line: Line) -> Picture:
     details = [
         f"View {line.view_title}, frame {line.row['frame']}.",
         f"Pixel spacing {calibration.describe()}." if calibration else "Not calibrated.",
-        *(f"{note[0].upper()}{note[1:]}." for note in notes if note),
+        *(f"{capitalised(note)}." for note in notes if note),
     ]
     label = f"{line.number}. {line.vessel}{': ' if line.vessel else ''}{line.finding}"
-    return Picture(line.picture or "", label, " ".join(details))
+    return Picture(line.picture or "", label, " ".join(details), not line.is_reviewed)
 
 
 def _start_of(line: Line) -> tuple[str, ...]:
@@ -176,11 +204,11 @@ def _start_of(line: Line) -> tuple[str, ...]:
 
 
 def _status_of(line: Line) -> str:
-    if not line.is_reviewed:
-        return _NOT_REVIEWED
-    return (
-        "corrected" if line.row.get("lumen_corrected") or line.row.get("frames_corrected") else ""
-    )
+    return "" if line.is_reviewed else _NOT_REVIEWED
+
+
+def _proposed_among(lines: Sequence[Line]) -> list[int]:
+    return [position for position, line in enumerate(lines) if not line.is_reviewed]
 
 
 def _rounded(value: float | None, decimals: int) -> str:

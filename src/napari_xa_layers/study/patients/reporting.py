@@ -14,6 +14,7 @@ from napari_xa_layers.core.notebook import dataframe
 from napari_xa_layers.core.patients import possible_matches
 from napari_xa_layers.io.write.csv_file import write_csv
 from napari_xa_layers.io.write.key_file import write_key
+from napari_xa_layers.measurement.patient.summary import Summary
 from napari_xa_layers.measurement.patient.worksheet import Worksheet
 from napari_xa_layers.study.cohort.run_source import RunsLike, list_sources
 from napari_xa_layers.study.cohort.table import CohortRow, CohortTable, read_cohort_table
@@ -55,10 +56,11 @@ class Reports:
         return dataframe(self._rows)
 
     def __repr__(self) -> str:
-        count = sum(len(sheet.lines) for sheet in self.worksheets.values())
+        count = sum(line.is_reviewed for sheet in self.worksheets.values() for line in sheet.lines)
+        proposed = sum(len(sheet.counted_as("proposal")) for sheet in self.worksheets.values())
         return (
-            f"<Reports of {counted(len(self.files), 'patient')}: {counted(count, 'finding')}, "
-            f"{counted(len(self.left_out), 'run')} left out>"
+            f"<Reports of {counted(len(self.files), 'patient')}: {counted(count, 'measurement')}, "
+            f"{counted(proposed, 'proposal')}, {counted(len(self.left_out), 'run')} left out>"
         )
 
 
@@ -134,7 +136,9 @@ def report_patients(
         replace(run, run_id=run.run_id or f"unread-{number:02d}")
         for number, run in enumerate((*found.left_out, *found.copies), start=1)
     ]
-    rows = [{"patient": label} | row for label, s in sheets.items() for row in s.table_rows()]
+    rows = [
+        {"patient": label} | row for label, s in sheets.items() for row in Summary(s).table_rows()
+    ]
     rows += [{"run": run.run_id, "note": f"Left out. {run.reason}"} for run in absent]
     key_rows = [
         {"run": view.run_id, "path": one.path, "patient": label, "note": ""}

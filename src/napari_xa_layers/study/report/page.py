@@ -26,6 +26,8 @@ class Table:
     folded_under: str = ""
     #: Whether it is one for a paper, and so is written as LaTeX too.
     holds_results: bool = False
+    #: The rows that hold proposals, which have a style of their own.
+    proposed_rows: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Picture:
     png_base64: str
     label: str
     detail: str = ""
+    is_proposed: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,8 @@ class Report:
         "doi 10.1016/j.media.2017.04.011."
     )
 
-    def html(self) -> str:
+    def html(self, template: str = "report.html.j2", **more: object) -> str:
+        """`more` is for a template that extends the usual one."""
         environment = Environment(
             loader=PackageLoader(__package__),
             autoescape=True,
@@ -83,7 +87,7 @@ class Report:
             lstrip_blocks=True,
         )
         environment.filters["kind"] = lambda block: type(block).__name__
-        return environment.get_template("report.html.j2").render(report=self, version=__version__)
+        return environment.get_template(template).render(report=self, version=__version__, **more)
 
     @property
     def plots(self) -> list[Plot]:

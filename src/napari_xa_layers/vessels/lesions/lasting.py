@@ -18,6 +18,7 @@ from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tracking.motion import Motion
 from napari_xa_layers.vessels.tree.frame_tree import FrameTree
 from napari_xa_layers.vessels.tree.rooted_tree import NO_AGENT
+from napari_xa_layers.vessels.tree.shown_segments import free_lengths, lasting_segments
 
 #: A frame supports a lesion from this chance on.
 _SUPPORTING_CHANCE = 0.25
@@ -46,7 +47,7 @@ def lasting_lesions(
 ) -> ProposedLesions:
     """Follow the suspects through these neighbouring frames, and measure those that last."""
     tracks: list[_Track] = []
-    reasons, before, covered = [], None, set[str]()
+    reasons, before, covered, lengths = [], None, set[str](), []
     for done, tree in enumerate(trees):
         progress(0.8 * done / frame_count)
         tracer, index = tree.tracer, tree.frame or 0
@@ -57,6 +58,7 @@ def lasting_lesions(
                 track.position = position
         before = tracer.found
         reasons.append(tree.reason)
+        lengths.append(free_lengths(tree))
         covered |= tree.covered_arteries
         for suspect in suspects_in(tree, _SUPPORTING_CHANCE):
             _add(tracks, suspect, index, _SAME_CELLS / before.cells_per_px.mean())
@@ -68,7 +70,7 @@ def lasting_lesions(
         chance = sum(suspect.chance for suspect in track.seen.values()) / count
         if chance >= LEAST_CHANCE:
             lesions.append(replace(_in_best_frame(track, tracer_of), chance=chance))
-    return ProposedLesions(lesions, model, covered=covered)
+    return ProposedLesions(lesions, model, covered=covered, segments=lasting_segments(lengths))
 
 
 def _add(tracks: list[_Track], suspect: Suspect, index: int, reach_px: float) -> None:

@@ -1,6 +1,6 @@
 """Proposed lesions: suspects that the lumen fit has measured."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -99,6 +99,7 @@ class ProposedLesions(list[ProposedLesion]):
         model: str,
         reason: str = "",
         covered: Iterable[str] = (),
+        segments: Mapping[str, float] | None = None,
     ) -> None:
         likely = (lesion for lesion in lesions if lesion.is_likely)
         super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
@@ -108,6 +109,8 @@ class ProposedLesions(list[ProposedLesion]):
         self.reason = reason
         #: The arteries that pass under covered text; "" stands for a vessel without a name.
         self.covered = sorted(covered)
+        #: Of a run: the segments that were searched, each with its length free of overlaps.
+        self.segments = dict(segments or {})
 
     @property
     def note(self) -> str:

@@ -44,7 +44,7 @@ _WAIST_SHARE = 0.85
 #: A trace lies on a vessel if the finder is sure of one along the first share of it, or sees
 #: one at all along the second.
 _SEEN_SHARE, _FAINTLY_SEEN_SHARE = 0.35, 0.75
-#: How far the reference, and a wall that the user has placed, may be off, as shares.
+#: How far the reference may be off, and a wall that the user has placed at least, as shares.
 _REFERENCE_MARGIN, _DRAGGED_MARGIN = 0.07, 0.05
 #: A drawn line may hide a wall for this long, and the lumen may be black along this share.
 _INKED_LENGTH, _CLIPPED_SHARE = 1.5, 0.15
@@ -104,16 +104,19 @@ class LumenFit:
         # Where no vessel shows, the walls are carried through, so that they can be dragged.
         widths = np.where(reasons == "", walls.widths, walls.healthy)
         sides, dragged = self._dragged(widths, corrections)
-        reasons[(dragged > 0.3) & (reasons != HIDDEN)] = ""
+        is_placed = dragged > 0.3
+        reasons[is_placed & (reasons != HIDDEN)] = ""
         is_known, widths = reasons == "", sides.sum(axis=0)
         reference = self._reference(widths, is_known, corrections)
         is_closed = self._lasting(widths < _OCCLUDED_SHARE * reference, _OCCLUDED_LENGTH)
         widths[is_closed] = sides[:, is_closed] = 0
 
         margins = walls.margins / reference
-        margins += np.minimum(2 * dragged, 1) * (_DRAGGED_MARGIN - margins)
+        # A drag makes the picture no clearer, so it never narrows a margin.
+        margins = np.maximum(margins, dragged * _DRAGGED_MARGIN)
         hindrances = np.where(ndimage.maximum_filter1d(walls.covered, 7) > 0.3, BRANCH, FAINT)
-        doubts = np.where(is_known & (margins.mean(axis=0) > _DOUBTFUL_MARGIN), hindrances, "")
+        is_doubtful = is_known & ~is_placed & (margins.mean(axis=0) > _DOUBTFUL_MARGIN)
+        doubts = np.where(is_doubtful, hindrances, "")
         unit = exposure.square_px_mm if exposure.calibration else 1.0
         outlines = exposure.from_square(self._outlines(sides))[:, traced]
         calibre = Calibre(
@@ -122,6 +125,7 @@ class LumenFit:
             reference=unit * np.where(is_known[traced].any(), reference, np.nan)[traced],
             margins=np.hypot(margins, _REFERENCE_MARGIN * widths / reference)[:, traced],
             hindrances=hindrances[traced].astype(object),
+            placed=frozenset(np.flatnonzero(is_placed[traced]).tolist()),
         )
         return Lumen(
             path=outlines.mean(axis=0),

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 DIAMETER_COLOUR, REFERENCE_COLOUR, LESION_COLOUR = "#f5a300", "#30a46c", "#e5484d"
-DOUBT_COLOUR = "#b0b4ba"
+DOUBT_COLOUR = "#3d8bff"
 _SAME_POINT_PX = 3.0
 #: The columns of `Lumen.lesion_row` in a run with a spacing.
 LESION_COLUMNS = (

@@ -76,6 +76,8 @@ class Calibre:
     hindrances: Array
     #: The sections that may not be a measured lesion's narrowest.
     withheld: frozenset[int] = frozenset()
+    #: Those whose wall the user has placed. They give a value, however wide its range is.
+    placed: frozenset[int] = frozenset()
 
     def lesions(self, ends: Sequence[tuple[int, int]] = ()) -> tuple[Lesion, ...]:
         """Return the lesions, worst first. One that overlaps a pair of `ends` takes those."""
@@ -119,7 +121,8 @@ class Calibre:
         highest = float(_percent((share - margin).min()))
         is_significant = _percent(self._share[at]) >= SIGNIFICANT_PERCENT
         is_open = is_significant and lowest < _NEXT_TO_NONE_PERCENT
-        if is_open or highest - lowest > _WIDEST_RANGE or at in self.withheld:
+        is_unclear = is_open or highest - lowest > _WIDEST_RANGE or at in self.withheld
+        if is_unclear and at not in self.placed:
             reason = self.hindrances[first + int((share - margin).argmin())]
             return Lesion(first, at, last, np.nan, np.nan, np.nan, (np.nan, np.nan), reason)
         sizes = self.diameter[at], self.reference[at], self.along[last] - self.along[first]

@@ -2,8 +2,12 @@
 
 from functools import partial
 
+import numpy as np
+
 from napari_xa_layers.core.calibration import Calibration
+from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
+from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.vessels.calibration.known_size import Gauge, doubt_about
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.tools.two_clicks import TwoClicks
@@ -46,18 +50,33 @@ class Calibrator:
         self._desk.tool_changed.emit()
 
     def type_spacing(self, typed: Calibration) -> None:
-        opened = self._desk.require_current()
-        if self._is_wanted(doubt_about(opened.case.run_as_read, typed, _TYPING_SLIP_RATIO)):
-            opened.calibrate(typed)
+        if self.is_meant(typed):
+            self._desk.require_current().calibrate(typed)
+
+    def is_meant(self, typed: Calibration) -> bool:
+        """Ask the user about a typed spacing that is unlikely for the current run."""
+        run = self._desk.require_current().case.run_as_read
+        return self._is_wanted(doubt_about(run, typed, _TYPING_SLIP_RATIO))
 
     def find_catheter(self) -> None:
-        self._desk.put_tool_away()
-        find = partial(Gauge.on_found_catheter, self._desk.require_current().run, self._sizes[True])
-        self._desk.edits.compute(find, self._show_and_apply, "Looking for the catheter…")
+        run, french = self._desk.require_current().run, self._sizes[True]
 
-    def _show_and_apply(self, gauge: Gauge) -> None:
-        self._desk.go_to_frame(gauge.frame)  # the edges are drawn there, and must be checked
-        self._apply(gauge)
+        def find(progress: Progress) -> Gauge | InputError:
+            try:
+                return Gauge.on_found_catheter(run, french, progress)
+            except InputError as error:
+                return error
+
+        self._desk.put_tool_away()
+        self._desk.edits.compute(find, self._take_found, "Looking for the catheter…")
+
+    def _take_found(self, found: Gauge | InputError) -> None:
+        if isinstance(found, InputError):
+            self._desk.use(self.on_catheter)  # the message asks for two clicks
+            raise found
+        self._desk.go_to_frame(found.frame)  # the edges are drawn there, and must be checked
+        self._desk.look_wanted.emit(np.vstack(found.edges))
+        self._apply(found)
 
     def _fit_catheter(self, index: int, clicks: Array) -> None:
         run = self._desk.require_current().run
@@ -74,6 +93,8 @@ class Calibrator:
         if not self._is_wanted(doubt_about(opened.case.run_as_read, calibration)):
             self._follow_gauge()
             return
+        if self._desk.tool in (self.on_catheter, self.on_line):
+            self._desk.put_tool_away()
         opened.calibrate(calibration, gauge)
         advice = "Correct the length"
         if gauge.is_catheter:

@@ -1,7 +1,6 @@
 """Straight distances: drawn with two clicks, moved by an end, deleted with a right click."""
 
 import secrets
-from functools import partial
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from napari_xa_layers.workspace.tools.two_clicks import TwoClicks
 class Callipers(TwoClicks):
     def __init__(self, desk: Desk) -> None:
         hints = "Click one end of the distance.", "Click the other end of the distance."
-        super().__init__(desk, hints, partial(self._put, None))
+        super().__init__(desk, hints, self._add)
 
     def grab_end(self, press: Press) -> Drop | None:
         if (near := self._end_near(press)) is None:
@@ -27,6 +26,10 @@ class Callipers(TwoClicks):
         if near := self._end_near(press):
             self._put(near[0], press.index, None)
         return near is not None
+
+    def _add(self, index: int, ends: Array) -> None:
+        self._desk.put_tool_away()
+        self._put(None, index, ends)
 
     def _end_near(self, press: Press) -> tuple[Calliper, int] | None:
         for calliper in self._desk.require_current().annotations.frame(press.index).callipers:

@@ -11,6 +11,7 @@ from napari_xa_layers.annotation.flow_editing import (
     with_flow_along,
     with_flow_replaced,
     with_flows_proposed,
+    without_flow,
 )
 from napari_xa_layers.annotation.model import FlowTrace, Trace
 from napari_xa_layers.annotation.rerouting import Grip, rerouted
@@ -68,11 +69,20 @@ class FlowTool(Tool):
         return flow if is_read else FlowValues(opened.run, chosen[1])
 
     @property
+    def is_measuring(self) -> bool:
+        """Whether an artery is chosen whose curves are still being read."""
+        return self.chosen is not None and self.flow is None and self._reading.is_busy
+
+    @property
     def hint(self) -> str:
         if self.first_clicks(self._desk.frame_index):
             return "Click the landmark, downstream on the same artery."
         if (chosen := self.chosen) is None:
             return "Press Find arteries, or click an artery's origin in a filled frame."
+        if self.is_measuring:
+            return _CAPTION
+        if (figures := self.figures) and not figures.has_frames:
+            return "There is no count. Mend the line or set both frames, or else remove it."
         if not chosen[1].reviewed:
             return "Check the landmark and both frames, then Accept or Reject."
         return "Check both frames. In the traced frame, drag a wrong line onto its artery."
@@ -123,6 +133,11 @@ class FlowTool(Tool):
         self._desk.go_to_frame(index)
         self._refresh()
 
+    def show_whole(self, index: int, flow_id: str) -> None:
+        """Choose an artery, and have all of it in view."""
+        self.choose(index, flow_id)
+        self._desk.look_wanted.emit(None)
+
     def find_arteries(self) -> None:
         def tell() -> None:
             self._desk.say(self._desk.require_current().annotations.flow_search)
@@ -140,7 +155,8 @@ class FlowTool(Tool):
         self.go_to_proposal()
 
     def delete(self) -> None:
-        self._replace(None)
+        opened = self._desk.require_current()
+        opened.edit(without_flow(opened.annotations, *self._require_chosen()))
         self.go_to_proposal()
 
     def rename(self, text: str) -> None:
@@ -197,13 +213,13 @@ class FlowTool(Tool):
             raise InputError("No flow is measured in this run.")
         return chosen
 
-    def _replace(self, new: FlowTrace | None) -> None:
+    def _replace(self, new: FlowTrace) -> None:
         (index, old), opened = self._require_chosen(), self._desk.require_current()
         opened.edit(with_flow_replaced(opened.annotations, index, old.id, new))
 
     def go_to_proposal(self) -> None:
         if proposals := [(index, flow.id) for index, flow in self.flows if not flow.reviewed]:
-            self.choose(*proposals[0])
+            self.show_whole(*proposals[0])
 
     def _refresh(self) -> None:
         figures, flow, chosen = self.figures, self.flow, self.chosen
@@ -212,8 +228,8 @@ class FlowTool(Tool):
             is_same = figures.run is flow.run and chosen[0] == flow.passage.index
             if is_same and figures.saved.trace.path == flow.saved.trace.path:
                 self.flow = Flow(flow.run, figures.saved, flow.passage)
-        self.measured.emit()
         self._reading.refresh(self._plan)
+        self.measured.emit()
 
     def _plan(self) -> Plan | None:
         if self.flow or not self._is_shown or (chosen := self.chosen) is None:

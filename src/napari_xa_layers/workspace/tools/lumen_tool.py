@@ -1,10 +1,12 @@
 """Measuring the lumen between two clicks, choosing a lesion, and correcting it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from psygnal import Signal
+from scipy.spatial.distance import cdist
 
 from napari_xa_layers.annotation import Case, editing
 from napari_xa_layers.annotation.lesion_editing import with_lesions, with_lesions_of_run
@@ -22,7 +24,7 @@ from napari_xa_layers.measurement.lumen.differences import trace_differences
 from napari_xa_layers.measurement.lumen.heartbeat import follow_lesion, with_heartbeat
 from napari_xa_layers.measurement.lumen.readings import Reading, readings_of
 from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
-from napari_xa_layers.vessels.lumen.result import Lumen, LumenCorrections
+from napari_xa_layers.vessels.lumen.result import Lumen, LumenCorrections, Point
 from napari_xa_layers.vessels.lumen.stenosis import NOT_MEASURABLE, Lesion
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Plan, Queue
@@ -32,6 +34,8 @@ from napari_xa_layers.workspace.tools.pen import Pen
 
 #: The pointer marks a section while it is within this share of the frame from it.
 _HOVER_SHARE = 1 / 25
+#: A close-up shows a trace up to this share of the picture from its lesion.
+_SHOWN_SHARE = 0.22
 
 
 class LumenTool(Pen):
@@ -67,6 +71,11 @@ class LumenTool(Pen):
         return own[min(self._number, len(own) - 1)] if own else None
 
     @property
+    def is_measuring(self) -> bool:
+        """Whether a trace is chosen whose values are still being worked out."""
+        return self.selected is not None and self.reading is None and self._measuring.is_busy
+
+    @property
     def has_changed(self) -> bool:
         """Whether the chosen trace's fit differs from what was accepted."""
         own = [r for r in self.readings if self.reading and r.trace is self.reading.trace]
@@ -90,15 +99,17 @@ class LumenTool(Pen):
     def hint(self) -> str:
         if self._first_click is not None:
             return "Click beyond the narrowing, on healthy vessel."
+        if self.is_measuring:
+            return "Measuring…"
         if (reading := self.reading) is None:
             return "Press Find lesions, or click on healthy vessel before a narrowing."
         if not reading.trace.reviewed:
-            return "Check the proposed walls and correct them, then Accept or Reject."
+            return "Check the proposed walls and the segment, then Accept or Reject."
         if self.has_changed:
             return "The fit differs from what was accepted. Check the walls, then Accept."
         if reading.lumen is None or reading.lumen.reason:
-            return "Try another frame or other clicks, or drag the grey walls."
-        return "Check the walls. Drag a wall to correct it, or a wrong line onto its vessel."
+            return "Try another frame or other clicks, or drag the blue walls."
+        return "Check the walls. Drag a wall to edit it, or a wrong line onto its vessel."
 
     def set_shown(self, is_shown: bool) -> None:
         """Lumens are measured only while something shows them."""
@@ -118,6 +129,14 @@ class LumenTool(Pen):
         self._first_click, self._selected_id, self._number = None, trace_id, number
         self.cursor = None
         self._desk.tool_changed.emit()
+
+    def look_at(self, places: Sequence[Point]) -> None:
+        """Zoom to the chosen trace. Of a long one, only the part around these places is shown."""
+        if trace := self.selected:
+            path = np.array(trace.path)
+            reach_px = _SHOWN_SHARE * self._desk.require_current().run.picture.side_px
+            near = path[cdist(path, places).min(axis=1) <= reach_px] if places else path
+            self._desk.look_wanted.emit(np.vstack([near, *places]))
 
     def click(self, press: Press) -> None:
         if press.is_left or not self.callipers.delete_at(press):
@@ -160,9 +179,9 @@ class LumenTool(Pen):
         if trace := self.selected:
             self._replace_measured(trace, trace.but(lumen=corrections))
 
-    def set_segment(self, text: str) -> None:
-        if (reading := self.reading) and (segment := text.strip().lower()[:8]) != reading.segment:
-            self._replace(reading.trace, reading.labelled(segment=segment))
+    def set_segment(self, segment: str) -> None:
+        if (reading := self.reading) and segment != reading.segment:
+            self._replace(reading.trace, reading.in_segment(segment))
 
     def find_in_frame(self) -> None:
         desk, index = self._desk, self._desk.frame_index
@@ -208,6 +227,7 @@ class LumenTool(Pen):
                 if trace.is_proposed_lesion:
                     self._desk.go_to_frame(index)
                     self.choose(trace.id)
+                    self.look_at([label.place for label in trace.labels])
                     return True
         return False
 
@@ -261,8 +281,9 @@ class LumenTool(Pen):
         if now != self._measured_on:  # another frame's walls must not stay meanwhile
             self._measured_on = now
             self._measuring.clear()
-            self._show([])
+            self.readings, self.cursor = [], None
         self._measuring.refresh(self._plan)
+        self.measured.emit()
 
     def _plan(self) -> Plan | None:
         """Measure one trace that lacks its readings, the chosen one first."""

@@ -12,6 +12,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.measurement.lumen.accepting import with_own_change_accepted
+from napari_xa_layers.measurement.lumen.readings import renamed
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.workspace.desk import Desk
 from napari_xa_layers.workspace.jobs import Action
@@ -107,7 +108,9 @@ class Pen(Tool):
         if (old := self.selected) is None:
             self._next_name = name
         elif old.vessel != name:
-            self._replace(old, old.but(vessel=name))
+            self._replace(old, new := renamed(old, name))
+            if new.labels != old.labels:
+                self._desk.say(f"Its segment was not part of the {name}; choose the right one.")
         self._desk.tool_changed.emit()
 
     def set_serves_both(self, serves_both: bool) -> None:

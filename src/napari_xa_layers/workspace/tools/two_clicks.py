@@ -1,4 +1,4 @@
-"""Tools that take two points in one frame, and are then put away."""
+"""Tools that take two points in one frame."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,10 @@ from napari_xa_layers.workspace.tool import Press, Tool
 
 
 class TwoClicks(Tool):
-    """`on_pair` gets the frame and the (2, 2) points. There is a hint for each click."""
+    """`on_pair` gets the frame and the (2, 2) points. There is a hint for each click.
+
+    The tool stays in hand until `on_pair` puts it away, so that clicks after a failure try again.
+    """
 
     def __init__(
         self, desk: Desk, hints: tuple[str, str], on_pair: Callable[[int, Array], object]
@@ -32,7 +35,7 @@ class TwoClicks(Tool):
         if not press.is_left:
             self._desk.put_tool_away()
         elif first := self.first_clicks(press.index):
-            self._desk.put_tool_away()
+            self._desk.use(self)
             self._on_pair(press.index, np.array([*first, press.point]))
         else:
             self._first = press
