@@ -37,6 +37,8 @@ def pages_with(language):
 
 @pages_with("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
+    if "napari.run()" in page.read_text("utf-8"):
+        pytest.skip("It needs a window, and runs in tests/plugin/test_live.py.")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     for block in blocks(page, "python"):

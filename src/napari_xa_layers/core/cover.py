@@ -68,7 +68,7 @@ class Cover:
     def _stand_ins(self) -> Indices:
         """Anatomy is continued by anatomy, and a border by the border."""
         nearest = nearest_inside(~self.pixels)
-        for side in (self._exposed, ~self._exposed):
+        for side in () if self._exposed.all() else (self._exposed, ~self._exposed):
             if (side & self.pixels).any() and (known := side & ~self.pixels).any():
                 nearest = np.where(side, nearest_inside(known), nearest)
         return np.asarray(nearest[self.pixels])

@@ -10,11 +10,18 @@ STEPS_ACROSS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
 
 def first_beyond(area: Mask, starts: Array, step: Array, most_steps: int) -> Array:
     """Go from each of (n, 2) pixels to the first one outside an area that has a free rim."""
-    pixels, going = starts.copy(), np.arange(len(starts))
-    for _ in range(most_steps):
-        going = going[area[*pixels[going].T]]
-        pixels[going] += step
-    return pixels
+    strides = area.shape[1], 1
+    places, flat_step, inside = (
+        (starts @ strides).astype(np.intp),
+        int(step @ strides),
+        area.ravel(),
+    )
+    step_counts, going = np.zeros(len(starts), int), np.arange(len(starts))
+    for done in range(most_steps):
+        if not (going := going[inside[places[going] + done * flat_step]]).size:
+            break
+        step_counts[going] = done + 1
+    return np.asarray(starts + step_counts[:, None] * step)
 
 
 def local_max(image: Array, reach_rows: int, reach_columns: int | None = None) -> Array:

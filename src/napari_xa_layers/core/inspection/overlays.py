@@ -35,18 +35,29 @@ class Overlays:
         self._seeks_text = seeks_text
 
     @cached_property
+    def picture_box(self) -> Box:
+        """The frame without bars or a screen around it. A border may lie within."""
+        from napari_xa_layers.core.inspection.picture import find_picture
+
+        if (sampled := self._sample) is None:
+            return 0, 0, self._frames.shape[1], self._frames.shape[2]
+        return find_picture(_percent_scale(sampled[0])(sampled[1]))
+
+    @cached_property
+    def _sample(self) -> tuple[Array, Array] | None:
+        """Some distinct frames and their median; None if no surround is to be sought."""
+        frames = _distinct_frames(self._frames) if self._has_room and not self.is_bare else []
+        return (sample := np.stack(frames), _middle(sample)) if frames else None
+
+    @cached_property
     def border(self) -> Mask:
         """All that lies around the field, (Y, X): bars, a screen or a border, with any text."""
         from napari_xa_layers.core.inspection.border import find_border
-        from napari_xa_layers.core.inspection.picture import find_picture
 
-        if not (
-            frames := _distinct_frames(self._frames) if self._has_room and not self.is_bare else []
-        ):
-            return np.zeros(self._frames.shape[1:], bool)
-        sample, border = np.stack(frames), np.ones(self._frames.shape[1:], bool)
-        typical = _middle(sample)
-        window = window_of(find_picture(_percent_scale(sample)(typical)))
+        border = np.full(self._frames.shape[1:], (sampled := self._sample) is not None)
+        if sampled is None:
+            return border
+        (sample, typical), window = sampled, window_of(self.picture_box)
         # The picture's own border is sought as if nothing lay around it.
         in_percent = _percent_scale(sample := sample[:, *window])
         zero = float(in_percent(np.zeros(1))[0])
@@ -55,6 +66,7 @@ class Overlays:
             for line in (corners[0], corners[-1], corners[:, 0], corners[:, -1]):
                 line |= line.mean() > 0.5  # a round field only grazes its box
         border[window] = corners
+        vars(self).pop("_sample", None)  # it is large, and has served
         return border
 
     @property

@@ -1,5 +1,6 @@
 """Open a run, press Separate, and watch."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ from magicgui.widgets import FloatSpinBox, SpinBox
 
 from napari_xa_layers.core.frames import MAX_FRAMES
 from napari_xa_layers.plugin.export.dialog import export_button
+from napari_xa_layers.plugin.separate.live import Live
 from napari_xa_layers.plugin.separate.method_form import MethodForm
 from napari_xa_layers.plugin.separate.viewing import Viewing
 from napari_xa_layers.plugin.viewer.layers import LayerData, run_layer_data
@@ -83,6 +85,7 @@ class SeparateDock(Dock):
             row("Enhance β", self.viewing.beta),
             row("Less agent α", self.alpha, simulate),
         )
+        self.live = Live(scope, self.form)
         self.start(
             open_buttons(scope),
             self.form.widget,
@@ -96,6 +99,7 @@ class SeparateDock(Dock):
                 self.facts.widget,
             ),
             self.advanced,
+            self.live.widget,
         )
         scope.listen(lambda: show_dock(session.viewer, PATIENT), session.shelf.listed)
         scope.listen(self._show_last_choice, session.case_switched)
@@ -114,6 +118,13 @@ class SeparateDock(Dock):
             self.session.separations.request(self.form.request(), frames, WATCHED)
 
         self.session.when_open(start)
+
+    def follow(self, layer: Any, when_ready: Callable[[], object] | None = None) -> None:
+        """Keep showing the vessel layer of an image layer's newest frame; docs/live.md says more.
+
+        `when_ready` is called once the method has warmed up.
+        """
+        self.live.follow(getattr(layer, "__wrapped__", layer), when_ready)
 
     def _close_run(self) -> None:
         self.session.resume.note_view()

@@ -13,13 +13,12 @@ def marks_of(layer: Layer, source: Layer, *, in_pixels: bool = False) -> Marks:
     if layer.ndim > 3:
         raise InputError("The layer has more axes than frames, rows and columns.")
     scale = source.scale[-3:] if in_pixels else _unit_ratios(layer, source)
-    origin, *ends = (
-        np.array(layer.world_to_data(np.divide(source.data_to_world(pixel), scale)))
-        for pixel in np.eye(4, 3, -1)
-    )
+    # Over a single frame, the world's first axis counts the frames.
+    places = (np.r_[pixel[0], source.data_to_world(pixel)][-3:] for pixel in np.eye(4, 3, -1))
+    origin, *ends = (np.array(layer.world_to_data(place / scale)) for place in places)
     matrix, frame_shape = (
         np.transpose(np.subtract(ends, origin)),
-        tuple(source.level_shapes[0][1:3]),
+        tuple(source.level_shapes[0][: source.ndim][-2:]),
     )
     if isinstance(layer, Labels):
         labels = layer.data[0] if layer.multiscale else layer.data

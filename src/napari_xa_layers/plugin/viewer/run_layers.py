@@ -71,6 +71,7 @@ class RunLayers(Desk):
         self._open_cases: dict[Layer, OpenCase] = {}
         self._opening: dict[Layer, list[Callable[[], object]]] = {}
         self._owners: dict[Layer, OpenCase] = {}
+        self._live: Layer | None = None
         #: For each run, the layer of the user's that gives its regions, if one does.
         self.region_layers: dict[OpenCase | None, Layer] = {}
         events = viewer.layers.events
@@ -115,7 +116,7 @@ class RunLayers(Desk):
 
     def sources(self) -> list[Layer]:
         """The layers that can serve as a run: ours, and any other stack of images."""
-        stacks = filter(is_image_stack, self.viewer.layers)
+        stacks = (x for x in self.viewer.layers if is_image_stack(x) and x is not self._live)
         return [s for s in stacks if (tag := tag_of(s)) is None or tag.role == "original"]
 
     @property
@@ -155,7 +156,7 @@ class RunLayers(Desk):
             self.jobs.start(
                 lambda _: OpenCase(read()),
                 partial(self._adopt, source),
-                on_end=partial(self._give_up, source),
+                on_end=partial(self._give_up, source, source.data),
             )
         self._fit_scale()
         self.source_settled.emit()
@@ -163,6 +164,16 @@ class RunLayers(Desk):
             kept = self.current.frame_index if self.current else None
             self.go_to_frame(source.data.shape[0] // 2 if kept is None else kept)
         self.follow(self.current)
+
+    def set_live(self, layer: Layer | None) -> None:
+        """A layer is no run while it is followed live, or each new frame would open it again."""
+        self._live = layer
+        self._opening.pop(layer, None)
+        if layer in self._open_cases:
+            self._close(self._open_cases.pop(layer))
+        if self.source in (None, layer):
+            self.choose_any()
+        self.layers_changed.emit()
 
     def when_open(self, action: Callable[[], object]) -> None:
         """Queue an action now, or as soon as the current run has finished opening."""
@@ -256,10 +267,12 @@ class RunLayers(Desk):
         if not all(map(is_ours, marks)):
             self.move_layer(source, layers.index(marks[-1]))
 
-    def _give_up(self, source: Layer) -> None:
+    def _give_up(self, source: Layer, data: Any) -> None:
         """A run that is still opening when its job has ended could not be opened."""
         if self._opening.pop(source, None) is not None and source is self.source:
             self.choose(None)
+        elif source.data is not data:  # a script gave it new frames meanwhile
+            self._on_new_data(source)
 
     def _follow_runs(self) -> None:
         """Bring every layer's scale and tag in line with its run's calibration."""
