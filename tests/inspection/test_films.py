@@ -8,6 +8,8 @@ from built_files import burn_in
 from films import arrow, box, drawn_on, ecg, on_a_screen, with_bars, write_film
 
 import napari_xa_layers as xa
+from napari_xa_layers.core.filters import resized
+from napari_xa_layers.core.inspection.ink import ink_in
 from napari_xa_layers.core.inspection.neighbourhoods import local_max
 from napari_xa_layers.separation.motion.fields import Motion
 
@@ -185,6 +187,11 @@ def test_an_arrow_in_one_frame_costs_nothing_in_the_others():
 def test_a_name_beside_a_trace_is_still_covered():
     film, letters = burn_in(drawn_on(frames(), ecg(255, 60))[0], "DOE^JANE 1961", (52, 20))
     assert xa.Run(film).covered_pixels[letters].all()
+
+
+def test_an_electrode_in_an_enlarged_real_run_is_no_drawing(real_data):
+    for frame in xa.read_run(real_data / "other-runs/xacv2828_rao2_cra32").frames[:30:4]:
+        assert not ink_in(resized(frame, (720, 720))).any()
 
 
 def test_real_runs_have_no_drawings(real_data):

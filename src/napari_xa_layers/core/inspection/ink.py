@@ -24,10 +24,13 @@ _EVEN_GREY, _LIKELY_LOGIT = 0.1, 1.25
 _SAME_GREY, _ALIKE_LOGIT = 0.05, -5.0
 #: A detector's outermost lines may look drawn.
 _RIM_PX = 6
-#: Strokes this near to each other are one drawing, which is longer than a letter.
-_JOINED_PX, _SHORTEST_PX = 3, 24
+#: Strokes this near to each other are one drawing, which is longer than a letter or an
+#: electrode's ring.
+_JOINED_PX, _SHORTEST_PX = 3, 28
 #: Larger pictures are binned to about this side.
 _USUAL_SIDE_PX = 600
+#: Evidence and lengths hold for this side. In a larger picture, an electrode is larger too.
+_PLAIN_SIDE_PX = 512
 #: An arrow's head is no wider.
 _WIDEST_PX = 32
 
@@ -38,6 +41,8 @@ def ink_in(picture: Array, least_evidence: float = _LEAST_EVIDENCE) -> Mask:
     levels = lettering_input(binned(finite(picture), (factor, factor)))
     logits = run_network(__package__, "ink.onnx", padded_for_network(levels, "symmetric"))[0]
     logits = logits[: levels.shape[0], : levels.shape[1]]
+    zoom = max(max(levels.shape) / _PLAIN_SIDE_PX, 1)
+    least_evidence *= zoom**2
     evidence = (logits - _LIKELY_LOGIT).clip(0)
     evidence[:_RIM_PX] = evidence[-_RIM_PX:] = evidence[:, :_RIM_PX] = evidence[:, -_RIM_PX:] = 0
     if evidence.sum() < least_evidence:
@@ -49,7 +54,7 @@ def ink_in(picture: Array, least_evidence: float = _LEAST_EVIDENCE) -> Mask:
         spreads = ndimage.standard_deviation(levels[is_likely], owners, range(count + 1))
     doubt = np.where(spreads < _EVEN_GREY, 0, _SURE_LOGIT - _LIKELY_LOGIT)
     is_drawing = np.bincount(owners, (likely - doubt[owners]).clip(0), count + 1) >= least_evidence
-    is_drawing[1:] &= np.array(lengths) >= _SHORTEST_PX
+    is_drawing[1:] &= np.array(lengths) >= zoom * _SHORTEST_PX
     if (ink := is_ink & is_drawing[pieces]).any():
         own_grey = np.median(levels[ink & is_likely])
         is_alike = (np.abs(levels - own_grey) < _SAME_GREY) & (logits > _ALIKE_LOGIT)
