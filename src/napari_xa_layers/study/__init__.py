@@ -7,7 +7,7 @@ from napari_xa_layers.study.dilution import low_contrast
 from napari_xa_layers.study.example_runs import write_example_runs
 from napari_xa_layers.study.patients.reporting import Reports, report_patients
 from napari_xa_layers.study.report.result import StudyResult
-from napari_xa_layers.study.scoring.evaluation import StudyOptions
+from napari_xa_layers.study.scoring.evaluation import StudyArguments, StudyOptions
 from napari_xa_layers.study.tuning import tune
 from napari_xa_layers.study.workers.jobs import Status, Watcher, Workers
 
@@ -16,6 +16,7 @@ __all__ = [
     "Overrides",
     "Reports",
     "Status",
+    "StudyArguments",
     "StudyOptions",
     "StudyResult",
     "Watcher",

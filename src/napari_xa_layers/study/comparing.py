@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
+from typing import Unpack
 
-from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.io.read.names import shareable_reason
 from napari_xa_layers.study.cohort.cohort_run import CohortRun
@@ -15,7 +15,12 @@ from napari_xa_layers.study.cohort.run_source import RunsLike
 from napari_xa_layers.study.report import cohort_sections, outputs, sections
 from napari_xa_layers.study.report.page import Report, Section
 from napari_xa_layers.study.report.result import CsvRow, StudyResult
-from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
+from napari_xa_layers.study.scoring.evaluation import (
+    Evaluation,
+    StudyArguments,
+    open_evaluation,
+    options_of,
+)
 from napari_xa_layers.study.scoring.score import CNR_MEASURES, Score
 from napari_xa_layers.study.scoring.statistics import (
     PairedTest,
@@ -38,12 +43,7 @@ def compare(
     *,
     layers: Mapping[str, str | os.PathLike[str]] | None = None,
     reference: MethodLike | None = None,
-    spacing_mm: SpacingLike | None = None,
-    frames_per_s: float | None = None,
-    cohort: str | os.PathLike[str] | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    options: StudyOptions | None = None,
+    **arguments: Unpack[StudyArguments],
 ) -> StudyResult:
     """Score methods on every annotated run in a folder, and write the tables and the report.
 
@@ -63,18 +63,9 @@ def compare(
     reference : str or function, optional
         Test the others against this method alone, and give their CNR relative to it. That needs
         fewer patients than testing all pairs.
-    spacing_mm : float or (row, column), optional
-        The pixel spacing of every run that was not calibrated in the window.
-    frames_per_s : float, optional
-        The frame rate of every run, in place of what the files say.
-    cohort : str or Path, optional
-        A CSV file with the columns `run` and `patient`.
-    workers : int, optional
-        The number of worker processes; by default, one for each core. 0 works in this process.
-    overwrite : bool
-        Replace the files of a finished study.
-    options : StudyOptions, optional
-        The less usual options.
+    **arguments
+        `spacing_mm`, `frames_per_s`, `cohort`, `workers`, `overwrite` and `options`, which
+        `study.StudyArguments` explains.
 
     Returns
     -------
@@ -91,9 +82,7 @@ def compare(
     >>> result.to_dataframe()["method"].tolist()
     ['ms', 'minus_first', 'ms', 'minus_first']
     """
-    output = Path(output).expanduser()
-    options = options or StudyOptions()
-    options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
+    output, options = Path(output).expanduser(), options_of(**arguments)
     listed = _listed(methods)
     asked = [trial_for(method) for method in listed]
     folders = {name: Path(path).expanduser().absolute() for name, path in (layers or {}).items()}

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
-from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.chart import Chart
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.separation.low_contrast import Simulation
@@ -18,7 +18,12 @@ from napari_xa_layers.study.report import cohort_sections, outputs, sections
 from napari_xa_layers.study.report.page import Block, Gallery, Plot, Report, Section, Text
 from napari_xa_layers.study.report.plots import Estimate, curve_with_intervals, curves
 from napari_xa_layers.study.report.result import CsvRow, StudyResult
-from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
+from napari_xa_layers.study.scoring.evaluation import (
+    Evaluation,
+    StudyArguments,
+    open_evaluation,
+    options_of,
+)
 from napari_xa_layers.study.scoring.score import (
     CNR_MEASURES,
     TITLES,
@@ -94,12 +99,7 @@ def low_contrast(
     alphas: Sequence[float] | None = None,
     betas: Sequence[float] = DEFAULT_BETAS,
     simulation: Simulation = "dilution",
-    spacing_mm: SpacingLike | None = None,
-    frames_per_s: float | None = None,
-    cohort: str | os.PathLike[str] | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    options: StudyOptions | None = None,
+    **arguments: Unpack[StudyArguments],
 ) -> StudyResult:
     """Measure frames, vessel layers and enhanced views at lower doses of contrast agent.
 
@@ -120,18 +120,9 @@ def low_contrast(
     simulation : "dilution" or "paper"
         The first makes whole vessels paler and keeps the noise. The second is the formula of
         Ma et al. 2017, which also removes noise.
-    spacing_mm : float or (row, column), optional
-        The pixel spacing of every run that was not calibrated in the window.
-    frames_per_s : float, optional
-        The frame rate of every run, in place of what the files say.
-    cohort : str or Path, optional
-        A CSV file with the columns `run` and `patient`.
-    workers : int, optional
-        The number of worker processes; by default, one for each core. 0 works in this process.
-    overwrite : bool
-        Replace the files of a finished study.
-    options : StudyOptions, optional
-        The less usual options.
+    **arguments
+        `spacing_mm`, `frames_per_s`, `cohort`, `workers`, `overwrite` and `options`, which
+        `study.StudyArguments` explains.
 
     Returns
     -------
@@ -146,9 +137,7 @@ def low_contrast(
     >>> result.to_dataframe().query("alpha == 0.5")["layer"].unique().tolist()
     ['original', 'vessel', 'enhanced']
     """
-    output = Path(output).expanduser()
-    options = options or StudyOptions()
-    options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
+    output, options = Path(output).expanduser(), options_of(**arguments)
     if not all(0 < alpha <= 1 for alpha in alphas or ()):
         raise InputError("Each share of contrast agent α must lie above 0, up to 1.")
     if not all(0 < beta < math.inf for beta in betas):

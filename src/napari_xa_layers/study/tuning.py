@@ -4,16 +4,21 @@ import os
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
+from typing import Unpack
 
 from napari_xa_layers.core.arguments import argument
-from napari_xa_layers.core.calibration import SpacingLike
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.record import MethodChoice
 from napari_xa_layers.study.cohort.run_source import RunsLike
 from napari_xa_layers.study.report import outputs
 from napari_xa_layers.study.report.result import StudyResult
 from napari_xa_layers.study.report.tuning import TUNING_FILES, Tuned, describe_tuning
-from napari_xa_layers.study.scoring.evaluation import Evaluation, StudyOptions, open_evaluation
+from napari_xa_layers.study.scoring.evaluation import (
+    Evaluation,
+    StudyArguments,
+    open_evaluation,
+    options_of,
+)
 from napari_xa_layers.study.scoring.trials import MethodLike, Trial, trial_for
 from napari_xa_layers.study.search.search import NEEDED_MEASURES, Outcome, Search
 from napari_xa_layers.study.search.space import Stage, follows_the_paper, stages_for
@@ -30,12 +35,7 @@ def tune(
     parameters: Sequence[str] | None = None,
     min_retention: float | None = None,
     full_grid: bool = False,
-    spacing_mm: SpacingLike | None = None,
-    frames_per_s: float | None = None,
-    cohort: str | os.PathLike[str] | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    options: StudyOptions | None = None,
+    **arguments: Unpack[StudyArguments],
 ) -> StudyResult:
     """Find each method's best settings for a folder of annotated runs, and write them.
 
@@ -54,18 +54,9 @@ def tune(
         The lowest mean retention to accept; by default, 0.02 below that of the untuned settings.
     full_grid : bool
         Try every value, in place of refining a coarse grid.
-    spacing_mm : float or (row, column), optional
-        The pixel spacing of every run that was not calibrated in the window.
-    frames_per_s : float, optional
-        The frame rate of every run, in place of what the files say.
-    cohort : str or Path, optional
-        A CSV file with the columns `run` and `patient`.
-    workers : int, optional
-        The number of worker processes; by default, one for each core. 0 works in this process.
-    overwrite : bool
-        Replace the files of a finished study.
-    options : StudyOptions, optional
-        The less usual options.
+    **arguments
+        `spacing_mm`, `frames_per_s`, `cohort`, `workers`, `overwrite` and `options`, which
+        `study.StudyArguments` explains.
 
     Returns
     -------
@@ -82,9 +73,7 @@ def tune(
     >>> result.to_dataframe()["settings"].unique().tolist()
     ['untuned', 'tuned, leave-one-out', 'tuned on all runs']
     """
-    output = Path(output).expanduser()
-    options = options or StudyOptions()
-    options = options.with_arguments(spacing_mm, frames_per_s, cohort, workers, overwrite)
+    output, options = Path(output).expanduser(), options_of(**arguments)
     asked = [trial_for(method) for method in methods]
     if any(trial.function for trial in asked):
         raise InputError("A function cannot be tuned; compare several versions of it instead.")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.errors import validated
@@ -67,11 +67,11 @@ class StudyOptions:
 
     def with_arguments(
         self,
-        spacing_mm: SpacingLike | None,
-        frames_per_s: float | None,
-        cohort: str | os.PathLike[str] | None,
-        workers: int | None,
-        overwrite: bool,
+        spacing_mm: SpacingLike | None = None,
+        frames_per_s: float | None = None,
+        cohort: str | os.PathLike[str] | None = None,
+        workers: int | None = None,
+        overwrite: bool = False,
     ) -> "StudyOptions":
         """Return these options with those arguments of a study that were given."""
         calibration = None if spacing_mm is None else Calibration.typed(spacing_mm)
@@ -86,6 +86,39 @@ class StudyOptions:
             workers=self.workers if workers is None else Workers(workers),
             overwrite=self.overwrite or overwrite,
         )
+
+
+class StudyArguments(TypedDict, total=False):
+    """The keyword arguments that every study takes.
+
+    Parameters
+    ----------
+    spacing_mm : float or (row, column), optional
+        The pixel spacing of every run that was not calibrated in the window.
+    frames_per_s : float, optional
+        The frame rate of every run, in place of what the files say.
+    cohort : str or Path, optional
+        A CSV file with the columns `run` and `patient`.
+    workers : int, optional
+        The number of worker processes; by default, one for each core. 0 works in this process.
+    overwrite : bool
+        Replace the files of a finished study.
+    options : StudyOptions, optional
+        The less usual options.
+    """
+
+    spacing_mm: SpacingLike | None
+    frames_per_s: float | None
+    cohort: str | os.PathLike[str] | None
+    workers: int | None
+    overwrite: bool
+    options: StudyOptions | None
+
+
+def options_of(**arguments: Unpack[StudyArguments]) -> StudyOptions:
+    given: dict[str, Any] = dict(arguments)
+    options: StudyOptions = given.pop("options", None) or StudyOptions()
+    return options.with_arguments(**given)
 
 
 class Evaluation:
