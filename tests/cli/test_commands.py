@@ -101,6 +101,15 @@ def test_info_says_that_a_spacing_is_assumed(run, capsys):
     assert "Müller" not in output
 
 
+def test_info_on_a_long_run_says_that_it_saw_a_sample(tmp_path, capsys):
+    frames = xa.make_phantom(size_px=96, frame_count=8, injection_at_s=-1).run.frames
+    np.save(path := tmp_path / "long.npy", np.tile(255 - np.asarray(frames), (20, 1, 1)))
+    assert command("info", path) == 0
+    output = capsys.readouterr().out
+    assert "160 frames of" in output and "44 frames were looked at" in output
+    assert "Contrast: bright" in output and "Note" not in output
+
+
 def test_without_a_display_the_demo_writes_files_and_view_explains(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.platform", "linux")
     for variable in ("DISPLAY", "WAYLAND_DISPLAY"):

@@ -151,6 +151,9 @@ def test_videos_give_each_frame_in_any_order(tmp_path, name, codec, pixel_format
     assert np.abs(np.asarray(run.frames, float) - frames).mean(axis=(1, 2)).max() < 2
     for index in (39, 27, 26, 18, 9, 8):
         assert np.array_equal(read_run(tmp_path / name).frames[index], run.frames[index])
+    jumping = read_run(tmp_path / name).frames
+    for index in (2, 3, 7, 12, 11, 30, 33, 5, 39, 20):
+        assert np.array_equal(jumping[index], run.frames[index])
 
 
 @pytest.mark.parametrize(("name", "codec", "pixel_format", "options"), VIDEOS)

@@ -1,12 +1,17 @@
 """`xa-layers info`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from napari_xa_layers.annotation import open_case
+from napari_xa_layers.core.frames import spread_indices
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.separation.recipe import Request, make_recipe
+
+_MOST_FRAMES_SEARCHED = 150
+_STRETCHES, _STRETCH_FRAMES = 4, 11
 
 
 def info(run: Path, /) -> None:
@@ -33,6 +38,7 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         )
     else:
         yield "Timing", "unknown"
+    whole, run = run, _sample_of(run)
     if run.calibration:
         yield "Spacing", run.calibration.describe()
     else:
@@ -42,6 +48,8 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "Usable", f"{share} (without shutters, bars, borders and burnt-in text)"
     if run.covered_boxes:
         yield "Text", describe_blanking(run)
+    if run is not whole:
+        yield "Sample", f"{run.frame_count} frames were looked at; other commands search all."
     if run.frame_count > 1:
         yield "Method", make_recipe(run, Request()).describe()
     if run.angles_deg:
@@ -50,3 +58,12 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         yield "ECG", f"{len(run.ecg.r_wave_frames)} R waves"
     for note in (*run.describe_picture(), *run.notes, *run.cautions):
         yield "Note", note
+
+
+def _sample_of(run: Run) -> Run:
+    """Stretches of a long run. Two are its ends, by which the default method is chosen."""
+    if (count := run.frame_count) <= _MOST_FRAMES_SEARCHED:
+        return run
+    starts = spread_indices(count - _STRETCH_FRAMES + 1, _STRETCHES)
+    indices = sorted({start + step for start in starts for step in range(_STRETCH_FRAMES)})
+    return replace(run, frames=run.frames[indices], times_ms=None)

@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def load_pyav() -> Any:
     return av
 
 
-def _opened(file: BinaryIO) -> Any:
+def _opened(file: "BinaryIO | _Tape") -> Any:
     """Before version 19, PyAV must be told to pass over a title that is not UTF-8."""
     av = load_pyav()
     is_old = int(av.__version__.split(".")[0]) < 19
@@ -80,6 +80,38 @@ def read(path: Path) -> Run:
     return as_viewers_show(run, video.orientation, video.pixel_aspect)
 
 
+class _Tape:
+    """What a decoder reads. It keeps its place while the file is closed between two frames."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._place = file, 0
+
+    def paused(self) -> Self:
+        self._place = self._file.tell()
+        return self
+
+    def resumed_in(self, file: BinaryIO) -> Self:
+        self._file = file
+        file.seek(self._place)
+        return self
+
+    def read(self, size: int) -> bytes:
+        return self._file.read(size)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+
+class _Paused(NamedTuple):
+    tape: _Tape
+    #: The numbered frames that follow the one with this index.
+    frames: Iterator[tuple[int, Any]]
+    last: int
+
+
 class _Video:
     """Decodes from the key frame before the one asked for, counting frames as they come."""
 
@@ -87,6 +119,7 @@ class _Video:
         self.source = source
         self._lock = threading.Lock()
         self._cache: OrderedDict[int, Array] = OrderedDict()
+        self._paused: _Paused | None = None
         with source.open() as file, _opened(file) as container:
             if not container.streams.video:
                 raise InputError("The file holds no video.")
@@ -133,29 +166,39 @@ class _Video:
     def frame(self, index: int) -> Array:
         with self._lock, self.source.open() as file:
             if index not in self._cache:
-                with _opened(file) as container:
-                    self._fill_cache(container, index)
+                self._decode(file, index)
             return self._cache[index].copy()
 
-    def _fill_cache(self, container: Any, wanted: int) -> None:
-        is_playing = wanted - 1 in self._cache
-        last = wanted + (self._capacity // 2 if is_playing else 0)
-        for index, frame in self._decode_towards(container, wanted):
-            if index > wanted - self._capacity // 2:
-                self.is_interlaced |= index == 0 and bool(frame.interlaced_frame)
-                grey, has_fields = _grey_levels(frame, self._palette), frame.interlaced_frame
-                self._cache[index] = (
-                    _upper_field(grey) if self.is_interlaced or has_fields else grey
-                )
-                self.orientation = _orientation(frame)
-                self._cache.move_to_end(index)
-            if len(self._cache) > self._capacity:
-                self._cache.popitem(last=False)
-            if index >= last or (index >= wanted and frame.key_frame):
+    def _decode(self, file: BinaryIO, wanted: int) -> None:
+        """Go on from the last frame that was decoded, unless a key frame is nearer."""
+        paused, self._paused = self._paused, None  # after an error, it starts anew
+        key = self._keys[self._keys <= self._stamps[wanted]].max(initial=self._stamps[0])
+        if paused and paused.last < wanted and self._stamps[paused.last + 1] >= key:
+            tape, frames, kept = paused.tape.resumed_in(file), paused.frames, 1
+        else:
+            tape = _Tape(file)
+            # Whoever steps back will want the frames before this one too.
+            is_stepping_back = any(wanted + step in self._cache for step in (1, 2))
+            kept = self._capacity // 2 if is_stepping_back else 1
+            frames = self._decode_towards(tape, wanted)
+        for index, frame in frames:
+            self.is_interlaced |= index == 0 and bool(frame.interlaced_frame)
+            if index > wanted - kept:
+                self._keep(index, frame)
+            if index >= wanted:
+                self._paused = _Paused(tape.paused(), frames, index)
                 return
 
-    def _decode_towards(self, container: Any, wanted: int) -> Iterator[tuple[int, Any]]:
-        stream = container.streams.video[0]
+    def _keep(self, index: int, frame: Any) -> None:
+        grey, has_fields = _grey_levels(frame, self._palette), frame.interlaced_frame
+        self._cache[index] = _upper_field(grey) if self.is_interlaced or has_fields else grey
+        self.orientation = _orientation(frame)
+        self._cache.move_to_end(index)
+        if len(self._cache) > self._capacity:
+            self._cache.popitem(last=False)
+
+    def _decode_towards(self, tape: "_Tape", wanted: int) -> Iterator[tuple[int, Any]]:
+        stream = (container := _opened(tape)).streams.video[0]
         stream.codec_context.options = {"err_detect": "explode"}  # never conceal damage
         earlier_keys = self._keys[self._keys <= self._stamps[wanted]]
         if len(earlier_keys) > 1:
