@@ -16,7 +16,7 @@ from napari_xa_layers.separation.motion.guides import MotionGuide
 from napari_xa_layers.separation.separator import Separator
 
 #: A layer larger than this lives in a temporary file.
-SPILL_ABOVE_BYTES = 160 * 2**20
+SPILL_ABOVE_BYTES = 64 * 2**20
 
 
 class SpilledFrames(LazyFrames):
