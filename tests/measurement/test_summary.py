@@ -60,7 +60,8 @@ def summary(*views, **verdict):
             view_key=key,
             segments_shown=shown,
             verdicts=(Verdict(views=keys, **verdict),),
-            rejected_count=rejected,
+            rejected_lesions=rejected,
+            rejected_flows=0,
             rows=rows,
         )
         for key, (rows, shown, phase, rejected) in zip(keys, views, strict=True)
@@ -139,7 +140,10 @@ def test_proposals_stand_apart_and_are_never_counted():
     found = summary(view(lesion("7", 50)), view(*proposals, rejected=3))
     assert words(found, "LAD")[0] == "Mid LAD: 50 % in one view (no. 1)."
     assert words(found, "LAD", "proposals")[0] == "Mid LAD: 90 % in one view (no. 2)."
-    assert found.describe_counts() == "2 views, 1 lesion. Proposals: 2 not reviewed, 3 rejected."
+    assert found.describe_counts() == (
+        "2 views, 1 lesion. Proposed, not reviewed: 1 lesion, 1 frame count. "
+        "Rejected proposals: 3 lesions."
+    )
     assert summary(view(*proposals)).states["7"] == "shown, not reviewed"
 
 

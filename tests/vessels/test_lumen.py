@@ -107,6 +107,8 @@ def test_an_aneurysm_is_measured_and_makes_no_stenosis():
         (6, 3), rel=0.08
     )
     assert lumen.stenosis_percent < 15
+    in_doubt = replace(lumen, doubts=("an overlap",) * len(lumen.path))
+    assert in_doubt.aneurysms and not in_doubt.without_doubtful_values().aneurysms
     rows = finding_rows(case([frame], measured_along(AXIS[240:1040])))
     assert rows[-1]["dilation_ratio"] == pytest.approx(2, abs=0.2)
 

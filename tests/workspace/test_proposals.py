@@ -62,12 +62,12 @@ def test_a_rejected_lesion_is_not_proposed_again_unattended(desk, opened):
     ]
     assert not traces and {"6", "11"} <= dict(opened.annotations.segments_shown).keys()
     findings = ViewFindings.of(opened.case)
-    assert findings.rejected_count == 1
+    assert findings.rejected_lesions == 1
     assert findings.lesion_search.startswith("Proposed lesions: 1 rejected. The finder misses")
     act(desk, tool.find_in_run)
-    assert ViewFindings.of(opened.case).rejected_count == 0
+    assert ViewFindings.of(opened.case).rejected_lesions == 0
     act(desk, tool.delete)
-    assert ViewFindings.of(opened.case).rejected_count == 1
+    assert ViewFindings.of(opened.case).rejected_lesions == 1
     opened.undo()
     assert "1 not reviewed." in ViewFindings.of(opened.case).lesion_search
 

@@ -8,6 +8,7 @@ from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeySequence, QShortcut, QWheelEvent
 from qtpy.QtWidgets import QWidget
 
+from napari_xa_layers.plugin.viewer.qt import canvas_widget
 from napari_xa_layers.plugin.viewer.results import set_window
 from napari_xa_layers.plugin.viewer.session import Session
 
@@ -23,8 +24,9 @@ class CineControls(QObject):
     def __init__(self, session: Session, window: QWidget, play: Callable[[], object]) -> None:
         super().__init__(window)
         self._session, self._turned = session, 0
-        self._canvas = session.viewer.window._qt_viewer.canvas.native
-        self._canvas.installEventFilter(self)
+        self._canvas = canvas_widget(session.viewer)
+        if self._canvas:  # or else the wheel does what it does in napari
+            self._canvas.installEventFilter(self)
         session.viewer.mouse_drag_callbacks.append(self._drag_window)
         # A field that is being typed in claims these keys for itself.
         for key, act in (

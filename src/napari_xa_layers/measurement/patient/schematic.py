@@ -44,7 +44,7 @@ _COURSES = {
 #: Where a segment's number stands, as a share of its length and a distance to its left.
 _NUMBER_AT = dict.fromkeys(("6", "7", "8"), (0.3, 17)) | {"5": (0.05, -19), "16": (0.3, 15)}
 _NUMBER_AT |= dict.fromkeys(("1", "2", "3", "11", "13"), (0.35, -19))
-_TITLES = {"RCA": (60, 52), "LM": (280, 14), "LAD": (556, 66), "LCx": (262, 140)}
+_TITLES = {"RCA": (60, 52), "LM": (280, 14), "LAD": (556, 66), "LCx": (244, 124)}
 
 _LESION, _PROPOSAL, _INK = "#c2182b", "#a3169a", "#1c2530"
 #: Each state's colour, and the colour of its core. Their darkness tells them apart in grey print.
@@ -122,7 +122,7 @@ def _marks(groups: list[LesionGroup], font_px: int) -> Iterator[str]:
 
 
 def _tag(x: float, y: float, words: str, font_px: float, is_proposed: bool) -> str:
-    width, height = (0.62 * len(words) + 0.9) * font_px, 1.4 * font_px
+    width, height = (0.66 * len(words) + 0.8) * font_px, 1.4 * font_px
     look = f'fill="#fff" stroke="{_PROPOSAL}" stroke-dasharray="3,2"'
     box = (
         f'<rect x="{x - width / 2:.1f}" y="{y - height / 2:.1f}" width="{width:.1f}" '

@@ -139,19 +139,27 @@ class Summary:
         ]
 
     def describe_counts(self) -> str:
-        """For example "3 views, 1 lesion, 2 frame counts. Proposals: 1 not reviewed."."""
-        sheet, groups = self.sheet, [group for group in self.groups if not group.is_proposed]
-        kinds = [group.worst.row["kind"] for group in groups]
+        """For example "3 views, 1 lesion. Rejected proposals: 2 lesions, 1 frame count."."""
+        sheet, views = self.sheet, self.sheet.views
+        kinds = [group.worst.row["kind"] for group in self.groups if not group.is_proposed]
         counts = [f for f in sheet.counted_as("flow") if f.row["timi_frame_count"] is not None]
-        found = {"view": len(sheet.views), "lesion": kinds.count("lesion")}
-        found |= {"aneurysm": kinds.count("aneurysm"), "frame count": len(counts)}
-        fates = {
-            "not reviewed": len(sheet.counted_as("proposal")),
-            "rejected": sum(view.rejected_count for view in sheet.views),
+        waiting = [line.row["kind"] for line in sheet.counted_as("proposal")]
+        rejected = sum(v.rejected_lesions for v in views), sum(v.rejected_flows for v in views)
+        nouns = "view", "lesion", "aneurysm", "frame count"
+        sentences = {
+            "": (len(views), kinds.count("lesion"), kinds.count("aneurysm"), len(counts)),
+            "Proposed, not reviewed: ": (0, *map(waiting.count, ("lesion", "aneurysm", "flow"))),
+            "Rejected proposals: ": (0, rejected[0], 0, rejected[1]),
         }
-        first = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in found.items() if n)
-        second = ", ".join(f"{n} {fate}" for fate, n in fates.items() if n)
-        return f"{first}.{second and f' Proposals: {second}.'}"
+        return " ".join(
+            start
+            + ", ".join(
+                f"{n} {noun}{'s' * (n > 1)}" for n, noun in zip(numbers, nouns, strict=True) if n
+            )
+            + "."
+            for start, numbers in sentences.items()
+            if any(numbers)
+        )
 
     @property
     def cautions(self) -> list[str]:
@@ -177,7 +185,7 @@ class Summary:
         ]
         findings += map(Statement, self._describe_segments(artery, has_lesion=bool(findings)))
         proposals = [self._lesion(group) for group in groups if group.is_proposed]
-        proposed = [line for line in flows if not line.is_reviewed]
+        proposed = [f for f in flows if not f.is_reviewed and f.row["timi_frame_count"] is not None]
         for own, statements in ((accepted, findings), (proposed, proposals)):
             if own:
                 statements.append(Statement(_describe_flows(artery, own), self._check(own)))

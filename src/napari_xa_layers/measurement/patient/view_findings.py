@@ -34,7 +34,8 @@ class ViewFindings:
     segments_shown: dict[str, float] | None
     verdicts: tuple[Verdict, ...]
     #: How many proposed lesions and flows were rejected.
-    rejected_count: int
+    rejected_lesions: int
+    rejected_flows: int
     rows: list[Row]
     #: A PNG in Base64 for some of the rows, by their position.
     pictures: dict[int, str] = field(default_factory=dict, repr=False)
@@ -84,7 +85,8 @@ class ViewFindings:
             work.view_key,
             None if work.segments_shown is None else dict(work.segments_shown),
             work.verdicts,
-            work.rejected_count("lesion") + work.rejected_count("flow"),
+            work.rejected_count("lesion"),
+            work.rejected_count("flow"),
             rows,
         )
 

@@ -157,6 +157,9 @@ class FlowDock(Dock):
 
     def _on_show(self) -> tuple[int, str] | None:
         chosen, is_blank = self.tool.chosen, self.tool.is_measuring or self.plots.are_pictures_due
+        is_blank &= bool(
+            (figures := self.tool.figures) and figures.has_frames
+        )  # else none will come
         return None if chosen is None or is_blank else (chosen[0], chosen[1].id)
 
     def _review(self, decide: Callable[[], None]) -> None:

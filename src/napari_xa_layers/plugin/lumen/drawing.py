@@ -37,6 +37,12 @@ def ticks(lumen: Lumen, at: int, colour: str) -> list[Line]:
     return [(lumen.path[at] + side * offsets[:, None] * across, colour) for side in (-1, 1)]
 
 
+def _beside(marks: list[Line]) -> tuple[float, float]:
+    """Words run up and to the right from their point, and must not cover the vessel."""
+    row, column = max((mark[1] for mark, _ in marks), key=lambda at: at[1] - at[0])
+    return row, column
+
+
 class Drawing:
     def __init__(self, scope: Scope) -> None:
         self._scope, session, tool = scope, scope.session, scope.session.tools.lumen
@@ -66,9 +72,11 @@ class Drawing:
                     # An exported picture has these words, and no others, to qualify the value.
                     grade += f", {EDITED}" if lumen.corrections else ""
                     grade += "" if reading.trace.reviewed else ", proposed"
-                    # The words run up and to the right, and must not cover the vessel.
-                    beside = max((mark[1] for mark, _ in marks), key=lambda at: at[1] - at[0])
-                    labels.append((grade, tuple(beside)))
+                    labels.append((grade, _beside(marks)))
+                if lumen and reading.number == 0:  # Accept takes these along
+                    for aneurysm in lumen.aneurysms:
+                        lines += (marks := ticks(lumen, aneurysm.widest, LESION_COLOUR))
+                        labels.append(("aneurysm", _beside(marks)))
                 if lumen and is_chosen and tool.cursor is not None:
                     lines += ticks(lumen, tool.cursor, "white")
         self.lines.show(lines)

@@ -157,7 +157,7 @@ class PatientDock(Dock):
         self.join_button = button(
             "Join",
             "Mark the selected readings as one lesion. Each stays in the list.",
-            guarded(lambda: self.shelf.join(self.table.selected)),
+            guarded(self._join),
         )
         self.part_button = button(
             "Part",
@@ -267,6 +267,10 @@ class PatientDock(Dock):
         key = [None, *self._match_keys][self.matches.currentIndex()]
         if key in self.shelf.possible_matches:
             self.shelf.group_with(key)
+
+    def _join(self) -> None:
+        self.shelf.join(self.table.selected)
+        self.beside.show_view(None)
 
     def _show_proposed_join(self) -> None:
         self._proposal_number = (self._proposal_number + 1) % len(self.sheet.proposed_joins)

@@ -13,7 +13,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Box
 from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.plugin.viewer.layers import is_ours, layer_spacing_mm, tag_of
-from napari_xa_layers.plugin.viewer.qt import throttled
+from napari_xa_layers.plugin.viewer.qt import canvas_widget, throttled
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 #: The role of the other run's frame that is shown beside the current run.
@@ -288,9 +288,8 @@ class Canvas:
         napari 0.10 then sends its pending OpenGL commands to whichever context is current, which
         is often the window's rather than the canvas's.
         """
-        window = getattr(self._runs.viewer, "window", None)
-        if qt_viewer := getattr(window, "_qt_viewer", None):
-            qt_viewer.canvas.native.makeCurrent()
+        if widget := canvas_widget(self._runs.viewer):
+            widget.makeCurrent()
 
     def _on_layer_event(self, event: Any) -> None:
         """The layer list passes on its layers' events along with its own."""

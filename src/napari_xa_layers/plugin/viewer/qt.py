@@ -1,8 +1,9 @@
 """Small helps with Qt."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, Qt, Signal
 from qtpy.QtWidgets import QApplication, QMessageBox
@@ -25,6 +26,13 @@ def throttled(
     throttler.setTimeout(delay_ms)
     throttler.triggered.connect(callback)
     return lambda *_signal_arguments: throttler.throttle()
+
+
+def canvas_widget(viewer: Any) -> Any:
+    """napari keeps it private. This is None without a window, or if a release has moved it."""
+    with suppress(AttributeError):
+        return viewer.window._qt_viewer.canvas.native
+    return None
 
 
 def confirm(question: str) -> bool:

@@ -59,7 +59,7 @@ def hint_label() -> QLabel:
     label = text_label()
     label.setStyleSheet("font-weight: bold")
     label.setAlignment(Qt.AlignmentFlag.AlignTop)
-    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 4)
+    label.setFixedHeight(2 * label.fontMetrics().lineSpacing() + 10)
     return label
 
 

@@ -74,7 +74,7 @@ class Calibre:
     margins: Array
     #: What makes a section hard to judge, should its margins be wide.
     hindrances: Array
-    #: The sections that may not be a measured lesion's narrowest.
+    #: The sections that may not be a measured lesion's narrowest, or an aneurysm's widest.
     withheld: frozenset[int] = frozenset()
     #: Those whose wall the user has placed. They give a value, however wide its range is.
     placed: frozenset[int] = frozenset()
@@ -105,7 +105,8 @@ class Calibre:
         share, found = np.nan_to_num(self.diameter / self.reference), []
         for first, last in _spans(share > _ANEURYSM_EDGE):
             at = first + int(share[first : last + 1].argmax())
-            if share[at] >= _ANEURYSM and share[at] - self.margins[0, at] > _ANEURYSM_EDGE:
+            is_sure = share[at] - self.margins[0, at] > _ANEURYSM_EDGE and at not in self.withheld
+            if share[at] >= _ANEURYSM and is_sure:
                 sizes = self.diameter[at], self.reference[at], self.along[last] - self.along[first]
                 found.append(Aneurysm(first, at, last, *map(float, sizes)))
         return tuple(sorted(found, key=lambda aneurysm: -share[aneurysm.widest]))
