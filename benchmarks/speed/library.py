@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import napari_xa_layers as xa
 from napari_xa_layers import io
-from napari_xa_layers.core.inspection.lettering import find_lettering
+from napari_xa_layers.core.inspection.overlays import Overlays
 
 ONE_THREAD = dict.fromkeys(("XA_LAYERS_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 #: One from each source of data.
@@ -69,7 +69,7 @@ def _features() -> Iterator[Feature]:
     yield each_frame("Decoding, a frame", lambda g: deque(xa.read_run(g.real.path).frames, 1))
     yield each_frame(
         "Text search, a frame",
-        lambda g: find_lettering(g.run.frames),
+        lambda g: Overlays(g.run.frames).text_boxes,
         most_mog2={512: 1.0, 1024: 0.55},
     )
     targets = {"learned": {512: 4.8}, "steady": {512: 1.0}, "dsa": {1024: 0.9}}
