@@ -72,7 +72,7 @@ def test_frames_that_are_assigned_or_written_give_the_layers_of_update(
         xa.measure_contrast(image, foreground=labels == 1, background=labels == 2).local_cnr
         for image in (vessel, frame)
     )
-    wanted = f"CNR {one:.2f} in the vessel layer, {other:.2f} in the frame."
+    wanted = f"CNR: vessel layer {one:.2f}, frame {other:.2f}"
     qtbot.waitUntil(lambda: live.contrast.text() == wanted, timeout=WAIT_MS)
     assert re.match(r"Delay: \d+ ms.*\nFrames: 7 shown, 0 dropped", live.status.text())
 

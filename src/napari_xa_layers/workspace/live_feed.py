@@ -24,7 +24,7 @@ NO_ZONES = np.zeros((0, 0), np.uint8)
 _IDLE_S = 0.05
 _TIMED_FRAMES = 30
 #: The window is at first as deep as this share of the frame's range, and then grows by this step.
-_LEAST_DEPTH_SHARE, _DEPTH_STEP = 0.25, 1.2
+_LEAST_DEPTH_SHARE, _DEPTH_STEP = 0.25, 1.15
 #: It reaches this share of its depth to the other side of 0, so the background is a light grey.
 _LIGHT_SHARE = 0.22
 
@@ -162,7 +162,7 @@ def _depth(made: LiveFrame, so_far: float) -> float:
         return so_far
     if not so_far:  # a scene starts without agent
         so_far = _LEAST_DEPTH_SHARE * float(np.ptp(made.frame[::4, ::4][usable]))
-    depth = float(np.percentile(np.abs(made.vessel[::4, ::4][usable]), 99.9))
+    depth = float(np.percentile(np.abs(made.vessel[::4, ::4][usable]), 99.7))
     return _DEPTH_STEP * depth if depth > so_far else so_far
 
 
@@ -171,9 +171,9 @@ def _describe_contrast(made: LiveFrame | None, zones: Zones) -> str:
         return ""
     regions = Regions(np.where(made.usable, zones, Zone.LEFT_OUT.value))
     parts = []
-    for name, image in (("in the vessel layer", made.vessel), ("in the frame", made.frame)):
+    for name, image in (("vessel layer", made.vessel), ("frame", made.frame)):
         contrast = Contrast(image, regions)
         if contrast.local_cnr is None:
             return f"No CNR: {contrast.reasons(['local_cnr'])['local_cnr']}."
-        parts.append(f"{contrast.local_cnr:.2f} {name}")
-    return f"CNR {', '.join(parts)}."
+        parts.append(f"{name} {contrast.local_cnr:.2f}")
+    return f"CNR: {', '.join(parts)}"
