@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from napari_xa_layers.measurement.lumen.segments import are_neighbours, capitalised
 from napari_xa_layers.measurement.patient.lesion_groups import LesionGroup, listed, views_words
 from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
+from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
 
 #: A view shows a segment clearly if it lays out this share of what the patient's best view does,
 #: and at least this share of the picture's side.
@@ -23,7 +24,8 @@ def views_showing_clearly(sheet: Worksheet, segment: str) -> list[int]:
 def check_lesion(sheet: Worksheet, group: LesionGroup) -> str:
     """Say which other views speak against a lesion; "" if none does."""
     worst = group.worst
-    if not worst.segment:
+    percent = worst.row.get("stenosis_percent")
+    if not worst.segment or (percent is not None and round(percent) < LISTED_PERCENT):
         return ""
     doubts = sheet.counted_as("lesion", "proposal", "not measurable")
     agreeing = {line.view_number for line in (*group.lines, *doubts) if _may_meet(line, worst)}
