@@ -31,6 +31,7 @@ class Command:
     is_first_use: bool = False
     #: Whether it may use every core. It is then timed by the clock, not in processor time.
     uses_workers: bool = False
+    most_s: dict[int, float] = field(default_factory=dict)
 
 
 COMMANDS = (
@@ -47,7 +48,7 @@ COMMANDS = (
     Command(
         "`xa-layers report`, six views",
         "report {cd} -o {out}",
-        {512: 21_000},
+        most_s={512: 20},
         on_long_runs=False,
         uses_workers=True,
     ),
@@ -87,7 +88,7 @@ def watch(arguments: Sequence[str], environment: dict[str, str]) -> Cost:
 
 def rows(runs: dict[Size, list[RealRun]], scratch: Path, is_wanted: Callable) -> Iterator[Row]:
     for command in (command for command in COMMANDS if is_wanted(command.name)):
-        row = Row(command.name, command.most_mog2)
+        row = Row(command.name, command.most_mog2, command.most_s)
         for size, (real, *_) in runs.items():
             if size.frame_count == FRAME_COUNTS[0]:
                 # The lesser of two leaves out the compiling of kernels for this size.

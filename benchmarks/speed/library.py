@@ -48,6 +48,7 @@ class Feature:
     #: False where the run's length plays no part, or a long run would take many minutes.
     on_long_runs: bool = True
     most_mog2: dict[int, float] = field(default_factory=dict)
+    most_s: dict[int, float] = field(default_factory=dict)
 
 
 def _mog2(given: Given) -> None:
@@ -81,7 +82,9 @@ def _features() -> Iterator[Feature]:
             most_mog2=targets.get(name, {}),
         )
     yield short("`find_vessels(frame)`", lambda g: xa.find_vessels(g.frame))
-    yield each_frame("`find_vessels(run)`, a frame", lambda g: xa.find_vessels(g.run))
+    yield each_frame(
+        "`find_vessels(run)`, a frame", lambda g: xa.find_vessels(g.run), most_s={512: 0.06}
+    )
     yield short("`find_tree(frame)`", lambda g: xa.find_tree(g.run.frames[g.real.frame]))
     yield short(
         "`find_tree(run)`, with lesions", lambda g: xa.find_tree(g.run, frame=g.real.frame).lesions
@@ -111,7 +114,7 @@ def _features() -> Iterator[Feature]:
 def rows(runs: dict[Size, list[RealRun]], scratch: Path, is_wanted: Callable) -> list[Row]:
     features = [Feature("OpenCV MOG2, a frame", _mog2, is_per_frame=True)]
     features += [feature for feature in _features() if is_wanted(feature.name)]
-    found = [Row(feature.name, feature.most_mog2) for feature in features]
+    found = [Row(feature.name, feature.most_mog2, feature.most_s) for feature in features]
     (output := scratch / "written").mkdir()
     cv2.setNumThreads(1)
     with patch.dict(os.environ, ONE_THREAD), threadpool_limits(1):

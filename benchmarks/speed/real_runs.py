@@ -28,6 +28,8 @@ class RealRun:
     frame: int
     clicks: list[list[float]]
     masks: Path
+    #: A short run of the same size, to switch to.
+    other_view: Path
 
 
 def build_runs(data: Path, size: Size, scratch: Path) -> list[RealRun]:
@@ -55,7 +57,9 @@ def _build(source: xa.Run, size: Size, folder: Path, number: int) -> RealRun:
     Image.fromarray(tree.mask).save(masks / f"{best}.png")
     longest = max((branch.path for branch in tree.branches), key=len)
     _write_dicom(path := folder / "cd" / f"IM{number}", frames, size)
-    return RealRun(path, best, longest[[0, -1]].tolist(), masks)
+    mirrored = [np.ascontiguousarray(frame[:, ::-1]) for frame in frames[:10]]
+    _write_dicom(other := folder / "others" / f"IM{number}", mirrored, Size(size.side_px, 10))
+    return RealRun(path, best, longest[[0, -1]].tolist(), masks, other)
 
 
 def _write_dicom(path: Path, frames: list[np.ndarray], size: Size) -> None:

@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 from real_runs import FRAME_COUNTS, SIDES_PX, Size
 
-#: A control answers in time if the window never stands still for longer.
-LONGEST_STALL_S = 0.1
+#: A control answers in time if the window never stands still for longer. One that adds layers may
+#: take the second time.
+LONGEST_STALL_S, LONGEST_ADDING_S = 0.1, 0.25
 #: Memory is flat if the long run needs at most this many times that of the short one.
 MOST_MEMORY_GROWTH = 1.25
 
@@ -21,6 +22,11 @@ class Row:
     name: str
     #: By the frames' side: the most time for the short run, in MOG2's times for a frame that size.
     most_mog2: dict[int, float] = field(default_factory=dict)
+    #: Likewise in seconds and MB, on the machine of docs/performance.md. A ratio alone lets a miss
+    #: pass whenever MOG2 is slow too.
+    most_s: dict[int, float] = field(default_factory=dict)
+    most_mb: dict[int, float] = field(default_factory=dict)
+    adds_layers: bool = False
     seconds: dict[Size, float] = field(default_factory=dict)
     stall_s: dict[Size, float] = field(default_factory=dict)
     #: In the processor time of the window's thread, which other programs affect less.
@@ -73,8 +79,13 @@ def _targets(row: Row, ratios: dict[int, float]) -> dict[str, bool]:
         for side, most in row.most_mog2.items()
         if side in ratios
     }
+    for limits, values, unit in ((row.most_s, row.seconds, "s"), (row.most_mb, row.peak_mb, "MB")):
+        for side, most in limits.items():
+            if (value := values.get(Size(side, FRAME_COUNTS[0]))) is not None:
+                targets[f"≤ {most:g} {unit} at {side}²"] = value <= most
     if row.stall_s:
-        targets[f"stall ≤ {LONGEST_STALL_S} s"] = max(row.stall_s.values()) <= LONGEST_STALL_S
+        most = LONGEST_ADDING_S if row.adds_layers else LONGEST_STALL_S
+        targets[f"stall ≤ {most} s"] = max(row.stall_s.values()) <= most
     pairs = [[row.peak_mb.get(Size(side, count)) for count in FRAME_COUNTS] for side in SIDES_PX]
     if growths := [long / short for short, long in pairs if short and long]:
         targets[f"memory × {max(growths):.2f}"] = max(growths) <= MOST_MEMORY_GROWTH

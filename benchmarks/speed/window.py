@@ -28,7 +28,9 @@ class User:
         self.session = self.dock.session
         self.viewer.window._qt_viewer.canvas.native.setUpdatesEnabled(draws_canvas)
 
-    def steps(self, path: str, frame: int, clicks: list[list[float]]) -> dict[str, Callable]:
+    def steps(
+        self, path: str, frame: int, clicks: list[list[float]], other: str
+    ) -> dict[str, Callable]:
         session = self.session
         return {
             "open a run": lambda: session.opener.open(Path(path)),
@@ -46,6 +48,8 @@ class User:
             "Find lesions": lambda: self.press("Find lesions"),
             "go to the Flow dock": lambda: self.go_to("Measure flow"),
             "flow by two clicks": lambda: (session.go_to_frame(frame), self.click(frame, clicks)),
+            "open another view": lambda: session.opener.open(Path(other)),
+            "go back to the first view": lambda: session.choose(session.sources()[0]),
         }
 
     def go_to(self, dock_name: str) -> None:
@@ -67,15 +71,16 @@ class User:
         for point in points:
             self.session.click(Press(frame, np.array(point), 3))
 
-    def timed(self, action: Callable) -> tuple[float, float, float]:
+    def timed(self, action: Callable) -> tuple[float, float, float, bool]:
         """Return the seconds until all work has ended, and the longest gap between timer ticks.
 
-        The gap is given by the clock, and in this thread's processor time.
+        The gap is given by the clock, and in this thread's processor time. Last comes whether
+        layers were added.
         """
         from qtpy.QtCore import QEventLoop, QTimer
 
         loop, timer, ticks = QEventLoop(), QTimer(), [time.perf_counter()]
-        own_ticks = [time.thread_time()]
+        own_ticks, before = [time.thread_time()], set(self.viewer.layers)
         action()
         last_busy = time.perf_counter()
 
@@ -95,22 +100,29 @@ class User:
         if self.session.is_complaint:
             raise SystemExit(self.session.message)
         stall_s, own_s = (max(b - a for a, b in pairwise(times)) for times in (ticks, own_ticks))
-        return max(last_busy - ticks[0], stall_s), stall_s, own_s
+        return (
+            max(last_busy - ticks[0], stall_s),
+            stall_s,
+            own_s,
+            bool({*self.viewer.layers} - before),
+        )
 
 
 def rows(runs: dict[Size, list[RealRun]], is_wanted: Callable, draws_canvas: bool) -> Iterator[Row]:
     if not is_wanted("Window"):
         return
-    found, whole = {}, Row("Window: start, and peak memory")
+    found, whole = {}, Row("Window: start, and peak memory", most_mb={1024: 1000})
     for size, (real, *_) in runs.items():
+        other = str(real.other_view)
         with tempfile.TemporaryDirectory() as home:
             results = Path(home) / "results.json"
-            given = [str(results), draws_canvas, str(real.path), real.frame, real.clicks]
+            given = [str(results), draws_canvas, str(real.path), real.frame, real.clicks, other]
             cost = watch([__file__, json.dumps(given)], {"XA_LAYERS_HOME": home})
             whole.seconds[size], steps = json.loads(results.read_text())
             for name, times in steps.items():
                 row = found.setdefault(name, Row(f"Window: {name}"))
-                row.seconds[size], row.stall_s[size], row.own_stall_s[size] = times
+                row.seconds[size], row.stall_s[size], row.own_stall_s[size], adds_layers = times
+                row.adds_layers |= adds_layers
         whole.peak_mb[size] = cost.peak_mb
     yield from (*found.values(), whole)
 

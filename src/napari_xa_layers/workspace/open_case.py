@@ -52,7 +52,8 @@ class OpenCase:
         self.identity = Identity.of(run)
         if is_for_show:
             # Of the run as it was read, since Undo can go back to the text that is found.
-            _ = run.cautions, run.usable_pixels, run.overlays.has_ink, run.new_frames
+            _ = run.cautions, run.usable_pixels, run.overlays.has_ink
+            _ = run.new_frames, run.bright_contrast
         #: What is on show; it is saved when the run is closed.
         self.view = self._saved_view = load_view(run, self.store)
 

@@ -26,6 +26,12 @@ def _is_opaque(image: Layer) -> bool:
     return bool(image.visible and image.opacity == 1 and image.blending != "additive")
 
 
+def _set_visible(layer: Layer, is_visible: bool) -> None:
+    """napari rebuilds its scene at every assignment, even of the same value."""
+    if layer.visible != is_visible:
+        layer.visible = is_visible
+
+
 class Canvas:
     #: A layer was shown or hidden.
     visibility_changed = Signal()
@@ -63,16 +69,21 @@ class Canvas:
         if runs.current:
             own |= {*runs.layers_of(runs.current), *runs.images_of(runs.current)}
         for layer in runs.viewer.layers:
-            if layer in own and layer in self._waiting:
-                self._waiting.remove(layer)
-                layer.visible = True
-            elif layer not in own and is_ours(layer):
+            if layer in own:
+                self.end_waiting(layer)
+            elif is_ours(layer):
                 self._hide_until_current(layer)
         if (selection := runs.viewer.layers.selection).active in self._waiting:
             selection.active = runs.source  # napari's status bar and controls are of that layer
         self._fit_slider()
         runs.go_to_frame(runs.frame_index)
         self.fit_to_run()
+
+    def end_waiting(self, layer: Layer) -> None:
+        """Show a layer again if it was hidden only for being another run's."""
+        if layer in self._waiting:
+            self._waiting.remove(layer)
+            layer.visible = True
 
     def _note_frame(self) -> None:
         if self._is_flat and self._runs.viewer.dims.ndisplay == 2:
@@ -189,11 +200,11 @@ class Canvas:
     def bring_to_view(self, layer: Layer) -> None:
         """Show an image by hiding those of ours that cover it."""
         runs = self._runs
-        layer.visible = True
+        _set_visible(layer, True)
         images = runs.images_of(runs.current) if runs.current else []
         if layer in images and not runs.viewer.canvas.grid.enabled:
             for covering in filter(is_ours, images[images.index(layer) + 1 :]):
-                covering.visible = False
+                _set_visible(covering, False)
             self._uncover(layer)
             selection = runs.viewer.layers.selection
             if selection.active in images:  # napari's window controls then act on what is seen
@@ -206,7 +217,7 @@ class Canvas:
     def _uncover(self, layer: Layer) -> None:
         """The user's images are never hidden, so ours rises above them, or the user is told."""
         runs, layers = self._runs, self._runs.viewer.layers
-        over = layers[layers.index(layer) + 1 :]
+        over = list(layers)[layers.index(layer) + 1 :]
         covering = [x for x in over if isinstance(x, Image) and not is_ours(x) and _is_opaque(x)]
         if not covering:
             return

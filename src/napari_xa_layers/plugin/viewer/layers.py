@@ -1,6 +1,7 @@
 """What a napari layer is to this plugin. Users rename layers, so its metadata says."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -87,10 +88,16 @@ def is_image_stack(layer: "Layer") -> bool:
 
 def layer_spacing_mm(layer: "Layer") -> tuple[float, float] | None:
     """The spacing of a layer whose rows and columns have a unit of length."""
-    sides = [scale * unit for scale, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)]
-    if not all(side.check("[length]") for side in sides):
+    row_mm, column_mm = map(_in_mm, layer.units[-2:])
+    if row_mm is None or column_mm is None:
         return None
-    return abs(float(sides[0].m_as("mm"))), abs(float(sides[1].m_as("mm")))
+    return abs(row_mm * float(layer.scale[-2])), abs(column_mm * float(layer.scale[-1]))
+
+
+@cache
+def _in_mm(unit: Any) -> float | None:
+    """pint is slow, and this is asked of every layer at every change."""
+    return float((1 * unit).m_as("mm")) if (1 * unit).check("[length]") else None
 
 
 def may_be_result(layer: "Layer") -> bool:

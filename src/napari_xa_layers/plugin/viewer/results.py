@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from typing import Any
 
 from napari.layers import Layer
 
@@ -18,9 +19,11 @@ from napari_xa_layers.workspace.result import Result
 from napari_xa_layers.workspace.separations import Separation, Separations
 
 STALE_MARK = " (out of date)"
-_REFRESH_MS = 100
+_REFRESH_MS, _ADDING_MS = 100, 20
 #: From the bottom up. The vessel layer lies on top, so that napari's writer and controls take it.
 _STACKED_ROLES = RESULT_ROLES[::-1]
+#: These layers are added at once. Each takes napari a tenth of a second, so the rest follow singly.
+_FIRST_ROLES = ("vessel", SUBTRACTION)
 
 
 @dataclass(eq=False)
@@ -32,6 +35,8 @@ class _Shown:
     frame: int
     #: The windows that were set last; a layer that shows another was adjusted by the user.
     windows: dict[Layer, Window]
+    #: The roles whose layers are still to be added, from the top down.
+    missing: list[str]
     count: int = 0
 
 
@@ -44,6 +49,7 @@ class ResultLayers:
         self._shown: dict[Separation, _Shown] = {}
         self.beta = 1.0
         self._refresh_soon = throttled(self._refresh_all, _REFRESH_MS)
+        self._add_soon = throttled(self._add_next, _ADDING_MS)
         separations.started.connect(self._begin)
         separations.ended.connect(self._end)
         runs.run_closing.connect(separations.cancel)
@@ -56,37 +62,61 @@ class ResultLayers:
         is_aside, on_show = separation.purpose.is_aside, self._canvas.image_on_show
         layers = self.layers(opened, earlier) if earlier else {}
         runs.remove_layers([x for x in layers.values() if (t := tag_of(x)) and t.extra_name])
-        source = present(runs.source_of(opened))
-        stacks = {**result.stacks, "enhanced": self._enhanced(opened, result)}
-        evened = evened_frames(stacks["vessel"], opened.run, result.record)
-        stacks[SUBTRACTION] = hatched_frames(evened, opened.run)
-        window = tuple(source.contrast_limits)
+        window = tuple(present(runs.source_of(opened)).contrast_limits)
         roles = [r for r in _STACKED_ROLES if r == "vessel" or r in layers or not is_aside]
-        for role in roles:
+        missing = [role for role in reversed(roles) if role not in (*layers, *_FIRST_ROLES)]
+        for role in (role for role in roles if role not in missing):
             if role in layers:
                 retag(layers[role], result=result)
-                layers[role].data = stacks[role]
+                layers[role].data = self._frames(opened, result, role)
             else:
-                layers[role] = runs.add_layer(
-                    opened,
-                    "image",
-                    stacks[role],
-                    role=role,
-                    result=result,
-                    name=f"{source.name} {result.record.method} "
-                    + (f"vessel{EVENED}" if role == SUBTRACTION else role),
-                    contrast_limits=window,
-                    visible=role != "enhanced",
-                )
+                layers[role] = self._add(opened, result, role, contrast_limits=window)
             set_window(layers[role], window)
             layers[role].opacity = 0  # the run stays in sight until there is a frame to show
         self.set_beta(self.beta)
         self.mark_stale()
         stays = is_aside and on_show in list(runs.viewer.layers)
         self._canvas.bring_to_view(on_show if stays else self.view_of(layers["vessel"]))
-        windows = {layers[role]: tuple(layers[role].contrast_limits) for role in roles}
-        self._shown[separation] = _Shown(separation.purpose.is_followed, runs.frame_index, windows)
+        windows = {layers[r]: tuple(layers[r].contrast_limits) for r in roles if r not in missing}
+        follows = separation.purpose.is_followed
+        self._shown[separation] = _Shown(follows, runs.frame_index, windows, missing)
         self._refresh_soon()
+        self._add_soon()
+
+    def _frames(self, opened: OpenCase, result: Result, role: str) -> Frames:
+        run, vessel = opened.run, result.stacks["vessel"]
+        if role == "enhanced":
+            return hatched_frames(enhanced_frames(run, vessel, self.beta), run)
+        if role == SUBTRACTION:
+            return hatched_frames(evened_frames(vessel, run, result.record), run)
+        return result.stacks[role]
+
+    def _add(self, opened: OpenCase, result: Result, role: str, **options: Any) -> Layer:
+        words = f"vessel{EVENED}" if role == SUBTRACTION else role
+        name = f"{present(self._runs.source_of(opened)).name} {result.record.method} {words}"
+        frames = self._frames(opened, result, role)
+        layer = self._runs.add_layer(
+            opened, "image", frames, role=role, result=result, name=name, **options
+        )
+        if role == "enhanced":
+            retag(layer, beta=self.beta)
+        return layer
+
+    def _add_next(self) -> None:
+        if waiting := [pair for pair in self._shown.items() if pair[1].missing]:
+            self._add_missing(*waiting[0])
+            self._add_soon()
+
+    def _add_missing(self, separation: Separation, shown: _Shown) -> None:
+        """Add one more layer, hidden, below the result's others."""
+        opened, result, role = separation.opened, separation.result, shown.missing.pop(0)
+        if not (own := [*self.layers(opened, result).values()]):
+            return  # they were removed, or a later separation has taken them over
+        window = tuple(present(self._runs.source_of(opened)).contrast_limits)
+        options = {"contrast_limits": window, "opacity": own[0].opacity, "visible": False}
+        layer = self._add(opened, result, role, below=own[0], **options)
+        shown.windows[layer] = tuple(layer.contrast_limits)
+        self.mark_stale()
 
     def view_of(self, layer: Layer) -> Layer:
         """The layer to look at in place of this one: for a vessel layer, its evened view."""
@@ -96,7 +126,7 @@ class ResultLayers:
         return layer
 
     def layers(self, opened: OpenCase, result: Result) -> dict[str, Layer]:
-        """The layers of a result that the user has not removed, by role."""
+        """The layers of a result that the user has not removed, by role and from the bottom up."""
         tagged = [(tag_of(layer), layer) for layer in self._runs.layers_of(opened)]
         return {
             tag.title: layer
@@ -113,7 +143,7 @@ class ResultLayers:
                 continue
             if tag.role == "enhanced" and tag.beta != beta:
                 retag(layer, beta=beta)
-                layer.data = self._enhanced(owner, tag.result)
+                layer.data = self._frames(owner, tag.result, "enhanced")
         self._runs.images_changed.emit()
 
     def _forget(self, opened: OpenCase, removed: Layer) -> None:
@@ -132,37 +162,33 @@ class ResultLayers:
                 mark = STALE_MARK if tag.result.is_stale(owner.case) else ""
                 layer.name = layer.name.replace(STALE_MARK, "") + mark
 
-    def _enhanced(self, opened: OpenCase, result: Result) -> Frames:
-        run = opened.run
-        return hatched_frames(enhanced_frames(run, result.stacks["vessel"], self.beta), run)
-
     def _end(self, separation: Separation) -> None:
         shown = self._shown.pop(separation)
         if self._runs.source_of(separation.opened) is not None:
+            while shown.missing:
+                self._add_missing(separation, shown)
             self._refresh(separation, shown)
             self._add_extra_layers(separation.opened, separation.result)
             if shown.follows and not separation.job.is_cancelled and shown.count:
                 self._runs.go_to_frame(separation.result.fullest_frame)
 
     def _add_extra_layers(self, opened: OpenCase, result: Result) -> None:
-        own, viewer_layers = self.layers(opened, result), self._runs.viewer.layers
+        own = [*self.layers(opened, result).values()]
         source = self._runs.source_of(opened)
         if source is None or not own:
             return
         for name, frames in result.extra.items():
-            layer = self._runs.add_layer(
+            self._runs.add_layer(
                 opened,
                 "image",
                 frames,
+                below=own[0],
                 role="extra",
                 result=result,
                 extra_name=name,
                 name=f"{source.name} {result.record.method} {name}",
                 contrast_limits=display_window(sample_frames(frames, 3), "extra"),
                 visible=False,
-            )
-            viewer_layers.move(
-                viewer_layers.index(layer), min(map(viewer_layers.index, own.values()))
             )
 
     def _refresh_all(self) -> None:

@@ -191,6 +191,7 @@ class RunLayers(Desk):
         role: str,
         result: Result | None = None,
         extra_name: str = "",
+        below: Layer | None = None,
         **options: Any,
     ) -> Layer:
         """Add an "image", "labels", "points" or "shapes" layer in the run's geometry."""
@@ -206,10 +207,18 @@ class RunLayers(Desk):
         copy_geometry(source, layer)
         self._owners[layer] = opened
         layers, selected = self.viewer.layers, self.viewer.layers.selection.active
-        layers.insert(self.top_of_images(source) if kind == "image" else len(layers), layer)
-        if selected is not None and not isinstance(selected, Image):  # a brush stays in hand
+        top = self.top_of_images(source) if kind == "image" else len(layers)
+        layers.insert(top if below is None else layers.index(below), layer)
+        # A brush stays in hand, and napari's controls stay with the image that is seen.
+        if selected is not None and (below is not None or not isinstance(selected, Image)):
             layers.selection.active = selected
         return layer
+
+    def hand_over(self, layer: Layer) -> None:
+        """Give another run's overlay to the current one, which is quicker than making it anew."""
+        opened = self._owners[layer] = self.require_current()
+        retag(layer, run=opened.run)
+        copy_geometry(self.source, layer)
 
     def top_of_images(self, above: Layer) -> int:
         """The place in the layer list just below the lowest marks that lie over a layer."""
@@ -262,7 +271,7 @@ class RunLayers(Desk):
     def _put_below_marks(self, source: Layer) -> None:
         """napari puts a run that is opened on top of the user's Labels, Shapes and Points."""
         layers = self.viewer.layers
-        below = layers[: layers.index(source)]
+        below = list(layers)[: layers.index(source)]
         marks = list(takewhile(lambda layer: not isinstance(layer, Image), reversed(below)))
         if not all(map(is_ours, marks)):
             self.move_layer(source, layers.index(marks[-1]))

@@ -7,6 +7,7 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils import CyclicLabelColormap
 
+from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.widgets.scope import Scope
 
 UNREVIEWED_COLOUR = "#ff2bd6"
@@ -30,7 +31,7 @@ def label_colours(colours: dict[int, str]) -> CyclicLabelColormap:
 
 
 class OwnLayer:
-    """It stays above the images and goes when another run is chosen.
+    """It stays above the images. When another run is chosen it goes, unless it can serve that too.
 
     It holds no work of its own, so the user may remove it: it returns when it is next needed.
     """
@@ -44,7 +45,7 @@ class OwnLayer:
         **options: Any,
     ) -> None:
         self._session, self._kind, self._role, self._options = scope.session, kind, role, options
-        self._scope, self._on_added = scope, on_added
+        self._on_added = on_added
         self._layer: Layer | None = None
         # The layer list must not be changed from within one of its own events.
         scope.soon(self._tidy, self._session.layers_changed, self._session.case_switched)
@@ -59,6 +60,14 @@ class OwnLayer:
 
     def show(self, data: Any) -> Layer:
         """Give the layer new data, adding it first if need be."""
+        if self.layer is None and self._can_be_handed_over:
+            self._session.hand_over(layer := present(self._layer))
+            layer.data = data
+            self._tidy()
+            self._session.canvas.end_waiting(layer)
+            if not layer.visible:  # a new run starts with its overlays on show
+                layer.visible = True
+            return layer
         if (layer := self.layer) is not None:
             if self._kind != "labels" or layer.data.shape != data.shape:
                 layer.data = data
@@ -83,11 +92,8 @@ class OwnLayer:
         return layer
 
     def clear(self) -> None:
-        """Show no points or lines. The layer stays while its dock is in view, because adding and
-        removing one would stall a run that is playing."""
-        if (layer := self.layer) is None or not self._scope.is_in_view:
-            self.remove()
-        elif len(layer.data):
+        """Show no points or lines. The layer stays, as adding and removing stall the window."""
+        if (layer := self.layer) is not None and len(layer.data):
             layer.data = layer.data[:0]
 
     def remove(self) -> None:
@@ -95,9 +101,19 @@ class OwnLayer:
         if layer is not None and self._session.viewer is not None:
             self._session.remove_layers([layer])
 
+    @property
+    def _can_be_handed_over(self) -> bool:
+        """A mere drawing that belongs to an open run. It is hidden while that is not current."""
+        return (
+            self._on_added is _lock
+            and self._kind != "image"
+            and self._session.owner_of(self._layer) is not None
+        )
+
     def _tidy(self) -> None:
         if (layer := self.layer) is None:
-            self.remove()
+            if not self._can_be_handed_over:
+                self.remove()
             return
         layers = self._session.viewer.layers
         images = self._session.images_of(self._session.require_current())
