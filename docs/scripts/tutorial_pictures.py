@@ -203,6 +203,8 @@ def patient(viewer):
     dock = go_to_dock(viewer, "Patient views")
     press(dock, "Measure all", "Review ›")
     press(go_to_dock(viewer, "Measure lumen"), "Accept")
+    dock.tabs.setCurrentIndex(1)
+    press(dock, "LM")
     save(viewer, "patient")
 
 
