@@ -95,7 +95,10 @@ def test_a_damaged_cache_is_named(folder, table, output):
 def counting_run(reads):
     run = phantom(1).run
     frames = LazyFrames(run.frames.shape, np.uint8, lambda i: reads.append(i) or run.frames[i])
-    return replace(run, frames=frames, known_overlays=run.overlays)
+    counted = replace(run, frames=frames, known_overlays=run.overlays)
+    assert len(counted.new_frames) == run.frame_count  # like overlays, found once for the run
+    reads.clear()
+    return counted
 
 
 @pytest.mark.parametrize("shared_bytes", [2**29, 100_000])
