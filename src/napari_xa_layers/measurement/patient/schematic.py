@@ -44,7 +44,7 @@ _COURSES = {
 #: Where a segment's number stands, as a share of its length and a distance to its left.
 _NUMBER_AT = dict.fromkeys(("6", "7", "8"), (0.3, 17)) | {"5": (0.05, -19), "16": (0.3, 15)}
 _NUMBER_AT |= dict.fromkeys(("1", "2", "3", "11", "13"), (0.35, -19))
-_TITLES = {"RCA": (60, 52), "LM": (280, 14), "LAD": (556, 66), "LCx": (244, 124)}
+_TITLES = {"RCA": (60, 52), "LM": (280, 14), "LAD": (584, 48), "LCx": (244, 124)}
 
 _LESION, _PROPOSAL, _INK = "#c2182b", "#a3169a", "#1c2530"
 #: Each state's colour, and the colour of its core. Their darkness tells them apart in grey print.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_xa_layers.measurement.lumen.table import EDITED
-from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, WORDS, Line, LineLayer
+from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, Line, LineLayer
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.vessels.lumen.result import (
@@ -47,8 +47,9 @@ class Drawing:
     def __init__(self, scope: Scope) -> None:
         self._scope, session, tool = scope, scope.session, scope.session.tools.lumen
         self.lines = LineLayer(scope, "lumen")
+        text = {"color": MARK_COLOUR, "anchor": "upper_left", "size": 10}
         self.labels = OwnLayer(
-            scope, "points", "lengths", ndim=2, face_color="transparent", border_width=0, text=WORDS
+            scope, "points", "lengths", ndim=2, face_color="transparent", border_width=0, text=text
         )
         changes = tool.measured, tool.cursor_moved, session.view_changed
         scope.soon(self._draw, *changes, delay_ms=_DRAW_MS)

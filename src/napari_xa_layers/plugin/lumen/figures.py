@@ -16,6 +16,7 @@ class LesionFigures(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(1)
+        grid.setHorizontalSpacing(2)
         self.cells = [[QLabel() for _ in range(3)] for _ in range(len(LESION_VALUES) + 1)]
         for row, cells in enumerate(self.cells):
             for column, cell in enumerate(cells):

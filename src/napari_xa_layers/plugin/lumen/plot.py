@@ -34,7 +34,7 @@ class LumenPlot:
             self._point_at,
         )
         self.widget = self.view.widget
-        self.widget.setFixedHeight(170)
+        self.widget.setFixedHeight(140)
         self.widget.scene().sigMouseMoved.connect(
             lambda at: self._point_at(self.widget.getViewBox().mapSceneToView(at).x())
         )

@@ -14,7 +14,7 @@ from napari_xa_layers.plugin.viewer.layers import SMOOTH
 from napari_xa_layers.plugin.viewer.qt import present
 from napari_xa_layers.plugin.viewer.results import set_window
 from napari_xa_layers.plugin.widgets.controls import row, set_entries, shrinkable, text_label
-from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR, WORDS
+from napari_xa_layers.plugin.widgets.line_layer import MARK_COLOUR
 from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
 from napari_xa_layers.workspace.jobs import Plan
@@ -41,6 +41,7 @@ class Beside:
         self.widget = row("Beside", self.choice, self.slider)
         present(self.widget.layout()).addWidget(self.frame_label)
         self.layer = OwnLayer(scope, "image", BESIDE, lambda layer: None, interpolation2d=SMOOTH)
+        text = {"color": MARK_COLOUR, "anchor": "upper_left", "size": 10}
         self.marks = OwnLayer(
             scope,
             "points",
@@ -49,7 +50,7 @@ class Beside:
             face_color="transparent",
             border_color=MARK_COLOUR,
             border_width=0.04,
-            text=WORDS,
+            text=text,
         )
         self._refresh = scope.keep_fresh(self._plan, session.current_changed)
         self.choice.activated.connect(lambda at: self.show_view([None, *self._views][at]))

@@ -12,7 +12,6 @@ from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.plugin.viewer.session import Session
 from napari_xa_layers.plugin.widgets.dock import CONTRAST, TRACE
-from napari_xa_layers.plugin.widgets.line_layer import WORDS
 from napari_xa_layers.plugin.widgets.own_layer import (
     REGION_COLOURS,
     UNREVIEWED_COLOUR,
@@ -40,6 +39,8 @@ LEGEND = " ".join(
     for name, colour, _ in _LOOKS.values()
     if name
 )
+#: Reads on the dark original and on the white vessel layer.
+_NAME_COLOUR = "#f76b15"
 _POINTS_ACROSS_FRAME = 85
 _SHARP_SIDE_PX = 600
 _POINTS_DELAY_MS = 60
@@ -71,7 +72,7 @@ class Overlay:
             "trace points",
             ndim=2,
             border_color="black",
-            text=WORDS,
+            text={"color": _NAME_COLOUR, "anchor": "upper_left", "size": 10},
         )
         self._shown_marks: list[tuple[tuple[int, int], str, str]] = []
         self._shown_frame: int | None = None

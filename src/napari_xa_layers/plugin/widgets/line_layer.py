@@ -9,8 +9,6 @@ from napari_xa_layers.plugin.widgets.own_layer import OwnLayer
 from napari_xa_layers.plugin.widgets.scope import Scope
 
 MARK_COLOUR = "#00e5ff"
-#: For words in the image. The colour reads over the spine and over the lung.
-WORDS = {"color": "#f76b15", "anchor": "upper_left", "size": 10}
 #: On the screen.
 _LINE_PX = 1.7
 
