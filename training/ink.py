@@ -39,13 +39,17 @@ def ecg(rng):
     return [x + 1j * (rng.uniform(0.2, 1) * SIDE_PX - y)], []
 
 
-def box(rng):
+def box(rng, is_round=False):
     half = 9 * 12 ** rng.random() * np.exp(rng.normal(0, 0.25, 2))
     outline = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j, 1 + 1j])
-    if rng.random() < 0.25:
+    if is_round:
         outline = np.exp(1j * np.linspace(0, 2 * np.pi, 90))
     outline = half[0] * outline.real + 1j * half[1] * outline.imag
     return [outline - rng.choice(outline) + rng.uniform(20, SIDE_PX - 20, 2) @ [1, 1j]], []
+
+
+def ring(rng):
+    return box(rng, is_round=True)
 
 
 def arrow(rng):
@@ -54,9 +58,11 @@ def arrow(rng):
     tip, length = rng.uniform(20, SIDE_PX - 20, 2) @ [1, 1j], rng.uniform(25, 130)
     barb = min(rng.uniform(7, 26), length / 2) * np.exp(1j * rng.uniform(0.3, 0.8))
     head, kind = tip + turn * np.array([barb, 0, barb.conjugate()]), rng.random()
-    if kind < 0.5:
+    if kind < 0.4:
         return [tip + turn * np.array([barb.real / 2, length])], [head]
-    return [tip + turn * np.array([0, length]), *[head] * (kind < 0.85)], []
+    if kind < 0.65:
+        return [tip + turn * np.array([0, length]), head], []
+    return [tip + turn * np.array([-length * rng.random(), length])], []
 
 
 def drawn(rng, lines, areas, width_px):
@@ -115,19 +121,36 @@ def with_tube(rng, image):
     return (image * (1 + rng.choice([-1, -1, -1, 1]) * rng.uniform(0.2, 1.2) * tube)).clip(0, 1)
 
 
+def with_wire(rng, image):
+    """Metal can be as neat as a drawing, but it is soft, and the picture shows through."""
+    turn = np.linspace(0, 2 * np.pi * rng.choice([1, 1, rng.uniform(0.4, 1)]), 120)
+    half = rng.uniform(10, 60) * np.exp(rng.normal(0, 0.4, 2)) * rng.choice([1, 1, 1, 8])
+    course = half[0] * np.cos(turn) + 1j * half[1] * np.sin(turn + rng.normal(0, 0.3))
+    course = (course - rng.choice(course)) * np.exp(1j * rng.choice([0, rng.uniform(0, 7)]))
+    course += rng.uniform(20, SIDE_PX - 20, 2) @ [1, 1j]
+    wire = drawn(rng, [course], [], rng.uniform(1.2, 5))
+    wire = cv2.GaussianBlur(wire, (0, 0), 0.45 + rng.exponential(0.2))
+    return image * np.exp(-rng.uniform(0.2, 1.4) * wire)
+
+
 def sample(rng, frames, mistakes, fonts):
     """The network's input, the ink, and where that counts."""
     image, rest = real_crop(rng, frames, mistakes)
     kind, ink, counts = rng.random(), np.zeros_like(image), np.ones_like(image)
+    may_be_soft = True
     if kind < 0.22:
         image = background(rng, [frames[rng.integers(len(frames))][0]])
     if kind > 0.93:
         image = with_tube(rng, image).astype("f4")
         rest = image if rng.random() < 0.7 else rest
-    elif rng.random() < 0.6:
-        shape = rng.choice([ecg, ecg, box, arrow, arrow])
+    elif kind > 0.73:
+        image = with_wire(rng, image).astype("f4")
+    elif rng.random() < 0.65:
+        shape = rng.choice([ecg, box, ring, arrow], p=[0.33, 0.13, 0.06, 0.48])
         ink = drawn(rng, *shape(rng), rng.choice([1, 2, 2, 3, rng.uniform(0.6, 5)]))
         level = rng.choice([1, 1, 0, 0, rng.uniform(0.55, 1), rng.random(), rng.uniform(1, 2)])
+        # A dark ring with soft edges cannot be told from a sternal wire, and is taken for one.
+        may_be_soft = shape is not ring or level > 0.7
         counts[(ink > 0) & (np.abs(level - image) < FAINTEST)] = 0
         outline = cv2.dilate(ink, np.ones((3, 3))) if rng.random() < 0.08 else ink
         image = image + (outline > ink) * outline * (float(level < 0.5) - image)
@@ -136,7 +159,7 @@ def sample(rng, frames, mistakes, fonts):
         letters = lines_of_text(rng, fonts)[0]
         image = image + (rng.choice([1, 1, 0, rng.random()]) - image) * letters
         counts[(letters > 0) & (ink > 0)] = 0
-    if rng.random() < 0.25:  # the whole picture was resampled
+    if may_be_soft and rng.random() < 0.25:  # the whole picture was resampled
         sigma = rng.uniform(0.4, 0.9)
         image, ink = (cv2.GaussianBlur(plane, (0, 0), sigma) for plane in (image, ink))
     if rng.random() < 0.5:
