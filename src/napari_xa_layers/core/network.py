@@ -1,12 +1,13 @@
-"""Running ONNX networks, each call on one core."""
+"""Running ONNX networks. The number of threads does not change a result."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Literal
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.kernels import thread_count
 
 #: The U-Nets halve their input five times.
 _UNET_MULTIPLE = 32
@@ -27,25 +28,32 @@ def padded_for_network(planes: Image, mode: Literal["symmetric", "constant"]) ->
 
 def run_network_on_batch(package: str, file_name: str, batch: Array) -> Array:
     """Return the output of a network with one input and one output."""
-    return run_session(_shipped_session(package, file_name), batch)
+    return run_session(session_of(_shipped(package, file_name)), batch)
 
 
 def run_session(session: Any, batch: Array) -> Array:
     return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
 
 
+def session_of(weights: bytes) -> Any:
+    return _opened(weights, thread_count())
+
+
 @cache
-def _shipped_session(package: str, file_name: str) -> Any:
-    return open_session(files(package).joinpath(file_name).read_bytes())
+def _shipped(package: str, file_name: str) -> bytes:
+    return files(package).joinpath(file_name).read_bytes()
 
 
-def open_session(weights: bytes) -> Any:
+@lru_cache(16)
+def _opened(weights: bytes, threads: int) -> Any:
     import onnxruntime
 
     # The package's __init__ turns telemetry off. This is for builds that trace through Windows,
     # and for a program that loaded onnxruntime before this package.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    # Idle threads would otherwise spin, and take their cores from the window and from other runs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +13,7 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image
-from napari_xa_layers.core.network import open_session, padded_for_network, run_session
+from napari_xa_layers.core.network import padded_for_network, run_session, session_of
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 
 _INTERFACE = "docs/reference/vessel-finder.md states the interface"
@@ -28,9 +28,9 @@ class FinderModel:
     name: str
     onnx_bytes: bytes = field(repr=False)
 
-    @cached_property
+    @property
     def _session(self) -> Any:
-        return open_session(self.onnx_bytes)
+        return session_of(self.onnx_bytes)
 
     @property
     def is_built_in(self) -> bool:
