@@ -159,3 +159,15 @@ def test_a_left_main_with_its_first_agent_is_no_device(real_data):
     run = xa.read_run(real_data / "runs" / "p2_c5", spacing_mm=0.279)
     devices = VesselFinder(run).devices()
     assert not (devices.first.to_pixels(devices.axis)[:, 1] > 140).any()
+
+
+def test_one_number_is_refused_as_the_spacing_of_oblong_pixels():
+    run = xa.Run(xa.make_phantom(size_px=128, frame_count=2).run.frames, pixel_aspect=4 / 3)
+    for call in (
+        lambda spacing: xa.open_case(run, spacing_mm=spacing),
+        lambda spacing: xa.find_lesions(run, spacing_mm=spacing),
+        lambda spacing: xa.measure_lumen(run, [(40, 40), (60, 60)], spacing, frame=0),
+    ):
+        with pytest.raises(xa.InputError, match=r"not square.*0\.4 x 0\.3"):
+            call(0.3)
+        call((0.4, 0.3))

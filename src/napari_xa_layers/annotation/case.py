@@ -21,7 +21,7 @@ from napari_xa_layers.annotation.model import (
 from napari_xa_layers.annotation.regions import PAPER_REGIONS, Regions
 from napari_xa_layers.annotation.store import SavedWork, Store
 from napari_xa_layers.core.arguments import argument, either
-from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.calibration import Calibration, SpacingLike, check_pixel_shape
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Frames
 from napari_xa_layers.core.overrides import Overrides
@@ -117,6 +117,7 @@ class Case:
         """Return the case with these facts. A calibration that is kept gets a note in the run."""
         given, run, own = overrides.given, self.run_as_read, self.annotations.calibration
         unused = given.pop("calibration", None) if own and keep_calibration else None
+        check_pixel_shape(given.get("calibration"), run.pixel_aspect)
         if own and unused and not np.allclose(own.spacing_mm, unused.spacing_mm):
             note = f"{_SPACING_NOT_USED} for {run.run_id}, which has its own: {own.describe()}."
             run = replace(run, notes=(*run.notes, note))

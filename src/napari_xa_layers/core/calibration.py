@@ -18,6 +18,7 @@ SPACING_RANGE_MM = (0.01, 5.0)
 #: Side of a typical cardiac field: 0.28 mm at 512 pixels, 0.14 mm at 1024.
 TYPICAL_FIELD_MM = 143.0
 _TYPED = "given by the user"
+_NEARLY_SQUARE = 0.02
 
 PLANE_WORDS = {
     "patient": " at the patient",
@@ -94,8 +95,24 @@ class Calibration(BaseModel, frozen=True, extra="forbid"):
             source="typical for this image size",
         )
 
+    def distortion_of(self, pixel_aspect: float) -> str:
+        """Why one typed number cannot serve pixels of this shape; "" if it can."""
+        row_mm, column_mm = self.spacing_mm
+        if not self.is_typed or row_mm != column_mm or abs(pixel_aspect - 1) <= _NEARLY_SQUARE:
+            return ""
+        return (
+            "This run's pixels are not square, so one number would distort it. Give the spacing "
+            f"as row x column, such as {column_mm * pixel_aspect:.4g} x {column_mm:.4g}."
+        )
+
     def describe(self) -> str:
         """For example "0.279 mm at the detector (ImagerPixelSpacing)"."""
         row, column = self.spacing_mm
         size = f"{row:.4g}" if math.isclose(row, column) else f"{row:.4g} × {column:.4g}"
         return f"{size} mm{PLANE_WORDS[self.plane]} ({self.source})"
+
+
+def check_pixel_shape(given: Calibration | None, pixel_aspect: float) -> None:
+    """Refuse one number for oblong pixels, since it could mean either of their sides."""
+    if given and (distortion := given.distortion_of(pixel_aspect)):
+        raise InputError(distortion)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.calibration import Calibration, SpacingLike, check_pixel_shape
 from napari_xa_layers.core.case_like import CaseLike, run_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.filters import resized
@@ -58,6 +58,7 @@ class Exposure:
         source = run_of(source)
         calibration = checked_calibration(spacing_mm)
         if isinstance(source, Run):
+            check_pixel_shape(calibration, source.pixel_aspect)
             run = Overrides(calibration=calibration, bright_contrast=bright_contrast).applied_to(
                 source
             )

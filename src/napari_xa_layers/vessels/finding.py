@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.calibration import Calibration, SpacingLike, check_pixel_shape
 from napari_xa_layers.core.case_like import CaseLike, model_of, run_of
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Image, Mask, check_size, checked_frame
@@ -238,5 +238,5 @@ def as_run(
         for index in range(frames.shape[0] * (frames.dtype.kind == "f")):
             checked_frame(frames[index], f"Frame {index}")
         source = Run(frames, bright_contrast_override=False)
-    calibration = checked_calibration(spacing_mm)
+    check_pixel_shape(calibration := checked_calibration(spacing_mm), source.pixel_aspect)
     return Overrides(calibration=calibration, bright_contrast=bright_contrast).applied_to(source)

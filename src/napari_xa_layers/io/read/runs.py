@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_xa_layers.core.calibration import Calibration, SpacingLike
+from napari_xa_layers.core.calibration import Calibration, SpacingLike, check_pixel_shape
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Frames, LazyFrames
 from napari_xa_layers.core.record import SeparationRecord
@@ -73,6 +73,7 @@ def read_run(
         run = run_from_array(path)
     else:
         raise InputError(f"A run is read from a path or an array, not from {type(path).__name__}.")
+    check_pixel_shape(typed, run.pixel_aspect)
     run = replace(run, calibration=typed or run.calibration)
     return run if frames_per_s is None else run.with_frame_rate(frames_per_s)
 

@@ -163,12 +163,8 @@ def doubt_about(
             f"This gives {calibration.describe()}. But the patient is magnified, so it should be "
             f"smaller than the {min(at_detector_mm):.4g} mm at the detector."
         )
-    row_mm, column_mm = calibration.spacing_mm
-    if row_mm == column_mm and abs(run.pixel_aspect - 1) > 0.02:
-        return (
-            "This run's pixels are not square, so one number would distort it. Type the spacing "
-            f"as row x column, such as {column_mm * run.pixel_aspect:.4g} x {column_mm:.4g}."
-        )
+    if distortion := calibration.distortion_of(run.pixel_aspect):
+        return distortion
     if 1 / likely_ratio < spacing_mm / min(expected.spacing_mm) < likely_ratio:
         return None
     return f"This gives {calibration.describe()}, which is far from {expected.describe()}."
