@@ -73,6 +73,15 @@ def load_training_clips(folder: Path, held_out: bool = False) -> dict[str, np.nd
     }
 
 
+def boxed_frames(folder: Path):
+    """Yield every second frame of those clips with the two corners of its box."""
+    clips = load_training_clips(folder)
+    for row in csv.DictReader((folder / "boxes.csv").read_text().splitlines()):
+        if row["run"] in clips and int(row["frame"]) % 2 == 0:
+            edges = [int(row[edge]) for edge in ("top", "left", "bottom", "right")]
+            yield clips[row["run"]][int(row["frame"])], np.reshape(edges, (2, 2))
+
+
 def dilated(mask, radius_px):
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
     return cv2.dilate(mask.astype(np.uint8), disc) > 0

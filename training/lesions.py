@@ -6,16 +6,15 @@ It learns along the trees that the installed finder and namer give, so train tho
 docs/reference/vessel-finder.md describes the folder and the result.
 """
 
-import csv
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
 from drawn_angiograms import draw_angiogram
-from labels import dilated, load_training_clips, load_training_frames
+from labels import boxed_frames, dilated, load_training_frames
 from namer_views import empty_frame
-from scipy import ndimage, special
+from scipy import ndimage
 from scipy.spatial import KDTree
 from torch.nn import functional
 from train import fit, parse_arguments
@@ -28,6 +27,7 @@ from napari_xa_layers.vessels.network_input import (
     STRIP_STEP_PX,
     WORKING_SIDE_PX,
     lesion_input,
+    lesion_planes,
 )
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
 from napari_xa_layers.vessels.segmentation.finder import detect
@@ -57,7 +57,7 @@ class Course:
 def courses_in(frame):
     """Return the courses of a frame's tree, with nothing marked on them."""
     found, courses = detect(frame.astype(np.float32)), []
-    planes = np.array([found.detail, special.expit(found.vessel)])
+    planes = lesion_planes(found.detail, found.vessel)
     radius = cv2.distanceTransform(found.lumen_cells.view(np.uint8), cv2.DIST_L2, 3)
     for path, own_start in RootedTree(Anatomy(found)).courses():
         if len(path) - own_start > 15:
@@ -82,12 +82,8 @@ def outlined_courses(stills):
 
 def boxed_courses(folder):
     """A box is about the vessel through its middle. What has no box may still be a lesion."""
-    clips = load_training_clips(folder)
-    for row in csv.DictReader((folder / "boxes.csv").read_text().splitlines()):
-        if row["run"] not in clips or int(row["frame"]) % 2:
-            continue
-        box = np.reshape([int(row[edge]) for edge in ("top", "left", "bottom", "right")], (2, 2))
-        if not (courses := courses_in(clips[row["run"]][int(row["frame"])])):
+    for frame, box in boxed_frames(folder):
+        if not (courses := courses_in(frame)):
             continue
         meant = min(courses, key=lambda c: np.hypot(*(c.points - box.mean(axis=0)).T).min())
         for course in courses:

@@ -55,10 +55,10 @@ def parse_arguments(description, step_count):
     return arguments
 
 
-def fit(network, loss_at, arguments, pace=1.0, largest_gradient=None):
+def fit(network, loss_at, arguments, pace=1.0, largest_gradient=None, steppers=None):
     """Minimise `loss_at(step, rng)`, and export the network as it improves."""
     network.to(memory_format=torch.channels_last)
-    steppers = steppers_for(network, network.head, arguments.steps, pace)
+    steppers = steppers or steppers_for(network, network.head, arguments.steps, pace)
     parts, first = [network, *steppers], 0
     if arguments.checkpoint and arguments.checkpoint.exists():
         first, states = torch.load(arguments.checkpoint)

@@ -337,13 +337,13 @@ def test_the_command_reports_the_lesion_and_its_correction(tmp_path):
 
 
 def test_a_step_down_to_a_thin_branch_is_no_lesion_but_a_waist_is():
-    def confidence(diameters):
+    def widens_again(diameters):
         lumen = xa.measure_lumen(drawn((AXIS, diameters)), on_axis(60, 260))
         lesion = lumen.lesions[0]
-        return ProposedLesion((0, 0), None, "RCA", "2", 0.6, AXIS, lumen, lesion).confidence
+        return ProposedLesion((0, 0), None, "RCA", "2", 0.6, AXIS, lumen, lesion).widens_again
 
     waist, branch = 13 * (1 - 0.6 * bump(160, 14)), 9 - 4 * np.tanh((COLUMNS - 160) / 8)
-    assert confidence(branch) == 0 and confidence(waist) > 0.6
+    assert widens_again(waist) and not widens_again(branch)
 
 
 def test_a_proposal_lists_its_own_lesion_and_only_significant_others():

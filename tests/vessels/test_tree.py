@@ -8,8 +8,8 @@ from tubes import distances_px
 
 import napari_xa_layers as xa
 from napari_xa_layers.vessels.paths import smoothed, straight_path
+from napari_xa_layers.vessels.radii import tube_along
 from napari_xa_layers.vessels.segmentation.finder import Detection
-from napari_xa_layers.vessels.segmentation.masks import tube_along
 from napari_xa_layers.vessels.tracing.anatomy import CATHETER, CORONARY, OSTIUM, Anatomy
 from napari_xa_layers.vessels.tracing.router import HEADINGS
 from napari_xa_layers.vessels.tracing.syntax import NAMES, Name, steps_between

@@ -7,8 +7,9 @@ import numpy as np
 from napari_xa_layers.annotation.model import Annotations, Trace, area_of, mask_of
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
+from napari_xa_layers.vessels.radii import tube_along
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.segmentation.masks import tube_along, without_branch
+from napari_xa_layers.vessels.segmentation.masks import without_branch
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 
 #: So many masks are found at a time, which bounds the memory.

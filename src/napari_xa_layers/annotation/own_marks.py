@@ -14,7 +14,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Frames, Mask
 from napari_xa_layers.io.read.masks.stored import StoredMask
 from napari_xa_layers.vessels.paths import evenly_spaced
-from napari_xa_layers.vessels.segmentation.masks import tube_along
+from napari_xa_layers.vessels.radii import tube_along
 
 #: The key of the pixels that no label or shape covers. Shapes count from 1.
 UNMARKED = 0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
-from napari_xa_layers.vessels.lesions.proposals import LEAST_CHANCE, ProposedLesions, measured
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesions, measured
 from napari_xa_layers.vessels.lesions.suspects import suspects_in
 from napari_xa_layers.vessels.lumen.result import LESION_COLOUR
 from napari_xa_layers.vessels.paths import path_length_mm
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+#: A lesion is proposed from this chance on.
+_LEAST_CHANCE = 0.5
 _COLOURS = {"LM": "#f5e100", "LAD": "#f5a300", "LCx": "#30a46c", "RCA": "#3e9bf5", "": "#a871f7"}
 
 
@@ -33,7 +35,7 @@ class Tree(FrameTree):
 
     @cached_property
     def lesions(self) -> ProposedLesions:
-        suspects = suspects_in(self, LEAST_CHANCE)
+        suspects = suspects_in(self, _LEAST_CHANCE)
         proposed = (measured(suspect, self.tracer, self.frame) for suspect in suspects)
         return ProposedLesions(proposed, self.model, self.reason, self.covered_arteries)
 

@@ -17,6 +17,8 @@ ANGLE_UNIT_DEG = 40
 STRIP_STEP_PX, STRIP_SMOOTHING_PX = 1.5, 5.0
 STRIP_OFFSETS_PX = STRIP_STEP_PX * (np.arange(32) - 15.5)
 STRIP_AXIS = slice(14, 18)
+#: A second network seeks them in the whole frame, and gives a logit for squares of this side.
+LESION_MAP_STEP_PX = 8
 #: The broad blur is a triangle that reaches 41 pixels each way. Bins make it faster.
 _BROAD_BINS = 4, 4
 _TRIANGLE = 41 - np.abs(np.arange(-40, 41, 4))
@@ -53,10 +55,14 @@ def with_angles(planes: Image, angles_deg: Any) -> Image:
     return np.concatenate([planes, angles.astype(np.float32)[:, None, None] + 0 * planes[:1]])
 
 
+def lesion_planes(detail: Image, vessel_logits: Image) -> Image:
+    return np.array([detail, special.expit(vessel_logits)], np.float32)
+
+
 def lesion_input(
     planes: Image, centres: Array, offsets_px: Array = STRIP_OFFSETS_PX, first_step: int = 0
 ) -> Image:
-    """Straighten the detail and the vessels' probability along evenly spaced (n, 2) centres.
+    """Straighten `lesion_planes` along evenly spaced (n, 2) centres.
 
     The third plane says how far from the root each row lies; the first is `first_step` from it.
     """

@@ -1,11 +1,8 @@
 """Centrelines as chains of touching pixels."""
 
-from itertools import pairwise
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
-from skimage.draw import line
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.frames import Array, Indices, Mask
@@ -17,14 +14,17 @@ _STAIRCASE_PX = 1.5
 
 def straight_path(points: Array) -> Indices:
     """Return the pixels of straight lines through (n, 2) points."""
-    corners = np.rint(points).astype(np.intp)
-    pixels = corners[:1].tolist()
-    for start, stop in pairwise(corners.tolist()):
-        if max(abs(stop[0] - start[0]), abs(stop[1] - start[1])) > 1:
-            pixels += np.transpose(line(*start, *stop))[1:].tolist()
-        elif stop != start:  # most points touch the one before, and need no line drawn
-            pixels.append(stop)
-    return np.array(pixels, np.intp).reshape(-1, 2)
+    corners = np.rint(points).astype(np.intp).reshape(-1, 2)
+    steps = np.diff(corners, axis=0)
+    counts = np.abs(steps).max(axis=1)
+    leg = np.repeat(np.arange(len(steps)), counts)
+    done, count = (
+        (np.arange(len(leg)) + 1 - (counts.cumsum() - counts)[leg])[:, None],
+        counts[leg, None],
+    )
+    # Whole numbers round a half the same way in every direction.
+    offsets = np.sign(steps[leg]) * ((2 * done * np.abs(steps[leg]) + count) // (2 * count))
+    return np.vstack([corners[:1], corners[leg] + offsets])
 
 
 def smoothed(path: Array, sigma_px: float) -> Array:

@@ -18,6 +18,7 @@ from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.calibration.catheter_fit import CatheterFit, fit_catheter
 from napari_xa_layers.vessels.paths import normals_of, smoothed, split_into_paths
+from napari_xa_layers.vessels.radii import radii_in
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
 
@@ -82,7 +83,7 @@ def catheter_cells(found: Detection, usable: Mask) -> Mask:
     lengths = np.bincount(vessels[skeletonize(found.lumen_cells)], minlength=1)
     if lengths.max() < _SHORTEST_TREE:
         return np.zeros(vessels.shape, bool)
-    radii = ndimage.distance_transform_edt(vessels == lengths.argmax())
+    radii = radii_in(vessels == lengths.argmax())
     trunk = radii >= _TRUNK_SHARE * radii.max()
     outside = np.pad(~usable[1:-1, 1:-1], 1, constant_values=True)
     devices = ndimage.label(found.sure_devices & usable, TOUCHING)[0]
@@ -95,7 +96,7 @@ def _clicks_across(catheter: Mask) -> list[Array]:
 
     The ends are the worst places: one lies in the picture's dim edge, the other in spilt agent.
     """
-    radii = ndimage.distance_transform_edt(catheter)
+    radii = radii_in(catheter)
     stretches = []
     for path in split_into_paths(skeletonize(catheter)):
         for start in range(0, len(path) - 2 * _HALF_LENGTH, _HALF_LENGTH // 3):

@@ -32,7 +32,7 @@ _TIP_MM, _SHORTEST_MM = 8.0, 14.0
 #: Where it is this much wider, and this near to its end, the first agent is coming out.
 _SWELLING, _JET_MM = 1.25, 25.0
 #: An electrode is wider than a catheter somewhere, and with its clip at most this long.
-_ELECTRODE_HEAD_MM, _LONGEST_ELECTRODE_MM = 4.3, 55.0
+_ELECTRODE_HEAD_MM, LONGEST_ELECTRODE_MM = 4.3, 55.0
 #: The finder is sure of this share of an electrode. Only metal gets this deep.
 _SURE_SHARE, _METAL_DEPTH = 0.7, 0.25
 
@@ -41,8 +41,7 @@ def devices_in(lines: EarlyLines) -> Mask:
     """Return their mask on the frame's cells."""
     devices, side_mm = np.zeros(lines.cells.shape, bool), sum(lines.cell_mm) / 2
     # Among filled arteries, the finder can take a branch that leaves the frame for a catheter.
-    if skeletonize(lines.arteries).sum() * side_mm > _FILLED_TREE_MM:
-        return devices
+    is_filled = skeletonize(lines.arteries).sum() * side_mm > _FILLED_TREE_MM
     inside = ndimage.binary_fill_holes(lines.ground < _BLADE_ATTENUATION)
     inside[[0, -1]] = inside[:, [0, -1]] = False
     rim, sure = grow(~inside, round(_RIM_MM / side_mm)), lines.on_cells(lines.found.sure_devices)
@@ -54,6 +53,8 @@ def devices_in(lines: EarlyLines) -> Mask:
         )
         if sure[whole.cells].mean() > _SURE_SHARE and whole.is_electrode():
             devices |= whole.cells
+        elif is_filled:
+            continue
         # Without its artery, the finder often takes a catheter, or its last bend, for one.
         elif whole.is_catheter() and whole.is_even():
             devices |= whole.without_tip()
@@ -72,9 +73,7 @@ class _Piece:
         # A short catheter with agent at its tip has the same shape.
         if self._comes_in and self._lines.depth[self.cells].max() < _METAL_DEPTH:
             return False
-        return bool(
-            self._widths_mm.max() > _ELECTRODE_HEAD_MM and extent_mm < _LONGEST_ELECTRODE_MM
-        )
+        return bool(self._widths_mm.max() > _ELECTRODE_HEAD_MM and extent_mm < LONGEST_ELECTRODE_MM)
 
     def is_catheter(self) -> bool:
         return bool(

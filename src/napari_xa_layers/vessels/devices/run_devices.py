@@ -14,8 +14,8 @@ from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.vessels.devices.early_devices import devices_in
 from napari_xa_layers.vessels.devices.early_lines import CELL_MM, EarlyLines
 from napari_xa_layers.vessels.exposure import Exposure
+from napari_xa_layers.vessels.radii import radii_in, tube_along
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
-from napari_xa_layers.vessels.segmentation.masks import tube_along
 from napari_xa_layers.vessels.tracking.motion import Motion
 
 # Lengths are shares of the picture's longer side.
@@ -47,7 +47,7 @@ class RunDevices:
     @classmethod
     def at(cls, first: Detection, devices: Mask) -> Self:
         axis = skeletonize(devices)
-        return cls(first, np.argwhere(axis), ndimage.distance_transform_edt(devices)[axis])
+        return cls(first, np.argwhere(axis), radii_in(devices)[axis])
 
     @cached_property
     def surroundings(self) -> Mask:
@@ -66,7 +66,7 @@ class RunDevices:
         moved = KDTree(in_picture * found.cells_per_px)
         tubes = found.lumen_cells | found.sure_devices
         axis = np.argwhere(skeletonize(tubes))
-        radii = ndimage.distance_transform_edt(tubes)[tuple(axis.T)]
+        radii = radii_in(tubes)[tuple(axis.T)]
         apart, nearest = moved.query(axis)
         fits = (apart <= _SLACK * side) & (radii <= _WIDER * self.radii[nearest])
         along = np.zeros(tubes.shape, bool)

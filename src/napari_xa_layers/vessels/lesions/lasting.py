@@ -8,24 +8,22 @@ import numpy as np
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.vessels.lesions.proposals import (
-    LEAST_CHANCE,
     ProposedLesion,
     ProposedLesions,
     measured,
 )
 from napari_xa_layers.vessels.lesions.suspects import Suspect, suspects_in
 from napari_xa_layers.vessels.tracing.tracer import Tracer
-from napari_xa_layers.vessels.tracking.motion import Motion
 from napari_xa_layers.vessels.tree.frame_tree import FrameTree
 from napari_xa_layers.vessels.tree.rooted_tree import NO_AGENT
 from napari_xa_layers.vessels.tree.shown_segments import free_lengths, lasting_segments
 
 #: A frame supports a lesion from this chance on.
 _SUPPORTING_CHANCE = 0.25
+#: It is listed from this mean over all frames on, some of which may hide it.
+_LEAST_CHANCE = 1 / 3
 #: A suspect this many cells from where a lesion has moved to is that lesion.
 _SAME_CELLS = 22
-#: The tracker follows the vessels of which the finder is this sure.
-_PLAIN_LOGIT = 4.0
 #: Frames are measured until so many are clear.
 _ENOUGH_FRAMES = 3
 #: A number is given if it lies within this share of the reference from the median of all frames.
@@ -52,24 +50,23 @@ def lasting_lesions(
         progress(0.8 * done / frame_count)
         tracer, index = tree.tracer, tree.frame or 0
         if before and tracks:
-            plain = before.to_pixels(np.argwhere(before.vessel > _PLAIN_LOGIT))
-            moved = Motion.between(before, tracer.found, plain).moved([t.position for t in tracks])
+            moved = before.motion_to(tracer.anatomy).moved([track.position for track in tracks])
             for track, position in zip(tracks, moved, strict=True):
                 track.position = position
-        before = tracer.found
+        before = tracer.anatomy
         reasons.append(tree.reason)
         lengths.append(free_lengths(tree))
         covered |= tree.covered_arteries
         for suspect in suspects_in(tree, _SUPPORTING_CHANCE):
-            _add(tracks, suspect, index, _SAME_CELLS / before.cells_per_px.mean())
+            _add(tracks, suspect, index, _SAME_CELLS / tracer.found.cells_per_px.mean())
     if (count := reasons.count("")) <= frame_count / 2:
         return ProposedLesions([], model, max(reasons, key=bool, default=NO_AGENT), covered)
     lesions = []
     for done, track in enumerate(tracks):
         progress(0.8 + 0.2 * done / len(tracks))
         chance = sum(suspect.chance for suspect in track.seen.values()) / count
-        if chance >= LEAST_CHANCE:
-            lesions.append(replace(_in_best_frame(track, tracer_of), chance=chance))
+        if chance >= _LEAST_CHANCE:
+            lesions.append(replace(_in_best_frame(track, tracer_of), confidence=chance))
     return ProposedLesions(lesions, model, covered=covered, segments=lasting_segments(lengths))
 
 

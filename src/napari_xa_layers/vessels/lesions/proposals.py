@@ -18,12 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-#: A suspect is measured from this chance on.
-LEAST_CHANCE = 0.3
-#: It is listed from this confidence on. In a run, frames that hide it lower its mean chance.
-_LEAST_CONFIDENCE, _LEAST_IN_RUN = 0.5, 0.4
-#: A reading above this speaks for a lesion, and one below it against.
-_NEUTRAL_PERCENT = 40.0
 #: A lesion has at most this share of the width beyond it.
 _MOST_OF_BEYOND = 0.92
 _NOT_HEALTH = "The finder misses lesions, so read the arteries yourself."
@@ -39,8 +33,8 @@ class ProposedLesion:
     frame: int | None
     artery: str
     segment: str
-    #: From 0 to 1: how likely doctors would outline it, as the network sees it.
-    chance: float
+    #: From 0 to 1: how likely doctors would outline it, as the networks see it.
+    confidence: float
     #: The centreline through it, which serves as a trace, and the fit along that.
     path: Indices
     lumen: Lumen
@@ -62,17 +56,9 @@ class ProposedLesion:
         return beyond[0] / self.lumen.reference[at], beyond[0] / (np.nanmax(beyond) or np.nan)
 
     @property
-    def confidence(self) -> float:
-        """From 0 to 1: the network's chance and the measured stenosis together."""
-        # Beyond a lesion the vessel widens again, unlike at its end or a step down to a branch.
-        percent = 100 * (1 - np.fmax(*self.shares))
-        gain = np.nan_to_num(percent - _NEUTRAL_PERCENT) / 200
-        gain = min(gain, 0) if self.reason else gain  # a doubtful reading is no grounds
-        return float(np.clip(self.chance + gain, 0, 1)) * (not self.shares[1] > _MOST_OF_BEYOND)
-
-    @property
-    def is_likely(self) -> bool:
-        return self.confidence >= (_LEAST_IN_RUN if self.seen_in else _LEAST_CONFIDENCE)
+    def widens_again(self) -> bool:
+        """Beyond a lesion the vessel does, unlike at its end or at a step down to a branch."""
+        return not self.shares[1] > _MOST_OF_BEYOND
 
     @property
     def reason(self) -> str:
@@ -91,7 +77,7 @@ class ProposedLesion:
 
 
 class ProposedLesions(list[ProposedLesion]):
-    """The likely ones, surest first. Show `note` too: an empty list does not mean health."""
+    """The surest come first. Show `note` too: an empty list does not mean health."""
 
     def __init__(
         self,
@@ -101,7 +87,7 @@ class ProposedLesions(list[ProposedLesion]):
         covered: Iterable[str] = (),
         segments: Mapping[str, float] | None = None,
     ) -> None:
-        likely = (lesion for lesion in lesions if lesion.is_likely)
+        likely = (lesion for lesion in lesions if lesion.widens_again)
         super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
         #: The name of the finder whose mask they lie on.
         self.model = model

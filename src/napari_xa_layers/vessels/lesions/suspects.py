@@ -1,17 +1,20 @@
-"""The stretches of a coronary tree that the network would outline as lesions."""
+"""The stretches of a coronary tree that two networks would outline as lesions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage, special
 
+from napari_xa_layers.core.filters import unbinned
 from napari_xa_layers.core.frames import Array, Image, Indices
 from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
 from napari_xa_layers.vessels.network_input import (
+    LESION_MAP_STEP_PX,
     STRIP_AXIS,
     STRIP_SMOOTHING_PX,
     STRIP_STEP_PX,
     lesion_input,
+    lesion_planes,
 )
 from napari_xa_layers.vessels.paths import evenly_spaced, lengths_along, smoothed, straight_path
 from napari_xa_layers.vessels.segmentation.finder import Detection
@@ -66,11 +69,14 @@ def suspects_in(tree: FrameTree, least: float) -> list[Suspect]:
         return []
     found = tree.tracer.found
     px_per_cell, peaks = 1 / found.cells_per_px.mean(), []
-    planes = np.array([found.detail, special.expit(found.vessel)])
+    planes = lesion_planes(found.detail, found.vessel)
+    in_frame = _logits_in_frame(planes)
     for path, own_start in tree.courses():
         if len(path) - own_start < _SHORTEST_BRANCH * px_per_cell:
             continue
-        chance = _lesion_chance(planes, found.to_cells(path))
+        # The two err in different places: one knows the line, and the other its surroundings.
+        cells = found.to_cells(path)
+        chance = special.expit((_logits_along(planes, cells) + in_frame[tuple(cells.T)]) / 2)
         chance = ndimage.gaussian_filter1d(chance, _SMOOTHING * px_per_cell)
         is_peak = (chance == ndimage.maximum_filter1d(chance, 3)) & (chance >= least)
         for at in np.flatnonzero(is_peak[own_start:]) + own_start:
@@ -89,14 +95,20 @@ def suspects_in(tree: FrameTree, least: float) -> list[Suspect]:
     return kept
 
 
-def _lesion_chance(planes: Image, cells: Indices) -> Array:
+def _logits_in_frame(planes: Image) -> Image:
+    batch = padded_for_network(planes, "constant")[None]
+    logits = run_network_on_batch(__package__, "lesion_map.onnx", batch)[0, 0]
+    return unbinned(logits, batch.shape[2:], (LESION_MAP_STEP_PX, LESION_MAP_STEP_PX))
+
+
+def _logits_along(planes: Image, cells: Indices) -> Array:
     """For each cell of a course from the root: the mean over the strip and its mirror image."""
     along = lengths_along(course := smoothed(cells, STRIP_SMOOTHING_PX))
     if along[-1] < _SAME:
-        return np.zeros(len(cells))
+        return np.full(len(cells), -np.inf)
     centres = evenly_spaced(course, STRIP_STEP_PX)
     strip = padded_for_network(lesion_input(planes, centres), "constant")
     mirrored = strip[None], strip[None, ..., ::-1]
     logits = np.vstack([run_network_on_batch(__package__, "lesions.onnx", s) for s in mirrored])
-    chance = special.expit(logits[:, 0, : len(centres), STRIP_AXIS].mean(axis=(0, 2)))
-    return np.asarray(np.interp(along, np.linspace(0, along[-1], len(chance)), chance))
+    on_axis = logits[:, 0, : len(centres), STRIP_AXIS].mean(axis=(0, 2))
+    return np.asarray(np.interp(along, np.linspace(0, along[-1], len(on_axis)), on_axis))

@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 from scipy import ndimage
-from skimage.draw import disk
 from skimage.morphology import skeletonize
 
-from napari_xa_layers.core.frames import Array, Indices, Mask
+from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING
 
 #: A twig shorter than this many radii of its trunk comes from a bump in the wall.
@@ -71,14 +70,6 @@ def without_branch(mask: Mask, point: Array, reach_px: float) -> Mask:
     # A pixel goes with the part whose wall it lies deepest within, so the trunk keeps its width.
     beyond_kept, beyond_gone = (_beyond_wall(part, radius) for part in (kept, skeleton & ~kept))
     return np.asarray(mask & ~(piece & (beyond_kept > np.maximum(beyond_gone, 0.5))))
-
-
-def tube_along(path: Indices, radii_px: Array, shape: tuple[int, ...]) -> Mask:
-    """Return the union of a disc around each pixel of a path."""
-    tube = np.zeros(shape, bool)
-    for centre, radius in zip(path, radii_px, strict=True):
-        tube[disk(tuple(centre), radius, shape=shape)] = True
-    return tube
 
 
 @dataclass(frozen=True)

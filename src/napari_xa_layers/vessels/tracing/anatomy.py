@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -26,6 +27,8 @@ _NO_DEVICE_LOGIT = -2.5
 _LEAST_CHANCE = 0.04
 #: Other frames are asked about the nodes where a line is at least this likely.
 _VOTING_CHANCE = 0.06
+#: The lines that are this likely are tracked.
+_PLAIN_CHANCE = 0.6
 #: The nodes around a tracked place at which its vessel is sought.
 _SLACK = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 
@@ -48,6 +51,7 @@ class Anatomy:
         # A smooth artery must not be lost as a catheter.
         self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
         self._nodes_per_px = found.cells_per_px * self.shape / found.vessel.shape
+        self._motions = WeakKeyDictionary[Anatomy, Motion]()
 
     @cached_property
     def on_line(self) -> Image:
@@ -66,6 +70,13 @@ class Anatomy:
         """Return how likely each node has each of `NAMES` or, last, lies on the catheter."""
         return np.asarray(special.softmax(self._at(nodes, slice(CORONARY)), axis=1))
 
+    def motion_to(self, other: Self) -> Motion:
+        """Faint twigs are left out, as they would cost the tracker most of its time."""
+        if other not in self._motions:
+            plain = self.to_pixels(np.argwhere(self.on_line > _PLAIN_CHANCE))
+            self._motions[other] = Motion.between(self.found, other.found, plain)
+        return self._motions[other]
+
     def among(self, others: Sequence[Self]) -> Self:
         """Return what this frame and others of its run say together, on this frame's nodes.
 
@@ -78,9 +89,8 @@ class Anatomy:
         pixels, own = self.to_pixels(nodes), self.headings(nodes)
         names, ostium, weights = self.chances(nodes), self.ostium[tuple(nodes.T)], 1.0
         headings, way = own.copy(), own / np.linalg.norm(own, axis=1, keepdims=True)
-        plain = pixels[own.max(axis=1) > 0.6]  # faint twigs would cost the tracker most of its time
         for other in others:
-            moved = Motion.between(self.found, other.found, plain).moved(pixels)
+            moved = self.motion_to(other).moved(pixels)
             around = other.to_nodes(moved)[:, None] + _SLACK
             theirs = other.headings(around.reshape(-1, 2)).reshape(*around.shape[:2], -1)
             likeness = (theirs @ way[..., None])[..., 0]

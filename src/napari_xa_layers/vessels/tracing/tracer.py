@@ -21,6 +21,7 @@ from napari_xa_layers.vessels.paths import (
     straight_path,
     window_around,
 )
+from napari_xa_layers.vessels.radii import radii_in
 from napari_xa_layers.vessels.segmentation.finder import Detection, detect_in
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.tracing.anatomy import Anatomy
@@ -70,7 +71,7 @@ class Tracer:
             self._logits = np.maximum(self._logits, (12 * depth / usual_depth - 6).clip(None, 6))
         #: From 0 to 1. The soft logits still tell a faint vessel from none.
         self._likelihood: Image = special.expit(self._logits / 2)
-        self._radius = ndimage.distance_transform_edt(self._logits > 0).astype(np.float32)
+        self._radius = radii_in(self._logits > 0)
         middle = blur(self._radius, 1.0) + 2 * blur(self._likelihood, 1.5)
         self._centredness = middle / (local_max(middle, 3) + np.float32(1e-6))
         # Where vessels run side by side the mask has one middle, but the frame still shows two.

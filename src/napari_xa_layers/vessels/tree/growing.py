@@ -11,6 +11,7 @@ from napari_xa_layers.core.filters import grow
 from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.kernels import kernel
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
+from napari_xa_layers.vessels.radii import radii_in
 from napari_xa_layers.vessels.tracing.anatomy import CATHETER, Anatomy, heading_costs
 from napari_xa_layers.vessels.tracing.router import HEADINGS, Lattice, Ways, reversed_headings
 from napari_xa_layers.vessels.tracing.syntax import LEFT_MAIN, MAIN_COURSES, NAMES, on_main_course
@@ -40,7 +41,7 @@ class Grower:
         # The network also gives headings on ribs and wires, so the finder has a say.
         seen = special.expit(logits[tuple(nodes.T)])[:, None].clip(0.3)
         self._on_artery = self._headings * (1 - self._names[:, CATHETER, None]) * seen
-        self._radius = ndimage.maximum_filter(ndimage.distance_transform_edt(logits > 0), 3)
+        self._radius = ndimage.maximum_filter(radii_in(logits > 0), 3)
         self._is_taken = np.zeros(self._headings.shape, bool)
         self._lines: list[Line] = []
 

@@ -55,11 +55,13 @@ def _line_fed_by(lines: list[Line], number: int, radius: Array) -> tuple[int, in
     if lines[number].artery or upstream[-1]:
         return None
     ahead, best, most = own[-1] + _AHEAD[:, None] * (own[-1] - own[-6]) / 5, None, _CLEAR_LEAD
-    for other, line in enumerate(lines):
-        apart = cdist(line.nodes, ahead).min(axis=1)
-        at = max(int((apart < _MEETING).argmax()), 1)
+    starts = np.cumsum([0, *(len(line.nodes) for line in lines)])
+    met = np.flatnonzero(cdist(ahead, np.vstack([x.nodes for x in lines])).min(axis=0) < _MEETING)
+    others, firsts = np.unique(np.searchsorted(starts, met, "right") - 1, return_index=True)
+    for other, first in zip(others.tolist(), met[firsts], strict=True):
+        line, at = lines[other], max(int(first - starts[other]), 1)
         beyond = line.nodes[at : at + 2 * _STRETCH]
-        if line.artery or other == number or apart.min() >= _MEETING or len(beyond) < _STRETCH:
+        if line.artery or other == number or len(beyond) < _STRETCH:
             continue
         if number in _ancestry(lines, other) or any(
             _leaves_beyond(lines[up], other, at) for up in upstream

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.vessels.paths import straight_path
+from napari_xa_layers.vessels.radii import radii_in
 from napari_xa_layers.vessels.tracing.anatomy import Anatomy
 from napari_xa_layers.vessels.tracing.syntax import NAMES, Name, checked_artery
 from napari_xa_layers.vessels.tree.branches import Branch, branches_of
@@ -49,7 +49,7 @@ class RootedTree:
 
     @cached_property
     def _radius_cells(self) -> Array:
-        return np.asarray(ndimage.distance_transform_edt(self._found.lumen_cells))
+        return radii_in(self._found.lumen_cells)
 
     def branches_at(self, points: Any) -> list[int | None]:
         """Return where `branches` has the one at each (row, column); None off the tree."""
