@@ -19,15 +19,15 @@ from train import fit, parse_arguments
 
 from napari_xa_layers.separation.learned.network_input import CHANNELS, UNIT
 
-WIDTHS, HEAD_WIDTH = (32, 32, 64, 64, 64), 16
+WIDTHS = 16, 32, 48, 64, 64
 #: Pairs of crops as (count, side). The large ones teach what only context shows.
 BATCHES = ((6, 128), (6, 128), (6, 128), (4, 192))
 #: Drawing a crop takes long, so this many of each size are kept, and each is used many times.
-POOL_SIZE = 2000
+POOL_SIZE = 4000
 #: What a change of the background under an added vessel costs, against a cleaner layer.
-ADDITIVITY = 6.8
+ADDITIVITY = 4.8
 #: The same for a still's own arteries, which are known less exactly, and for a device that stays.
-ARTERIES, DEVICES = 6.0, 1.5
+ARTERIES, DEVICES = 6.0, 2.5
 #: Below this attenuation, what is lost of a vessel no longer counts in proportion.
 FAINTEST = 0.008
 
@@ -35,7 +35,7 @@ FAINTEST = 0.008
 class Residual(nn.Module):
     def __init__(self, width):
         super().__init__()
-        self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+        self.first, self.second = nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 1)
 
     def forward(self, features):
         return features + self.second(self.first(features).relu())
@@ -46,31 +46,31 @@ class BackgroundNet(nn.Module):
 
     def __init__(self):
         super().__init__()
-        pairs = list(pairwise(WIDTHS))
-        self.stem = nn.Conv2d(CHANNELS, WIDTHS[0], 4, 2, 1)
+        pairs, finest = list(pairwise(WIDTHS)), WIDTHS[0]
+        self.stem = nn.Conv2d(CHANNELS, finest, 4, 2, 1)
         self.down = nn.ModuleList(
             nn.Sequential(nn.Conv2d(fine, coarse, 3, 2, 1), Residual(coarse))
             for fine, coarse in pairs
         )
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairs[::-1])
         self.up = nn.ModuleList(
-            [*map(Residual, WIDTHS[-2:0:-1]), nn.Conv2d(WIDTHS[0], HEAD_WIDTH, 3, padding=1)]
+            [*map(Residual, WIDTHS[-2:0:-1]), nn.Conv2d(finest, finest, 3, padding=1)]
         )
-        # A short cut for the earlier frames' detail, of which the context chooses a share.
-        self.linear, self.share = (nn.Conv2d(width, HEAD_WIDTH, 1) for width in WIDTHS[:2])
-        self.head = nn.Conv2d(HEAD_WIDTH, 4, 3, padding=1)
+        # A short cut for the frames' detail, of which the context chooses a share.
+        self.linear, self.share = nn.Conv2d(CHANNELS, finest, 2, 2), nn.Conv2d(finest, finest, 1)
+        self.head = nn.Conv2d(finest, 4, 1)
         nn.init.zeros_(self.head.weight)
 
     def forward(self, channels):
-        skips = [detail := self.stem(channels)]
+        skips = [self.stem(channels)]
         for step in self.down:
             skips.append(step(skips[-1]))
         features = skips.pop()
         for narrow, step in zip(self.narrow, self.up, strict=True):
-            context = features
-            features = step(skips.pop() + functional.interpolate(narrow(context), scale_factor=2))
-        share = functional.interpolate(self.share(context).sigmoid(), scale_factor=2)
-        return functional.pixel_shuffle(self.head(features.relu() + share * self.linear(detail)), 2)
+            features = step(skips.pop() + functional.interpolate(narrow(features), scale_factor=2))
+        features = features.relu()
+        detail = self.share(features).sigmoid() * self.linear(channels)
+        return functional.pixel_shuffle(self.head(features + detail), 2)
 
 
 def squared(values, linear_from):
@@ -118,7 +118,7 @@ def batch_of(rng, pool, count):
 
 
 def main():
-    arguments = parse_arguments(__doc__, step_count=45_000)
+    arguments = parse_arguments(__doc__, step_count=80_000)
     stills, network = split_stills(arguments.stills), BackgroundNet()
     pools = defaultdict(lambda: deque(maxlen=POOL_SIZE))
 

@@ -8,9 +8,10 @@ from drawn_arteries import log_uniform
 from drawn_scenes import CELL_MM, Scene
 
 from napari_xa_layers.core.filters import blur, grow
+from napari_xa_layers.separation.learned.first_lines import FirstLines
 from napari_xa_layers.separation.learned.network_input import EarlyFrames, ground_of
-from napari_xa_layers.separation.shifts import rough_shift
-from napari_xa_layers.vessels.devices.early_lines import EarlyLines
+from napari_xa_layers.separation.learned.still_lines import StillLines
+from napari_xa_layers.separation.shifts import Pattern
 
 #: Noise this coarse counts as background, as it cannot be told from anatomy.
 NOISE_SIGMA = 1.1
@@ -50,8 +51,11 @@ def devices_of(scene, catheter, first):
     shadows, leaving = catheter, share * catheter[0]
     if scene.rng.random() < 0.3:
         metal = scene.metal()
-        marked |= recognised(scene, metal[[0, first, first]])[0]
+        marked |= recognised(scene, metal[[0, first, first]])[0] & (scene.rng.random() < 0.6)
         shadows, leaving = shadows + metal, leaving + metal[0]
+    if scene.rng.random() < 0.35:
+        wires = scene.wires()
+        shadows, leaving = shadows + wires, leaving + wires[0]
     return shadows, marked, leaving
 
 
@@ -68,19 +72,29 @@ def departed_catheter(scene, vessels):
     return 3 * (shadow - blur(shadow, 2.0)).clip(0)
 
 
-def inputs_of(rng, frames, added, earlier, marked):
+def inputs_of(rng, frames, added, earlier, marked, noise_sd):
     """Return the network's inputs and their grounds, without the added vessels and with them."""
-    exposure = np.float32(rng.normal(1, 0.05, (2, 1, 1)))
+    exposure = np.float32(rng.normal(1, 0.05, (3, 1, 1)))
     cell_mm, inputs, grounds = (CELL_MM * log_uniform(rng, 0.85, 1.2),) * 2, [], []
+    # Over many frames the noise wears more off what has lasted than over these few.
+    worn = np.float32(rng.uniform(0, 0.5) * noise_sd)
+    seen = [*earlier, 3] if earlier[0] != earlier[1] and rng.random() < 0.85 else earlier
     for version in (frames, frames + added):
         version[1:] *= exposure
         if not inputs or added[earlier].any():
-            early = EarlyFrames(EarlyLines(version[earlier[0]], cell_mm), marked)
+            early = EarlyFrames(FirstLines(version[earlier[0]], cell_mm), marked)
             if earlier[0] != earlier[1]:
-                early.add(EarlyLines(version[earlier[1]], cell_mm))
-        now, pan = version[0], rough_shift(early.first, version[0])
-        grounds.append(ground_of(now, cell_mm))
-        inputs.append(deepcopy(early).network_input(now, grounds[-1], pan))
+                # The finder stands in for the network, whose own layer is used in a run.
+                second = version[earlier[1]]
+                early.add(second - FirstLines(second, cell_mm).vessel_depths)
+        # No vessel is left out here, so that the network also knows those that the finder misses.
+        first, pattern = version[seen[0]], Pattern(early.first)
+        still = StillLines(first - ground_of(first, cell_mm), np.zeros(marked.shape, bool))
+        for now in version[[*seen[1:], 0]]:
+            ground, pan = ground_of(now, cell_mm), pattern.rough_shift(now)
+            lasting = still.update(now - ground, pan) - worn
+        grounds.append(ground)
+        inputs.append(deepcopy(early).network_input(now, ground, lasting, pan))
     return inputs, grounds
 
 
@@ -89,11 +103,14 @@ def sample(rng, stills, side):
     # In a run's first frame both earlier ones are that frame, and in the next three they are alike.
     earlier = rng.choice([(1, 2), (1, 1), (0, 0)], p=(0.89, 0.08, 0.03))
     shade = scene.blades()
-    background = gain * scene.anatomy() * np.exp(-3 * shade**2) + shade
+    is_plain = rng.random() < 0.03  # as a test object is
+    background = gain * (not is_plain) * scene.anatomy() * np.exp(-3 * shade**2) + shade
     tubes = scene.cut(1, 2) * np.float32(gain**0.8 * log_uniform(rng, 0.6, 2.2))
     beat = scene.motion(5.0, 1.0)
     arteries, catheter = (scene.moved(tubes[..., i].copy(), beat) for i in range(2))
-    arteries *= scene.filling(0.2) * (rng.random() < 0.88)
+    if rng.random() < 0.1:  # a graft, or a leg
+        arteries = scene.moved(arteries[0], scene.on_chest())
+    arteries *= scene.filling(0.27) * (rng.random() < 0.88)
     catheter[1:] *= rng.uniform(0.3, 1)
     # The muscle around the arteries takes up agent too, and edge enhancement gives them a halo.
     background[0] += rng.uniform(0, 0.25) * blur(arteries[0], rng.uniform(7, 16))
@@ -108,7 +125,7 @@ def sample(rng, stills, side):
     if earlier[0] and rng.random() < 0.06:
         frames[1:] += (departed := departed_catheter(scene, vessels[0]))
         marked |= departed > 0.02
-    inputs, grounds = inputs_of(rng, frames, added, earlier, marked)
+    inputs, grounds = inputs_of(rng, frames, added, earlier, marked, noise_sd)
     truth = background[0] + leaving + blur(noise[0], NOISE_SIGMA)
     # A gap where a vessel crosses a device would look like a stenosis.
     weight *= (shade < 0.2) * (1 + 3 * (leaving > 0.015))

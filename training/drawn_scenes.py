@@ -33,7 +33,10 @@ def _stamp(axis, radii, depths, shadow, peak, weight):
 
 
 class Scene:
-    """Transparent layers that each move in their own way. Index 0 is now, 1 and 2 are earlier."""
+    """Transparent layers that each move in their own way.
+
+    Frame 0 is now, 1 and 2 are remembered, and 3 stands for all that came between.
+    """
 
     def __init__(self, rng, stills, side):
         self.rng, self.stills, self.side = rng, stills, side
@@ -41,6 +44,7 @@ class Scene:
         self.pan = rng.normal(0, 18, 2) * (rng.random() < 0.15)
         self.breath = rng.normal(0, log_uniform(rng, 0.4, 9), 2)
         self.liveliness = log_uniform(rng, 0.25, 2.0) * (rng.random() > 0.04)
+        self.progress = rng.random()
         self.heart = self.motion(3.0, 1.0)
 
     def field(self, scale, channels=1):
@@ -50,12 +54,14 @@ class Scene:
         return cv2.resize(values, (self.side, self.side), interpolation=cv2.INTER_CUBIC)
 
     def motion(self, beat, breath_share):
-        """Where each cell of the two earlier frames lies now, less its own place."""
+        """Where each cell of the three earlier frames lies now, less its own place."""
         rng, beat = self.rng, float(beat * self.liveliness)
-        shared = self.field(rng.uniform(40, 110), 2) * beat * 0.6
-        shared += (self.pan + breath_share * self.breath).astype(np.float32)
+        breath = np.float32(self.pan + breath_share * self.breath)
+        shared = self.field(rng.uniform(40, 110), 2) * beat * 0.6 + breath
         own = (self.field(rng.uniform(35, 110), 2) * beat * rng.random() for _ in range(2))
-        return [shared + part + rng.normal(0, beat / 3, 2).astype(np.float32) for part in own]
+        between = self.field(80, 2) * beat * 0.6 + rng.normal(0, beat, 2) + self.progress * breath
+        early = (shared + part + rng.normal(0, beat / 3, 2) for part in own)
+        return np.float32([*early, between])
 
     def moved(self, image, motion):
         maps = (self.grid + part for part in motion)
@@ -132,6 +138,8 @@ class Scene:
             blur(layer, 10.0) * 0.7 + (layer - blur(layer, 10.0)) * gain
             for layer, gain in ((bone, np.cos(share)), (lung, np.sin(share)))
         )
+        for _ in range(rng.integers(5) * (rng.random() < 0.5)):
+            bone += self.bone_edge()
         frames = self.moved(bone, self.motion(0.3, rng.uniform(-0.5, 0.5) * rng.random()))
         frames += self.moved(lung, self.heart)
         mottle = blur(self.cut(0), rng.uniform(1, 2))
@@ -148,8 +156,48 @@ class Scene:
         frames[0] += rng.uniform(0, 0.012) * blush + rng.uniform(0, 0.025) * self.field(70)
         return frames
 
+    def bone_edge(self):
+        """The dense rim of a vertebra or a rib, with bone on one side of it."""
+        rng = self.rng
+        axis = self.axis(rng.uniform(35, 130), rng.uniform(0, 0.3), rng.uniform(25, 70))
+        taper = np.sin(np.linspace(0.1, 3.04, len(axis))) ** 0.5
+        depths = log_uniform(rng, 0.015, 0.05) * taper
+        rim = self.tube(axis, rng.uniform(1, 3.5) * taper, depths)[0]
+        way = (axis[-1] - axis[0])[::-1] * [1, -1]
+        width_mm = rng.uniform(6, 18)
+        beside = axis + way / np.hypot(*way) * width_mm / CELL_MM / 2
+        body = self.tube(beside, np.full(len(axis), width_mm), rng.uniform(0.2, 1) * depths)[0]
+        return blur(rim, rng.uniform(0.5, 1.2)) * (1 + 0.35 * self.field(12)).clip(0) + body
+
+    def wires(self):
+        """Sternal wires with their twisted ends, clips and leads. They lie on the chest."""
+        rng, shadow = self.rng, np.zeros((self.side, self.side), np.float32)
+        diameter_mm, depth = rng.uniform(0.6, 1.25), log_uniform(rng, 0.06, 0.55)
+        for _ in range(rng.integers(4)):
+            turn = np.linspace(0, rng.uniform(1.2, 2.2) * np.pi, 400) + rng.uniform(0, 7)
+            loop = np.c_[np.sin(turn), np.cos(turn)] * rng.uniform([2, 8], [14, 26])
+            loop += np.c_[wander(rng, 400, 60), wander(rng, 400, 60)] * rng.uniform(0, 1.5)
+            loop = loop @ np.linalg.qr(rng.normal(size=(2, 2)))[0] + rng.uniform(0, self.side, 2)
+            shadow += self.tube(loop, np.full(400, diameter_mm), np.full(400, depth))[0]
+            if rng.random() < 0.6:
+                twist = loop[0] + course(0, np.full(rng.integers(12, 36), rng.uniform(0, 7))) / 2
+                size = 1.7 + 0.3 * np.sin(np.arange(len(twist)) * rng.uniform(0.6, 1.2))
+                shadow += self.tube(twist, diameter_mm * size, 0.7 * depth * size)[0]
+        for _ in range(rng.poisson(0.7)):
+            length = rng.uniform(6, 14) if rng.random() < 0.3 else 2.2 * self.side
+            ones = np.ones(
+                len(axis := self.axis(length, rng.uniform(0, 0.6), rng.uniform(40, 100)))
+            )
+            depth = log_uniform(rng, 0.02, 0.25)
+            shadow += self.tube(axis, rng.uniform(0.5, 1.2) * ones, depth * ones)[0]
+        return self.moved(shadow, self.on_chest())
+
+    def on_chest(self):
+        stir = self.rng.normal(0, self.rng.uniform(0, 0.5), (3, 1, 1, 2))
+        return self.motion(0.15, self.rng.uniform(0, 0.6) * self.rng.random()) + np.float32(stir)
+
     def catheter(self):
-        """Return its shadows in the three frames, and the last points of its axis."""
+        """Return its shadows in the four frames, and the last points of its axis."""
         rng = self.rng
         axis = np.ones((1, 2))
         # It comes in from outside, and it ends near the middle or crosses the frame.
@@ -160,7 +208,7 @@ class Scene:
         outer = self.tube(axis, diameter_mm * ones, log_uniform(rng, 0.04, 0.22) * ones)[0]
         inner = self.tube(axis, 0.7 * diameter_mm * ones, 0.6 * outer.max() * ones)[0]
         motion = self.motion(5.0, 1.0)
-        emptiness = np.float32([rng.random() * (rng.random() < 0.3), *rng.random(2)])
+        emptiness = np.float32([rng.random() * (rng.random() < 0.3), *rng.random(3)])
         frames = self.moved(outer, motion) - emptiness[:, None, None] * self.moved(inner, motion)
         return frames, axis[-14:]
 
@@ -179,7 +227,8 @@ class Scene:
                 cv2.ellipse(metal, at, radii, rng.uniform(0, 180), 0, 360, shade, thickness)
         metal = cv2.resize(metal, (self.side,) * 2, interpolation=cv2.INTER_AREA)
         metal = blur(metal * np.float32(log_uniform(rng, 0.04, 0.7) / 255), 0.5)
-        return self.moved(metal, self.motion(rng.uniform(0.2, 2), 0.7))
+        motion = self.on_chest() if rng.random() < 0.6 else self.motion(rng.uniform(0.2, 2), 0.7)
+        return self.moved(metal, motion)
 
     def blades(self):
         rng, shade = self.rng, np.zeros((self.side, self.side), np.float32)
@@ -190,8 +239,8 @@ class Scene:
         return shade
 
     def noise(self, sd):
-        noise = self.rng.standard_normal((3 * self.side, self.side), np.float32)
-        noise = blur(noise, self.rng.uniform(0.2, 0.7)).reshape(3, self.side, self.side)
+        noise = self.rng.standard_normal((4 * self.side, self.side), np.float32)
+        noise = blur(noise, self.rng.uniform(0.2, 0.7)).reshape(4, self.side, self.side)
         return noise * np.float32(sd / noise.std()) * np.exp(0.25 * self.field(80))
 
     def filling(self, chance):
@@ -199,10 +248,21 @@ class Scene:
         rng, earlier = self.rng, [0, 0]
         if rng.random() < chance:
             earlier = [1, 1] if rng.random() < 0.65 else np.sort(rng.uniform(-0.4, 1.2, 2).clip(0))
-        return np.float32([1, *earlier])[:, None, None]
+        return np.float32([1, *earlier, max(earlier[1], rng.random())])[:, None, None]
+
+    def graft(self):
+        """At times, a vessel that is as smooth as a lead, is filled from the start, and rests."""
+        rng, maps = self.rng, np.zeros((3, self.side, self.side), np.float32)
+        if rng.random() < 0.5:
+            axis = self.axis(rng.uniform(90, 300), rng.uniform(0, 0.5), rng.uniform(25, 90))
+            ones, diameter_mm = np.ones(len(axis)), log_uniform(rng, 1.45, 5)
+            depth = max(FULL_DOSE * diameter_mm * rng.uniform(0.6, 1.7), 0.05)
+            maps = self.tube(axis, diameter_mm * ones, depth * ones)
+        motion = self.on_chest() if rng.random() < 0.7 else self.motion(3.0, 1.0)
+        return self.moved(maps[0], motion * (rng.random() < 0.6)), *maps[1:]
 
     def added_vessels(self, is_first_frame, tip):
-        """Return their shadows in the three frames, and the peak and weight that they have now."""
+        """Return their shadows in the four frames, and the peak and weight that they have now."""
         rng, drawn = self.rng, []
         for _ in range(rng.integers(2, 6)):
             diameter_mm = log_uniform(rng, 0.4, 14)
@@ -226,11 +286,10 @@ class Scene:
             diameter_mm = rng.uniform(1.8, 5.5)
             depth = FULL_DOSE * diameter_mm * rng.uniform(0.5, 1.5)
             drawn.append((self.vessel(diameter_mm, depth, tip), 0.1))
-        frames = np.zeros((3, self.side, self.side), np.float32)
-        peak = weight = np.zeros_like(frames[0])
+        frames, peak, weight = self.graft()
         for (shadow, own_peak, own_weight), chance in drawn:
             frames[0] += shadow
-            if (filling := self.filling(chance))[1:].any():
+            if (filling := self.filling(chance))[1:3].any():
                 motion = self.motion(rng.choice([0, 5.0]), rng.random())
                 frames[1:] += (filling * self.moved(shadow, motion))[1:]
             peak, weight = np.maximum(peak, own_peak), np.maximum(weight, own_weight)

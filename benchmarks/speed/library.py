@@ -73,7 +73,7 @@ def _features() -> Iterator[Feature]:
         lambda g: Overlays(g.run.frames).text_boxes,
         most_mog2={512: 1.0, 1024: 0.55},
     )
-    targets = {"learned": {512: 4.8}, "steady": {512: 1.0}, "dsa": {1024: 0.9}}
+    targets = {"learned": {512: 2.4}, "steady": {512: 1.0}, "dsa": {1024: 0.9}}
     for name in xa.METHODS:
         yield each_frame(
             f"`{name}`, a frame",

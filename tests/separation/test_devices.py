@@ -96,6 +96,38 @@ def test_an_electrode_leaves():
     assert np.abs(shares(found, added, moving > 0.1)).max() < 0.3
 
 
+def sternal_wires(depth):
+    """Four loops across the phantom's arteries, which stir by half a pixel."""
+    loops = tube(np.hypot(2 * (Y_MM % 30 - 15), X_MM - 75) - 11, 1.8, depth) * (Y_MM < 120)
+    stirred = [ndimage.shift(loops, (0.5 * np.sin(t), 0), order=1) for t in range(20)]
+    return ndimage.gaussian_filter(stirred, (0, 0.4, 0.4))
+
+
+@pytest.mark.parametrize("injection_at_s", [0.6, -5])
+@pytest.mark.parametrize("depth", [0.3, 0.9])
+def test_sternal_wires_leave_whether_or_not_the_run_opens_filled(depth, injection_at_s):
+    made, wires = phantom(injection_at_s=injection_at_s), sternal_wires(depth)
+    found, added = gained(made.run.frames, wires)
+    beside_arteries = (wires > depth / 4) & (made.layers.vessel > -0.5)
+    assert np.abs(shares(found, added, beside_arteries)[4:]).max() < 0.3
+
+
+def test_an_artery_keeps_its_contrast_where_it_crosses_a_wire():
+    wires = sternal_wires(0.6)
+    frames = phantom(injection_at_s=99).run.frames * np.exp(-wires)
+    crossing = tube(X_MM - 72 - 0.05 * Y_MM, 3, 0.18) * (np.arange(20) > 5)[:, None, None]
+    found, added = gained(frames, crossing)
+    kept = shares(found[6:], added[6:], ((wires > 0.2) & (crossing > 0.1))[6:])
+    assert kept.min() > 0.75 and kept.max() < 1.25
+
+
+def test_neat_wires_are_no_drawings():
+    made = phantom(size_px=512, frame_count=4)
+    wires = ndimage.zoom(sternal_wires(1.0)[0], 2, order=1)
+    run = xa.Run(np.rint(made.run.frames * np.exp(-wires)).astype(np.uint8))
+    assert not any(run.overlays.ink(index).any() for index in range(4))
+
+
 def catheter_at(x_mm):
     return tube(X_MM - x_mm - 0.008 * Y_MM**2, 2, 0.07) * (Y_MM < 45)
 

@@ -7,6 +7,7 @@ from still_scenes import ANATOMY, TUBES
 
 import napari_xa_layers as xa
 from napari_xa_layers.separation.learned.alignment import bent, flow_between, textures_of
+from napari_xa_layers.separation.learned.still_lines import StillLines
 
 EARLIER = (-0.5 * np.log(ANATOMY / 150)).astype(np.float32)
 
@@ -44,3 +45,30 @@ def test_copies_of_the_first_frame_change_no_later_layer():
         for copies in (0, 5)
     )
     np.testing.assert_allclose(plain, repeated, atol=0.05)
+
+
+def lines_at(*columns):
+    depth = np.zeros((40, 90), np.float32)
+    depth[:, columns] = 0.1
+    return depth
+
+
+def test_a_line_lasts_if_it_stirs_or_follows_a_pan_and_not_if_it_beats():
+    still = StillLines(lines_at(10, 35, 60), np.zeros((40, 90), bool))
+    for pan, stir, beat in [(4, 1, 7), (9, -1, 3), (9, 0, 0)]:
+        lasting = still.update(lines_at(10 + stir, 35 + pan, 60 + pan + beat), (0, pan))[20]
+    assert lasting[[10, 44]].min() > 0.05 and lasting[55:].max() < 0.001
+
+
+def test_a_filled_vessel_does_not_count_as_still_but_the_wire_that_it_leaves_behind_does():
+    still = StillLines(first := lines_at(10, 20, 30, 40), np.ones((40, 90), bool))
+    assert not still.update(first, (0, 0)).any()
+    assert still.update(lines_at(10, 25, 35, 45), (0, 0))[20, 10] > 0.05
+
+
+def test_the_networks_give_the_same_layer_on_any_number_of_threads(monkeypatch):
+    frames, layers = np.asarray(xa.make_phantom(size_px=256, frame_count=6).run.frames), []
+    for threads in "13":
+        monkeypatch.setenv("XA_LAYERS_THREADS", threads)
+        layers.append(xa.separate(frames, 0.56, "learned").vessel)
+    np.testing.assert_array_equal(*layers)

@@ -68,9 +68,13 @@ def pad(image: Image, margin: int) -> Image:
 
 
 def blur(image: Image, sigma: float) -> Image:
-    """Smooth with a Gaussian of `sigma` cells."""
-    blurred, weights = np.empty_like(image), _gaussian(sigma)
-    _convolve(image, weights, np.empty(image.shape[1] + 2 * len(weights), np.float32), blurred)
+    """Smooth an image, or each of a stack, with a Gaussian of `sigma` cells."""
+    blurred, weights = np.empty(image.shape, image.dtype), _gaussian(sigma)
+    padded, stack = (
+        np.empty(image.shape[-1] + 2 * len(weights), np.float32),
+        (-1, *image.shape[-2:]),
+    )
+    _convolve(image.reshape(stack), weights, padded, blurred.reshape(stack))
     return blurred
 
 
@@ -176,12 +180,13 @@ def _mix_rows(wide: Image, before: Array, after: Array, share: Array, enlarged: 
 
 
 @kernel
-def _convolve(image: Image, weights: Array, padded: Array, blurred: Image) -> None:
-    rows, columns = image.shape
+def _convolve(images: Array, weights: Array, padded: Array, blurred: Array) -> None:
+    count, rows, columns = images.shape
     reach = len(weights) - 1
     middle = padded[reach:]
-    for row in range(rows):
-        values, target, own_weight = image[row], blurred[row], weights[0]
+    for line in range(count * rows):
+        image, row = images[line // rows], line % rows
+        values, target, own_weight = image[row], blurred[line // rows, row], weights[0]
         for column in range(columns):
             middle[column] = own_weight * values[column]
         for step in range(1, reach + 1):

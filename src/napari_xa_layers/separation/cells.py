@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from napari_xa_layers.core.filters import binned, nearest_inside, unbinned
+from napari_xa_layers.core.filters import binned, nearest_inside, pad, unbinned
 from napari_xa_layers.core.frames import Image
+from napari_xa_layers.core.kernels import kernel
 from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.separation.attenuation import GreyScale
 from napari_xa_layers.separation.contract import Acquisition
@@ -28,12 +29,17 @@ class Cells:
         cells = self._scale_for(frame).attenuation(binned(frame, self.factors))
         return cells if self._stand_ins is None else cells.take(self._stand_ins)
 
-    def layers(self, frame: Image, broad: Image, whole: Image) -> Layers:
-        """Split a frame's own pixels, given the broad part and the whole of its background."""
+    def layers(self, frame: Image, broad: Image, whole: Image, fine: Image | None = None) -> Layers:
+        """Split a frame's own pixels, given the broad part and the whole of its background.
+
+        `fine` is the background's share of the detail within each cell; without it, that is 0.
+        """
+        grey = self._scale_for(frame).grey
         breathing, background = (
-            unbinned(self._scale_for(frame).grey(part), frame.shape, self.factors)
-            for part in (broad, whole)
+            unbinned(grey(part), frame.shape, self.factors) for part in (broad, whole)
         )
+        if fine is not None:
+            _add_detail(background, frame, pad(binned(frame, self.factors), 1), fine, *self.factors)
         if self._hidden is not None:
             np.copyto(background, frame, where=self._hidden)
         vessel = frame - background
@@ -43,3 +49,25 @@ class Cells:
     def _scale_for(self, frame: Image) -> GreyScale:
         self._scale = self._scale or GreyScale.of_frame(frame, self._acquisition)
         return self._scale
+
+
+@kernel
+def _add_detail(
+    background: Image, frame: Image, padded_means: Image, shares: Image, height: int, width: int
+) -> None:
+    """Add a share of what the interpolated means lack. Few cells have one, so the others rest."""
+    for row in range(len(shares)):
+        for column in range(shares.shape[1]):
+            if not shares[row, column]:
+                continue
+            for y in range(row * height, min((row + 1) * height, len(frame))):
+                v = (y + 0.5) / height + 0.5
+                top = int(v)
+                upper, lower = padded_means[top], padded_means[top + 1]
+                for x in range(column * width, min((column + 1) * width, frame.shape[1])):
+                    u = (x + 0.5) / width + 0.5
+                    left = int(u)
+                    above = upper[left] + (u - left) * (upper[left + 1] - upper[left])
+                    below = lower[left] + (u - left) * (lower[left + 1] - lower[left])
+                    smooth = above + (v - top) * (below - above)
+                    background[y, x] += shares[row, column] * (frame[y, x] - smooth)

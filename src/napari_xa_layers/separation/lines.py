@@ -29,7 +29,12 @@ def possible_vessels(
 
 def long_ones(lines: Mask, cell_mm: tuple[float, float]) -> Image:
     """1 on the lines that are long enough for a vessel, falling to 0 beside them."""
-    pieces, _ = ndimage.label(lines)
+    return blur(grow(longer_than(_LINE_LENGTH_MM, lines, cell_mm), 2).astype(np.float32), 1.0)
+
+
+def longer_than(length_mm: float, mask: Mask, cell_mm: tuple[float, float]) -> Mask:
+    """The pieces of a mask that span at least this length."""
+    pieces, _ = ndimage.label(mask)
     extents = [[side.stop - side.start for side in box] for box in ndimage.find_objects(pieces)]
-    is_long = np.hypot(*(np.reshape(extents, (-1, 2)) * cell_mm).T) >= _LINE_LENGTH_MM
-    return blur(grow(np.insert(is_long, 0, False)[pieces], 2).astype(np.float32), 1.0)
+    is_long = np.hypot(*(np.reshape(extents, (-1, 2)) * cell_mm).T) >= length_mm
+    return np.asarray(np.insert(is_long, 0, False).take(pieces))

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from napari_xa_layers.core.filters import binned, blur, unbinned
+from napari_xa_layers.core.filters import binned, blur, pad, unbinned
 from napari_xa_layers.core.frames import Array, Image, Mask
 from napari_xa_layers.core.kernels import kernel
 from napari_xa_layers.separation.shifts import Shift, shifted
@@ -15,7 +15,7 @@ from napari_xa_layers.separation.shifts import Shift, shifted
 #: The flow has one node for each square of this many cells.
 NODE_CELLS = 8
 #: From coarse to fine: (cells in a texture's pixel, steps, the window's sigma in nodes).
-_STAGES = ((8, 4, 1.6), (4, 5, 1.1))
+_STAGES = ((8, 3, 1.6), (4, 3, 1.1))
 #: Where the texture's squared slope is less than this, the flow follows its surroundings.
 _STIFFNESS = 0.0006
 #: A misfit of this size in the texture, as under a new vessel, has half the say.
@@ -44,11 +44,7 @@ def flow_between(before: Textures, now: Textures, pan: Shift) -> Array:
         flow /= factor
         for _ in range(steps):
             _normal_equations(source, target, flow, NODE_CELLS // factor, sums)
-            yy, xy, xx, down, right = (blur(terms, window) for terms in sums)
-            yy, xx = yy + _STIFFNESS, xx + _STIFFNESS
-            down += _STIFFNESS * blur(flow[0], 2 * window)
-            right += _STIFFNESS * blur(flow[1], 2 * window)
-            flow = np.stack([xx * down - xy * right, yy * right - xy * down]) / (yy * xx - xy * xy)
+            _solve(blur(sums, window), blur(flow, 2 * window), flow)
         flow *= factor
     return flow
 
@@ -68,7 +64,8 @@ def bent(cells: Image, flow: Array) -> tuple[Image, Mask]:
     """Return the earlier cells in their new places, and the places that were in view before."""
     down, right = (unbinned(part, cells.shape, (NODE_CELLS, NODE_CELLS)) for part in flow)
     moved, was_in_view = np.empty_like(cells), np.empty(cells.shape, bool)
-    _resample(cells, down, right, moved, was_in_view)
+    corners = np.empty(cells.shape[1], np.uint32)
+    _resample(pad(cells, 1).ravel(), down, right, corners, moved, was_in_view)
     return moved, was_in_view
 
 
@@ -106,21 +103,42 @@ def _normal_equations(before: Image, now: Image, flow: Array, side: int, sums: A
 
 
 @kernel
-def _resample(image: Image, down: Image, right: Image, moved: Image, is_inside: Mask) -> None:
-    rows, columns = image.shape
+def _solve(sums: Array, surroundings: Array, flow: Array) -> None:
+    stiffness = np.float32(_STIFFNESS)
+    for row in range(flow.shape[1]):
+        for column in range(flow.shape[2]):
+            yy, xx = sums[0, row, column] + stiffness, sums[2, row, column] + stiffness
+            xy = sums[1, row, column]
+            down = sums[3, row, column] + stiffness * surroundings[0, row, column]
+            right = sums[4, row, column] + stiffness * surroundings[1, row, column]
+            flow[0, row, column] = (xx * down - xy * right) / (yy * xx - xy * xy)
+            flow[1, row, column] = (yy * right - xy * down) / (yy * xx - xy * xy)
+
+
+@kernel
+def _resample(
+    padded: Array, down: Image, right: Image, corners: Array, moved: Image, is_inside: Mask
+) -> None:
+    """Read a flat image with a margin of one cell. The shifts are overwritten."""
+    rows, columns = moved.shape
     zero, last_row, last_column = np.float32(0), np.float32(rows - 1), np.float32(columns - 1)
+    stride = np.int32(columns + 2)
+    upper, lower = padded[stride + 1 :], padded[2 * stride + 1 :]
     for row in range(rows):
+        v, u, inside, target = down[row], right[row], is_inside[row], moved[row]
+        # This loop runs in vector instructions, which the scattered reads would prevent.
         for column in range(columns):
-            wanted_y = np.float32(row) + down[row, column]
-            wanted_x = np.float32(column) + right[row, column]
-            y, x = min(max(wanted_y, zero), last_row), min(max(wanted_x, zero), last_column)
-            is_inside[row, column] = abs(y - wanted_y) + abs(x - wanted_x) < 2
-            top, left = np.uint32(y), np.uint32(x)
-            v, u = y - np.float32(top), x - np.float32(left)
-            bottom, beside = (
-                np.uint32(min(top + 1, rows - 1)),
-                np.uint32(min(left + 1, columns - 1)),
+            wanted_y, wanted_x = (
+                np.float32(row) + v[column],
+                np.float32(np.int32(column)) + u[column],
             )
-            above = image[top, left] + u * (image[top, beside] - image[top, left])
-            below = image[bottom, left] + u * (image[bottom, beside] - image[bottom, left])
-            moved[row, column] = above + v * (below - above)
+            y, x = min(max(wanted_y, zero), last_row), min(max(wanted_x, zero), last_column)
+            inside[column] = abs(y - wanted_y) + abs(x - wanted_x) < np.float32(2)
+            top, left = np.int32(y), np.int32(x)
+            v[column], u[column] = y - np.float32(top), x - np.float32(left)
+            corners[column] = top * stride + left
+        for column in range(columns):
+            at, beside = corners[column], corners[column] + np.uint32(1)
+            above = upper[at] + u[column] * (upper[beside] - upper[at])
+            below = lower[at] + u[column] * (lower[beside] - lower[at])
+            target[column] = above + v[column] * (below - above)
