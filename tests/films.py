@@ -13,7 +13,7 @@ def with_bars(frames, grey, rows=(0, 0), columns=(100, 100)):
 
 def drawn_on(frames, draw):
     """Return the frames after `draw(pen, index)`, and the pixels that it changed."""
-    pictures = [Image.fromarray(frame) for frame in frames]
+    pictures = [Image.fromarray(frame.copy()) for frame in frames]  # Pillow may draw in place
     for index, picture in enumerate(pictures):
         draw(ImageDraw.Draw(picture), index)
     return np.stack(pictures), np.stack(pictures) != frames
