@@ -62,7 +62,7 @@ class Learned(OnlineAlgorithm[LearnedSettings, MethodInputs]):
         )
         background = ground + _above_ground(channels)
         if len(self._seen) < _EARLY_FRAMES:
-            self._remember(cells, background, ground)
+            self._remember(cells, background)
         breathing = ground_of(background, cell_mm)
         return self._cells.layers(frame, breathing, background, _sharpness(background))
 
@@ -73,14 +73,13 @@ class Learned(OnlineAlgorithm[LearnedSettings, MethodInputs]):
         self._pattern = Pattern(self._early.first)
         self._wide = WideVessels(ground_of(self._early.first, first.cell_mm), first.cell_mm)
 
-    def _remember(self, cells: Image, background: Image, ground: Image) -> None:
+    def _remember(self, cells: Image, background: Image) -> None:
         if not any(np.array_equal(cells, known) for known in self._seen):
             self._seen.append(cells)
         if len(self._seen) == _EARLY_FRAMES:
-            is_dark = blur(cells - background, 1.0) > _PALEST_DEPTH
-            # A vessel goes whole, even if the layer shows only a part of it.
-            depth = blur(cells, 0.6) - np.minimum(background, ground)
-            self._early.add(cells - long_ones(is_dark, self._cells.size_mm) * depth * (depth > 0))
+            depth = blur(cells - background, 0.6)
+            on_vessels = long_ones(blur(depth, 0.8) > _PALEST_DEPTH, self._cells.size_mm)
+            self._early.add(cells - on_vessels * depth)
 
 
 def _above_ground(channels: Array) -> Image:
