@@ -1,10 +1,10 @@
 """`learned` and `steady` on the phantom: vessels keep their depth, whatever else happens."""
 
-import tracemalloc
 from functools import cache
 
 import numpy as np
 import pytest
+from memory import bytes_held_by
 from scipy import ndimage
 from still_scenes import ANATOMY, TUBES, shares_along, still_run
 
@@ -236,14 +236,12 @@ def test_so_it_does_at_any_width(method, diameter_mm):
 
 def test_a_vessel_that_fills_slowly_does_not_fade_and_memory_does_not_grow(method):
     separator, sizes, rng = xa.Separator(0.56, method), [], np.random.default_rng(0)
-    tracemalloc.start()
     for share in np.clip((np.arange(200) - 3) / 60, 0, 1):
         truth = ANATOMY * np.expm1(-share * TUBES[2])
         vessel = separator.update(ANATOMY + truth + rng.normal(0, 2, truth.shape)).vessel
-        sizes.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
+        sizes.append(bytes_held_by(separator))
     assert shares_along(vessel, truth, 2).mean() == pytest.approx(1, abs=0.12)
-    assert sizes[-1] - sizes[50] < vessel.nbytes
+    assert vessel.nbytes < sizes[-1] < sizes[50] + vessel.nbytes
 
 
 def test_spots_and_what_has_left_since_the_first_frames_leave_nothing_behind(method):

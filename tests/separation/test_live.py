@@ -1,7 +1,6 @@
 """Frames as a grabber gives them, and keeping up with them, without a window."""
 
 import threading
-import tracemalloc
 from functools import cache
 from queue import Queue
 
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from built_files import burn_in
 from films import drawn_on, ecg, on_a_screen, with_bars
+from memory import bytes_held_by
 
 import napari_xa_layers as xa
 from napari_xa_layers.core.inspection.scenes import Scenes
@@ -73,13 +73,11 @@ def test_text_that_has_gone_is_uncovered_and_memory_stays_flat():
     separator, sizes = LiveSeparator(Request("steady"), SPACING_MM), []
     small = with_bars(frames()[:, :128, :160], 0, columns=(20, 20))
     assert separator.update(burn_in(small[:1], "DOE^JANE", (12, 40))[0][0]).has_text
-    tracemalloc.start()
     for index in range(60):
         has_text = separator.update(small[index % 4]).has_text
         assert has_text == (index < 45)
-        sizes.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert sizes[-1] < sizes[20] + 4 * small[0].size
+        sizes.append(bytes_held_by(separator))
+    assert small[0].size < sizes[-1] < sizes[20] + small[0].size
 
 
 def test_noise_alone_is_one_scene():
