@@ -14,7 +14,7 @@ from napari_xa_layers.vessels.devices.run_devices import RunDevices
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder import Detection
 from napari_xa_layers.vessels.segmentation.masks import Agreement
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
 
 
@@ -28,7 +28,9 @@ def test_the_tracker_follows_a_beating_tree():
     for index in range(7):
         before, after = (phantom().artery_px("LAD", i)[::20] for i in (index, index + 1))
         for near in (None, before):
-            motion = Motion.between(finder.detection(index), finder.detection(index + 1), near)
+            motion = VesselMotion.between(
+                finder.detection(index), finder.detection(index + 1), near
+            )
             assert np.median(np.hypot(*(motion.moved(before) - after).T)) < 3
 
 

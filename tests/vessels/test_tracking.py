@@ -12,7 +12,7 @@ def test_the_blend_of_shifts_matches_plain_numpy():
     apart = ((cells[:, None] - places) ** 2).sum(axis=2)
     weights = (1 + apart / (2 * tracking._BLEND * tracking.PATTERN_CELLS) ** 2) ** -4
     np.testing.assert_allclose(
-        tracking.Motion(None, places, shifts)._shifts_at(cells),
+        tracking.VesselMotion(None, places, shifts)._shifts_at(cells),
         weights @ shifts / weights.sum(axis=1, keepdims=True),
     )
 

@@ -8,7 +8,7 @@ from napari_xa_layers.annotation.model import Trace, trace_along
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.vessels.paths import pixels_of, straight_path
 from napari_xa_layers.vessels.tracing.tracer import Tracer, in_frame
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 _SHORTEST_PIECE_PX = 10
 
@@ -16,7 +16,7 @@ _SHORTEST_PIECE_PX = 10
 def carry_traces(traces: tuple[Trace, ...], source: Tracer, target: Tracer) -> list[list[Trace]]:
     """Return for each trace its unreviewed proposals: one per piece that lies on a vessel."""
     shape, paths = source.image.shape, [np.array(trace.path) for trace in traces]
-    carried, motion = [], Motion.between(source.found, target.found, np.vstack(paths))
+    carried, motion = [], VesselMotion.between(source.found, target.found, np.vstack(paths))
     for trace, path in zip(traces, paths, strict=True):
         moved = motion.moved(path)
         if trace.snapped:

@@ -19,7 +19,7 @@ from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.vessels.lesions.proposals import ProposedLesion, ProposedLesions
 from napari_xa_layers.vessels.lumen.result import Point
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: A place this near to a trace, as a share of the frame's longer side, lies on it.
 _ON_TRACE = 0.012
@@ -55,7 +55,7 @@ def _is_traced(lesion: ProposedLesion, work: Annotations, finder: VesselFinder) 
     for index, frame in work.frames.items():
         if paths := [trace.path for trace in frame.traces if trace.is_for_lesion]:
             ends = finder.detection(lesion.frame or 0), finder.detection(index)
-            place = Motion.between(*ends, lesion.path).moved(lesion.position)
+            place = VesselMotion.between(*ends, lesion.path).moved(lesion.position)
             if cdist(place, np.vstack(paths)).min() <= _ON_TRACE * max(work.frame_shape):
                 return True
     return False

@@ -17,6 +17,9 @@ from napari_xa_layers.core.filters import pad
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.kernels import kernel, run_blocks
 
+#: At the detector. A closing with a disc of this diameter removes a coronary artery.
+WIDEST_ARTERY_MM = 8.0
+
 _BAND_ROWS, _LINE_BYTES = 128, 64
 # A step of a plan is its kind, its largest offset, and then the offsets that it reads.
 _GROW_TABLE, _GATHER = 0, 1

@@ -32,6 +32,8 @@ from napari_xa_layers.core.picture import Picture
 Intensity = Literal["linear", "log", "unknown"]
 
 FRAME_RATE_RANGE_PER_S = (0.1, 1000.0)
+#: For playing and tracking a run that states no rate. No measurement uses it.
+ASSUMED_FRAMES_PER_S = 15
 #: A picture that spans less of a side of its frame is worth a word.
 _MENTIONED_SHARE = 0.98
 #: Each completes "15 frames/s, …".

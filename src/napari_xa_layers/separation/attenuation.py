@@ -14,7 +14,7 @@ from napari_xa_layers.separation.contract import Acquisition
 _PEDESTAL = 0.06
 #: Fainter runs are stretched to this spread, for which the methods' depths are chosen.
 _LEAST_SPREAD = 0.08
-_SAMPLED_LEVELS = 4096
+SAMPLED_LEVELS = 4096
 #: Keeps the exponential finite where layers are extrapolated.
 _LARGEST_EXPONENT = 10.0
 
@@ -42,7 +42,7 @@ class GreyScale:
     @classmethod
     def of_frame(cls, frame: Image, acquisition: Acquisition) -> Self:
         """Fit the scale to what one frame shows within the field of view."""
-        step = max(1, math.isqrt(frame.size // _SAMPLED_LEVELS))
+        step = max(1, math.isqrt(frame.size // SAMPLED_LEVELS))
         sample, field = frame[::step, ::step], acquisition.field_of_view
         if field is not None and field[::step, ::step].any():
             sample = sample[field[::step, ::step]]

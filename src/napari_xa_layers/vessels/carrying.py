@@ -15,7 +15,7 @@ from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
 from napari_xa_layers.vessels.segmentation.masks import Agreement
 from napari_xa_layers.vessels.tracing.tracer import checked_points, in_frame
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 
 def carry_mask(
@@ -95,7 +95,7 @@ def carry_trace(
     line, step = straight_path(checked_points(path, shape)), 1 if last > first else -1
     for index in range(first, last, step):
         target = finder.tracer(index + step)
-        moved = Motion.between(finder.detection(index), target.found, line).moved(line)
+        moved = VesselMotion.between(finder.detection(index), target.found, line).moved(line)
         inside = moved[in_frame(moved, shape)]
         line = target.follow(inside) if len(inside) > 1 else inside
         if len(line) < 2 or (target.seen_share(line) < 0.5 and not target.plain_tube(line)):

@@ -7,7 +7,7 @@ from scipy import ndimage, special
 
 from napari_xa_layers.core.filters import binned, resized, unbinned
 from napari_xa_layers.core.frames import Array, Image
-from napari_xa_layers.vessels.paths import normals_of
+from napari_xa_layers.vessels.paths import cross_sections, normals_of
 
 #: Frames are scaled so that their longer side has this many pixels.
 WORKING_SIDE_PX = 512
@@ -66,7 +66,9 @@ def lesion_input(
 
     The third plane says how far from the root each row lies; the first is `first_step` from it.
     """
-    places = centres.T[..., None] + normals_of(centres).T[..., None] * offsets_px
-    detail, vessel = (ndimage.map_coordinates(plane, places, order=1) for plane in planes)
+    normals = normals_of(centres)
+    detail, vessel = (
+        cross_sections(plane, centres, normals, offsets_px, zero_outside=True) for plane in planes
+    )
     from_root = 2 * np.exp(-(first_step + np.indices(detail.shape)[0]) / 150)
     return np.array([detail, 2 * vessel, from_root], np.float32)

@@ -55,6 +55,19 @@ def normals_of(points: Array) -> Array:
     )
 
 
+def cross_sections(
+    image: Array, centres: Array, normals: Array, offsets: ArrayLike, *, zero_outside: bool = False
+) -> Array:
+    """Sample an image across a line, at `offsets` pixels along each centre's normal.
+
+    `offsets` is (m,), or (..., n, m) if it differs between the n sections; the result is
+    (..., n, m). Beyond the image, its edge is repeated, unless `zero_outside` is set.
+    """
+    places = [centres[:, [axis]] + normals[:, [axis]] * offsets for axis in (0, 1)]
+    mode = "constant" if zero_outside else "nearest"
+    return np.asarray(ndimage.map_coordinates(image, places, order=1, mode=mode))
+
+
 def path_length_mm(path: Array, spacing_mm: tuple[float, float]) -> float:
     """Return a chain's length; counting pixel steps would overstate it by up to 8 %."""
     return float(np.hypot(*(np.diff(smoothed(path, _STAIRCASE_PX), axis=0) * spacing_mm).T).sum())

@@ -9,7 +9,7 @@ from napari_xa_layers.core.frames import Array, Indices, Mask, spread_indices
 from napari_xa_layers.core.kernels import run_blocks, thread_count
 from napari_xa_layers.core.memo import memo
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
-from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.run import ASSUMED_FRAMES_PER_S, Run
 from napari_xa_layers.vessels.devices.run_devices import RunDevices
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.frame_vessels import Tree
@@ -37,7 +37,7 @@ _LEAST_AGENT = 0.01
 #: As a share of the frame's longer side.
 _SHORTEST_BRANCH = 0.04
 #: Frames this far apart show the heart in other phases, and so many of them span a slow beat.
-_STRIDE_MS, _BEAT_STRIDES, _ASSUMED_INTERVAL_MS = 133.0, 9, 70.0
+_STRIDE_MS, _BEAT_STRIDES = 133.0, 9
 
 
 class VesselFinder:
@@ -47,7 +47,7 @@ class VesselFinder:
         self._run = run
         self.model = load_model(model)
         self.spacing_mm = run.working_calibration.spacing_mm
-        interval_ms = run.frame_interval_ms or _ASSUMED_INTERVAL_MS
+        interval_ms = run.frame_interval_ms or 1000 / ASSUMED_FRAMES_PER_S
         most = max(run.frame_count // _BEAT_STRIDES, 1)
         self._stride = int(np.clip(round(_STRIDE_MS / interval_ms), 1, most))
         self.detection = memo(self._detect_in_run, 2 * thread_count() + _BEAT_STRIDES)

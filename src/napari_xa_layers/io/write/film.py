@@ -21,7 +21,7 @@ from napari_xa_layers.core.frames import (
     checked_range,
 )
 from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.run import ASSUMED_FRAMES_PER_S, Run
 from napari_xa_layers.io.quantities import are_even
 from napari_xa_layers.io.read.video import load_pyav
 from napari_xa_layers.io.write.export import Export, find_window
@@ -30,8 +30,6 @@ from napari_xa_layers.io.write.framing import checked_crop
 from napari_xa_layers.io.write.panels import Panel, describe_panels, panel_exports
 from napari_xa_layers.io.write.privacy import blank_text
 
-#: For runs that do not say how fast they were taken.
-FALLBACK_FRAMES_PER_S = 15
 #: The largest picture that hardware decoders commonly play, (height, width).
 _LARGEST_PX = (2160, 4096)
 _PANELS_IN_A_ROW = 4
@@ -202,7 +200,7 @@ def _font_that_fits(text: str, size_px: float, width_px: float) -> ImageFont.Fre
 
 
 def _shown_rate(export: Export) -> float:
-    return export.run.display_frames_per_s or FALLBACK_FRAMES_PER_S
+    return export.run.display_frames_per_s or ASSUMED_FRAMES_PER_S
 
 
 def _timeline(export: Export, slowed_by: float) -> tuple[Fraction, Fraction, list[int]]:

@@ -14,7 +14,7 @@ from napari_xa_layers.core.frames import Array, Frames, LazyFrames, checked_rang
 from napari_xa_layers.core.layers import PARTS, Layers
 from napari_xa_layers.core.progress import Progress, ignore_progress
 from napari_xa_layers.core.record import SeparationRecord
-from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.run import ASSUMED_FRAMES_PER_S, Run
 from napari_xa_layers.core.windows import Window
 from napari_xa_layers.io.read import video
 from napari_xa_layers.io.sources import read_exactly
@@ -64,7 +64,7 @@ OUTPUT_FORMATS = {
     ),
     "mp4": OutputFormat(
         ".mp4",
-        f"A film for slide shows at the run's rate ({film.FALLBACK_FRAMES_PER_S} frames/s if that "
+        f"A film for slide shows at the run's rate ({ASSUMED_FRAMES_PER_S} frames/s if that "
         "is unknown), not for measuring.",
         film.write,
         check=lambda export: video.load_pyav(),

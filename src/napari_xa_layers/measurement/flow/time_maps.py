@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MAP_COLOURS = "turbo"
-#: A peak counts if it is this many times the usual change from one frame to the next.
-_LEAST_PEAK_TO_NOISE = 6.0
+#: A pixel's peak counts if it is this many times the usual change from one frame to the next.
+_LEAST_PIXEL_PEAK_TO_NOISE = 6.0
 _BLUR_PX = 1.0
 #: The agent has begun to leave once it is below this share of its peak.
 _PAST_PEAK_SHARE = 0.9
@@ -201,7 +201,7 @@ def _peak_frames(case: Case, within: range, progress: Progress) -> tuple[Array, 
             # The top of a parabola through three frames lies between frames.
             offset = ((after - before) / (2 * np.maximum(bend, 1e-6))).clip(-0.5, 0.5)
             at, peak = np.where(agent > peak, len(totals) - 2 + offset, at), np.maximum(agent, peak)
-    is_clear = peak > _LEAST_PEAK_TO_NOISE * np.median(noise[run.usable_pixels])
+    is_clear = peak > _LEAST_PIXEL_PEAK_TO_NOISE * np.median(noise[run.usable_pixels])
     is_clear &= (np.max(list(recent)[-2:], axis=0) < _PAST_PEAK_SHARE * peak) & run.usable_pixels
     frames = np.interp(at, range(len(shown)), shown)
     return np.where(is_clear & (peak > 0), frames, np.nan), np.array(totals)

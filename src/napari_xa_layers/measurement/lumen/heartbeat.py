@@ -16,7 +16,7 @@ from napari_xa_layers.vessels.lumen.fit import LumenFit
 from napari_xa_layers.vessels.lumen.result import Lumen
 from napari_xa_layers.vessels.lumen.stenosis import Lesion
 from napari_xa_layers.vessels.tracing.tracer import in_frame
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: Half a heartbeat each way; without a frame rate, that many frames.
 _REACH_MS, _USUAL_REACH, _LONGEST_REACH = 500.0, 5, 15
@@ -51,7 +51,9 @@ def follow_lesion(
                 break
             progress((done / reach + (step < 0)) / 2)
             tracer = finder.tracer(other)
-            guide = Motion.between(finder.detection(other - step), tracer.found, guide).moved(guide)
+            guide = VesselMotion.between(finder.detection(other - step), tracer.found, guide).moved(
+                guide
+            )
             try:
                 inside = guide[in_frame(guide, run.frame_shape)]
                 now = LumenFit(tracer, tracer.follow(inside) if len(inside) > 1 else inside).lumen()

@@ -18,8 +18,8 @@ _LIKELY, _FILLED_DEPTH = 0.5, 0.042
 _PLAIN_DEPTHS = 0.05, 0.11
 #: A wire is so thin that a blur of one cell takes this share of its depth; a graft loses less.
 _WIRE_SHARE = 0.32
-#: A thicker piece of metal is at least this deep somewhere.
-_METAL_DEPTH = 0.1
+#: A clip, which is thicker than a wire, is at least this deep somewhere.
+_CLIP_DEPTH = 0.1
 
 
 class FirstLines(EarlyLines):
@@ -45,7 +45,7 @@ class FirstLines(EarlyLines):
         """Wires and clips with their rims. The finder can take a smooth vessel for a device too."""
         devices = self.on_cells(self.found.sure_devices)
         is_long = longer_than(LONGEST_ELECTRODE_MM, grow(devices, 2), self.cell_mm)
-        is_dense = grow(devices & (self.depth > _METAL_DEPTH), 12)
+        is_dense = grow(devices & (self.depth > _CLIP_DEPTH), 12)
         return grow(devices & (self._is_thin(devices) | (is_dense & ~is_long)), 3)
 
     def _is_thin(self, lines: Mask) -> Mask:

@@ -20,7 +20,8 @@ CHANNELS = 8
 #: The network's values are multiples of this attenuation.
 UNIT = 0.04
 _LARGEST_INPUT = 1.0
-_WIDEST_ARTERY_MM = 13.0
+#: Wider than any one artery, as two may overlap. The weights were trained with this disc.
+_GROUND_DISC_MM = 13.0
 _PATCH = (4, 4)
 #: Twigs that the finder missed lie within about this many patches of the arteries that it found.
 _DOUBT_PATCHES = 7.0
@@ -29,9 +30,7 @@ _DOUBT_PATCHES = 7.0
 def ground_of(cells: Image, cell_mm: tuple[float, float]) -> Image:
     """The attenuation without any ridge that is as narrow as a coronary artery."""
     # It is smooth, so half the cells each way will do.
-    half = without_ridges(
-        binned(cells, (2, 2)), (2 * cell_mm[0], 2 * cell_mm[1]), _WIDEST_ARTERY_MM
-    )
+    half = without_ridges(binned(cells, (2, 2)), (2 * cell_mm[0], 2 * cell_mm[1]), _GROUND_DISC_MM)
     return unbinned(blur(half, 0.6), cells.shape, (2, 2))
 
 

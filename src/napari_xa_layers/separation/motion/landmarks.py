@@ -25,7 +25,8 @@ MAX_LANDMARKS = 30
 
 _CELL_MM = 0.6
 _PATCH_CELLS, _SEARCH_CELLS = 20, 24
-_VESSEL_MM = 7.0
+#: Dark lines narrower than this move by themselves, so they are told from what lies behind.
+_RIDGE_MM = 7.0
 #: A landmark lies on a wire or vessel if that makes this share of its patch's contrast.
 _RIDGE_SHARE = 0.4
 #: Correlation that a step of the full search radius costs, so that no point slides along an edge.
@@ -165,7 +166,7 @@ class _Follower:
         return np.array(positions), np.array(matches)
 
     def _closed(self, window: Image) -> Image:
-        return close_with_disc(window, self._cell_mm, _VESSEL_MM)
+        return close_with_disc(window, self._cell_mm, _RIDGE_MM)
 
     def _window(self, index: int, position: Array) -> tuple[Image, Array]:
         """The search window around a position, with the agent dark, and its exact centre."""

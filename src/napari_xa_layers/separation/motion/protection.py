@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.closing import close_with_disc, without_ridges
+from napari_xa_layers.core.closing import WIDEST_ARTERY_MM, close_with_disc, without_ridges
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.core.progress import Progress
 from napari_xa_layers.separation.wide_vessels import WideVessels
 
-_THIN_MM, _NARROW_MM, _WIDE_MM = 3.0, 8.0, 24.0
+_THIN_MM, _WIDE_MM = 3.0, 24.0
 _BLUR_MM, _LEAST_BLUR_PX = 0.45, 0.6
 #: A wide ridge must be this deep to count: wide vessels are, ribs are not.
 _WIDE_DEPTH = 0.05
@@ -60,7 +60,7 @@ class VesselRemover:
             smooth = ndimage.gaussian_filter(
                 frame, np.maximum(np.divide(_BLUR_MM, self._spacing_mm), _LEAST_BLUR_PX)
             )
-            levelled[index] = without_ridges(smooth, self._spacing_mm, _NARROW_MM)
+            levelled[index] = without_ridges(smooth, self._spacing_mm, WIDEST_ARTERY_MM)
             narrow[index] = smooth - levelled[index]
             self._widest = self._widest or WideVessels(levelled[index], self._spacing_mm)
             empty = self._widest.without_agent(levelled[index])

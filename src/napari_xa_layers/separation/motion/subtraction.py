@@ -16,7 +16,7 @@ from napari_xa_layers.core.layers import Layers
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.progress import Progress, part_of
 from napari_xa_layers.core.record import MethodInputs
-from napari_xa_layers.separation.attenuation import GreyScale
+from napari_xa_layers.separation.attenuation import SAMPLED_LEVELS, GreyScale
 from napari_xa_layers.separation.contract import (
     Acquisition,
     Method,
@@ -36,7 +36,6 @@ from napari_xa_layers.separation.survey import Survey
 
 #: Longer runs are fitted in equal blocks of up to this many frames, which bounds memory.
 BLOCK_FRAMES = 120
-_SAMPLED_LEVELS = 4096
 #: As in the solver's own units; frames from a detector are noisier than its default assumes.
 _NOISE_LEVEL, _SPARSITY = 0.01, 0.001
 
@@ -223,7 +222,7 @@ class MotionDsa(OfflineAlgorithm[MotionDsaSettings, MotionInputs]):
             shown &= self.acquisition.field_of_view
         levels = (low[shown] + high[shown]) / 2 if shown.any() else np.ones(1)
         darkest = float(low.min(where=shown, initial=0))
-        sample = levels[:: max(1, len(levels) // _SAMPLED_LEVELS)]
+        sample = levels[:: max(1, len(levels) // SAMPLED_LEVELS)]
         return indices, shown, GreyScale.of(sample, darkest, self.acquisition.intensity)
 
     def _fit(

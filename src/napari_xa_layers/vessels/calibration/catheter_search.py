@@ -24,7 +24,7 @@ from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
 
 _FRAMES_SEARCHED, _STRETCHES_TRIED = 12, 2
 #: A filled tree is longer than this. A catheter that is taken for a vessel is not.
-_SHORTEST_TREE = 500
+_FILLED_TREE_CELLS = 500
 #: The trunk is where a tree has this share of its largest width.
 _TRUNK_SHARE = 0.6
 #: A device's mask may stop this far short of the trunk, and of the picture's dim edge.
@@ -34,7 +34,7 @@ _HALF_LENGTH, _LARGEST_BOW = 22, 4.0
 #: The fit starts from points this far outside the mask.
 _CLEARANCE = 6
 #: Stricter than for clicks, as nobody has said that this is a catheter: a rib's edge is blurred.
-_LARGEST_ERROR_SHARE = 0.12
+_LARGEST_UNAIDED_ERROR_SHARE = 0.12
 #: So many fits, and this share of all, must lie within this share of their median width.
 _FEWEST_FITS, _MAJORITY, _AGREEMENT_SHARE = 3, 0.75, 0.07
 _CLICK_INSTEAD = "Calibrate with two clicks, one to each side of a stretch of catheter."
@@ -51,7 +51,7 @@ def find_catheter(run: Run, progress: Progress = ignore_progress) -> tuple[int, 
         for clicks in _clicks_across(catheter)[:_STRETCHES_TRIED]:
             with suppress(InputError):
                 fit = fit_catheter(run, index, found.to_pixels(clicks))
-                if fit.error_share <= _LARGEST_ERROR_SHARE:
+                if fit.error_share <= _LARGEST_UNAIDED_ERROR_SHARE:
                     fits[index] = fit
                     break
     return agreed_fit(fits)
@@ -81,7 +81,7 @@ def catheter_cells(found: Detection, usable: Mask) -> Mask:
     """Return the devices that join the picture's edge to the trunk of a filled tree."""
     vessels = ndimage.label(found.lumen_cells, TOUCHING)[0]
     lengths = np.bincount(vessels[skeletonize(found.lumen_cells)], minlength=1)
-    if lengths.max() < _SHORTEST_TREE:
+    if lengths.max() < _FILLED_TREE_CELLS:
         return np.zeros(vessels.shape, bool)
     radii = radii_in(vessels == lengths.argmax())
     trunk = radii >= _TRUNK_SHARE * radii.max()

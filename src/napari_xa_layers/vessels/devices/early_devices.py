@@ -22,7 +22,7 @@ _FILLED_TREE_MM = 100.0
 #: From this probability on, the finder has seen a tube clearly.
 _CLEAR = 0.6
 #: A line comes in from outside if it gets this near to the frame's edge, or to this attenuation.
-_RIM_MM, _BLADE_ATTENUATION = 5.0, 0.25
+_RIM_MM, _RIM_ATTENUATION = 5.0, 0.25
 #: As the finder draws it, a catheter of 8 F is this wide. An empty one is deeper than a rib's edge.
 _WIDEST_CATHETER_MM, _EMPTY_CATHETER_DEPTH = 3.9, 0.02
 #: A catheter keeps its width and its depth to within these factors, and an artery does not.
@@ -33,8 +33,8 @@ _TIP_MM, _SHORTEST_MM = 8.0, 14.0
 _SWELLING, _JET_MM = 1.25, 25.0
 #: An electrode is wider than a catheter somewhere, and with its clip at most this long.
 _ELECTRODE_HEAD_MM, LONGEST_ELECTRODE_MM = 4.3, 55.0
-#: The finder is sure of this share of an electrode. Only metal gets this deep.
-_SURE_SHARE, _METAL_DEPTH = 0.7, 0.25
+#: The finder is sure of this share of an electrode. A filled catheter never gets this deep.
+_SURE_SHARE, _ELECTRODE_DEPTH = 0.7, 0.25
 
 
 def devices_in(lines: EarlyLines) -> Mask:
@@ -42,7 +42,7 @@ def devices_in(lines: EarlyLines) -> Mask:
     devices, side_mm = np.zeros(lines.cells.shape, bool), sum(lines.cell_mm) / 2
     # Among filled arteries, the finder can take a branch that leaves the frame for a catheter.
     is_filled = skeletonize(lines.arteries).sum() * side_mm > _FILLED_TREE_MM
-    inside = ndimage.binary_fill_holes(lines.ground < _BLADE_ATTENUATION)
+    inside = ndimage.binary_fill_holes(lines.ground < _RIM_ATTENUATION)
     inside[[0, -1]] = inside[:, [0, -1]] = False
     rim, sure = grow(~inside, round(_RIM_MM / side_mm)), lines.on_cells(lines.found.sure_devices)
     tubes = sure | lines.on_cells(lines.found.either > _CLEAR)
@@ -71,7 +71,7 @@ class _Piece:
     def is_electrode(self) -> bool:
         extent_mm = np.hypot(*np.ptp(np.argwhere(self.cells), axis=0)) * self._side_mm
         # A short catheter with agent at its tip has the same shape.
-        if self._comes_in and self._lines.depth[self.cells].max() < _METAL_DEPTH:
+        if self._comes_in and self._lines.depth[self.cells].max() < _ELECTRODE_DEPTH:
             return False
         return bool(self._widths_mm.max() > _ELECTRODE_HEAD_MM and extent_mm < LONGEST_ELECTRODE_MM)
 

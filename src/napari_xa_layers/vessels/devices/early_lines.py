@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_xa_layers.core.closing import without_ridges
+from napari_xa_layers.core.closing import WIDEST_ARTERY_MM, without_ridges
 from napari_xa_layers.core.filters import blur, resized, unbinned
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
@@ -11,7 +11,6 @@ from napari_xa_layers.vessels.segmentation.finder import TOUCHING, detect
 
 #: About how large a cell should be.
 CELL_MM = 0.45
-_WIDEST_ARTERY_MM = 8.0
 #: The finder also marks ribs. A tenth of a filled tree is deeper than this.
 _ARTERY_DEPTH = 0.035
 
@@ -24,7 +23,7 @@ class EarlyLines:
         enlarged = unbinned(cells, (2 * len(cells), 2 * cells.shape[1]), (2, 2))
         side_px = min(max(enlarged.shape), WORKING_SIDE_PX)
         self.found = detect(np.exp(-2 * enlarged), cell_mm, side_px)
-        self.ground = without_ridges(smooth := blur(cells, 1.0), cell_mm, _WIDEST_ARTERY_MM)
+        self.ground = without_ridges(smooth := blur(cells, 1.0), cell_mm, WIDEST_ARTERY_MM)
         self.depth = smooth - self.ground
         #: What is filled beyond doubt.
         self.arteries = self.deep_pieces(self.found.lumen_cells, _ARTERY_DEPTH)

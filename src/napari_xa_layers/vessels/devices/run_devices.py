@@ -16,7 +16,7 @@ from napari_xa_layers.vessels.devices.early_lines import CELL_MM, EarlyLines
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.radii import radii_in, tube_along
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 # Lengths are shares of the picture's longer side.
 #: An artery that only crosses a device runs beside it for less than this.
@@ -61,7 +61,7 @@ class RunDevices:
         if not len(self.axis):
             return found
         side = max(found.vessel.shape)
-        motion = Motion.between(self.first, found, self.first.to_pixels(self.axis))
+        motion = VesselMotion.between(self.first, found, self.first.to_pixels(self.axis))
         in_picture = motion.moved(self.first.to_pixels(self.axis)) - found.box[:2]
         moved = KDTree(in_picture * found.cells_per_px)
         tubes = found.lumen_cells | found.sure_devices

@@ -15,7 +15,7 @@ from napari_xa_layers.vessels.flow.chain import PIECE_SECTIONS, shift_cost
 from napari_xa_layers.vessels.flow.grid import Grid
 from napari_xa_layers.vessels.flow.sighting import Expected, Pose, Scene, Sighting, TracedVessel
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: How many strides the vessel is sought from where it last was, and from any other guess.
 _WIDE_REACH, _NARROW_REACH = 22, 4
@@ -149,7 +149,7 @@ def follow_vessels(
     for done, other in enumerate([*range(index + 1, count), *range(index - 1, -1, -1)]):
         progress(done / count)
         scene = scene_of(other)
-        motion = Motion.between(start, finder.sketch(other), np.vstack(traced))
+        motion = VesselMotion.between(start, finder.sketch(other), np.vstack(traced))
         for track, pixels in zip(tracks, traced, strict=True):
             track.extend(other, scene, grid.to_cells(motion.moved(pixels)))
     return [track.followed(grid, tracer.exposure) for track in tracks]

@@ -15,7 +15,7 @@ from napari_xa_layers.vessels.flow.chain import (
     likeness_maps,
 )
 from napari_xa_layers.vessels.flow.routes import best_route
-from napari_xa_layers.vessels.paths import evenly_spaced, normals_of, smoothed
+from napari_xa_layers.vessels.paths import cross_sections, evenly_spaced, normals_of, smoothed
 
 # Lengths are in the grid's cells.
 _SECTION_CELLS = 2
@@ -184,6 +184,5 @@ def floored(densities: Array) -> Array:
 def _profiles(picture: Image, course: Array, banks: Indices, shifts: Indices) -> Array:
     """(3, n, shifts): the attenuation of the middle and of the two banks."""
     offsets = np.multiply.outer([0, -1, 1], banks)[..., None] + shifts
-    places = course.T[:, None, :, None] + normals_of(course).T[:, None, :, None] * offsets
-    values = ndimage.map_coordinates(picture, places, order=1, mode="nearest")
+    values = cross_sections(picture, course, normals_of(course), offsets)
     return np.asarray(ndimage.gaussian_filter1d(values, 1.0, axis=1))

@@ -9,10 +9,10 @@ from scipy import ndimage
 from napari_xa_layers.core.filters import binned
 from napari_xa_layers.core.frames import Array, Mask
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
-from napari_xa_layers.core.run import Run
+from napari_xa_layers.core.run import ASSUMED_FRAMES_PER_S, Run
 from napari_xa_layers.vessels.injections import injection_at
 from napari_xa_layers.vessels.run_vessels import VesselFinder
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: The tree can be tracked while it covers this share of the most that it ever does.
 _TRACKED_SHARE = 0.5
@@ -25,8 +25,7 @@ _MOST_POINTS = 400
 _PAN_SHARE = 0.12
 #: A region moves with the vessels within about this share of the frame.
 _NEAR_SHARE = 0.15
-#: The shortest beat that is looked for, and the rate that is assumed for a run without one.
-_SHORTEST_BEAT_S, _ASSUMED_FRAMES_PER_S = 0.4, 15.0
+_SHORTEST_BEAT_S = 0.4
 #: The heart rests until the tree has shrunk by this share of its contraction.
 _RESTING_SHARE = 0.06
 #: Beats that differ by more than this factor mean that one was missed or imagined.
@@ -81,7 +80,7 @@ class TreeMotion:
             key = best
             for other in others.tolist():
                 progress(0.5 + abs(other - best) / count / 2)
-                motion = Motion.between(finder.sketch(key), finder.sketch(other), points[key])
+                motion = VesselMotion.between(finder.sketch(key), finder.sketch(other), points[key])
                 points[other] = motion.moved(points[key])
                 pan_px = np.hypot(*np.median(points[other] - points[key], axis=0))
                 key = other if pan_px > _PAN_SHARE * run.picture.side_px else key
@@ -114,7 +113,7 @@ class TreeMotion:
         """Return the last frames in which the tree is wide and high; none if too uneven."""
         from scipy import signal  # slow to import
 
-        tracked, rate = np.flatnonzero(self.is_tracked), frames_per_s or _ASSUMED_FRAMES_PER_S
+        tracked, rate = np.flatnonzero(self.is_tracked), frames_per_s or ASSUMED_FRAMES_PER_S
         if len(tracked) < 5:
             return []
         frames = np.arange(tracked[0], tracked[-1] + 1)

@@ -14,7 +14,7 @@ from napari_xa_layers.vessels.exposure import Exposure, is_signed
 from napari_xa_layers.vessels.lumen.reference import reference_through, reference_widths
 from napari_xa_layers.vessels.lumen.result import Lumen, LumenCorrections
 from napari_xa_layers.vessels.lumen.stenosis import Calibre
-from napari_xa_layers.vessels.paths import lengths_along
+from napari_xa_layers.vessels.paths import cross_sections, lengths_along
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
 from napari_xa_layers.vessels.tracing.stumps import ENDS_ABRUPTLY, stump_at_end
 from napari_xa_layers.vessels.tracing.tracer import Tracer, checked_points
@@ -201,9 +201,9 @@ class LumenFit:
 
     def _density(self) -> float:
         walls = self._walls
-        points = np.vstack([walls.centres[None], self._outlines(np.array([walls.healthy] * 2))])
-        middle, *banks = ndimage.map_coordinates(
-            self._exposure.attenuation, points.T, order=1, mode="nearest"
+        offsets = np.outer(walls.healthy, [0, -1, 1])
+        middle, *banks = cross_sections(
+            self._exposure.attenuation, walls.centres, walls.normals, offsets
         ).T
         return float(np.median(((middle - np.mean(banks, axis=0)) / walls.healthy)[self._traced]))
 

@@ -15,7 +15,7 @@ from napari_xa_layers.core.network import padded_for_network, run_network_on_bat
 from napari_xa_layers.vessels.network_input import NAMING_SIDE_PX, namer_input, with_angles
 from napari_xa_layers.vessels.segmentation.finder import Detection
 from napari_xa_layers.vessels.tracing.syntax import NAMES
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: The network's outputs: `NAMES`, then these three, and then one for each heading.
 CATHETER, CORONARY, OSTIUM = range(len(NAMES), len(NAMES) + 3)
@@ -51,7 +51,7 @@ class Anatomy:
         # A smooth artery must not be lost as a catheter.
         self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
         self._nodes_per_px = found.cells_per_px * self.shape / found.vessel.shape
-        self._motions = WeakKeyDictionary[Anatomy, Motion]()
+        self._motions = WeakKeyDictionary[Anatomy, VesselMotion]()
 
     @cached_property
     def on_line(self) -> Image:
@@ -70,11 +70,11 @@ class Anatomy:
         """Return how likely each node has each of `NAMES` or, last, lies on the catheter."""
         return np.asarray(special.softmax(self._at(nodes, slice(CORONARY)), axis=1))
 
-    def motion_to(self, other: Self) -> Motion:
+    def motion_to(self, other: Self) -> VesselMotion:
         """Faint twigs are left out, as they would cost the tracker most of its time."""
         if other not in self._motions:
             plain = self.to_pixels(np.argwhere(self.on_line > _PLAIN_CHANCE))
-            self._motions[other] = Motion.between(self.found, other.found, plain)
+            self._motions[other] = VesselMotion.between(self.found, other.found, plain)
         return self._motions[other]
 
     def among(self, others: Sequence[Self]) -> Self:

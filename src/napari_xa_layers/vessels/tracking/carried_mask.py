@@ -11,13 +11,13 @@ from skimage.segmentation import watershed
 from napari_xa_layers.core.filters import blur, grow
 from napari_xa_layers.core.frames import Indices, Mask
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 # Lengths are in the network's cells.
 #: A change this near to a wall that stays is a matter of that frame's wall, and is not carried.
 _WALL = 2
-#: How far the tracker may be off.
-_SLACK = 5
+#: A carried correction applies to the vessel cells within this distance of where it lands.
+_CORRECTION_REACH = 5
 #: An added vessel is carried while it keeps this share of its contrast.
 _FADED_SHARE = 0.4
 _KEPT, _REMOVED = 1, 2
@@ -50,7 +50,7 @@ class Corrections:
     def carried(self, target: Detection, proposed: Mask) -> tuple[Mask, Self]:
         """Return a neighbouring frame's mask with these corrections, and them for going on."""
         followed = np.vstack([self.kept, self.removed, np.argwhere(self.found.tube_cells)[::4]])
-        motion = Motion.between(self.found, target, self.found.to_pixels(followed))
+        motion = VesselMotion.between(self.found, target, self.found.to_pixels(followed))
         removed, cells = motion.moved_cells(self.removed), target.on_cells(proposed)
         # A vessel goes with the nearest marked one along the mask, so that what fills later
         # beyond a removed branch is removed too.
@@ -58,7 +58,7 @@ class Corrections:
         markers[tuple(removed.T)] = _REMOVED
         markers[tuple(motion.moved_cells(self.kept).T)] = _KEPT
         apart, nearest = ndimage.distance_transform_edt(markers == 0, return_indices=True)
-        markers = markers[tuple(nearest)] * (cells & (apart <= _SLACK))
+        markers = markers[tuple(nearest)] * (cells & (apart <= _CORRECTION_REACH))
         is_gone = watershed(np.zeros(cells.shape), markers, 2, mask=cells) == _REMOVED
 
         moved = ((motion.moved_cells(piece), least) for piece, least in self.added)
@@ -71,7 +71,7 @@ class Corrections:
             target.on_pixels(is_added) > 0.5
         )
         # What was removed is remembered while the finder does not propose it.
-        out_of_sight = removed[~grow(cells, _SLACK)[tuple(removed.T)]]
+        out_of_sight = removed[~grow(cells, _CORRECTION_REACH)[tuple(removed.T)]]
         axis = skeletonize(cells | is_added)
         removed = np.vstack([np.argwhere(axis & is_gone), out_of_sight])
         return mask, type(self)(target, np.argwhere(axis & ~is_gone), removed, added)

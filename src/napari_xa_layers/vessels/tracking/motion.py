@@ -27,7 +27,7 @@ _BLEND = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class VesselMotion:
     """How the vessels and devices of one frame move on the way to another of the same run."""
 
     _source: Detection

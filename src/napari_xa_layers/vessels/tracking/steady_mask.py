@@ -8,7 +8,7 @@ from napari_xa_layers.core.filters import blur, grow
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.vessels.segmentation.bridges import bridged
 from napari_xa_layers.vessels.segmentation.finder import Detection, sure_pieces
-from napari_xa_layers.vessels.tracking.motion import Motion
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: How far the tracker may be off, in the network's cells.
 _SLACK = 3
@@ -23,7 +23,9 @@ def steady_lumen(found: Detection, neighbours: Sequence[Detection]) -> Mask:
     """The neighbours only tip the frame's own doubts, so that no wall is smeared."""
     support = np.zeros(found.vessel.shape, np.float32)
     for neighbour in neighbours:
-        moved = Motion.between(neighbour, found).moved_cells(np.argwhere(neighbour.lumen_cells))
+        moved = VesselMotion.between(neighbour, found).moved_cells(
+            np.argwhere(neighbour.lumen_cells)
+        )
         seen = np.zeros(support.shape, bool)
         seen[tuple(moved.T)] = True
         support += grow(seen, _SLACK) / np.float32(len(neighbours))

@@ -8,7 +8,13 @@ from scipy import ndimage
 
 from napari_xa_layers.core.filters import blur
 from napari_xa_layers.core.frames import Array, Image
-from napari_xa_layers.vessels.paths import evenly_spaced, normals_of, smoothed, window_around
+from napari_xa_layers.vessels.paths import (
+    cross_sections,
+    evenly_spaced,
+    normals_of,
+    smoothed,
+    window_around,
+)
 
 #: A strip is sampled so that the vessel's usual diameter spans about this many steps.
 STEPS_PER_DIAMETER = 14
@@ -34,14 +40,13 @@ class Strip:
 
     def read(self, image: Image, offsets: Array = OFFSETS) -> Image:
         """Return the image at each offset of each section, (n, m)."""
-        points = self.centres[:, None] + self.step_px * offsets[:, None] * self.normals[:, None]
         inside = self.centres.clip(0, np.subtract(image.shape, 1)).astype(int)
         window = window_around(inside, self.step_px * (np.abs(offsets).max() + 3))
         part = np.ascontiguousarray(image[window])
         if self.step_px > 1.05:  # pixels between the samples count too
             part = blur(part, round(0.4 * float(np.sqrt(self.step_px**2 - 1)), 2))
-        points -= [side.start for side in window]
-        return np.asarray(ndimage.map_coordinates(part, points.T, order=1, mode="nearest").T)
+        centres = self.centres - [side.start for side in window]
+        return cross_sections(part, centres, self.normals, self.step_px * offsets)
 
     def network_input(self, attenuation: Image) -> Image:
         """Return (2, n, m): the shadow in units of its usual depth, and how a bend squeezes it."""
