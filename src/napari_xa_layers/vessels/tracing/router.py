@@ -81,12 +81,9 @@ class Lattice:
             costs[start] if so_far is None else so_far
         )
         order = np.empty(costs.size, np.int32)
-        heap = (
-            np.empty(3 * costs.size + HEADINGS, np.float32),
-            np.empty(3 * costs.size + HEADINGS, np.int32),
-        )
+        heap = np.empty(3 * costs.size + HEADINGS + 4, np.int64)
         flat = np.ascontiguousarray(costs, np.float32).ravel()
-        count = _search(self._padded, self.cells, flat, start, stop, totals, before, order, *heap)
+        count = _search(self._padded, self.cells, flat, start, stop, totals, before, order, heap)
         return Ways(self, totals.reshape(-1, HEADINGS), before, order[:count])
 
 
@@ -136,19 +133,25 @@ def _search(
     totals: Image,
     before: Array,
     order: Array,
-    keys: Image,
-    states: Array,
+    heap: Array,
 ) -> int:
-    """Dijkstra's algorithm, with a binary heap in `keys` and `states`."""
+    """Dijkstra's algorithm. An entry of the heap holds a total's bits above its state.
+
+    Totals are never negative, so their bits sort as they do.
+    """
     size = count = 0
+    bits = totals.view(np.int32)
     for state in range(start * HEADINGS, (start + 1) * HEADINGS):
-        size = _push(keys, states, size, totals[state], state)
+        size = _push(heap, size, bits[state] << 32 | state)
     limit = _UNREACHED
-    while size and keys[0] < limit:
-        total, state = keys[0], states[0]
-        size = _pop(keys, states, size)
-        if total > totals[state]:
+    while size:
+        total_bits, state = heap[0] >> 32, heap[0] & 0xFFFFFFFF
+        size = _pop(heap, size)
+        if total_bits > bits[state]:
             continue
+        total = totals[state]
+        if total >= limit:
+            break
         order[count] = state
         count += 1
         cell, heading = state // HEADINGS, state % HEADINGS
@@ -167,33 +170,37 @@ def _search(
             reached = np.float32(total + length * (costs[state] + costs[other]) / 2)
             if reached < totals[other]:
                 totals[other], before[other] = reached, state
-                size = _push(keys, states, size, totals[other], other)
+                size = _push(heap, size, bits[other] << 32 | other)
     return count
 
 
 @kernel
-def _push(keys: Image, states: Array, size: int, key: float, state: int) -> int:
+def _push(heap: Array, size: int, entry: int) -> int:
+    """Each entry has four children."""
     at = size
-    while at and keys[(at - 1) // 2] > key:
-        keys[at], states[at] = keys[(at - 1) // 2], states[(at - 1) // 2]
-        at = (at - 1) // 2
-    keys[at], states[at] = key, state
+    while at and heap[(at - 1) >> 2] > entry:
+        heap[at] = heap[(at - 1) >> 2]
+        at = (at - 1) >> 2
+    heap[at] = entry
     return size + 1
 
 
 @kernel
-def _pop(keys: Image, states: Array, size: int) -> int:
+def _pop(heap: Array, size: int) -> int:
     size -= 1
-    at, key = 0, keys[size]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and keys[child + 1] < keys[child]:
-            child += 1
-        if keys[child] >= key:
+    at, entry = 0, heap[size]
+    for spare in range(size, size + 3):
+        heap[spare] = entry
+    while 4 * at + 1 < size:
+        first = 4 * at + 1
+        # Arithmetic picks the least child, since the processor could not predict a branch.
+        left = first + (heap[first + 1] < heap[first])
+        right = first + 2 + (heap[first + 3] < heap[first + 2])
+        child = left + (right - left) * (heap[right] < heap[left])
+        if heap[child] >= entry:
             break
-        keys[at], states[at] = keys[child], states[child]
-        at = child
-    keys[at], states[at] = key, states[size]
+        heap[at], at = heap[child], child
+    heap[at] = entry
     return size
 
 
