@@ -1,6 +1,6 @@
 """Running ONNX networks. The number of threads does not change a result."""
 
-from functools import cache, lru_cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -8,9 +8,26 @@ import numpy as np
 
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.kernels import thread_count
+from napari_xa_layers.core.memo import memo
 
 #: The U-Nets halve their input five times.
 _UNET_MULTIPLE = 32
+
+
+class Network:
+    """An ONNX file's contents. It is opened on first use, and its session ends with it."""
+
+    def __init__(self, weights: bytes) -> None:
+        self._session = memo(partial(_opened, weights), 1)
+
+    @property
+    def inputs(self) -> list[Any]:
+        return list(self._session(thread_count()).get_inputs())
+
+    def run(self, batch: Array) -> Array:
+        """Return the first output, for a network with one input."""
+        session = self._session(thread_count())
+        return np.asarray(session.run(None, {self.inputs[0].name: batch})[0])
 
 
 def run_network(package: str, file_name: str, image: Array) -> Array:
@@ -28,23 +45,14 @@ def padded_for_network(planes: Image, mode: Literal["symmetric", "constant"]) ->
 
 def run_network_on_batch(package: str, file_name: str, batch: Array) -> Array:
     """Return the output of a network with one input and one output."""
-    return run_session(session_of(_shipped(package, file_name)), batch)
-
-
-def run_session(session: Any, batch: Array) -> Array:
-    return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
-
-
-def session_of(weights: bytes) -> Any:
-    return _opened(weights, thread_count())
+    return _shipped(package, file_name).run(batch)
 
 
 @cache
-def _shipped(package: str, file_name: str) -> bytes:
-    return files(package).joinpath(file_name).read_bytes()
+def _shipped(package: str, file_name: str) -> Network:
+    return Network(files(package).joinpath(file_name).read_bytes())
 
 
-@lru_cache(16)
 def _opened(weights: bytes, threads: int) -> Any:
     import onnxruntime
 
@@ -55,5 +63,7 @@ def _opened(weights: bytes, threads: int) -> Any:
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     # Idle threads would otherwise spin, and take their cores from the window and from other runs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # With an arena, each network would keep the most memory that it ever needed.
+    options.enable_cpu_mem_arena = False
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

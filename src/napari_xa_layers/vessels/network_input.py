@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
-from napari_xa_layers.core.filters import binned, resized, unbinned
+from napari_xa_layers.core.filters import binned, resized, sigmoid, unbinned
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.vessels.paths import cross_sections, normals_of
 
@@ -45,7 +45,7 @@ def namer_input(
 ) -> Image:
     """Return a small (3, rows, columns) view of the whole frame, its vessels and its devices."""
     shape = np.rint(np.multiply(detail.shape, side_px / max(detail.shape))).clip(1).astype(int)
-    planes = detail / 2, 2 * special.expit(vessel_logits), 2 * special.expit(device_logits)
+    planes = detail / 2, 2 * sigmoid(vessel_logits), 2 * sigmoid(device_logits)
     return np.stack([resized(plane, (shape[0], shape[1])) for plane in planes])
 
 
@@ -56,7 +56,7 @@ def with_angles(planes: Image, angles_deg: Any) -> Image:
 
 
 def lesion_planes(detail: Image, vessel_logits: Image) -> Image:
-    return np.array([detail, special.expit(vessel_logits)], np.float32)
+    return np.array([detail, sigmoid(vessel_logits)], np.float32)
 
 
 def lesion_input(

@@ -52,8 +52,9 @@ class VesselFinder:
         self._stride = int(np.clip(round(_STRIDE_MS / interval_ms), 1, most))
         self.detection = memo(self._detect_in_run, 2 * thread_count() + _BEAT_STRIDES)
         self.sketch = memo(self._sketch, _SKETCHES_KEPT)
-        self.tracer = memo(self._make_tracer, 6)
-        self.named_tree = memo(self._make_tree, 2)
+        self.tracer = memo(self._make_tracer, 4)
+        # The flow's courses come from the last five trees that the search for lesions has grown.
+        self.named_tree = memo(self._make_tree, 5)
         self._tubular_bits = memo(self._find_tubular_bits, 512)
         self.devices = memo(self._find_devices, 1)
         self._agent = memo(self._find_agent, run.frame_count)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from math import prod
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,6 +21,9 @@ from napari_xa_layers.io.dicom.header import UNDEFINED_LENGTH, Header, Tags
 from napari_xa_layers.io.sources import read_exactly
 
 _ReadStored = Callable[[BinaryIO, int], Array]
+#: A run up to this size is decoded once. In a longer one, each pass would push out what the next
+#: one needs first.
+_MOST_KEPT_BYTES = 48 * 2**20
 _SAMPLES_OF = {"MONOCHROME1": 1, "MONOCHROME2": 1, "PALETTE COLOR": 1} | dict.fromkeys(
     ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT"), 3
 )
@@ -80,6 +85,8 @@ def open_frames(header: Header, layout: Layout) -> LazyFrames:
     is_compressed = header.pixel_length == UNDEFINED_LENGTH
     count, read_stored = (_compressed if is_compressed else _native)(header, layout)
     palette = header.tags.datasets[0] if layout.photometric == "PALETTE COLOR" else None
+    if is_compressed and count * prod(layout.shape) * layout.sample_bytes <= _MOST_KEPT_BYTES:
+        read_stored = _remembering(read_stored)
 
     def read_frame(index: int) -> Array:
         with header.open() as file:
@@ -90,6 +97,22 @@ def open_frames(header: Header, layout: Layout) -> LazyFrames:
             return frame
 
     return grey_frames((count, *layout.shape), layout.dtype, read_frame)
+
+
+def _remembering(read_stored: _ReadStored) -> _ReadStored:
+    def read_once(file: BinaryIO, index: int) -> Array:
+        if index not in (decoded := _decoded_frames(key)):
+            decoded[index] = read_stored(file, index)
+        return decoded[index]
+
+    key = object()
+    return read_once
+
+
+@lru_cache(1)
+def _decoded_frames(_key: object) -> dict[int, Array]:
+    """Only the run that was read last keeps its frames, however many are open."""
+    return {}
 
 
 def _native(header: Header, layout: Layout) -> tuple[int, _ReadStored]:

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from napari_xa_layers.core.filters import binned, blur, grow, resized
+from napari_xa_layers.core.filters import binned, blur, grow, resized, sigmoid
 from napari_xa_layers.core.frames import Array, Box, Image, Mask, is_blank, window_of
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.vessels.exposure import Exposure
@@ -83,7 +83,7 @@ class Detection:
     @cached_property
     def either(self) -> Image:
         """How likely a cell shows a tube, whether that is a vessel or a catheter."""
-        return np.asarray(special.expit(self.vessel) + special.expit(self.device))
+        return np.asarray(sigmoid(self.vessel) + sigmoid(self.device))
 
     @cached_property
     def tube_cells(self) -> Mask:
@@ -102,7 +102,7 @@ class Detection:
     @cached_property
     def pattern(self) -> Image:
         """What the tracker matches: the tubes, with the same contrast whether faint or full."""
-        tubes = special.expit(np.maximum(self.vessel, self.device) / 2)
+        tubes = sigmoid(np.maximum(self.vessel, self.device) / 2)
         tubes = blur(binned(tubes, (PATTERN_CELLS, PATTERN_CELLS)), 0.7)
         tubes -= blur(tubes, 3.0)
         return np.asarray(tubes / np.sqrt(blur(tubes**2, 4.0) + np.float32(0.005)))

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +13,7 @@ import numpy as np
 
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Image
-from napari_xa_layers.core.network import padded_for_network, run_session, session_of
+from napari_xa_layers.core.network import Network, padded_for_network
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 
 _INTERFACE = "docs/reference/vessel-finder.md states the interface"
@@ -28,9 +28,9 @@ class FinderModel:
     name: str
     onnx_bytes: bytes = field(repr=False)
 
-    @property
-    def _session(self) -> Any:
-        return session_of(self.onnx_bytes)
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self.onnx_bytes)
 
     @property
     def is_built_in(self) -> bool:
@@ -43,11 +43,11 @@ class FinderModel:
         """Return (channels, rows, columns) for a frame that `network_input` has prepared."""
         padded = padded_for_network(detail, "symmetric")
         # A network that was exported for one size gets every frame padded to that size.
-        sizes = zip(self._session.get_inputs()[0].shape[2:], padded.shape, strict=True)
+        sizes = zip(self._network.inputs[0].shape[2:], padded.shape, strict=True)
         margins = [(0, max(size - has, 0) if isinstance(size, int) else 0) for size, has in sizes]
         padded = np.pad(padded, margins, "symmetric")
         try:
-            logits = run_session(self._session, padded[None, None])
+            logits = self._network.run(padded[None, None])
         except Exception as error:  # onnxruntime's errors share no narrower class
             raise InputError(
                 "The model cannot take a float32 frame of shape (1, 1, {}, {}); {}.".format(
@@ -92,7 +92,7 @@ def model_from_bytes(onnx_bytes: bytes) -> FinderModel:
         )
     model = _named("own", onnx_bytes)
     try:
-        inputs = model._session.get_inputs()
+        inputs = model._network.inputs
     except Exception as error:  # as above
         raise InputError("The model is no ONNX file with its weights inside.") from error
     if [len(given.shape) for given in inputs] != [4]:
@@ -109,7 +109,7 @@ def _built_in() -> FinderModel:
     return _named("built-in", files(__package__).joinpath("finder.onnx").read_bytes())
 
 
-@lru_cache(4)
+@lru_cache(2)
 def _own(path: Path, modified_ns: int, size: int) -> FinderModel:
     if (onnx_bytes := path.read_bytes()) == _built_in().onnx_bytes:
         return _built_in()

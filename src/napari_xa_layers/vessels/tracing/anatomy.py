@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import special
 
-from napari_xa_layers.core.filters import resized
-from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.filters import resized, sigmoid
+from napari_xa_layers.core.frames import Array, Image, Indices
 from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
 from napari_xa_layers.vessels.network_input import NAMING_SIDE_PX, namer_input, with_angles
 from napari_xa_layers.vessels.segmentation.finder import Detection
@@ -47,7 +47,9 @@ class Anatomy:
         self.shape: tuple[int, int] = planes.shape[1], planes.shape[2]
         batch = with_angles(padded_for_network(planes, "constant"), angles_deg)[None]
         logits = run_network_on_batch(__package__, "namer.onnx", batch)[0]
-        self._logits = logits[:, : self.shape[0], : self.shape[1]]
+        self._logits = np.ascontiguousarray(logits[:, : self.shape[0], : self.shape[1]])
+        #: In the result of `among`: each node's row of the joint logits or -1, and those logits.
+        self._joint: tuple[Indices, Image] | None = None
         # A smooth artery must not be lost as a catheter.
         self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
         self._nodes_per_px = found.cells_per_px * self.shape / found.vessel.shape
@@ -56,15 +58,14 @@ class Anatomy:
     @cached_property
     def on_line(self) -> Image:
         """How likely a line of any heading runs through each node."""
-        return np.asarray(special.expit(self._logits[OSTIUM + 1 :].max(axis=0)))
+        return np.asarray(sigmoid(self._logits[OSTIUM + 1 :].max(axis=0)))
 
-    @property
-    def ostium(self) -> Image:
-        return np.asarray(special.expit(self._logits[OSTIUM]))
+    def ostium(self, nodes: Any) -> Image:
+        return sigmoid(self._at(nodes, OSTIUM))
 
     def headings(self, nodes: Any) -> Image:
         """Return how likely agent flows through each of (n, 2) nodes with each heading."""
-        return np.asarray(special.expit(self._at(nodes, slice(OSTIUM + 1, None))))
+        return np.asarray(sigmoid(self._at(nodes, slice(OSTIUM + 1, None))))
 
     def chances(self, nodes: Any) -> Image:
         """Return how likely each node has each of `NAMES` or, last, lies on the catheter."""
@@ -87,7 +88,7 @@ class Anatomy:
         if not (others and len(nodes)):
             return self
         pixels, own = self.to_pixels(nodes), self.headings(nodes)
-        names, ostium, weights = self.chances(nodes), self.ostium[tuple(nodes.T)], 1.0
+        names, ostium, weights = self.chances(nodes), self.ostium(nodes), 1.0
         headings, way = own.copy(), own / np.linalg.norm(own, axis=1, keepdims=True)
         for other in others:
             moved = self.motion_to(other).moved(pixels)
@@ -98,13 +99,16 @@ class Anatomy:
             weight = likeness[best].clip(0, 1)[:, None]
             names += weight * other.chances(around[best])
             headings += weight * theirs[best]
-            ostium += weight[:, 0] * special.expit(other._at(around[best], OSTIUM))
+            ostium += weight[:, 0] * other.ostium(around[best])
             weights += weight
-        joint = copy(self)
-        joint._logits = self._logits.copy()
         chances = np.c_[ostium[:, None] / weights, np.minimum(own, headings / weights)]
-        joint._logits[:CORONARY, *nodes.T] = np.log(names + 1e-6).T
-        joint._logits[OSTIUM:, *nodes.T] = special.logit(chances.clip(1e-6, 1 - 1e-6)).T
+        logits = self._at(nodes, slice(None))
+        logits[:, :CORONARY] = np.log(names + 1e-6)
+        logits[:, OSTIUM:] = special.logit(chances.clip(1e-6, 1 - 1e-6))
+        rows = np.full(self.shape, -1)
+        rows[tuple(nodes.T)] = np.arange(len(nodes))
+        joint = copy(self)
+        joint._joint = rows, logits
         return joint
 
     def coronary_chance(self, nodes: Any) -> float:
@@ -113,7 +117,7 @@ class Anatomy:
         A tree that the network takes for twigs alone has no trunk, and so is none.
         """
         numbered = self.chances(nodes)[:, :CATHETER] @ [bool(name.segment) for name in NAMES]
-        return float(min(special.expit(self._at(nodes, CORONARY)).mean(), numbered.mean()))
+        return float(min(sigmoid(self._at(nodes, CORONARY)).mean(), numbered.mean()))
 
     def on_nodes(self, plane: Array) -> Image:
         return resized(plane, self.shape)
@@ -127,5 +131,10 @@ class Anatomy:
         return self.found.in_picture((nodes + 0.5) / self._nodes_per_px - 0.5 + self.found.box[:2])
 
     def _at(self, nodes: Any, outputs: slice | int) -> Image:
-        rows, columns = np.rint(nodes).astype(int).clip(0, np.subtract(self.shape, 1)).T
-        return np.ascontiguousarray(self._logits[outputs][..., rows, columns].T)
+        places = np.ravel_multi_index(tuple(np.rint(nodes).astype(int).T), self.shape, "clip")
+        planes = self._logits.reshape(len(self._logits), -1)[outputs]
+        logits = np.ascontiguousarray(planes.take(places, axis=-1).T)
+        if self._joint:
+            rows = self._joint[0].take(places)
+            logits[rows >= 0] = self._joint[1][rows[rows >= 0], outputs]
+        return logits

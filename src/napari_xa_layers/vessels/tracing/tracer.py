@@ -10,7 +10,7 @@ from scipy import ndimage, special
 from napari_xa_layers.core.calibration import Calibration, SpacingLike
 from napari_xa_layers.core.case_like import CaseLike, model_of
 from napari_xa_layers.core.errors import InputError
-from napari_xa_layers.core.filters import blur, resized
+from napari_xa_layers.core.filters import blur, resized, sigmoid
 from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.inspection.neighbourhoods import local_max, local_min
 from napari_xa_layers.core.run import Run
@@ -70,14 +70,14 @@ class Tracer:
             usual_depth = np.median(depth[self.found.tube_cells])
             self._logits = np.maximum(self._logits, (12 * depth / usual_depth - 6).clip(None, 6))
         #: From 0 to 1. The soft logits still tell a faint vessel from none.
-        self._likelihood: Image = special.expit(self._logits / 2)
+        self._likelihood: Image = sigmoid(self._logits / 2)
         self._radius = radii_in(self._logits > 0)
         middle = blur(self._radius, 1.0) + 2 * blur(self._likelihood, 1.5)
         self._centredness = middle / (local_max(middle, 3) + np.float32(1e-6))
         # Where vessels run side by side the mask has one middle, but the frame still shows two.
         above = depth - (ground := local_min(depth, 5))
         self._centredness *= above / (local_max(depth, 3) - ground + np.float32(1e-6))
-        clarity = 0.05 + special.expit((self._logits - _CLEAR_LOGIT) / 2)
+        clarity = 0.05 + sigmoid((self._logits - _CLEAR_LOGIT) / 2)
         self._cost = (1 + 6 * (1 - self._centredness)) / (clarity**2 * (1 + self._radius))
 
     @cached_property

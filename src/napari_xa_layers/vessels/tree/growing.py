@@ -75,7 +75,7 @@ class Grower:
             for artery in MAIN_COURSES
             if (artery == "RCA") == is_right
         }
-        ostium = self._anatomy.ostium[tuple(self._lattice.cells.T)] * self._headings.max(axis=1)
+        ostium = self._anatomy.ostium(self._lattice.cells) * self._headings.max(axis=1)
         left_main = names[:, [NAMES.index(LEFT_MAIN)]] * (not is_right)
         off_course = 1 - np.max([*on_course.values()], axis=0)
         ways = self._lattice.search(costs * (1 + _TWIG_COST * off_course), int(ostium.argmax()))
