@@ -9,7 +9,7 @@ from tubes import distances_px, mask_along
 
 import napari_xa_layers as xa
 from napari_xa_layers.annotation.flow_editing import with_flows_proposed
-from napari_xa_layers.vessels.flow.courses import course_in
+from napari_xa_layers.vessels.tree.courses import course_in
 
 PHANTOM = cache(lambda: xa.make_phantom(frame_count=3, injection_at_s=-2, stenosis=0))
 

@@ -7,8 +7,8 @@ import numpy as np
 from napari_xa_layers.annotation.case import Case
 from napari_xa_layers.annotation.model import Annotations, FlowTrace, Rejection, Trace, trace_along
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
-from napari_xa_layers.vessels.flow.courses import NOT_FOUND, Course, courses_in_run
 from napari_xa_layers.vessels.injections import injection_at
+from napari_xa_layers.vessels.tree.courses import NOT_FOUND, Course
 
 
 def with_flow_replaced(
@@ -45,7 +45,7 @@ def with_flows_proposed(
     work, finder = case.annotations, case.finder
     for index, flow in work.flows:
         work = with_flow_replaced(work, index, flow.id, flow if flow.reviewed else None)
-    courses = courses_in_run(finder, part_of(progress, 0, 0.4), around)
+    courses = finder.main_courses(part_of(progress, 0, 0.4), around)
     injection = partial(injection_at, finder.injections())
     own = {injection(course.frame) for course in courses.values()}
     measured = {flow.trace.vessel for index, flow in work.flows if injection(index) in own}

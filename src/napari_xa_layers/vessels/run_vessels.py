@@ -13,7 +13,7 @@ from napari_xa_layers.core.run import ASSUMED_FRAMES_PER_S, Run
 from napari_xa_layers.vessels.devices.run_devices import RunDevices
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.frame_vessels import Tree
-from napari_xa_layers.vessels.injections import Injection, injections_in
+from napari_xa_layers.vessels.injections import Injection, injection_at, injections_in
 from napari_xa_layers.vessels.lesions.lasting import lasting_lesions
 from napari_xa_layers.vessels.lesions.proposals import ProposedLesions
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
@@ -21,16 +21,18 @@ from napari_xa_layers.vessels.paths import split_into_paths
 from napari_xa_layers.vessels.segmentation.finder import Detection, detect_in
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.segmentation.masks import mask_centreline
+from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tracking.carried_mask import Corrections
 from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
+from napari_xa_layers.vessels.tree.courses import Course, course_in, middling_courses
 
 Result = TypeVar("Result")
 
 #: A frame counts as filled from this filling score on.
 FILLED_SCORE = 0.6
 
-_MOST_FRAMES_RATED = 60
+_MOST_FRAMES_RATED, _COURSE_FRAMES = 60, 5
 _SKETCH_SIDE_PX, _SKETCHES_KEPT = 320, 100
 #: The faintest tree that gets the full score, as the frame's mean depth of agent.
 _LEAST_AGENT = 0.01
@@ -52,9 +54,10 @@ class VesselFinder:
         self._stride = int(np.clip(round(_STRIDE_MS / interval_ms), 1, most))
         self.detection = memo(self._detect_in_run, 2 * thread_count() + _BEAT_STRIDES)
         self.sketch = memo(self._sketch, _SKETCHES_KEPT)
-        self.tracer = memo(self._make_tracer, 4)
-        # The flow's courses come from the last five trees that the search for lesions has grown.
-        self.named_tree = memo(self._make_tree, 5)
+        # A tracer holds some 20 MB. A tree needs those of its frame and of two others.
+        self.tracer = memo(self._make_tracer, 3)
+        self.named_tree = memo(self._make_tree, 1)
+        self._courses = memo(self._find_courses, 2 * _BEAT_STRIDES)
         self._tubular_bits = memo(self._find_tubular_bits, 512)
         self.devices = memo(self._find_devices, 1)
         self._agent = memo(self._find_agent, run.frame_count)
@@ -145,9 +148,27 @@ class VesselFinder:
 
     def lesions(self, progress: Progress = ignore_progress) -> ProposedLesions:
         """Return the lesions that hold through the best-filled heartbeat."""
-        trees = map(self.named_tree, indices := self.beat_frames(part_of(progress, 0, 0.2)))
-        own = part_of(progress, 0.2, 1)
+        indices = self.beat_frames(part_of(progress, 0, 0.2))
+
+        def tree_of(index: int) -> Tree:
+            tree = self.named_tree(index)
+            self._courses(index)  # so that the search for flow need not grow this tree again
+            return tree
+
+        trees, own = map(tree_of, indices), part_of(progress, 0.2, 1)
         return lasting_lesions(trees, len(indices), self.tracer, self.model.name, own)
+
+    def main_courses(
+        self, progress: Progress = ignore_progress, around: int | None = None
+    ) -> dict[str, Course]:
+        """Return each main artery's course to its TIMI landmark, in a well-filled frame.
+
+        With `around`, only the injection that this frame lies in is searched.
+        """
+        frames = None if around is None else injection_at(self.injections(progress), around).frames
+        beat = self.beat_frames(ignore_progress if frames else progress, frames) or [around or 0]
+        # The distal branches fill last.
+        return middling_courses([*map(self._courses, beat[-_COURSE_FRAMES:])])
 
     def _scores(self, indices: Sequence[int], progress: Progress) -> Array:
         agent = np.array(self._on_all_cores(self._agent, indices, progress))
@@ -190,8 +211,14 @@ class VesselFinder:
         return Tracer(Exposure.of_run(self._run, index), self.model, self.detection(index))
 
     def _make_tree(self, index: int) -> Tree:
-        others = [self.tracer(other).anatomy for other in self._beside(index, self._stride)]
-        return Tree(self.tracer(index), index, others)
+        # Asked for in the frames' order, the tracers that the next tree needs are the last to go.
+        frames = sorted([index, *self._beside(index, self._stride)])
+        tracers = {at: self.tracer(at) for at in frames}
+        return Tree(tracers.pop(index), index, [other.anatomy for other in tracers.values()])
+
+    def _find_courses(self, index: int) -> dict[str, Course]:
+        tree = self.named_tree(index)
+        return {artery: course_in(tree, artery) for artery in MAIN_COURSES}
 
     def _beside(self, index: int, step: int) -> list[int]:
         """Unrelated frames cannot help each other."""

@@ -20,7 +20,6 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.measurement.flow.time_curve import TimeCurve, only_within, times_ms_at
 from napari_xa_layers.vessels.exposure import checked_index
 from napari_xa_layers.vessels.finding import as_run
-from napari_xa_layers.vessels.flow.courses import course_in, courses_in_run
 from napari_xa_layers.vessels.flow.passage import Passage, Transit
 from napari_xa_layers.vessels.flow.timeline import mean_interval
 from napari_xa_layers.vessels.flow.tree_motion import fullest_frames
@@ -29,6 +28,7 @@ from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike
 from napari_xa_layers.vessels.tracing.syntax import checked_artery
 from napari_xa_layers.vessels.tracing.tracer import checked_points
+from napari_xa_layers.vessels.tree.courses import course_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -373,7 +373,7 @@ def measure_flow(
     finder = VesselFinder(opened, model_of(run, model))
     if isinstance(points, str):
         if frame is None:
-            course = courses_in_run(finder)[checked_artery(points)]
+            course = finder.main_courses()[checked_artery(points)]
         else:
             course = course_in(finder.named_tree(checked_index(opened, frame)), points)
         (index, path, cause), vessel = course, vessel or points

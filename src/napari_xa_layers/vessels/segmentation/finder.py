@@ -80,7 +80,7 @@ class Detection:
         rows, columns = self.vessel.shape
         return resized(mask[window_of(self.box)], (rows, columns)) > 0.4
 
-    @cached_property
+    @property
     def either(self) -> Image:
         """How likely a cell shows a tube, whether that is a vessel or a catheter."""
         return np.asarray(sigmoid(self.vessel) + sigmoid(self.device))

@@ -41,6 +41,9 @@ def heading_costs(chances: Image) -> Image:
 class Anatomy:
     """Its nodes are square, and `NAMING_SIDE_PX` of them span the frame."""
 
+    #: In the result of `among`: each node's row of the joint logits or -1, and those logits.
+    _joint: tuple[Indices, Image] | None = None
+
     def __init__(self, found: Detection, angles_deg: tuple[float, float] | None = None) -> None:
         self.found = found
         planes = namer_input(found.detail, found.vessel, found.device, NAMING_SIDE_PX)
@@ -48,8 +51,6 @@ class Anatomy:
         batch = with_angles(padded_for_network(planes, "constant"), angles_deg)[None]
         logits = run_network_on_batch(__package__, "namer.onnx", batch)[0]
         self._logits = np.ascontiguousarray(logits[:, : self.shape[0], : self.shape[1]])
-        #: In the result of `among`: each node's row of the joint logits or -1, and those logits.
-        self._joint: tuple[Indices, Image] | None = None
         # A smooth artery must not be lost as a catheter.
         self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
         self._nodes_per_px = found.cells_per_px * self.shape / found.vessel.shape

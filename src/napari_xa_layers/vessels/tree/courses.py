@@ -4,16 +4,14 @@ Gibson et al. 1996, doi:10.1161/01.cir.93.5.879
 """
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Indices
-from napari_xa_layers.core.progress import Progress, ignore_progress
-from napari_xa_layers.vessels.frame_vessels import Tree
-from napari_xa_layers.vessels.injections import injection_at
-from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
+from napari_xa_layers.vessels.tree.frame_tree import FrameTree
 
 NOT_FOUND, CLOSED = "no {} is found", "the {} ends abruptly, and may be closed"
 
@@ -27,7 +25,6 @@ _LAST_FORK = 0.2
 _SHORTEST = 0.4
 #: Forks this near to the crux belong to it.
 _BEYOND_CRUX = 0.03
-_FRAMES_ASKED = 5
 _NO_PATH: Indices = np.empty((0, 2), np.intp)
 
 
@@ -38,19 +35,11 @@ class Course(NamedTuple):
     reason: str = ""
 
 
-def courses_in_run(
-    finder: VesselFinder, progress: Progress = ignore_progress, around: int | None = None
-) -> dict[str, Course]:
-    """Return the middling course of each artery in well-filled frames, if most show one.
-
-    With `around`, only the injection that this frame lies in is searched.
-    """
-    frames = None if around is None else injection_at(finder.injections(progress), around).frames
-    beat = finder.beat_frames(ignore_progress if frames else progress, frames) or [around or 0]
-    # The distal branches fill last.
-    trees, courses = [*map(finder.named_tree, beat[-_FRAMES_ASKED:])], {}
+def middling_courses(frames: Sequence[Mapping[str, Course]]) -> dict[str, Course]:
+    """Return the middling course of each artery in these frames, if most show one."""
+    courses = {}
     for artery in MAIN_COURSES:
-        own = [course_in(tree, artery) for tree in trees]
+        own = [frame[artery] for frame in frames]
         found = sorted((course for course in own if not course.reason), key=lambda c: len(c.path))
         reasons = [course.reason for course in own]
         refused = max(own, key=lambda course: bool(course.reason) * reasons.count(course.reason))
@@ -61,14 +50,14 @@ def courses_in_run(
     return courses
 
 
-def course_in(tree: Tree, artery: str) -> Course:
+def course_in(tree: FrameTree, artery: str) -> Course:
     way = _to_landmark(tree, artery)
     if isinstance(way, str):
         return Course(tree.frame or 0, _NO_PATH, way)
     return Course(tree.frame or 0, way)
 
 
-def _to_landmark(tree: Tree, artery: str) -> Indices | str:
+def _to_landmark(tree: FrameTree, artery: str) -> Indices | str:
     """Return the way to the first fork of the RCA's posterolateral artery, to the LAD's last fork,
     or to the last fork on the longest way through the circumflex and its marginal branches."""
     if tree.path_of(artery) is None:
@@ -107,7 +96,7 @@ def _to_landmark(tree: Tree, artery: str) -> Indices | str:
     return max(last, key=len, default=path)
 
 
-def _last_leaving(tree: Tree, path: Indices, segment: str) -> int:
+def _last_leaving(tree: FrameTree, path: Indices, segment: str) -> int:
     """How far along a path from the ostium the last branch of this segment leaves it."""
     starts = [branch.path[0] for branch in tree.branches if branch.segment == segment]
     is_start = (path[:, None] == np.reshape(starts, (-1, 2))).all(axis=2).any(axis=1)
