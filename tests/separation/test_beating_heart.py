@@ -214,8 +214,8 @@ def test_the_noise_stays_so_a_lower_dose_lowers_the_cnr(vessel_layer, method):
         figures.append(xa.measure_contrast(vessel, made.centrelines[-1], made.spacing_mm).local_cnr)
         noise = made.run.frames[-1] - phantom(photons=None).run.frames[-1].astype(float)
         # With pixels this large, `learned` counts the coarsest seventh of it as background.
-        least = {"learned": 0.8, "steady": 0.9}[method]
-        assert least < np.sum(vessel * noise) / np.sum(noise**2) < 1.1
+        least = {"learned": 0.8, "steady": 0.95}[method]
+        assert least < np.sum(vessel * noise) / np.sum(noise**2) < 1.05
     assert figures[1] < 0.8 * figures[0]
 
 

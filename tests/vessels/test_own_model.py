@@ -24,7 +24,7 @@ def test_every_call_uses_the_given_model(tmp_path, shape):
     assert xa.find_vessels(frame)[on_line].mean() < 0.2
     assert xa.find_vessels(frame, model=model)[on_line].mean() > 0.9
     assert xa.find_vessels(np.stack([frame] * 3), model=str(model))[:, on_line].mean() > 0.9
-    assert distances_px(xa.trace_vessel(frame, wave()[[40, -40]], model=model), wave()).max() < 5
+    assert distances_px(xa.trace_vessel(frame, wave()[[40, -40]], model=model), wave()).max() < 4
     tree = xa.find_tree(frame, model=model)
     assert tree.mask[on_line].mean() > 0.9
     assert tree.model == tree.lesions.model == load_model(model).name != xa.find_tree(frame).model

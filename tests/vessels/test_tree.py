@@ -3,7 +3,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
+from skimage.morphology import skeletonize
 from tubes import distances_px
 
 import napari_xa_layers as xa
@@ -152,6 +154,23 @@ def test_real_trees_are_joined_up_and_in_order(real_data):
                 assert branch.parent < at
                 assert np.array_equal(branch.path[0], branches[branch.parent].path[-1])
                 assert steps_between(branches[branch.parent].name, branch.name) < np.inf
+
+
+def test_real_frames_are_named_as_the_doctors_named_them(real_data):
+    """These frames were not trained on. A value in their masks stands for a SYNTAX segment."""
+    segments = "- 1 2 3 4 5 6 7 8 9 9a 10 10a 11 12 12a 13 14 14a 15 16 16a 16b 16c 12b 14b"
+    artery_of = {name.segment: name.artery for name in NAMES}
+    folder, shares = real_data / "stills/arcade", []
+    for file in sorted(folder.glob("images/val*"))[::16]:
+        labels = np.asarray(Image.open(folder / "masks" / f"{file.stem}.png"))
+        points = np.argwhere(skeletonize(labels > 0))[::3]
+        truth = np.array(segments.split())[labels[tuple(points.T)]]
+        found = xa.find_tree(np.asarray(Image.open(file).convert("L"))).segments_at(points)
+        pairs = zip(found, truth, strict=True)
+        shares.append(np.mean([(artery_of.get(a) == artery_of[b], a == b) for a, b in pairs], 0))
+    artery_right, segment_right = np.mean(shares, axis=0)
+    # One frame that is named wrongly throughout costs a thirteenth of each.
+    assert artery_right > 0.83 and segment_right > 0.58
 
 
 def test_a_brain_gets_a_mask_but_no_names(real_data):
