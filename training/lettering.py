@@ -5,8 +5,8 @@
 Text, devices and borders are all drawn here. docs/reference/text-finder.md describes the result.
 """
 
-import argparse
 import string
+from collections import deque
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +16,7 @@ import onnx
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import nn
-from train import export, steppers_for
+from train import fit, parse_arguments, steppers_for
 
 from napari_xa_layers.core.inspection.lettering_input import CELL_PX, lettering_input
 
@@ -266,45 +266,31 @@ def batch(rng, frames, fonts, count):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("frames", type=Path, help="a folder of angiograms without text")
-    parser.add_argument("fonts", type=Path, help="a folder of font files")
-    parser.add_argument("output", type=Path, help="the ONNX file to write")
-    parser.add_argument("--start", type=Path, help="an ONNX file to go on from")
-    parser.add_argument("--steps", type=int, default=10_000)
-    parser.add_argument("--rate", type=float, default=1, help="scales the learning rate")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    torch.manual_seed(arguments.seed)
-    rng, net, losses = np.random.default_rng(arguments.seed), network(), []
+    folders = {"frames": "a folder of angiograms without text", "fonts": "a folder of font files"}
+    options = {
+        "--start": {"type": Path, "help": "an ONNX file to go on from"},
+        "--rate": {"type": float, "default": 1, "help": "scales the learning rate"},
+    }
+    arguments = parse_arguments(__doc__, 10_000, folders, options)
     files = sorted(arguments.frames.iterdir())
     frames = [cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) for file in files]
-    fonts = fonts_by_alphabet(arguments.fonts)
+    net, fonts, drawn = network(), fonts_by_alphabet(arguments.fonts), deque(maxlen=50)
     if arguments.start:
-        start_from(net, arguments.start, batch(rng, frames, fonts, 4 * BATCH)[0])
-    steppers = steppers_for(net, net[-2], arguments.steps)
-    for schedule in (s for s in steppers if hasattr(s, "base_lrs")):
-        schedule.base_lrs = [arguments.rate * rate for rate in schedule.base_lrs]
-    drawn = []
-    for step in range(1, arguments.steps + 1):
+        images, _ = batch(np.random.default_rng(arguments.seed), frames, fonts, 4 * BATCH)
+        start_from(net, arguments.start, images)
+
+    def loss_at(step, rng):
         # Drawing is as slow as learning, so half of a batch is an earlier half, mirrored.
-        drawn = [*drawn[-50:], batch(rng, frames, fonts, BATCH // 2)]
+        drawn.append(batch(rng, frames, fonts, BATCH // 2))
         images, cells = (
             torch.cat([new, old.flip(3)]) for new, old in zip(drawn[-1], drawn[0], strict=True)
         )
         with torch.autocast("cpu", torch.bfloat16):
             logits = net(images)
-        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), cells)
-        net.zero_grad()
-        loss.backward()
-        for stepper in steppers:
-            stepper.step()
-        losses.append(loss.item())
-        if step % 1000 == 0 or step == arguments.steps:
-            print(f"step {step}, loss {np.mean(losses[-1000:]):.4f}", flush=True)
-            export(net, arguments.output)
+        return nn.functional.binary_cross_entropy_with_logits(logits.float(), cells)
+
+    steppers = steppers_for(net, net[-2], arguments.steps, arguments.rate)
+    fit(net, loss_at, arguments, steppers=steppers)
 
 
 if __name__ == "__main__":

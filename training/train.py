@@ -1,7 +1,8 @@
-"""What the training scripts share: the optimisers, the loop and the export to ONNX."""
+"""What the training scripts share: the options, the optimisers, checkpoints and the export."""
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -9,18 +10,21 @@ import numpy as np
 import torch
 from unet import Muon
 
+from napari_xa_layers.vessels.segmentation.training_loop import training_steps
+
 _STEPS_PER_SAVE = 500
 
 
-def export(network, path):
+def export(network, path, size=(512, 512), names=("frame", "logits"), free_axes=None):
+    """Write ONNX whose input and output have these names. By default, any picture size fits."""
     network.eval()
     torch.onnx.export(
         network,
-        (torch.zeros(1, next(network.parameters()).shape[1], 512, 512),),
+        (torch.zeros(1, next(network.parameters()).shape[1], *size),),
         path,
-        input_names=["frame"],
-        output_names=["logits"],
-        dynamic_axes={name: {2: "rows", 3: "columns"} for name in ("frame", "logits")},
+        input_names=names[:1],
+        output_names=names[1:],
+        dynamic_axes=dict.fromkeys(names, free_axes or {2: "rows", 3: "columns"}),
         opset_version=17,
         dynamo=False,
     )
@@ -41,9 +45,13 @@ def steppers_for(network, head, step_count, pace=1.0):
     return [*optimisers, *schedules]
 
 
-def parse_arguments(description, step_count):
+def parse_arguments(description, step_count, folders=None, options=None):
+    """`folders` has the help for each input, and `options` has a script's own options."""
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
-    parser.add_argument("stills", type=Path, help="a folder with arcade/ and lesions/")
+    for name, holds in (folders or {"stills": "a folder with arcade/ and lesions/"}).items():
+        parser.add_argument(name, type=Path, help=holds)
+    for name, settings in (options or {}).items():
+        parser.add_argument(name, **settings)
     parser.add_argument("output", type=Path, help="the ONNX file to write")
     parser.add_argument("--steps", type=int, default=step_count)
     parser.add_argument("--seed", type=int, default=0)
@@ -55,7 +63,7 @@ def parse_arguments(description, step_count):
     return arguments
 
 
-def fit(network, loss_at, arguments, pace=1.0, largest_gradient=None, steppers=None):
+def fit(network, loss_at, arguments, pace=1.0, largest_gradient=None, steppers=None, export=export):
     """Minimise `loss_at(step, rng)`, and export the network as it improves."""
     network.to(memory_format=torch.channels_last)
     steppers = steppers or steppers_for(network, network.head, arguments.steps, pace)
@@ -64,16 +72,17 @@ def fit(network, loss_at, arguments, pace=1.0, largest_gradient=None, steppers=N
         first, states = torch.load(arguments.checkpoint)
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
+    weights, updates = [*network.parameters()], [stepper.step for stepper in steppers]
+    if largest_gradient:
+        updates.insert(0, partial(torch.nn.utils.clip_grad_norm_, weights, largest_gradient))
+
+    def seeded_loss_at(step):
+        return loss_at(step, np.random.default_rng([arguments.seed, step]))
+
     started, losses = time.monotonic(), []
-    for step in range(first, arguments.steps):
-        loss = loss_at(step, np.random.default_rng([arguments.seed, step]))
-        network.zero_grad()
-        loss.backward()
-        if largest_gradient:
-            torch.nn.utils.clip_grad_norm_(network.parameters(), largest_gradient)
-        for stepper in steppers:
-            stepper.step()
-        losses.append(loss.item())
+    steps = range(first, arguments.steps)
+    for step, loss in training_steps(seeded_loss_at, steps, weights, updates):
+        losses.append(loss)
         if (done := step + 1) % _STEPS_PER_SAVE == 0 or done == arguments.steps:
             minutes, mean = (time.monotonic() - started) / 60, np.mean(losses[-_STEPS_PER_SAVE:])
             print(f"step {done}, {minutes:.1f} min, loss {mean:.3f}", flush=True)

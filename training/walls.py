@@ -5,9 +5,7 @@
 The folder's `images/train_*` serve as backgrounds. docs/reference/lumen.md describes the result.
 """
 
-import argparse
-import time
-from pathlib import Path
+from functools import partial
 
 import cv2
 import numpy as np
@@ -16,7 +14,7 @@ from drawn_arteries import CENTRE, HEALTHY, LARGE_FORK, ON_VESSEL, WIDTH, sample
 from labels import dark_lines
 from torch import nn
 from torch.nn import functional
-from train import steppers_for
+from train import export, fit, parse_arguments
 
 from napari_xa_layers.vessels.walls.strip import OFFSETS, STEPS_PER_DIAMETER
 
@@ -114,60 +112,24 @@ def load_backgrounds(folder):
     return frames
 
 
-def export(network, path):
-    network.eval()
-    torch.onnx.export(
-        network,
-        (torch.zeros(1, 2, 64, len(OFFSETS)),),
-        path,
-        input_names=["strips"],
-        output_names=["sections"],
-        dynamic_axes={name: {0: "count", 2: "length"} for name in ("strips", "sections")},
-        opset_version=17,
-        dynamo=False,
-    )
-    network.train()
-
-
-def train(frames, step_count, seed, output):
-    rng = np.random.default_rng(seed)
-    torch.manual_seed(seed)
-    network = WallNet().to(memory_format=torch.channels_last)
-    steppers = steppers_for(network, network.head, step_count)
+def main():
+    arguments = parse_arguments(__doc__, 20_000, {"arcade": "a folder with images/"})
+    frames, network = load_backgrounds(arguments.arcade), WallNet()
     # Drawing a sample takes nearly as long as learning from it, so each serves a few times.
-    pool = [sample(rng, frames) for _ in range(POOL)]
-    started, losses = time.monotonic(), []
-    for step in range(step_count):
+    pool_rng = np.random.default_rng([arguments.seed, arguments.steps])
+    pool = [sample(pool_rng, frames) for _ in range(POOL)]
+
+    def loss_at(step, rng):
         for fresh in range(FRESH_IN_BATCH):
             pool[(step * FRESH_IN_BATCH + fresh) % POOL] = sample(rng, frames)
         batch = [mirrored(rng, *pool[i]) for i in rng.integers(POOL, size=BATCH)]
         strips, truth = (torch.from_numpy(np.stack(part)) for part in zip(*batch, strict=True))
         with torch.autocast("cpu", torch.bfloat16):
             found = network(strips.contiguous(memory_format=torch.channels_last))
-        loss = loss_of(found, truth)
-        network.zero_grad()
-        loss.backward()
-        for stepper in steppers:
-            stepper.step()
-        losses.append(loss.item())
-        if (step + 1) % 250 == 0 or step + 1 == step_count:
-            minutes = (time.monotonic() - started) / 60
-            print(
-                f"step {step + 1}, {minutes:.1f} min, loss {np.mean(losses[-250:]):.3f}", flush=True
-            )
-            export(network, output)
+        return loss_of(found, truth)
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("arcade", type=Path, help="a folder with images/")
-    parser.add_argument("output", type=Path, help="the ONNX file to write")
-    parser.add_argument("--steps", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    train(load_backgrounds(arguments.arcade), arguments.steps, arguments.seed, arguments.output)
+    form = {"names": ("strips", "sections"), "free_axes": {0: "count", 2: "length"}}
+    fit(network, loss_at, arguments, export=partial(export, size=(64, len(OFFSETS)), **form))
 
 
 if __name__ == "__main__":

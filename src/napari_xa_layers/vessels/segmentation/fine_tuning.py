@@ -14,6 +14,7 @@ from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.segmentation.finder import detect_in
 from napari_xa_layers.vessels.segmentation.finder_model import FinderModel, model_from_bytes
 from napari_xa_layers.vessels.segmentation.trainable_graph import TrainableGraph
+from napari_xa_layers.vessels.segmentation.training_loop import training_steps
 
 _BATCH, _CROP_CELLS = 4, 224
 #: How far Adam moves a weight in a step, as a share of the size of its layer's weights.
@@ -38,15 +39,15 @@ def fine_tuned(
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / 10, 1) * (1 - step / step_count)
     )
-    for step in range(step_count):
-        progress(step / step_count)
+
+    def loss_at(_: int) -> Any:
         crops = [_crop(rng, examples[at]) for at in rng.integers(len(examples), size=_BATCH)]
         detail, *truth = torch.from_numpy(np.stack(crops, axis=1))
-        optimiser.zero_grad()
-        logits = graph(detail[:, None].contiguous(memory_format=torch.channels_last))
-        _loss(logits, *truth).backward()
-        optimiser.step()
-        schedule.step()
+        return _loss(graph(detail[:, None].contiguous(memory_format=torch.channels_last)), *truth)
+
+    weights, updates = [*graph.weights.values()], [optimiser.step, schedule.step]
+    for step, _ in training_steps(loss_at, range(step_count), weights, updates):
+        progress(step / step_count)
     return model_from_bytes(graph.onnx_bytes())
 
 
