@@ -21,8 +21,13 @@ class User:
     """Works through a run as the tutorial does."""
 
     def __init__(self, draws_canvas: bool) -> None:
-        from napari_xa_layers.plugin.launch import keep_window_responsive, open_window
+        from napari_xa_layers.plugin.launch import (
+            keep_window_responsive,
+            open_window,
+            share_one_heap,
+        )
 
+        share_one_heap()
         self.viewer, self.dock = open_window()
         keep_window_responsive()
         self.session = self.dock.session

@@ -53,17 +53,26 @@ def _shipped(package: str, file_name: str) -> Network:
     return Network(files(package).joinpath(file_name).read_bytes())
 
 
-def _opened(weights: bytes, threads: int) -> Any:
-    import onnxruntime
+@cache
+def _runtime() -> Any:
+    import onnxruntime as runtime
 
     # The package's __init__ turns telemetry off. This is for builds that trace through Windows,
     # and for a program that loaded onnxruntime before this package.
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
+    runtime.disable_telemetry_events()
+    # The networks share one arena. With its own, each would keep the most that it ever needed.
+    kind = runtime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, runtime.OrtMemType.DEFAULT
+    runtime.create_and_register_allocator(runtime.OrtMemoryInfo("Cpu", *kind), None)
+    return runtime
+
+
+def _opened(weights: bytes, threads: int) -> Any:
+    options = _runtime().SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     # Idle threads would otherwise spin, and take their cores from the window and from other runs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # With an arena, each network would keep the most memory that it ever needed.
-    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    # A pattern is one large block for each size of input, which fits no gap in the arena.
+    options.enable_mem_pattern = False
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    return _runtime().InferenceSession(weights, options, providers=["CPUExecutionProvider"])

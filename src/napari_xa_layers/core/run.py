@@ -1,8 +1,9 @@
 """A run and what is known about it: what everything else passes around."""
 
 import hashlib
+import operator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,6 +14,7 @@ from napari_xa_layers.core.calibration import Calibration
 from napari_xa_layers.core.cover import Cover
 from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import (
+    Array,
     Box,
     Frames,
     Indices,
@@ -25,6 +27,7 @@ from napari_xa_layers.core.inspection.kinship import UNRELATED, are_unrelated
 from napari_xa_layers.core.inspection.overlays import Overlays
 from napari_xa_layers.core.inspection.polarity import contrast_is_bright
 from napari_xa_layers.core.inspection.repeats import first_showings
+from napari_xa_layers.core.kernels import on_threads
 from napari_xa_layers.core.mask_plan import MaskPlan
 from napari_xa_layers.core.picture import Picture
 
@@ -82,8 +85,16 @@ class _PixelFacts:
     @cached_property
     def pixel_digest(self) -> str:
         digest = hashlib.sha256(str(tuple(self.frames.shape)).encode())
-        for index in range(self.frames.shape[0]):
-            digest.update(np.ascontiguousarray(self.frames[index], "<f4").data)
+
+        def add(frame: Array) -> None:
+            digest.update(np.ascontiguousarray(frame, "<f4").data)
+
+        # Hashing a frame takes as long as decoding the next, so the two go on at once.
+        frame = self.frames[0]
+        for index in range(1, self.frames.shape[0]):
+            steps = partial(self.frames.__getitem__, index), partial(add, frame)
+            frame, _ = on_threads(operator.call, steps)
+        add(frame)
         return digest.hexdigest()
 
     @cached_property
@@ -240,7 +251,7 @@ class Run:
         """The calibration for separating, which makes do with an assumed one."""
         return self.calibration or Calibration.assumed(self.picture.shape, self.pixel_aspect)
 
-    @property
+    @cached_property
     def frame_interval_ms(self) -> float | None:
         """The median time from one frame to the next, as if none were missing."""
         if self.times_ms is None or len(self.times_ms) < 2:

@@ -1,6 +1,8 @@
 """Starting napari with the docks."""
 
+import ctypes
 import gc
+import platform
 import sys
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from napari_xa_layers.plugin.cine_controls import CineControls
 from napari_xa_layers.plugin.separate.dock import SeparateDock
 from napari_xa_layers.plugin.widgets.dock import DOCK_NAMES, MOTION, show_dock
 from napari_xa_layers.vessels.segmentation.finder_model import load_model
+
+_M_ARENA_MAX = -8
 
 
 def open_window() -> tuple[napari.Viewer, SeparateDock]:
@@ -27,8 +31,19 @@ def open_window() -> tuple[napari.Viewer, SeparateDock]:
         if getattr(panel, "name", "") in ("layer controls", "layer list"):
             panel.hide()  # the Window menu brings them back
     CineControls(dock.session, window, dock.session.guarded(dock.viewing.playback.toggle))
+    # The docks lay above each other for a moment, which made the window taller than the screen.
+    window.resize(window.size().boundedTo(window.screen().availableSize()))
     window.showMaximized()
     return viewer, dock
+
+
+def share_one_heap() -> None:
+    """glibc gives each job's thread a heap, so that what one job frees serves no other.
+
+    This ends that for the whole process, if it comes before the window starts its threads.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def keep_window_responsive() -> None:
@@ -44,6 +59,7 @@ def keep_window_responsive() -> None:
 
 def launch(path: Path | None, *, separate: bool = False, model: Path | None = None) -> None:
     """Show a run, a CD or, for None, the phantom, until the window is closed."""
+    share_one_heap()
     _viewer, dock = open_window()
     keep_window_responsive()
     if model:

@@ -23,7 +23,7 @@ from napari_xa_layers.io.sources import read_exactly
 _ReadStored = Callable[[BinaryIO, int], Array]
 #: A run up to this size is decoded once. In a longer one, each pass would push out what the next
 #: one needs first.
-_MOST_KEPT_BYTES = 48 * 2**20
+_MOST_KEPT_BYTES = 32 * 2**20
 _SAMPLES_OF = {"MONOCHROME1": 1, "MONOCHROME2": 1, "PALETTE COLOR": 1} | dict.fromkeys(
     ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT"), 3
 )

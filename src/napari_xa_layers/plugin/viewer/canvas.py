@@ -13,7 +13,7 @@ from napari_xa_layers.core.errors import InputError
 from napari_xa_layers.core.frames import Array, Box
 from napari_xa_layers.core.layers import SUBTRACTION
 from napari_xa_layers.plugin.viewer.layers import is_ours, layer_spacing_mm, tag_of
-from napari_xa_layers.plugin.viewer.qt import canvas_widget, throttled
+from napari_xa_layers.plugin.viewer.qt import canvas_widget, scene_rebuilt_once, throttled
 from napari_xa_layers.plugin.viewer.run_layers import RunLayers
 
 #: The role of the other run's frame that is shown beside the current run.
@@ -68,11 +68,12 @@ class Canvas:
         own = {runs.source}
         if runs.current:
             own |= {*runs.layers_of(runs.current), *runs.images_of(runs.current)}
-        for layer in runs.viewer.layers:
-            if layer in own:
-                self.end_waiting(layer)
-            elif is_ours(layer):
-                self._hide_until_current(layer)
+        with scene_rebuilt_once(runs.viewer):
+            for layer in runs.viewer.layers:
+                if layer in own:
+                    self.end_waiting(layer)
+                elif is_ours(layer):
+                    self._hide_until_current(layer)
         if (selection := runs.viewer.layers.selection).active in self._waiting:
             selection.active = runs.source  # napari's status bar and controls are of that layer
         self._fit_slider()
@@ -122,8 +123,9 @@ class Canvas:
 
     def toggle_overlays(self) -> None:
         shown = not any(layer.visible for layer in self.overlays)
-        for layer in self.overlays:
-            layer.visible = shown
+        with scene_rebuilt_once(self._runs.viewer):
+            for layer in self.overlays:
+                layer.visible = shown
 
     def flip(self) -> None:
         """Go from a layer to the frame, and from the frame back to it or to the vessel layer."""
@@ -233,12 +235,13 @@ class Canvas:
         if not (layers or grid.enabled or self._before_grid):
             return
         before, self._before_grid = self._before_grid, {}
-        for layer in (x for x in viewer.layers if is_ours(x) or x in layers or x in before):
-            was_visible = before.get(layer, layer.visible)
-            if layers:
-                self._before_grid[layer] = was_visible
-            layer.visible = layer in layers if layers else was_visible
-            layer.name_overlay.visible = layer in layers
+        with scene_rebuilt_once(viewer):
+            for layer in (x for x in viewer.layers if is_ours(x) or x in layers or x in before):
+                was_visible = before.get(layer, layer.visible)
+                if layers:
+                    self._before_grid[layer] = was_visible
+                _set_visible(layer, layer in layers if layers else was_visible)
+                layer.name_overlay.visible = layer in layers
         grid.stride, grid.shape, grid.enabled = 1, (-1, -1), bool(layers)
         for layer in layers:
             # A tile shows the last name that was announced, and the run's would not fit in it.

@@ -1,7 +1,7 @@
 """Small helps with Qt."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -33,6 +33,27 @@ def canvas_widget(viewer: Any) -> Any:
     with suppress(AttributeError):
         return viewer.window._qt_viewer.canvas.native
     return None
+
+
+@contextmanager
+def scene_rebuilt_once(viewer: Any) -> Iterator[None]:
+    """napari rebuilds its whole scene for each layer that is shown or hidden.
+
+    Its public `batched_update` ends with a garbage collection, which takes longer still.
+    """
+    try:
+        canvas = viewer.window._qt_viewer.canvas
+        was_paused, rebuild = canvas._pause_scene_graph, canvas._update_scenegraph
+    except AttributeError:  # as in `canvas_widget`
+        canvas = None
+    if canvas:
+        canvas._pause_scene_graph = True
+    try:
+        yield
+    finally:
+        if canvas:
+            canvas._pause_scene_graph = was_paused
+            rebuild()
 
 
 def confirm(question: str) -> bool:
