@@ -17,7 +17,7 @@ from pathlib import Path
 import commands
 import library
 import window
-from real_runs import FRAME_COUNTS, SIDES_PX, Size, build_runs
+from real_runs import FRAME_COUNTS, SIDES_PX, SIZES, build_runs
 from table import describe_machine, print_table
 
 
@@ -31,7 +31,7 @@ def main() -> int:
         "--draw-canvas", action="store_true", help="this is slow without a graphics card"
     )
     arguments = parser.parse_args()
-    sizes = [Size(side, count) for side in arguments.sides for count in arguments.frames]
+    sizes = [s for s in SIZES if s.side_px in arguments.sides and s.frame_count in arguments.frames]
     is_wanted = re.compile(arguments.only).search
     print(describe_machine(), flush=True)
     with tempfile.TemporaryDirectory() as name:
@@ -40,7 +40,7 @@ def main() -> int:
         runs = {size: build_runs(arguments.data, size, scratch) for size in sizes}
         rows = chain(
             library.rows(runs, scratch, is_wanted),
-            commands.rows(runs, scratch, is_wanted),
+            commands.rows(runs, arguments.data, scratch, is_wanted),
             window.rows(runs, is_wanted, arguments.draw_canvas),
         )
         return 0 if print_table(rows, sizes) else 1

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from library import ONE_THREAD
 from PIL import Image
-from real_runs import FIELD_MM, FRAME_COUNTS, RealRun, Size
+from real_runs import FIELD_MM, FILM, FRAME_COUNTS, LARGE_FILM, SIZES, RealRun, Size, repeated_film
 from table import Row
 
 import napari_xa_layers as xa
@@ -23,34 +23,58 @@ import napari_xa_layers as xa
 @dataclass(frozen=True)
 class Command:
     name: str
-    #: With {run}, {cd}, {masks}, {annotated}, {spacing} and {out} to fill in.
+    #: With {run}, {cd}, {film}, {long_film}, {masks}, {annotated}, {spacing} and {out} to fill in.
     arguments: str
-    most_mog2: dict[int, float] = field(default_factory=dict)
-    on_long_runs: bool = True
+    sizes: Sequence[Size] = SIZES
     #: Whether it starts with an empty numba cache, as after installing.
     is_first_use: bool = False
     #: Whether it may use every core. It is then timed by the clock, not in processor time.
-    uses_workers: bool = False
+    uses_all_cores: bool = False
+    most_mog2: dict[int, float] = field(default_factory=dict)
     most_s: dict[int, float] = field(default_factory=dict)
+    most_mb: dict[int, float] = field(default_factory=dict)
 
 
+#: A film has its own size, and stands in the first column.
+_FIRST = SIZES[:1]
+_SHORT = [size for size in SIZES if size.frame_count == FRAME_COUNTS[0]]
 COMMANDS = (
-    Command("`xa-layers info`", "info {run}", {512: 350}),
-    Command("`xa-layers separate`, first use", "separate {run} -o {out}", {512: 1400}, False, True),
+    Command("`xa-layers info`", "info {run}", most_mog2={512: 350}),
+    Command(
+        "`xa-layers info`, a 720p film of 1,188 frames",
+        "info {long_film}",
+        _FIRST,
+        uses_all_cores=True,
+        most_s={512: 5},
+    ),
+    Command(
+        "`xa-layers separate`, first use",
+        "separate {run} -o {out}",
+        _FIRST,
+        is_first_use=True,
+        most_mog2={512: 1400},
+    ),
     Command("`xa-layers separate`", "separate {run} -o {out}"),
     Command("`xa-layers measure`", "measure {run} --centrelines {masks} -o {out}/cnr.csv"),
     Command("`xa-layers segment`", "segment {run} -o {out}"),
     Command(
         "`xa-layers study compare`, one run",
         "study compare {annotated} --spacing-mm {spacing} --workers 0 -o {out}",
-        on_long_runs=False,
+        _SHORT,
+    ),
+    Command(
+        "`xa-layers report`, a film of 82 frames",
+        "report {film} --workers 0 -o {out}",
+        _FIRST,
+        most_s={512: 10},
     ),
     Command(
         "`xa-layers report`, six views",
         "report {cd} -o {out}",
+        _FIRST,
+        uses_all_cores=True,
         most_s={512: 20},
-        on_long_runs=False,
-        uses_workers=True,
+        most_mb={512: 1300},
     ),
 )
 
@@ -86,34 +110,34 @@ def watch(arguments: Sequence[str], environment: dict[str, str]) -> Cost:
     return Cost(time.perf_counter() - start, processor_s, peak_bytes / 1e6)
 
 
-def rows(runs: dict[Size, list[RealRun]], scratch: Path, is_wanted: Callable) -> Iterator[Row]:
+def rows(
+    runs: dict[Size, list[RealRun]], data: Path, scratch: Path, is_wanted: Callable
+) -> Iterator[Row]:
+    long_film = repeated_film(data / LARGE_FILM, 12, scratch / "long.mp4")
+    films = {"film": data / FILM, "long_film": long_film}
     for command in (command for command in COMMANDS if is_wanted(command.name)):
-        row = Row(command.name, command.most_mog2, command.most_s)
-        for size, (real, *_) in runs.items():
-            if size.frame_count == FRAME_COUNTS[0]:
-                # The lesser of two leaves out the compiling of kernels for this size.
-                costs = [
-                    _cost(command, real, size, scratch) for _ in range(2 - command.uses_workers)
-                ]
-            elif command.on_long_runs:
-                costs = [_cost(command, real, size, scratch)]
-            else:
-                continue
+        row = Row(command.name, command.most_mog2, command.most_s, command.most_mb)
+        for size in (size for size in runs if size in command.sizes):
+            # The quicker of two tries leaves out the compiling of kernels for this input.
+            tries = 2 if size in _SHORT and not command.is_first_use else 1
+            costs = [_cost(command, runs[size][0], size, films, scratch) for _ in range(tries)]
             row.seconds[size] = min(
-                c.wall_s if command.uses_workers else c.processor_s for c in costs
+                cost.wall_s if command.uses_all_cores else cost.processor_s for cost in costs
             )
             row.peak_mb[size] = costs[-1].peak_mb
         yield row
 
 
-def _cost(command: Command, real: RealRun, size: Size, scratch: Path) -> Cost:
+def _cost(
+    command: Command, real: RealRun, size: Size, films: dict[str, Path], scratch: Path
+) -> Cost:
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         folder = Path(name)
-        places = {"run": real.path, "cd": real.path.parent, "masks": real.masks}
+        places = films | {"run": real.path, "cd": real.path.parent, "masks": real.masks}
         places |= {"spacing": FIELD_MM / size.side_px, "out": folder / "out"}
         if "{annotated}" in command.arguments:
             places["annotated"] = _as_annotated_folder(real, folder / "run")
-        environment = {} if command.uses_workers else dict(ONE_THREAD)
+        environment = {} if command.uses_all_cores else dict(ONE_THREAD)
         if command.is_first_use:
             environment["NUMBA_CACHE_DIR"] = str(folder / "kernels")
         arguments = [word.format(**places) for word in command.arguments.split()]

@@ -83,13 +83,16 @@ def _features() -> Iterator[Feature]:
         )
     yield short("`find_vessels(frame)`", lambda g: xa.find_vessels(g.frame))
     yield each_frame(
-        "`find_vessels(run)`, a frame", lambda g: xa.find_vessels(g.run), most_s={512: 0.06}
+        "`find_vessels(run)`, a frame",
+        lambda g: xa.find_vessels(g.run),
+        on_long_runs=False,
+        most_s={512: 0.06},
     )
     yield short("`find_tree(frame)`", lambda g: xa.find_tree(g.run.frames[g.real.frame]))
     yield short(
         "`find_tree(run)`, with lesions", lambda g: xa.find_tree(g.run, frame=g.real.frame).lesions
     )
-    yield Feature("`find_lesions`", lambda g: xa.find_lesions(g.run))
+    yield Feature("`find_lesions`", lambda g: xa.find_lesions(g.run), most_s={512: 3})
     yield short(
         "`trace_vessel`", lambda g: xa.trace_vessel(g.frame, g.real.clicks, g.run.spacing_mm)
     )

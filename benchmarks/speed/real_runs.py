@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import av
 import imagecodecs
 import numpy as np
 import pydicom
@@ -12,6 +13,8 @@ from PIL import Image
 import napari_xa_layers as xa
 
 SIDES_PX, FRAME_COUNTS = (512, 1024), (40, 400)
+#: A left coronary view of 82 frames, and a film of 99 frames in 720p.
+FILM, LARGE_FILM = "smooth-patient/RAO28.mp4", "smooth-patient/RAO32-ventricle.mp4"
 #: The sources do not say, so these are usual values.
 FIELD_MM, FRAMES_PER_S = 143, 15
 
@@ -19,6 +22,9 @@ FIELD_MM, FRAMES_PER_S = 143, 15
 class Size(NamedTuple):
     side_px: int
     frame_count: int
+
+
+SIZES = Size(512, 40), Size(512, 400), Size(1024, 40)
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,14 @@ class RealRun:
 
 
 def build_runs(data: Path, size: Size, scratch: Path) -> list[RealRun]:
-    """Return six short runs from three sources, or one long run that plays forth and back."""
+    """Return short runs from three sources, or one long run that plays forth and back."""
     sources = [*data.glob("dicom/real/cine_coronary*"), *xa.find_runs(data / "other-runs")]
     folder = scratch / "{}-{}".format(*size)
+    # The first size has all six, as the views of a report.
+    count = 1 if size.frame_count > FRAME_COUNTS[0] else 6 if size == SIZES[0] else 3
     return [
         _build(xa.read_run(source), size, folder, number)
-        for number, source in enumerate(
-            sources if size.frame_count == FRAME_COUNTS[0] else sources[:1]
-        )
+        for number, source in enumerate(sources[:count])
     ]
 
 
@@ -60,6 +66,22 @@ def _build(source: xa.Run, size: Size, folder: Path, number: int) -> RealRun:
     mirrored = [np.ascontiguousarray(frame[:, ::-1]) for frame in frames[:10]]
     _write_dicom(other := folder / "others" / f"IM{number}", mirrored, Size(size.side_px, 10))
     return RealRun(path, best, longest[[0, -1]].tolist(), masks, other)
+
+
+def repeated_film(source: Path, count: int, path: Path) -> Path:
+    """Write a film so many times in a row, without coding its frames anew."""
+    with av.open(path, "w") as film:
+        with av.open(source) as original:
+            stream = film.add_stream_from_template(original.streams.video[0])
+            duration = original.streams.video[0].duration
+        for turn in range(count):
+            with av.open(source) as original:
+                for packet in (packet for packet in original.demux(video=0) if packet.size):
+                    packet.pts += turn * duration
+                    packet.dts += turn * duration
+                    packet.stream = stream
+                    film.mux(packet)
+    return path
 
 
 def _write_dicom(path: Path, frames: list[np.ndarray], size: Size) -> None:
