@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, special
 
 from napari_xa_layers.core import filters
 from napari_xa_layers.separation import shifts
@@ -62,3 +62,10 @@ def test_an_image_moves_by_parts_of_a_cell():
     scene = ndimage.gaussian_filter(noise((40, 40)), 2)
     moved, expected = (move(scene, (2.5, -4 / 3)) for move in (shifts.shifted, ndimage.shift))
     np.testing.assert_allclose(moved[6:-6, 6:-6], expected[6:-6, 6:-6], atol=0.003)
+
+
+def test_the_quick_sigmoid_and_the_cells_of_a_mask_match_the_libraries():
+    logits = 30 * noise((9, 14))
+    np.testing.assert_allclose(filters.sigmoid(logits), special.expit(logits), 1e-6, 1e-30)
+    for mask in (logits > 0, (logits > 0).T, logits > np.inf):
+        assert np.array_equal(filters.cells_of(mask), np.argwhere(mask))

@@ -203,3 +203,15 @@ def test_a_changed_or_removed_file_gives_no_pixels(tmp_path):
     with pytest.raises(InputError, match="ejected") as error:
         run.frames[1]
     assert "DOE" not in str(error.value)
+
+
+def test_frames_that_were_decoded_before_are_each_runs_own_and_cannot_be_spoilt(tmp_path):
+    stored = {"a.dcm": ramp(), "b.dcm": ramp()[::-1].copy()}
+    runs = {}
+    for name, frames in stored.items():
+        write_dicom(tmp_path / name, frames, uid.JPEGLosslessSV1)
+        runs[name] = read_run(tmp_path / name)
+    for name in ("a.dcm", "a.dcm", "b.dcm", "a.dcm"):
+        frame = runs[name].frames[1]
+        assert np.array_equal(frame, stored[name][1])
+        frame[:] = 0

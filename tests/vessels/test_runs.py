@@ -58,7 +58,9 @@ def detection(shift, gap_logit=8, has_speck=False):
 @pytest.mark.parametrize(("gap_logit", "piece_count"), [(-1.5, 1), (-8, 2)])
 def test_neighbours_close_a_doubtful_gap_but_no_plain_one(gap_logit, piece_count):
     found = detection((0, 0), gap_logit, has_speck=True)
-    mask = steady_lumen(found, [detection((9, -6)), detection((-7, 12))])
+    before, after = detection((9, -6)), detection((-7, 12))
+    motions = VesselMotion.between(found, before).reversed(), VesselMotion.between(after, found)
+    mask = steady_lumen(found, [*zip((before, after), motions, strict=True)])
     assert ndimage.label(found.lumen(), np.ones((3, 3)))[1] == 3
     assert ndimage.label(mask, np.ones((3, 3)))[1] == piece_count
 
@@ -173,3 +175,15 @@ def test_one_number_is_refused_as_the_spacing_of_oblong_pixels():
         with pytest.raises(xa.InputError, match=r"not square.*0\.4 x 0\.3"):
             call(0.3)
         call((0.4, 0.3))
+
+
+def test_the_flows_courses_come_from_the_trees_that_were_searched_for_lesions(monkeypatch):
+    run = xa.Run(phantom().run.frames[:2])
+    alone = VesselFinder(run).main_courses()
+    (finder := VesselFinder(run)).lesions()
+    monkeypatch.setattr(finder, "named_tree", None)
+    shared = finder.main_courses()
+    assert len(alone["LAD"].path)
+    for artery, course in alone.items():
+        assert (shared[artery].frame, shared[artery].reason) == (course.frame, course.reason)
+        assert np.array_equal(shared[artery].path, course.path)

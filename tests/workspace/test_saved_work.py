@@ -144,3 +144,13 @@ def test_work_survives_the_folder_being_emptied():
     shutil.rmtree(window.store.folder)
     add(window, RCA)
     assert OpenCase(RUN).annotations.frame(5).traces == (LAD, RCA)
+
+
+def test_work_on_a_run_of_another_length_does_not_make_all_pixels_be_read():
+    add(window := OpenCase(RUN), LAD)
+    window.set(frames_per_s=9.0)
+    window.close()
+    shorter = xa.Run(RUN.frames[:-1])
+    assert with_saved_work(shorter) is shorter
+    assert "pixel_digest" not in vars(shorter._facts)
+    assert with_saved_work(xa.Run(RUN.frames.astype(float))).frames_per_s == pytest.approx(9)

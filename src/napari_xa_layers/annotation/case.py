@@ -19,7 +19,7 @@ from napari_xa_layers.annotation.model import (
     mask_of,
 )
 from napari_xa_layers.annotation.regions import PAPER_REGIONS, Regions
-from napari_xa_layers.annotation.store import SavedWork, Store
+from napari_xa_layers.annotation.store import SavedWork, Store, may_have_work
 from napari_xa_layers.core.arguments import argument, either
 from napari_xa_layers.core.calibration import Calibration, SpacingLike, check_pixel_shape
 from napari_xa_layers.core.errors import InputError
@@ -342,4 +342,4 @@ def with_saved_work(run: Run) -> Run:
     >>> xa.annotation.with_saved_work(run).frame_count
     4
     """
-    return open_case(run).run
+    return open_case(run).run if may_have_work(run) else run

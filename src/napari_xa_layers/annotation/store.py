@@ -28,6 +28,8 @@ from napari_xa_layers.core.run import Run
 KEPT_REVISIONS = 5
 _LOCK_WAIT_S = 10
 _PLACE_FILE = "place"
+#: A revision names its run near its start.
+_HEAD_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,22 @@ class Store:
             with suppress(InputError, OSError):
                 if path.stem[9:] == self._writer or self.read(path):
                     path.unlink()
+
+
+def may_have_work(run: Run) -> bool:
+    """False if all saved work is plainly that of runs of other lengths.
+
+    That spares reading all the pixels, by which the work on a copy of this run would be found.
+    """
+    for path in (home_folder() / "annotations").glob("*/*.json"):
+        shape = None
+        with suppress(OSError), path.open("rb") as file:
+            shape = re.search(rb'"run_shape":\[([\d,]+)\]', file.read(_HEAD_BYTES))
+        # Release 0.1.0 took the wrong axis of some arrays for that of the frames.
+        is_alike = not shape or b"%d" % run.frame_count in shape[1].split(b",")
+        if is_alike or path.parent.name == run.fingerprint:
+            return True
+    return False
 
 
 def revisions_in(folder: Path) -> list[Path]:

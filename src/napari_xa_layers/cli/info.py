@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from napari_xa_layers.annotation import open_case
+from napari_xa_layers.annotation import with_saved_work
 from napari_xa_layers.core.frames import spread_indices
 from napari_xa_layers.core.run import Run
+from napari_xa_layers.io import read_run
 from napari_xa_layers.io.write.privacy import describe_blanking
 from napari_xa_layers.separation.recipe import Request, make_recipe
 
@@ -22,7 +23,7 @@ def info(run: Path, /) -> None:
     run
         The run's file, or the folder that holds its frames.
     """
-    for name, value in _facts(open_case(run).run):
+    for name, value in _facts(with_saved_work(read_run(run))):
         print(f"{name + ':':10}{value}", flush=True)
 
 

@@ -24,6 +24,7 @@ from napari_xa_layers.vessels.segmentation.masks import mask_centreline
 from napari_xa_layers.vessels.tracing.syntax import MAIN_COURSES
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tracking.carried_mask import Corrections
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 from napari_xa_layers.vessels.tracking.steady_mask import steady_lumen
 from napari_xa_layers.vessels.tree.courses import Course, course_in, middling_courses
 
@@ -53,6 +54,7 @@ class VesselFinder:
         most = max(run.frame_count // _BEAT_STRIDES, 1)
         self._stride = int(np.clip(round(_STRIDE_MS / interval_ms), 1, most))
         self.detection = memo(self._detect_in_run, 2 * thread_count() + _BEAT_STRIDES)
+        self._motion_back = memo(self._find_motion_back, 2 * thread_count())
         self.sketch = memo(self._sketch, _SKETCHES_KEPT)
         # A tracer holds some 20 MB. A tree needs those of its frame and of two others.
         self.tracer = memo(self._make_tracer, 3)
@@ -71,7 +73,7 @@ class VesselFinder:
         """Return the mask of a frame's filled vessels, steadied by the frames beside it."""
         if not (beside := self._beside(index, 1)):
             return self.own_mask(index)
-        neighbours = [*map(self.detection, beside)]
+        neighbours = [(self.detection(other), self._motion(other, index)) for other in beside]
         return steady_lumen(self.detection(index), neighbours) & self._run.usable_pixels
 
     def lumen_masks(self, indices: Sequence[int], progress: Progress = ignore_progress) -> Mask:
@@ -190,6 +192,14 @@ class VesselFinder:
 
     def _detect_in_run(self, index: int) -> Detection:
         return self.devices().marked_in(self._detect(index))
+
+    def _motion(self, source: int, target: int) -> VesselMotion:
+        """Two frames in a row are matched once, from the later one, which agent has filled more."""
+        back = self._motion_back(max(source, target))
+        return back if source > target else back.reversed()
+
+    def _find_motion_back(self, index: int) -> VesselMotion:
+        return VesselMotion.between(self.detection(index), self.detection(index - 1))
 
     def _find_devices(self) -> RunDevices:
         first = self._detect(0)

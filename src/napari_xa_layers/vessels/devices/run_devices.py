@@ -9,11 +9,12 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
-from napari_xa_layers.core.filters import binned, grow, resized
+from napari_xa_layers.core.filters import binned, cells_of, grow, resized
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.vessels.devices.early_devices import devices_in
 from napari_xa_layers.vessels.devices.early_lines import CELL_MM, EarlyLines
 from napari_xa_layers.vessels.exposure import Exposure
+from napari_xa_layers.vessels.paths import window_around
 from napari_xa_layers.vessels.radii import radii_in, tube_along
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
 from napari_xa_layers.vessels.tracking.motion import VesselMotion
@@ -65,8 +66,11 @@ class RunDevices:
         in_picture = motion.moved(self.first.to_pixels(self.axis)) - found.box[:2]
         moved = KDTree(in_picture * found.cells_per_px)
         tubes = found.lumen_cells | found.sure_devices
-        axis = np.argwhere(skeletonize(tubes))
-        radii = radii_in(tubes)[tuple(axis.T)]
+        # Only the tubes near the devices matter, and thinning the others would take most time.
+        near = window_around(moved.data.clip(0, np.subtract(tubes.shape, 1)), 2 * _REACH * side)
+        axis = cells_of(skeletonize(tubes[near]))
+        radii = radii_in(tubes[near])[tuple(axis.T)]
+        axis += near[0].start, near[1].start
         apart, nearest = moved.query(axis)
         fits = (apart <= _SLACK * side) & (radii <= _WIDER * self.radii[nearest])
         along = np.zeros(tubes.shape, bool)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.graph import MCP_Geometric
 
+from napari_xa_layers.core.filters import cells_of
 from napari_xa_layers.core.frames import Image, Mask
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING
 
@@ -17,7 +18,7 @@ def bridged(cells: Mask, logits: Image, least_logit: float) -> tuple[Mask, Mask]
     if count < 2:
         return cells, np.zeros_like(cells)
     _, firsts, sizes = np.unique(pieces[cells], return_index=True, return_counts=True)
-    starts = np.argwhere(cells)[firsts]
+    starts = cells_of(cells)[firsts]
     cost = np.where(logits > least_logit, 1 - np.minimum(logits, 0), -1)
     search = MCP_Geometric(np.where(cells, 1e-3, cost))
     reached, joined = search.find_costs([starts[sizes.argmax()]])[0], cells.copy()

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_xa_layers.core.filters import cells_of
 from napari_xa_layers.core.frames import Array, Indices
 from napari_xa_layers.core.kernels import kernel
 from napari_xa_layers.vessels.segmentation.finder import PATTERN_CELLS, Detection
@@ -27,7 +28,7 @@ class VesselMotion:
     @classmethod
     def between(cls, source: Detection, target: Detection, near: Any = None) -> Self:
         """Follow all that the source shows or, in less time, what lies at the pixels `near`."""
-        cells = np.argwhere(source.tube_cells) if near is None else source.to_cells(near)
+        cells = cells_of(source.tube_cells) if near is None else source.to_cells(near)
         if not len(cells):
             return cls(source, np.zeros((1, 2)), np.zeros((1, 2)))
         span = TILE * PATTERN_CELLS
@@ -39,6 +40,10 @@ class VesselMotion:
         corners = cells[first] // span * TILE
         shifts = best_shifts(source.pattern, target.pattern, corners, places / PATTERN_CELLS)
         return cls(source, places, PATTERN_CELLS * shifts)
+
+    def reversed(self) -> Self:
+        """Return the way back, from the target to the source."""
+        return type(self)(self._source, self._places + self._shifts, -self._shifts)
 
     def moved(self, pixels: Any) -> Array:
         """Return where (n, 2) pixels of the source lie in the target; that may be outside it."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_xa_layers.core.filters import blur, grow
+from napari_xa_layers.core.filters import blur, cells_of, grow
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.vessels.segmentation.bridges import bridged
 from napari_xa_layers.vessels.segmentation.finder import Detection, sure_pieces
@@ -19,13 +19,14 @@ _BRIDGED_LOGIT = -3.0
 _LEAST_LOOSE_CELLS = 300
 
 
-def steady_lumen(found: Detection, neighbours: Sequence[Detection]) -> Mask:
-    """The neighbours only tip the frame's own doubts, so that no wall is smeared."""
+def steady_lumen(found: Detection, neighbours: Sequence[tuple[Detection, VesselMotion]]) -> Mask:
+    """Each neighbour comes with its motion to this frame.
+
+    They only tip the frame's own doubts, so that no wall is smeared.
+    """
     support = np.zeros(found.vessel.shape, np.float32)
-    for neighbour in neighbours:
-        moved = VesselMotion.between(neighbour, found).moved_cells(
-            np.argwhere(neighbour.lumen_cells)
-        )
+    for neighbour, motion in neighbours:
+        moved = motion.moved_cells(cells_of(neighbour.lumen_cells))
         seen = np.zeros(support.shape, bool)
         seen[tuple(moved.T)] = True
         support += grow(seen, _SLACK) / np.float32(len(neighbours))
