@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from drawn_runs import Sample, sample
+from eight_bits import to_eight_bits
 from split_stills import split_stills
 from torch import nn
 from torch.nn import functional
@@ -130,6 +131,10 @@ def main():
         return loss_of(network, batch_of(rng, pool, count))
 
     fit(network, loss_at, arguments, pace=0.25, largest_gradient=3.0)
+    rng = np.random.default_rng(arguments.seed)
+    batches = [sample(rng, stills, 192).inputs[1:].astype(np.float32) for _ in range(40)]
+    # Only the context is rounded. The frames' detail goes round it, at full precision.
+    to_eight_bits(arguments.output, batches, "/down.0/down.0.0/Conv", "/narrow.3/Conv")
 
 
 if __name__ == "__main__":
