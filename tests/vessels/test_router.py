@@ -15,7 +15,7 @@ def test_each_move_goes_where_its_heading_points():
 
 @given(st.lists(cells, min_size=2, max_size=4))
 def test_a_way_passes_its_stops_in_order_without_a_leap(stops):
-    _, way = OPEN.route(np.ones((len(OPEN.cells), 1)), [*map(OPEN.nearest, np.array(stops))])
+    way = OPEN.route(np.ones((len(OPEN.cells), 1)), [*map(OPEN.nearest, np.array(stops))])
     assert np.abs(np.diff(way, axis=0)).max(initial=0) <= 2
     rest = way.tolist()
     for stop in stops:
@@ -28,5 +28,5 @@ def test_a_way_goes_round_sooner_than_turn_where_two_vessels_cross():
     costs[10, :31, 0] = 1  # to the right, then up, left and down across itself
     costs[2:11, 30, 12] = costs[2, 15:31, 8] = costs[2:, 15, 4] = 1
     costs[10, 30] = costs[2, 30] = costs[2, 15] = 1
-    _, way = OPEN.route(costs.reshape(-1, HEADINGS), OPEN.numbers[[10, 29], [0, 15]])
+    way = OPEN.route(costs.reshape(-1, HEADINGS), OPEN.numbers[[10, 29], [0, 15]])
     assert [2, 30] in way.tolist()

@@ -1,36 +1,32 @@
-"""Which vessel a user's clicks mean: the way through them that keeps its direction and width."""
+"""Which vessel a user's clicks mean: the way through them that keeps its direction and depth."""
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Image
-from napari_xa_layers.core.inspection.neighbourhoods import local_max
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
 from napari_xa_layers.vessels.tracing.anatomy import CATHETER, Anatomy, heading_costs
 from napari_xa_layers.vessels.tracing.router import Lattice, reversed_headings
 from napari_xa_layers.vessels.tracing.syntax import ON_THE_WAY_TO
 
-#: How likely a line is on a tube for which the network gives no heading, and against the flow.
-_ANY_HEADING, _UPSTREAM = 0.05, 0.3
+#: How likely a line is on a tube for which the network gives no heading.
+_ANY_HEADING = 0.15
+#: A way on a paler vessel than the clicked one costs more, up to this factor.
+_PALEST_COST = 6.0
 #: How much more a way costs on an artery that leads to no click.
 _ASTRAY_COST = 2.0
-#: The same where the finder sees no tube.
-_OFF_VESSEL_COST = 8.0
 #: Where a line is less likely than this, its name is not asked for.
 _NAMED_CHANCE = 0.02
 
 
 class ClickRouter:
-    def __init__(self, anatomy: Anatomy, tubes: Image, radii: Image) -> None:
-        """`tubes` is 1 along the middle of any tube. It and `radii` are on the finder's cells."""
+    def __init__(self, anatomy: Anatomy, tubes: Image, depth: Image) -> None:
+        """`tubes` is 1 along the middle of any tube. It and `depth` are on the finder's cells."""
         self._anatomy, self._lattice = anatomy, Lattice(np.ones(anatomy.shape, bool))
         headings = anatomy.headings(self._lattice.cells)
-        chances = np.maximum(headings, _UPSTREAM * reversed_headings(headings))
+        either_way = np.maximum(headings, reversed_headings(headings))
         plain = _ANY_HEADING * anatomy.on_nodes(tubes).reshape(-1, 1)
-        self._costs = heading_costs(np.maximum(chances, plain))
-        # The network also gives headings across gaps.
-        is_plain = anatomy.on_nodes(local_max(anatomy.found.either, 2)).clip(0, 1)
-        self._costs *= 1 + _OFF_VESSEL_COST * (1 - is_plain.reshape(-1, 1))
-        self._radii = 1 + anatomy.on_nodes(radii).ravel()
+        self._costs = heading_costs(np.maximum(either_way, plain))
+        self._depth = anatomy.on_nodes(depth).ravel().clip(1e-4)
         self._is_named = anatomy.on_line.ravel() > _NAMED_CHANCE
         self._names = anatomy.chances(self._lattice.cells[self._is_named])[:, :CATHETER]
 
@@ -38,13 +34,13 @@ class ClickRouter:
         """Return pixels along the way through (n, 2) pixels, with the flow or against it."""
         anatomy, lattice = self._anatomy, self._lattice
         stops = [lattice.nearest(node) for node in anatomy.to_nodes(clicks)]
-        thinness = np.maximum(self._radii[stops].mean() / self._radii, 1)
+        # A thinner vessel is paler too, and its depth is the surer of the two.
+        paleness = (self._depth[stops].mean() / self._depth).clip(1, _PALEST_COST)
         leading = (anatomy.chances(lattice.cells[stops])[:, :CATHETER] @ ON_THE_WAY_TO).max(axis=0)
-        astray = np.ones_like(thinness)
+        astray = np.ones_like(paleness)
         astray[self._is_named] -= self._names @ leading
-        costs = self._costs * (thinness * (1 + _ASTRAY_COST * astray))[:, None]
+        costs = self._costs * (paleness * (1 + _ASTRAY_COST * astray))[:, None]
         if len(stops) > 2:  # the user is leading the way, so a detour must gain far more
             costs = np.sqrt(costs)
-        (onward, nodes), (back, others) = (lattice.route(costs, s) for s in (stops, stops[::-1]))
-        nodes = nodes if onward <= back else others[::-1]
+        nodes = lattice.route(costs, stops)
         return anatomy.to_pixels(smoothed(evenly_spaced(nodes, 1.0), 1.2))

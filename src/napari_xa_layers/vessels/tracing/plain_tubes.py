@@ -28,7 +28,7 @@ def darkest_course(attenuation: Image, points: Array) -> Array:
     share = depth / (depth[tuple(cells.T)].mean() + 1e-6)
     cost = 1 / (0.1 + np.minimum(share, 1.2)) ** 3
     lattice = Lattice(np.ones(cost.shape, bool))
-    course = evenly_spaced(lattice.route(cost.reshape(-1, 1), [*map(lattice.nearest, cells)])[1], 1)
+    course = evenly_spaced(lattice.route(cost.reshape(-1, 1), [*map(lattice.nearest, cells)]), 1)
     course = (smoothed(course, 1.5) + 0.5) * size - 0.5
     return np.vstack([points[0], course[1:-1], points[-1]])
 

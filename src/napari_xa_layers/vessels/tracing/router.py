@@ -52,8 +52,8 @@ class Lattice:
         other._padded = np.where(is_closed[self._padded], np.int32(-1), self._padded)
         return other
 
-    def route(self, costs: Image, stops: Sequence[int]) -> tuple[float, Indices]:
-        """Return the cost and the (m, 2) cells of the way that goes on through each stop.
+    def route(self, costs: Image, stops: Sequence[int]) -> Indices:
+        """Return the (m, 2) cells of the way that goes on through each stop.
 
         `costs` are as for `search`, or (n, 1) if all headings cost the same.
         """
@@ -66,7 +66,7 @@ class Lattice:
         for leg, stop in zip(reversed(legs), reversed(stops), strict=False):
             ways.insert(0, leg.states_to(stop * HEADINGS + heading))
             heading = ways[0][0] % HEADINGS
-        return float(legs[-1].totals[stops[-1]].min()), legs[-1].cells_of(np.concatenate(ways))
+        return legs[-1].cells_of(np.concatenate(ways))
 
     def search(
         self, costs: Image, start: int, so_far: Array | None = None, stop: int = -1

@@ -65,7 +65,7 @@ class Tracer:
         self._logits = np.maximum(
             self.found.vessel, special.logit(self.found.either.clip(1e-6, 0.7))
         )
-        depth = blur(-self.found.detail, 1.5)
+        depth = self._depth = blur(-self.found.detail, 1.5)
         if not self.found.shows_anatomy:  # the finder knows patients; here every shadow is a tube
             usual_depth = np.median(depth[self.found.tube_cells])
             self._logits = np.maximum(self._logits, (12 * depth / usual_depth - 6).clip(None, 6))
@@ -87,9 +87,7 @@ class Tracer:
 
     @cached_property
     def _router(self) -> ClickRouter:
-        return ClickRouter(
-            self.anatomy, self._likelihood**2 * self._centredness, local_max(self._radius, 2)
-        )
+        return ClickRouter(self.anatomy, self._likelihood**2 * self._centredness, self._depth)
 
     @cached_property
     def depth_shares(self) -> Image:
@@ -194,7 +192,7 @@ class Tracer:
         apart = ndimage.distance_transform_edt(off_guide) / reach
         lattice, costs = Lattice(apart < 1.2), (cost * (1 + apart**6))[apart < 1.2]
         ends = [lattice.nearest(end - corner) for end in guide[[0, -1]]]
-        cells = evenly_spaced(lattice.route(costs[:, None], ends)[1] + corner, 1.0)
+        cells = evenly_spaced(lattice.route(costs[:, None], ends) + corner, 1.0)
         return straight_path(self.found.to_pixels(smoothed(cells, 1.5)))
 
     def _middle_of(self, tube: Walls | None, otherwise: Indices) -> Indices:
