@@ -11,6 +11,7 @@ from tubes import beating_run, distances_px, lower, mask_along, picture, upper
 import napari_xa_layers as xa
 from napari_xa_layers.core.kernels import THREADS_VARIABLE
 from napari_xa_layers.vessels.devices.run_devices import RunDevices
+from napari_xa_layers.vessels.lesions.proposals import worth_listing
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder import Detection
 from napari_xa_layers.vessels.segmentation.masks import Agreement
@@ -104,6 +105,14 @@ def test_a_lesion_that_lasts_is_listed_once_in_a_frame_that_shows_it():
     assert lesion.artery == "LAD"
     assert lesion.frame in lesion.seen_in
     assert len(lesion.seen_in) >= 4
+
+
+def test_a_narrowing_that_two_suspects_share_is_listed_once():
+    frames = phantom().run.frames
+    surer, again = (xa.find_tree(phantom().run, frame=at).lesions[0] for at in (2, len(frames) - 1))
+    surer, shift = replace(surer, confidence=2.0), np.subtract(again.position, surer.position)
+    assert worth_listing([again, surer], lambda pixels, *_: pixels + shift) == [surer]
+    assert worth_listing([again, surer], lambda pixels, *_: pixels + shift + 30) == [surer, again]
 
 
 def test_a_lesion_of_one_frame_is_not_listed():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from napari_xa_layers.core.frames import Mask
 from napari_xa_layers.core.notebook import dataframe, new_figure, show_image
-from napari_xa_layers.vessels.lesions.proposals import ProposedLesions, measured
+from napari_xa_layers.vessels.lesions.proposals import ProposedLesions, measured, worth_listing
 from napari_xa_layers.vessels.lesions.suspects import suspects_in
 from napari_xa_layers.vessels.lumen.result import LESION_COLOUR
 from napari_xa_layers.vessels.paths import path_length_mm
@@ -36,7 +36,7 @@ class Tree(FrameTree):
     @cached_property
     def lesions(self) -> ProposedLesions:
         suspects = suspects_in(self, _LEAST_CHANCE)
-        proposed = (measured(suspect, self.tracer, self.frame) for suspect in suspects)
+        proposed = worth_listing(measured(one, self.tracer, self.frame) for one in suspects)
         return ProposedLesions(proposed, self.model, self.reason, self.covered_arteries)
 
     def to_dataframe(self) -> "DataFrame":

@@ -11,9 +11,11 @@ from napari_xa_layers.vessels.lesions.proposals import (
     ProposedLesion,
     ProposedLesions,
     measured,
+    worth_listing,
 )
 from napari_xa_layers.vessels.lesions.suspects import Suspect, suspects_in
 from napari_xa_layers.vessels.tracing.tracer import Tracer
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 from napari_xa_layers.vessels.tree.frame_tree import FrameTree
 from napari_xa_layers.vessels.tree.rooted_tree import NO_AGENT
 from napari_xa_layers.vessels.tree.shown_segments import free_lengths, lasting_segments
@@ -45,12 +47,14 @@ def lasting_lesions(
 ) -> ProposedLesions:
     """Follow the suspects through these neighbouring frames, and measure those that last."""
     tracks: list[_Track] = []
+    motions_into: dict[int, VesselMotion] = {}
     reasons, before, covered, lengths = [], None, set[str](), []
     for done, tree in enumerate(trees):
         progress(0.8 * done / frame_count)
         tracer, index = tree.tracer, tree.frame or 0
         if before and tracks:
-            moved = before.motion_to(tracer.anatomy).moved([track.position for track in tracks])
+            motions_into[index] = before.motion_to(tracer.anatomy)
+            moved = motions_into[index].moved([track.position for track in tracks])
             for track, position in zip(tracks, moved, strict=True):
                 track.position = position
         before = tracer.anatomy
@@ -67,6 +71,13 @@ def lasting_lesions(
         chance = sum(suspect.chance for suspect in track.seen.values()) / count
         if chance >= _LEAST_CHANCE:
             lesions.append(replace(_in_best_frame(track, tracer_of), confidence=chance))
+
+    def carried(pixels: Array, start: int, stop: int) -> Array:
+        for index, motion in motions_into.items():
+            pixels = motion.moved(pixels) if start < index <= stop else pixels
+        return pixels
+
+    lesions = worth_listing(lesions, carried)
     return ProposedLesions(lesions, model, covered=covered, segments=lasting_segments(lengths))
 
 

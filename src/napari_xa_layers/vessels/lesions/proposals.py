@@ -1,12 +1,13 @@
 """Proposed lesions: suspects that the lumen fit has measured."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from napari_xa_layers.core.frames import Indices
+from napari_xa_layers.core.frames import Array, Indices
 from napari_xa_layers.core.notebook import dataframe, new_figure
 from napari_xa_layers.vessels.lesions.suspects import Suspect
 from napari_xa_layers.vessels.lumen.fit import LEAVES_VESSEL, LumenFit
@@ -56,6 +57,12 @@ class ProposedLesion:
         return beyond[0] / self.lumen.reference[at], beyond[0] / (np.nanmax(beyond) or np.nan)
 
     @property
+    def stretch(self) -> Array:
+        """The (n, 2) pixels of its narrowest place, and then of its whole length."""
+        span = slice(self.lesion.first, self.lesion.last + 1) if self.lesion else slice(0)
+        return np.vstack([self.position, self.lumen.path[span]])
+
+    @property
     def widens_again(self) -> bool:
         """Beyond a lesion the vessel does, unlike at its end or at a step down to a branch."""
         return not self.shares[1] > _MOST_OF_BEYOND
@@ -87,8 +94,7 @@ class ProposedLesions(list[ProposedLesion]):
         covered: Iterable[str] = (),
         segments: Mapping[str, float] | None = None,
     ) -> None:
-        likely = (lesion for lesion in lesions if lesion.widens_again)
-        super().__init__(sorted(likely, key=lambda lesion: -lesion.confidence))
+        super().__init__(lesions)
         #: The name of the finder whose mask they lie on.
         self.model = model
         #: Why none could be sought; "" if they were.
@@ -135,6 +141,29 @@ class ProposedLesions(list[ProposedLesion]):
 
     def __repr__(self) -> str:
         return "\n".join([self.note, *(f"  {one.describe()}" for one in self)])
+
+
+def worth_listing(
+    lesions: Iterable[ProposedLesion],
+    moved: Callable[[Array, int, int], Array] = lambda pixels, *_: pixels,
+) -> list[ProposedLesion]:
+    """Return each narrowing once, the surest first. `moved` takes pixels on to a later frame.
+
+    Two suspects can have the same narrowest place, such as those to each side of a fork.
+    """
+
+    def is_same(one: ProposedLesion, other: ProposedLesion) -> bool:
+        early, late = sorted((one, other), key=lambda lesion: lesion.frame or 0)
+        carried = moved(early.stretch, early.frame or 0, late.frame or 0)
+        apart_px = cdist(carried, late.stretch)
+        width_px = np.median(np.hypot(*np.subtract(*late.lumen.walls).T))
+        return bool(max(apart_px[0].min(), apart_px[:, 0].min()) <= width_px)
+
+    listed: list[ProposedLesion] = []
+    for lesion in sorted(lesions, key=lambda lesion: -lesion.confidence):
+        if lesion.widens_again and not any(is_same(lesion, surer) for surer in listed):
+            listed.append(lesion)
+    return listed
 
 
 def measured(suspect: Suspect, tracer: Tracer, frame: int | None) -> ProposedLesion:
