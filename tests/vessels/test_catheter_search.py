@@ -6,7 +6,11 @@ import pytest
 import napari_xa_layers as xa
 from napari_xa_layers import InputError
 from napari_xa_layers.vessels.calibration.catheter_fit import CatheterFit
-from napari_xa_layers.vessels.calibration.catheter_search import agreed_fit, catheter_cells
+from napari_xa_layers.vessels.calibration.catheter_search import (
+    agreed_fit,
+    catheter_cells,
+    find_catheter,
+)
 from napari_xa_layers.vessels.segmentation.finder import Detection
 
 # The phantom's spacing is declared at the detector, though nothing magnifies it.
@@ -86,7 +90,13 @@ def test_a_real_catheter_is_found_where_clicks_put_it(real_data):
     assert found.spacing_mm == pytest.approx(clicked.spacing_mm, rel=0.04)
 
 
-@pytest.mark.parametrize("name", ["runs/p3_c6", "other-runs/xacv2847_lao1_cra32"])
-def test_real_ribs_are_not_taken_for_the_catheter(real_data, name):
+def test_a_catheter_that_few_frames_show_is_found_among_ribs(real_data):
+    _, fit = find_catheter(xa.read_run(real_data / "runs/p3_c6"))
+    assert np.hypot(*(fit.edges.mean(axis=(0, 1)) - (105, 24))) < 20
+
+
+def test_real_ribs_are_not_taken_for_the_catheter(real_data):
     with pytest.raises(InputError, match="two clicks"):
-        xa.calibrate_on_catheter(xa.read_run(real_data / name), french=6)
+        xa.calibrate_on_catheter(
+            xa.read_run(real_data / "other-runs/xacv2847_lao1_cra32"), french=6
+        )

@@ -22,7 +22,7 @@ from napari_xa_layers.vessels.radii import radii_in
 from napari_xa_layers.vessels.run_vessels import VesselFinder
 from napari_xa_layers.vessels.segmentation.finder import TOUCHING, Detection
 
-_FRAMES_SEARCHED, _STRETCHES_TRIED = 12, 2
+_FRAMES_SEARCHED, _STRETCHES_TRIED, _ENOUGH_FITS = 36, 2, 7
 #: A filled tree is longer than this. A catheter that is taken for a vessel is not.
 _FILLED_TREE_CELLS = 500
 #: The trunk is where a tree has this share of its largest width.
@@ -44,7 +44,10 @@ def find_catheter(run: Run, progress: Progress = ignore_progress) -> tuple[int, 
     """Fit the catheter in several frames. Return the frame and the fit of the median width."""
     fits: dict[int, CatheterFit] = {}
     finder, indices = VesselFinder(run), spread_indices(run.frame_count, _FRAMES_SEARCHED)
-    for done, index in enumerate(indices):
+    # Three rounds through the run, so that the first fits are not all from one heartbeat.
+    for done, index in enumerate([*indices[::3], *indices[1::3], *indices[2::3]]):
+        if len(fits) == _ENOUGH_FITS:
+            break
         progress(done / len(indices))
         found = finder.detection(index)
         catheter = catheter_cells(found, found.on_cells(run.usable_pixels))
