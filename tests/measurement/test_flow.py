@@ -15,7 +15,6 @@ from napari_xa_layers.cli import main
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.measurement.flow.time_curve import TimeCurve
 from napari_xa_layers.vessels.flow import chain, passage
-from napari_xa_layers.vessels.flow.routes import best_route
 from napari_xa_layers.vessels.paths import lengths_along
 
 
@@ -186,16 +185,6 @@ def test_end_diastole_meets_the_ecg_of_a_real_cine(real_data):
     assert xa.end_diastolic_frames(replace(run, ecg=None)).frames == pytest.approx([52, 76], abs=3)
 
 
-def test_the_best_route_is_that_of_trying_all():
-    rng = np.random.default_rng(0)
-    gains, costs = rng.random((4, 3)), rng.random((3, 3))
-
-    def total(route):
-        return gains[range(4), route].sum() - costs[route[1:], route[:-1]].sum()
-
-    assert tuple(best_route(gains, costs)) == max(np.ndindex(3, 3, 3, 3), key=total)
-
-
 def test_the_best_chain_is_that_of_trying_all():
     maps = 3 * np.random.default_rng(0).random((3, 3, 3), np.float32)
     shifts = 2 * (np.indices((3, 3)).reshape(2, -1).T - 1)
@@ -204,10 +193,31 @@ def test_the_best_chain_is_that_of_trying_all():
         own = shifts[list(places)]
         gain = maps.reshape(3, -1)[range(3), places].sum()
         bends = chain._BEND_COST * (np.diff(own, axis=0) ** 2).sum()
-        return gain - bends - chain.shift_cost(np.hypot(*own[0]), 5)
+        return gain - bends - np.log1p((np.hypot(*own[0]) / chain._USUAL_MOVE) ** 2)
 
-    best, fit = max(np.ndindex(9, 9, 9), key=total), chain.best_fit(maps, 5, None)
-    assert fit.score == pytest.approx(total(best)) and (fit.shifts == shifts[list(best)]).all()
+    found, count = chain.best_fit(maps, is_filling=False)
+    assert count == 3 and (found == shifts[list(max(np.ndindex(9, 9, 9), key=total))]).all()
+
+
+def flow_in_a_tube(frames_and_columns):
+    """A still artery at 5 frames/s, whose front passes these columns in these frames."""
+    rows, columns = np.indices((128, 256))
+    tube = 0.3 * np.exp(-(((rows - 64 - 9 * np.sin(columns / 22)) / 3.5) ** 2))
+    fronts = np.interp(range(24), *np.transpose(frames_and_columns))
+    frames = np.array([150 * (1 - tube * (columns < front)) for front in fronts])
+    frames += np.random.default_rng(0).normal(0, 1, frames.shape)
+    points = [(64 + 9 * np.sin(column / 22), column) for column in (20, 128, 236)]
+    return xa.measure_flow(frames, points, 23, 0.4, 5, vessel="LAD", bright_contrast=False)
+
+
+def test_slow_flow_is_counted_but_a_stalled_injection_is_not():
+    assert flow_in_a_tube([(2, 0), (20, 256)]).timi_frame_count == pytest.approx(90, abs=12)
+    stalled = flow_in_a_tube([(2, 0), (5, 140), (14, 160), (20, 256)])
+    assert stalled.reason == passage.STALLS and stalled.first_frame == 3
+    assert np.isnan([stalled.timi_frame_count, stalled.velocity_mm_per_s]).all()
+    assert replace(stalled, saved=stalled.saved.but(last_frame=19)).timi_frame_count == 96
+    # In a film that plays in slow motion, the same pause is only a systole.
+    assert replace(stalled, run=stalled.run.with_frame_rate(30)).reason == ""
 
 
 def test_a_faint_artery_is_kept_where_a_dark_one_crosses_it():
@@ -228,7 +238,7 @@ def test_a_faint_artery_is_kept_where_a_dark_one_crosses_it():
     truth = np.c_[axis(25, along), along]
     flow = xa.measure_flow(run, truth[[0, 60, 125, 190, -1]], 25, vessel="")
     assert np.abs(flow.path[:, 0] - axis(25, flow.path[:, 1])).max() < 4
-    assert flow.transit_ms == pytest.approx(10 * 1000 / 15, rel=0.1)
+    assert flow.transit_ms == pytest.approx(10 * 1000 / 15, rel=0.07)
 
 
 def test_measure_points_to_the_command_for_flow(tmp_path, capsys):

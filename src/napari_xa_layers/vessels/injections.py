@@ -13,7 +13,7 @@ from napari_xa_layers.core.frames import Array
 _WASHED_OUT_SHARE = 0.5
 #: Less than this share of the strongest peak is no injection.
 _WEAKEST_SHARE = 0.25
-#: A pause lasts while the agent is within this share of the way from its least to the next peak.
+#: In a pause, the agent stays below this share of the rise from its minimum to the weaker peak.
 _PAUSE_SHARE = 0.15
 
 

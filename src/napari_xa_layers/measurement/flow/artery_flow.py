@@ -182,7 +182,12 @@ class FlowValues:
 
     @property
     def _transit(self) -> Transit:
-        return self.saved.transit if self.saved.is_timed_in(self.run) else Transit(reason=STALE)
+        transit = self.saved.transit if self.saved.is_timed_in(self.run) else self._timed_again
+        return transit.at_rate(self.run.frame_interval_ms)
+
+    @property
+    def _timed_again(self) -> Transit:
+        return Transit(reason=STALE)
 
     @property
     def _interval_ms(self) -> float:
@@ -207,8 +212,8 @@ class Flow(FlowValues):
     passage: Passage
 
     @property
-    def _transit(self) -> Transit:
-        return self.saved.transit if self.saved.is_timed_in(self.run) else self.passage.transit
+    def _timed_again(self) -> Transit:
+        return self.passage.transit
 
     @property
     def courses(self) -> Array:
@@ -242,10 +247,12 @@ class Flow(FlowValues):
     def curve(self, section: int) -> TimeCurve:
         """Return the density against time at a section, which moves with the artery."""
         at = range(len(self.path))[section]
-        near = self.densities[:, max(at - _CURVE_SECTIONS, 0) : at + _CURVE_SECTIONS + 1]
-        values = np.ma.masked_invalid(near).mean(axis=1).filled(np.nan)
+        near = slice(max(at - _CURVE_SECTIONS, 0), at + _CURVE_SECTIONS + 1)
+        values = np.ma.masked_invalid(self.densities[:, near]).mean(axis=1).filled(np.nan)
         timeline = self.passage.timeline
-        first, onset = timeline.within.start, int(timeline.to_frames(self.passage.front.onsets[at]))
+        first, entry = timeline.within.start, self.passage.front.entry_into(near) or 0
+        # The frame before the entry may hold faint agent already, so it is no part of the baseline.
+        onset = int(timeline.to_frames(entry - 1))
         empty_count = max(onset, first + 1) if self.passage.arrival_frames[at] > first else 0
         return TimeCurve(self.run, only_within(values, timeline.within), empty_count)
 

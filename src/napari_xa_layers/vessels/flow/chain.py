@@ -1,75 +1,65 @@
-"""Where a chain of short, stiff pieces of vessel fits a picture best. All shifts are tried."""
-
-from dataclasses import dataclass
-from typing import Any
+"""Fitting a vessel to a picture as a chain of short, rigid pieces, by dynamic programming."""
 
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.kernels import kernel
 
-#: A probe is the mean of this many sections, and a piece has this many.
-_PROBE_SECTIONS, PIECE_SECTIONS = 4, 12
-_STRIDE_CELLS = 2
-#: Two neighbouring pieces differ in their shift by at most this many strides.
-_MOST_BEND = 4
-#: A probe of the expected depth gains 1, less the first share. No probe counts as paler
-#: than the second.
-_SEEN_SHARE, _PALEST_SHARE = 0.25, -0.3
-#: What it costs, for each square cell, that neighbouring pieces shift differently.
-_BEND_COST = 0.03
-#: What is more than this many times as dark as the full vessel may hide it.
-HIDING_SHARE = 1.5
+#: Each piece has this many sections. They are scored in three groups, called probes.
+PIECE_SECTIONS = 12
+_PROBE_SECTIONS = PIECE_SECTIONS // 3
+#: Shifts are tried in strides of this many cells, and up to this many strides each way.
+_STRIDE_CELLS, _REACH = 2, 22
+#: How far a vessel usually moves from frame to frame, in cells.
+_USUAL_MOVE = 10.0
+#: Neighbouring pieces differ in their shift by at most this many strides, at this cost for each
+#: square cell.
+_MOST_BEND, _BEND_COST = 4, 0.03
+#: The expected depth is this share of that in the traced frame, as the first agent is faint.
+_EXPECTED_SHARE = 0.5
+#: With less than this share of the expected depth, a probe scores below zero.
+_SEEN_SHARE = 0.25
+#: With over this many times the expected depth, it counts less: something darker may lie over it.
+_HIDING_SHARE = 3.0
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    #: (pieces, 2) cells. A piece beyond the front moves like the last one before it.
-    shifts: Array
-    #: How many pieces lie before the front.
-    filled_count: int
-    score: float
-
-
-def likeness_maps(
-    picture: Image, is_known: Mask, samples: Indices, full: Array, share: float, reach: int
-) -> Image:
+def likeness_maps(picture: Image, is_known: Mask, samples: Indices, full: Array) -> Image:
     """Return how much each piece looks like its vessel at each shift, (pieces, side, side).
 
-    `samples` is (n, 3, 2): the cells of each section's middle and of its two banks. A section is
-    expected to have this `share` of its `full` depth. Shifts go up to `reach` strides each way.
+    `samples` is (n, 3, 2): the cells of each section's middle and of the background on its two
+    sides. `full` is each section's depth in the traced frame.
     """
-    side = 2 * reach + 1
+    side = 2 * _REACH + 1
     maps = np.zeros((-(-len(samples) // PIECE_SECTIONS), side, side), np.float32)
-    corners = np.ascontiguousarray(samples - reach * _STRIDE_CELLS)
-    _add_likeness(picture, is_known, corners, share * full, HIDING_SHARE / share, maps)
+    corners = np.ascontiguousarray(samples - _REACH * _STRIDE_CELLS)
+    _add_likeness(picture, is_known, corners, _EXPECTED_SHARE * full, maps)
     return maps
 
 
-def best_fit(maps: Image, usual_shift: float, front: int | None) -> Fit:
-    """With `front`, the agent reaches from the first piece to that one at the most."""
+def best_fit(maps: Image, is_filling: bool) -> tuple[Array, int]:
+    """Return each piece's shift in cells, and how many pieces from the first on were found.
+
+    While a vessel fills, the chain ends where its score is highest. The pieces beyond that are
+    shifted like the last one found.
+    """
     offsets = _STRIDE_CELLS * (np.arange(maps.shape[1]) - maps.shape[1] // 2)
-    totals = maps[:front].copy()
-    totals[0] -= shift_cost(np.hypot(offsets[:, None], offsets), usual_shift)
+    totals = maps.copy()
+    # The cost of a move grows only slowly, because the table may be panned.
+    totals[0] -= np.log1p((offsets[:, None] ** 2 + offsets**2) / _USUAL_MOVE**2)
     bends = _BEND_COST * (_STRIDE_CELLS * np.arange(-_MOST_BEND, _MOST_BEND + 1, dtype="f4")) ** 2
     _accumulate(totals, bends)
-    last = len(totals) - 1 if front is None else int(totals.max(axis=(1, 2)).argmax())
-    if (score := float(totals[last].max())) <= 0:
-        return Fit(np.zeros((len(maps), 2)), 0, 0.0)
+    last = int(totals.max(axis=(1, 2)).argmax()) if is_filling else len(totals) - 1
+    if totals[last].max() <= 0:
+        return np.zeros((len(maps), 2)), 0
     places = np.empty((len(maps), 2), np.intp)
     places[last:] = divmod(int(totals[last].argmax()), len(offsets))
     _trace_back(totals[: last + 1], bends, places)
-    return Fit(offsets[places].astype(float), last + 1, score)
-
-
-def shift_cost(distance: Any, usual: float) -> Any:
-    """It grows slowly, as the table may be panned."""
-    return np.log1p((distance / usual) ** 2)
+    return offsets[places].astype(float), last + 1
 
 
 @kernel
 def _add_likeness(
-    picture: Image, is_known: Mask, corners: Indices, expected: Array, hiding: float, maps: Image
+    picture: Image, is_known: Mask, corners: Indices, expected: Array, maps: Image
 ) -> None:
     side, (rows, columns) = maps.shape[1], picture.shape
     sums = np.empty((3, side, side), np.float32)
@@ -94,16 +84,16 @@ def _add_likeness(
                 column = left + _STRIDE_CELLS * right
                 if 0 <= row < rows and 0 <= column < columns and is_known[row, column]:
                     core, a, b = sums[0, down, right], sums[1, down, right], sums[2, down, right]
-                    depth = max((core - max(a, b)) * scale, _PALEST_SHARE)
-                    excess = max((max(core, a, b) - min(core, a, b)) * scale - hiding, 0.0)
-                    # More than the expected depth adds only enough to find the middle.
+                    depth = max((core - max(a, b)) * scale, -_SEEN_SHARE)
+                    excess = max((max(core, a, b) - min(core, a, b)) * scale - _HIDING_SHARE, 0.0)
+                    # Extra depth counts little, or a darker vessel nearby would win.
                     likeness = min(depth, 0.75 + depth / 4) - _SEEN_SHARE
                     own[down, right] += likeness / (1 + excess * excess)
 
 
 @kernel
 def _accumulate(totals: Image, bends: Image) -> None:
-    """Add to each piece the best that those before it can reach, less the bend between."""
+    """Add to each piece's scores the best total of the pieces before it, less the bend's cost."""
     side = totals.shape[1]
     tall, best = np.empty(side, np.float32), np.empty(side, np.float32)
     for piece in range(1, len(totals)):

@@ -13,7 +13,7 @@ from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.network_input import WORKING_SIDE_PX
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 
-#: Cells grow with a vessel whose usual radius would span more of them than this.
+#: For a wide vessel, cells are enlarged until its median radius spans at most this many.
 _WIDEST_RADIUS_CELLS = 7
 _FINEST_CELL_PX = 0.75
 _BLUR_CELLS = 1.4

@@ -17,7 +17,7 @@ from napari_xa_layers.vessels.tree.rooted_tree import RootedTree
 _MOST_PATHS = 14
 #: As shares of the frame's side: the shortest branch that is followed, and the widest radius.
 _SHORTEST_BRANCH, _WIDEST_RADIUS = 0.05, 0.016
-#: The frames after the traced one only show how dark each vessel gets.
+#: Only this many frames after the traced one are read, to learn how dark each vessel gets.
 _LATER_FRAMES = 4
 
 
@@ -52,7 +52,7 @@ def arrival_frames(
 
 
 def _paths_from_root(tree: RootedTree, shortest_px: float) -> list[Indices]:
-    """Each next path is the one that adds the most to those before it."""
+    """Choose paths one by one, each time the one that covers the most new pixels."""
     paths, covered = list[Indices](), set[tuple[int, int]]()
     ways = [tree.path_to(at) for at in range(len(tree.branches))]
     pixels = [set(map(tuple, way.tolist())) for way in ways]

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from napari_xa_layers.core.frames import Array, Indices
 from napari_xa_layers.core.progress import Progress, ignore_progress, part_of
@@ -26,36 +27,41 @@ NO_FRONT = "no clear front runs along the trace, which must go downstream on one
 TOO_FAST = "the agent passes too quickly for this frame rate, or the trace goes upstream"
 GAPS = "too many frames are missing while the agent passes"
 UNSTEADY = "the front is too uneven or too faint for a velocity"
+STALLS = (
+    "the agent stalls on its way, as after a weak injection or behind a tight stenosis; set the "
+    "last TIMI frame by eye"
+)
 NO_FIRST_FRAME = "the first TIMI frame is not clear; set it by eye"
 NO_LAST_FRAME = "the last TIMI frame is not clear; set it by eye"
 
 _FEWEST_FRAMES, _FEWEST_SECTIONS = 4, 24
-#: The least density of a filled vessel: 1.5 % darker than its banks.
+#: The least density of a filled vessel: 1.5 % darker than its surroundings.
 _LEAST_DENSITY = 0.015
 #: This share of the vessel may be out of view when the agent reaches it.
 _HIDDEN_SHARE = 0.2
-#: Behind the front, this share of the sections must hold agent.
-_CLEAR_SHARE = 0.8
-#: Each quarter of the vessel must get this much fuller as the front passes.
-_LEAST_RISE = 0.15
+#: Just behind the front, this share of the sections must hold agent.
+_CLEAR_SHARE = 0.85
+#: If the finder sees no vessel on this share of a trace, that is named as the cause of a failure.
 _OFF_SHARE = 0.1
 _SHORTEST_TRANSIT_FRAMES = 2.5
 #: The front may be this far along the vessel when the run starts.
 _START_SHARE = 0.25
-#: With more doubt in its logarithm, a transit is not given.
+#: No transit is given if `SteadyFront.doubt` is higher.
 _MOST_DOUBT = 0.23
-#: So many times the doubt holds the truth in about nine cases of ten.
+#: A range reaches this many standard deviations each way, which would hold 90 % of normal errors.
 _RANGE_DOUBTS = 1.65
+#: Systole holds the agent up too, but for less than a heartbeat.
+_LONGEST_STALL_MS = 1000
 
 
 class Transit(Value, frozen=True):
-    """What is kept of a passage. It is in frames, to outlast a new rate or spacing."""
+    """What is saved of a passage. Times are in frames, so a new rate or spacing still applies."""
 
-    #: The TIMI frames: the agent fills the vessel's start, and it first enters the end.
+    #: The TIMI frames: when the agent fills the origin, and when it enters the end.
     first_frame: NonNegativeInt | None = None
     last_frame: NonNegativeInt | None = None
-    #: How long a steady front takes from end to end, with the least and the most. The unit is the
-    #: mean time from frame to frame between the TIMI frames.
+    #: How long a steady front takes from end to end: the estimate, the least and the most. The
+    #: unit is the mean frame interval between the two TIMI frames.
     frames: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     #: How many frames show each exposure, in a film that repeats them.
     frames_per_exposure: PositiveFloat = 1.0
@@ -63,6 +69,14 @@ class Transit(Value, frozen=True):
     stretch: PositiveFloat = 1.0
     #: Why a value is None.
     reason: str = ""
+    #: `Front.stall`, in the run's usual frame intervals.
+    stall_frames: NonNegativeFloat = 0.0
+
+    def at_rate(self, interval_ms: float | None) -> Self:
+        """Return it without the values that a long stall would make misleading."""
+        if self.stall_frames * (interval_ms or 0) <= _LONGEST_STALL_MS:
+            return self
+        return self.but(last_frame=None, frames=None, reason=STALLS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +110,7 @@ class Passage:
 
     @cached_property
     def front(self) -> Front:
-        """Its times are the moments of `timeline`."""
+        """Its frames are the evenly spaced moments of `timeline`."""
         return Front.of(self.timeline.resampled(self.followed.densities), self.timeline.is_exposed)
 
     @property
@@ -113,7 +127,7 @@ class Passage:
     @cached_property
     def transit(self) -> Transit:
         found = self._timed()
-        # A trace over background is the likelier cause of a front that makes no sense.
+        # If the trace leaves the vessel, that is the likelier cause of these failures.
         is_off = found.reason in (STARTS_FILLED, NO_FRONT, TOO_FAST, UNSTEADY)
         return (
             found.but(reason=NEVER_FILLS) if is_off and self.doubtful_share > _OFF_SHARE else found
@@ -136,16 +150,17 @@ class Passage:
         missing = timeline.missing_between(*ends)
         if timeline.count_between(*ends) < _SHORTEST_TRANSIT_FRAMES:
             return found.but(reason=GAPS if missing else TOO_FAST)
-        if front.doubt > _MOST_DOUBT:
+        if front.steady.doubt > _MOST_DOUBT:
             return found.but(reason=GAPS if missing else UNSTEADY)
         # Nothing shows where the front was during a gap, so the range grows by its length.
-        spread = float(np.exp(_RANGE_DOUBTS * front.doubt)) + missing / steps
+        spread = float(np.exp(_RANGE_DOUBTS * front.steady.doubt)) + missing / steps
         first, last = map(timeline.frame_from, (front.first_frame, front.last_frame))
         last = None if last == first else last
         frames = steps * timeline.step / mean_interval(timeline.clock, first, last)
         return found.but(
             first_frame=first,
             last_frame=last,
+            stall_frames=front.stall * timeline.step,
             frames=(frames, frames / spread, frames * spread),
             reason=NO_FIRST_FRAME if first is None else NO_LAST_FRAME if last is None else "",
         )
@@ -162,17 +177,16 @@ class Passage:
         arrivals = np.ceil(front.times).astype(int)
         if arrivals[round(_START_SHARE * section_count)] <= 0:
             return STARTS_FILLED
-        around = (arrivals + np.arange(-1, 3)[:, None]).clip(0, frame_count - 1)
-        shares = front.shares[around, np.arange(section_count)]
-        is_hidden = self.timeline.resampled(self.followed.is_hidden)
-        is_hidden = is_hidden[around[:2], np.arange(section_count)].any(axis=0)
-        if is_hidden.mean() > _HIDDEN_SHARE or is_hidden[-1]:
+
+        def near_front(values: Array, delays: range) -> Array:
+            moments = np.add.outer(delays, arrivals).clip(0, frame_count - 1)
+            return np.take_along_axis(values, moments, axis=0)
+
+        is_hidden = near_front(self.timeline.resampled(self.followed.is_hidden), range(-1, 1))
+        if is_hidden.any(axis=0).mean() > _HIDDEN_SHARE or is_hidden[:, -1].any():
             return OUT_OF_VIEW
         is_dark = front.full > 0.25 * np.median(front.full)
-        holds_agent = (np.nan_to_num(shares[1:], nan=1) > 0.25) & is_dark
-        is_clear = (
-            holds_agent.mean() >= _CLEAR_SHARE and np.diff(front.sides, axis=0).min() > _LEAST_RISE
-        )
-        if is_clear:
+        holds_agent = (np.nan_to_num(near_front(front.shares, range(3)), nan=1) > 0.25) & is_dark
+        if holds_agent.mean() >= _CLEAR_SHARE:
             return ""
         return GAPS if self.timeline.missing_between(*front.times[[0, -1]]) > 1 else NO_FRONT

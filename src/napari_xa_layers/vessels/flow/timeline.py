@@ -1,4 +1,4 @@
-"""Evenly spaced moments for a front, although a film may lack frames or repeat them."""
+"""An even time axis for a run whose frames may be missing or repeated."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,22 +9,22 @@ import numpy as np
 from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.run import Run
 
-#: An interval this near to a whole number of steps is one; stored times are rounded.
+#: Stored times are rounded, so an interval this near to a whole number of steps counts as that.
 _JITTER_STEPS = 0.2
-#: An interval this many times the usual one lacks an exposure.
+#: An exposure is missing from an interval that is this many times the usual one.
 _GAP = 1.4
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Its moments count from 0, and lie as far apart as exposures do where none is missing."""
+    """Its points are called moments. They count from 0, one step for each exposure that was due."""
 
     #: The frames of the run that it spans.
     within: range
     #: Those that show a new exposure, and the moment of each.
     frames: Indices
     moments: Array
-    #: `Run.frame_clock`, and how far it goes on from one moment to the next.
+    #: `Run.frame_clock`, and the length of one step on that clock.
     clock: Array
     step: float
 
@@ -34,7 +34,7 @@ class Timeline:
         frames = np.r_[within.start, frames[(frames > within.start) & (frames < within.stop)]]
         if len(frames) < 3:
             return cls(within, frames, np.arange(len(frames), dtype=float), clock, 1.0)
-        # A film may pause on its first picture, which then counts from as late as it can.
+        # A film may pause on its first picture. Take that as exposed just before the second.
         frames[0] = max(frames[0], frames[1] - np.median(np.diff(frames)))
         intervals = np.diff(clock[frames])
         steps = intervals / np.quantile(intervals, 0.25, method="lower")
@@ -45,7 +45,7 @@ class Timeline:
 
     @property
     def frames_per_exposure(self) -> float:
-        """Pauses of the film, which are far longer than the usual repeat, do not count."""
+        """How many frames show each exposure, on average and without the film's pauses."""
         holds = np.diff(self.frames) if len(self.frames) > 1 else np.ones(1)
         return float(holds[holds <= np.median(holds) + 1].mean())
 
@@ -79,7 +79,7 @@ class Timeline:
     def frame_from(self, moment: int | None) -> int | None:
         """Return the first frame that shows this moment or a later one.
 
-        After a longer gap that frame says too little of the moment, and this returns None.
+        Return None if two or more exposures are missing just before that frame.
         """
         if moment is None:
             return None
@@ -94,7 +94,7 @@ class Timeline:
         return float(last - first + beyond)
 
     def missing_between(self, start: float, stop: float) -> float:
-        """Return how many steps the longest gap lacks that reaches into this time."""
+        """Return how many steps are missing in the longest gap that overlaps this time."""
         steps = np.diff(self.moments)
         touches = (self.moments[1:] > start) & (self.moments[:-1] < stop)
         usual = np.median(steps)
@@ -102,7 +102,7 @@ class Timeline:
 
 
 def mean_interval(clock: Array, first: int | None, last: int | None) -> float:
-    """Return the time from frame to frame between two frames, in usual intervals; else 1."""
+    """Return the mean interval between two frames, relative to the usual one; 1 if unknown."""
     if first is None or last is None or first >= last:
         return 1.0
     return float(clock[last] - clock[first]) / (last - first)

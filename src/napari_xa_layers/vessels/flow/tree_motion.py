@@ -21,14 +21,14 @@ _BEGUN_SHARE = 0.1
 #: Vessels that cover less of the frame are no tree.
 _SMALLEST_TREE = 0.01
 _MOST_POINTS = 400
-#: After a pan by this share of the frame, later frames are matched with a nearer one.
+#: Once the table has panned by this share of the frame, that frame becomes the one to match with.
 _PAN_SHARE = 0.12
 #: A region moves with the vessels within about this share of the frame.
 _NEAR_SHARE = 0.15
 _SHORTEST_BEAT_S = 0.4
-#: The heart rests until the tree has shrunk by this share of its contraction.
+#: Diastole ends when the tree has made this share of its contraction.
 _RESTING_SHARE = 0.06
-#: Beats that differ by more than this factor mean that one was missed or imagined.
+#: If the beats' lengths differ by more than this factor, one of them was missed or is false.
 _MOST_IRREGULAR = 1.6
 #: The least share by which a beating tree shrinks.
 _LEAST_CONTRACTION = 0.015
@@ -60,7 +60,7 @@ def fullest_frames(
 class TreeMotion:
     #: (T, n, 2): points of the tree, in pixels; n is 0 if the run shows none.
     points: Array
-    #: The frames that show enough of it. Each other one has the points of the likest of these.
+    #: The frames that show enough of the tree. The others copy the points of the most similar one.
     is_tracked: Mask
     fullest_frame: int
     #: How many frames come before the agent.
@@ -84,7 +84,7 @@ class TreeMotion:
                 points[other] = motion.moved(points[key])
                 pan_px = np.hypot(*np.median(points[other] - points[key], axis=0))
                 key = other if pan_px > _PAN_SHARE * run.picture.side_px else key
-        # The heart's own shadow shows its phase where no vessel does.
+        # A frame without vessels is matched to a tracked one by the shadow of the heart.
         changes = np.array([binned(finder.sketch(i).detail, (4, 4)).ravel() for i in range(count)])
         changes[is_tracked] -= changes[is_tracked].mean(axis=0)
         changes[tracked] /= np.linalg.norm(changes[tracked], axis=1, keepdims=True) + 1e-9
@@ -110,7 +110,7 @@ class TreeMotion:
         return np.asarray(np.log(self.points.var(axis=1).sum(axis=1)) / 2)
 
     def end_diastolic_frames(self, frames_per_s: float | None) -> list[int]:
-        """Return the last frames in which the tree is wide and high; none if too uneven."""
+        """Return the frame before each contraction of the tree; none if the beats are irregular."""
         from scipy import signal  # slow to import
 
         tracked, rate = np.flatnonzero(self.is_tracked), frames_per_s or ASSUMED_FRAMES_PER_S

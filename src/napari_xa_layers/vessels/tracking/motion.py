@@ -1,4 +1,4 @@
-"""Where vessels go from one frame to the next. Everything that follows an artery uses this."""
+"""Where the finder's vessels go from one frame to another, for masks, traces and regions."""
 
 from dataclasses import dataclass
 from typing import Any, Self
