@@ -6,9 +6,10 @@ little, by fitting layers and motions in turn, and the one that explains most is
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from napari_xa_layers.core.filters import resized
 from napari_xa_layers.core.frames import Array, Image
@@ -18,7 +19,7 @@ from napari_xa_layers.separation.motion.fields import Motion, Shape, layer_shape
 from napari_xa_layers.separation.motion.registration import improve_motion, residual_of
 from napari_xa_layers.separation.motion.resample import rescale_layers, resized_all, shape_within
 from napari_xa_layers.separation.motion.solver import descend
-from napari_xa_layers.separation.shifts import peak_of
+from napari_xa_layers.separation.shifts import fitted_shift
 
 #: With fewer frames than this for each, layers could take up anything, vessels included.
 FRAMES_PER_LAYER = 4
@@ -27,8 +28,6 @@ _COARSE_PX, _FINE_PX, _LEAST_PX = 48, 96, 8
 _GRID = (4, 4)
 #: Shading broader than this share of the field is left out: exposure changes it.
 _SHADING_SHARE = 1 / 12
-#: The farthest that a layer is sought from one frame to the next, as a share of the field.
-_SEARCH_SHARE = 1 / 6
 #: A layer must explain this share of what is left, beyond what it would of noise.
 _LEAST_GAIN = 0.06
 _ENERGY = EnergySettings(
@@ -150,7 +149,11 @@ def _guesses(fit: _Fit, coarse: _Level, fine: _Level) -> Iterator[Motion]:
     moving = [motion.resized(fine.shape) for motion in fit.motions]
     layers = rescale_layers(fit.layers, np.divide(fine.shape, coarse.shape), layer_shape(moving))
     rest = residual_of(fine.frames, layers[1:], moving[1:])
-    yield Motion.from_shifts(_chained_shifts(rest, fine.weight), fine.shape).resized(coarse.shape)
+    # Structures that stand still can hold the shift at zero, so try without them too.
+    still = np.clip(0, *np.quantile(rest, [0.15, 0.85], axis=0)).astype(np.float32)
+    for frames in (rest, rest - still):
+        shifts = _chained_shifts(frames, fine.weight)
+        yield Motion.from_shifts(shifts, fine.shape).resized(coarse.shape)
 
     # A small one, on its own or on top of a known one, is the main rhythm of what is left.
     left = (fit.residual * coarse.weight).reshape(len(rest), -1).astype(float)
@@ -163,18 +166,7 @@ def _guesses(fit: _Fit, coarse: _Level, fine: _Level) -> Iterator[Motion]:
 
 
 def _chained_shifts(frames: Image, weight: Image) -> Array:
-    """Correlate the edges of consecutive frames, and add the shifts up: (T, 2)."""
-    smooth = ndimage.gaussian_filter(frames, (0, 0.7, 0.7))
-    edges = np.stack(np.gradient(smooth, axis=(1, 2)), axis=1)
-    low, high = np.quantile(edges, [0.15, 0.85], axis=0).astype(np.float32)
-    edges = (edges - np.clip(0, low, high)) * weight  # edges that stay would pin the peak at 0
-    strength = np.hypot(edges[:, :1], edges[:, 1:])
-    edges /= np.sqrt(strength + 2 * strength.mean() + np.float32(1e-12))
-    reach = max(2, int(_SEARCH_SHARE * max(weight.shape)))
-    padded = [side + 2 * reach for side in weight.shape]
-    spectra = fft.rfft2(edges, padded)
-    matches = fft.irfft2((spectra[:-1] * spectra[1:].conj()).sum(axis=1), padded)
-    matches = np.roll(matches, reach, axis=(1, 2))[:, : 2 * reach + 1, : 2 * reach + 1]
-    steps = [peak_of(match) - reach if match.any() else np.zeros(2) for match in matches]
-    shifts = np.cumsum([np.zeros(2), *steps], axis=0)
+    """Add up the shifts between consecutive frames: (T, 2), from a frame to the layer."""
+    steps = [fitted_shift(before, now, weight > 0.5) for before, now in pairwise(frames)]
+    shifts = -np.cumsum([(0, 0), *steps], axis=0)
     return np.asarray(shifts - (shifts.min(axis=0) + shifts.max(axis=0)) / 2)
