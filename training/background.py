@@ -2,7 +2,7 @@
 
     python training/background.py STILLS src/napari_xa_layers/separation/learned/background.onnx
 
-docs/reference/default-method.md describes the folder and the result.
+docs/reference/default-method.md describes the result, and train.py the folder.
 """
 
 from collections import defaultdict, deque

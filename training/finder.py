@@ -2,7 +2,7 @@
 
     python training/finder.py STILLS src/napari_xa_layers/vessels/segmentation/finder.onnx
 
-docs/reference/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the result, and train.py the folder.
 """
 
 import cv2

@@ -3,7 +3,7 @@
     python training/lesion_map.py DATA/stills src/napari_xa_layers/vessels/lesions/lesion_map.onnx
 
 It starts from the first layers of an ImageNet ResNet-18, which it downloads from Hugging Face.
-docs/reference/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the result, and train.py the folder.
 """
 
 from dataclasses import dataclass

@@ -3,7 +3,7 @@
     python training/lesions.py DATA/stills src/napari_xa_layers/vessels/lesions/lesions.onnx
 
 It learns along the trees that the installed finder and namer give, so train those first.
-docs/reference/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the result, and train.py the folder.
 """
 
 from dataclasses import dataclass

@@ -3,6 +3,7 @@
     python training/lettering.py FRAMES_FOLDER FONTS_FOLDER OUTPUT.onnx [--start EARLIER.onnx]
 
 Text, devices and borders are all drawn here. docs/reference/text-finder.md describes the result.
+The shipped weights had a last stage with `--steps 6000 --rate 0.3 --seed 1`.
 """
 
 import string

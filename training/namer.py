@@ -3,7 +3,7 @@
     python training/namer.py DATA/stills src/napari_xa_layers/vessels/tracing/namer.onnx
 
 It learns from the masks of the installed finder, so train that first.
-docs/reference/vessel-finder.md describes the folder and the result.
+docs/reference/vessel-finder.md describes the result, and train.py the folder.
 """
 
 import cv2

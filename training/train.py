@@ -1,4 +1,12 @@
-"""What the training scripts share: the options, the optimisers, checkpoints and the export."""
+"""What the training scripts share: the options, the optimisers, checkpoints and the export.
+
+The folder STILLS holds arcade/ and lesions/, each with images/train_*.jpg and masks/train_*.png.
+lesions/also_in_arcade.csv pairs the frames that are in both, as `name` and `name_in_arcade`.
+Beside STILLS, lesion-runs/ has a folder train_* of JPEG frames for each clip, and boxes.csv with
+the columns run, frame, top, left, bottom and right.
+
+On one core, a network takes from five minutes to two hours. The scripts are seeded.
+"""
 
 import argparse
 import time
