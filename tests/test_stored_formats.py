@@ -107,8 +107,9 @@ def test_what_0_2_0_wrote_opens_whole(run):
         assert (saved.record.method, saved.record.run_id) == ("steady", run.run_id)
 
 
-def test_what_0_3_0_wrote_opens_whole(run):
-    folder = OLD.parent / "0.3.0"
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"])
+def test_what_a_later_release_wrote_opens_whole(run, release):
+    folder = OLD.parent / release
     stored = json.loads((folder / "annotations.json").read_text())
     case = xa.open_case(run, annotation_file=folder / "annotations.json")
     now = case.annotations.model_dump(mode="json")

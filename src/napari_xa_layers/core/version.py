@@ -1,3 +1,3 @@
 """The release number, recorded with every result."""
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
