@@ -9,11 +9,13 @@ from napari_xa_layers.core.frames import Array, Indices, Mask
 from napari_xa_layers.core.kernels import kernel
 from napari_xa_layers.vessels.paths import straight_path
 from napari_xa_layers.vessels.tracing.anatomy import CATHETER, Anatomy
-from napari_xa_layers.vessels.tracing.syntax import NAMES, Name, steps_between
+from napari_xa_layers.vessels.tracing.syntax import NAMES, Name, on_main_course, steps_between
 from napari_xa_layers.vessels.tree.lines import Line
 
 #: So many nodes of a line count as one opinion, as neighbours say much the same.
 _STEP_NODES = 3
+#: How much less likely another name is on a main course than the network says.
+_OFF_COURSE = 0.1
 #: What each change of name costs, and what it costs to say that two stretches only touch.
 _RENAMING_COST, _PARTING_COST = 1.5, 8.0
 #: A numbered segment is worth more to the user than "a side branch", so it wins in doubt.
@@ -74,6 +76,9 @@ def _names_along(lines: Sequence[Line], anatomy: Anatomy) -> list[Indices]:
     parents = np.arange(firsts[-1]) - 1
     parents[firsts[:-1]] = [firsts[x.origin[0]] + x.origin[1] if x.origin else -1 for x in lines]
     chances = anatomy.chances(np.vstack([line.nodes for line in lines]))[:, :CATHETER] * _PRIOR
+    for line, first, stop in zip(lines, firsts, firsts[1:], strict=False):
+        if line.artery:
+            chances[first:stop] *= np.where(on_main_course(line.artery), 1, _OFF_COURSE)
     costs = -np.log(chances + 1e-3) / _STEP_NODES
     may_part = np.isin(np.arange(len(parents)), firsts[:-1][[not line.artery for line in lines]])
     within = np.minimum(_RENAMING_COST * _STEPS, 1e6)

@@ -20,10 +20,12 @@ from napari_xa_layers.vessels.tree.lines import Line, with_crossings_undone
 # Lengths are in nodes, which are about 0.56 mm in a coronary run.
 #: A line may run where one is at least this likely, and cross a gap of twice this length.
 _POSSIBLE, _GAP = 0.06, 2
+#: Below this logit the finder sees no trace of a tube.
+_NO_TUBE_LOGIT = -4.0
 #: A line grows where it is likelier than this, and is kept if its excess adds up to the second.
 _LIKELY, _LEAST_GAIN = 0.2, 2.0
-#: A main course grows wherever it may run, and needs this much. So does a loose piece.
-_MAIN_GAIN = 5.0
+#: The same for a main course. A loose piece needs as much to count as a vessel.
+_MAIN_LIKELY, _MAIN_GAIN = 0.08, 5.0
 _MOST_LINES, _MOST_LOOSE_PIECES = 80, 8
 #: How much more a way costs off the main courses, so that none cuts through a twig.
 _TWIG_COST = 3.0
@@ -32,7 +34,8 @@ _TWIG_COST = 3.0
 class Grower:
     def __init__(self, anatomy: Anatomy, usable: Mask | bool = True) -> None:
         self._anatomy, found = anatomy, anatomy.found
-        self._lattice = Lattice(grow(anatomy.on_line > _POSSIBLE, _GAP) & usable)
+        is_tube = anatomy.on_nodes(np.maximum(found.vessel, found.device)) > _NO_TUBE_LOGIT
+        self._lattice = Lattice(grow((anatomy.on_line > _POSSIBLE) & is_tube, _GAP) & usable)
         nodes, logits = self._lattice.cells, anatomy.on_nodes(found.lumen_logits)
         self._names, self._headings = anatomy.chances(nodes), anatomy.headings(nodes)
         # The network also gives headings on ribs and wires, so the finder has a say.
@@ -76,9 +79,9 @@ class Grower:
         left_main = names[:, [NAMES.index(LEFT_MAIN)]] * (not is_right)
         off_course = 1 - np.max([*on_course.values()], axis=0)
         ways = self._lattice.search(costs * (1 + _TWIG_COST * off_course), int(ostium.argmax()))
-        ways = ways.towards(self._headings > _POSSIBLE)
+        ways = ways.towards(self._headings > _MAIN_LIKELY)
         for artery, chance in on_course.items():
-            rewards = self._headings * (chance - left_main) - np.float32(_POSSIBLE)
+            rewards = self._headings * (chance - left_main) - np.float32(_MAIN_LIKELY)
             gain, tip = ways.best(rewards, np.zeros_like(self._is_taken))
             if gain >= _MAIN_GAIN:
                 self._add(ways, tip, 0, artery)
