@@ -40,11 +40,11 @@ ALL_VESSELS_PRESET = "all-vessels"
 _PATCH = (4, 4)
 #: Sigma, in cells. It keeps noise from lifting the closing, and out of the pattern.
 _SMOOTHING = 0.6
-#: Sigma, in cells. On a slope a thin vessel makes no valley, and an exact closing would follow it.
+#: Sigma, in cells. It keeps the closing from following a thin vessel that lies on a slope.
 _CLOSING_SMOOTHING = 1.5
-#: A cell learns the mean of this many frames, and from then on only brightens.
+#: A cell's background is the mean of its first so many frames. After that it can only brighten.
 _LEARNING_FRAMES = 4
-#: Looking for lines is slow, so what a pan reveals waits until it is this share of the frame.
+#: The search for lines is slow, so it is repeated only once a pan has revealed this share.
 _LEAST_NEW_SHARE = 0.05
 #: Sigmas, in patches, of the windows for the local level, gain and slope.
 _LEVEL_WINDOW, _GAIN_WINDOW, _SLOPE_WINDOW = 8.0, 4.0, 3.0
@@ -101,7 +101,7 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         levelled, noise = _levelled(change)
         clear = ~grow(levelled > noise, 1)
         static = self._pattern * (_gain(self._pattern, detail, clear) if is_even else 1)
-        # A closing rests on the peaks of the noise. Once learnt, the pattern holds that offset.
+        # Noise raises a closing. Once the pattern is learnt, it includes that offset.
         has_offset = not (is_even and self._age.any())
         level = np.float32(median((detail - static)[::3, ::3]) if has_offset else 0)
         if is_even:
@@ -138,7 +138,7 @@ class Steady(OnlineAlgorithm[SteadySettings, MethodInputs]):
         panned = shifted(self._pattern, shift)
         misfits = (_levelled(detail - pattern)[0] ** 2 for pattern in (self._pattern, panned))
         still, moving = (blur(binned(misfit, _PATCH), _GAIN_WINDOW / 3) for misfit in misfits)
-        # Under a vessel both are large, and the anatomy must not stay behind by chance.
+        # Under a vessel both misfits are large, so assume that the anatomy moves there.
         moves = unbinned(still - 0.85 * moving, detail.shape, _PATCH) > 0
         np.copyto(self._pattern, panned, where=moves)
         self._age[[0, -1]] = self._age[:, [0, -1]] = 0  # so what comes into view is new

@@ -9,11 +9,11 @@ import numpy as np
 from napari_xa_layers.annotation.regions import Regions
 from napari_xa_layers.core.frames import Array
 
-#: A stretch is lost if it keeps under this share of what the well-kept ones do.
+#: A stretch is lost if the layer's gain there is under this share of its gain on the best ones.
 _LOST_SHARE = 1 / 3
 #: A stretch counts if the frame shows it with this share of the upper quartile's contrast.
 _PLAIN_SHARE = 0.4
-#: What a subtraction that keeps everything stays within; see `erasing_words`.
+#: Past these limits, a layer is said to erase. A plain subtraction stays within them.
 _MOST_LOST, _LEAST_WIDTH, _LEAST_NOISE = 0.08, 0.78, 0.5
 
 

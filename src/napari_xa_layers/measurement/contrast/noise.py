@@ -23,10 +23,10 @@ _PLAIN_SHARE = 0.4
 _CYCLES_PER_PX = np.hypot(*np.meshgrid(fft.fftfreq(_PATCH_PX), fft.fftfreq(_PATCH_PX))).ravel()
 _IS_BROAD = _CYCLES_PER_PX < 0.11
 _IS_FINE = _CYCLES_PER_PX > 0.21
-#: Finer detail than this is altered by compression and rounding, so it tells no smoothing.
+#: Finer detail than this is altered by compression and rounding, so it is not used.
 _IS_FITTED = _IS_FINE & (_CYCLES_PER_PX < 0.36)
-#: The most power that the coarse detail may have, as a multiple of the fine detail's and of the
-#: whole noise's. Past the first, too much is extrapolated; past the second, noise may be missed.
+#: The noise is undefined if the coarse detail has more power than these multiples: the first of
+#: the fine detail's power, and the second of the estimated noise's.
 _MOST_COARSE_PER_FINE, _MOST_COARSE_PER_NOISE = 3.0, 1.1
 #: The least power of the fine detail, as a multiple of what rounding to grey levels gives it.
 _LEAST_FINE_POWER = 2.0

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-# A deviation this small beside the grey levels is rounding, not noise.
+# Relative to the grey levels, a deviation this small is only rounding error.
 _ROUNDING = 1e-12
 # Against a background that was drawn by hand, more retention comes from the anatomy.
 _MOST_RETENTION = 1.2

@@ -76,7 +76,7 @@ def read_region(
     pixels = pixels[~finder.vessel_mask(fullest)[tuple((pixels + shifts[fullest]).clip(0, last).T)]]
     if not pixels.size:
         raise InputError("The region lies all on vessels; for their curves, use Measure flow.")
-    # The region sweeps over bones that stand still, so they are evened out.
+    # The region moves over still bones, so subtract the mean of the frames before the agent.
     frames, onset = injection_at(finder.injections(), index)
     before = range(frames.start, onset or motion.empty_count)
     empty = [image for at in before if (image := layer.read(at)) is not None]

@@ -26,7 +26,7 @@ class Comparison:
     note: str = ""
     #: The accepted values at the present calibration, by the column of the present ones.
     cells: dict[str, float | None] = field(default_factory=dict)
-    #: Whether the fit lists it although it was not there to be accepted.
+    #: Whether the present fit lists it, but the accepted one did not.
     is_new: bool = False
 
     def columns(self, values: Sequence[LesionValue]) -> dict[str, Any]:

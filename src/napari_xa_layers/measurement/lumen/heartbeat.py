@@ -22,7 +22,7 @@ from napari_xa_layers.vessels.tracking.motion import VesselMotion
 _REACH_MS, _USUAL_REACH, _LONGEST_REACH = 500.0, 5, 15
 #: A frame is well filled while the agent keeps this share of its density.
 _FILLED_SHARE = 0.7
-#: The lesion is sought this many reference diameters from where it is carried to.
+#: The lesion is sought within this many reference diameters of its tracked place.
 _NEAR_DIAMETERS = 1.5
 #: It is another vessel if its reference differs by more than this factor.
 _SAME_VESSEL = 1.3

@@ -41,7 +41,7 @@ def vessel_columns(case: Case, index: int, vessel: str) -> dict[str, Any]:
         key=lambda pair: -pair[1].stenosis_percent,
     )
     columns = lesion_columns(*next(iter([*graded, *lesions]), (None, None)))
-    # The worst number must not pass for the worst lesion where another place cannot be judged.
+    # If a place cannot be measured, the highest value may not be that of the worst lesion.
     unjudged = [lumen.reason_for(lesion) for lumen, lesion in lesions] if graded else []
     unjudged += [reading.problem for reading in readings]
     elsewhere = [

@@ -7,7 +7,7 @@ from napari_xa_layers.measurement.patient.lesion_groups import LesionGroup, list
 from napari_xa_layers.measurement.patient.worksheet import Line, Worksheet
 from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
 
-#: A view shows a segment clearly if it lays out this share of what the patient's best view does,
+#: A view shows a segment clearly if its length there is this share of that in the best view,
 #: and at least this share of the picture's side.
 _CLEAR_SHARE, _LEAST_CLEAR_LENGTH = 0.7, 0.04
 #: Two injections differ by 4.7 ± 3.9 frames (Gibson et al. 1996), so seldom by more than this.

@@ -120,7 +120,7 @@ class Summary:
         for artery in ARTERY_WORDS:
             own = [line for line in flows if line.artery == artery]
             counted = [line for line in own if line.row["timi_frame_count"] is not None]
-            # A proposal is held against all counts, but casts no doubt on an accepted one.
+            # A proposal is compared with all counts, an accepted one only with accepted ones.
             of_accepted = check_counts([line for line in own if line.is_reviewed])
             checks |= {f: of_accepted if f.is_reviewed else check_counts(own) for f in counted}
         return {line: check for line, check in checks.items() if check}

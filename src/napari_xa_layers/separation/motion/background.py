@@ -24,7 +24,7 @@ from napari_xa_layers.separation.motion.solver import fit_layers
 _BLADE_ATTENUATION = 0.22
 _BLADE_PENUMBRA_MM = 4.5
 _MOVING_EDGE_MULTIPLE = 3.0
-#: Under a vessel that never leaves, the levelled frames are all that there is to go by.
+#: Above 0, since the levelled frames are the only evidence under a vessel that never moves.
 _LEAST_TRUST = 0.01
 _BLADE_TRUST = 0.1
 _EXPOSURE_PX, _EXPOSURE_ROUNDS, _EXPOSURE_ITERATIONS = 32, 3, 60

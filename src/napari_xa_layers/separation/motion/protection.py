@@ -19,7 +19,7 @@ _WIDE_DEPTH = 0.05
 _NOISE_MULTIPLE, _BRANCH_MULTIPLE = 3.0, 2.0
 _VESSEL_FREE_QUANTILE = 0.15
 _DEPTH_RANGE = (0.002, 0.03)
-#: A ridge that is always there may still be a vessel, if one moves this near it in every frame.
+#: A still ridge may be a vessel too, if a moving one lies within this distance in every frame.
 _PIVOT_REACH_MM = 6.0
 _PIVOT_DEPTH = 0.03
 _ALONG_VESSEL_MM = 15.0
@@ -127,7 +127,7 @@ def still_layer_correction(
 def _trust_between_branches(unexplained: Image, spacing_mm: tuple[float, float]) -> Image:
     """With the background gone, ridges show that were too faint to tell from it."""
     ridges = ndimage.gaussian_filter(unexplained, _LEAST_BLUR_PX, axes=(1, 2))
-    # The still layer holds a branch that mostly rests, so measure from the frames without it.
+    # A branch that mostly rests would enter the still layer, so compare with frames without it.
     ridges -= np.quantile(ridges, _VESSEL_FREE_QUANTILE, axis=0)
     for frame in ridges:
         frame -= without_thin_ridges(frame, spacing_mm)

@@ -19,7 +19,7 @@ NOT_FOUND, CLOSED = "no {} is found", "the {} ends abruptly, and may be closed"
 _DISTAL = {"LAD": ("8",), "LCx": ("12a", "12b", "13", "14", "14a", "14b", "15"), "RCA": ("16",)}
 #: A way that ends this near the edge, as a share of the frame's side, leaves the picture.
 _EDGE = 0.02
-#: A left artery ends in its last fork. One that is further from its end than this is another.
+#: A fork is a left artery's landmark only if it lies within this distance of the artery's end.
 _LAST_FORK = 0.2
 #: A shorter artery is too foreshortened to be timed.
 _SHORTEST = 0.4
@@ -44,7 +44,7 @@ def middling_courses(frames: Sequence[Mapping[str, Course]]) -> dict[str, Course
         reasons = [course.reason for course in own]
         refused = max(own, key=lambda course: bool(course.reason) * reasons.count(course.reason))
         courses[artery] = found[len(found) // 2] if 2 * len(found) > len(own) else refused
-        # A rib or a branch often hides a stump, but little feigns one twice.
+        # A stump is often hidden but seldom falsely seen, so two frames with one are enough.
         if reasons.count(closed := CLOSED.format(artery)) > 1:
             courses[artery] = own[reasons.index(closed)]
     return courses
