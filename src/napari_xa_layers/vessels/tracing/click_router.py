@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_xa_layers.core.frames import Array, Image
+from napari_xa_layers.core.inspection.neighbourhoods import local_max
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
 from napari_xa_layers.vessels.tracing.anatomy import CATHETER, Anatomy, heading_costs
 from napari_xa_layers.vessels.tracing.router import Lattice, reversed_headings
@@ -14,6 +15,8 @@ _ANY_HEADING = 0.15
 _PALEST_COST = 6.0
 #: How much more a way costs on an artery that leads to no click.
 _ASTRAY_COST = 2.0
+#: The same where the finder sees no tube.
+_OFF_VESSEL_COST = 8.0
 #: Where a line is less likely than this, its name is not asked for.
 _NAMED_CHANCE = 0.02
 
@@ -26,6 +29,9 @@ class ClickRouter:
         either_way = np.maximum(headings, reversed_headings(headings))
         plain = _ANY_HEADING * anatomy.on_nodes(tubes).reshape(-1, 1)
         self._costs = heading_costs(np.maximum(either_way, plain))
+        # The network also gives headings across gaps.
+        is_plain = anatomy.on_nodes(local_max(anatomy.found.either, 2)).clip(0, 1)
+        self._costs *= 1 + _OFF_VESSEL_COST * (1 - is_plain.reshape(-1, 1))
         self._depth = anatomy.on_nodes(depth).ravel().clip(1e-4)
         self._is_named = anatomy.on_line.ravel() > _NAMED_CHANCE
         self._names = anatomy.chances(self._lattice.cells[self._is_named])[:, :CATHETER]
