@@ -7,6 +7,7 @@ Exits with 1 if a target is missed.
 """
 
 import argparse
+import compileall
 import os
 import re
 import sys
@@ -19,6 +20,8 @@ import library
 import window
 from real_runs import FRAME_COUNTS, SIDES_PX, SIZES, build_runs
 from table import describe_machine, print_table
+
+import napari_xa_layers as xa
 
 
 def main() -> int:
@@ -34,6 +37,8 @@ def main() -> int:
     sizes = [s for s in SIZES if s.side_px in arguments.sides and s.frame_count in arguments.frames]
     is_wanted = re.compile(arguments.only).search
     print(describe_machine(), flush=True)
+    # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
+    compileall.compile_dir(Path(xa.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.environ["XA_LAYERS_HOME"] = str(scratch / "home")

@@ -22,6 +22,9 @@ from napari_xa_layers.study.workers.jobs import Job
 from napari_xa_layers.study.workers.pool import Pool
 from napari_xa_layers.vessels.segmentation.finder_model import FinderModel, load_model
 
+#: The search for lesions takes about as long as all else does on this many frames.
+_LESION_SEARCH_FRAMES = 60
+
 
 @dataclass(eq=False)
 class Patient:
@@ -53,6 +56,10 @@ class _SavedWork:
     #: Why its work cannot be read. Proposals must not take the place of that work.
     problem: str | None
 
+    @property
+    def cost(self) -> float:
+        return _LESION_SEARCH_FRAMES + self.annotations.run_shape[0]
+
 
 def examine(facts: dict[RunSource, CohortRow], options: StudyOptions) -> Examined:
     """Return each patient's findings, with the runs in the order given."""
@@ -73,7 +80,10 @@ def examine(facts: dict[RunSource, CohortRow], options: StudyOptions) -> Examine
         result.unread_count = len(result.left_out)
         patient_of, result.copies = _sorted_by_patient(works)
         wanted = [source for source in patient_of if not works[source].problem]
-        searches = [Job(partial(_findings, source, works[source], model)) for source in wanted]
+        searches = [
+            Job(partial(_findings, source, works[source], model), works[source].cost)
+            for source in wanted
+        ]
         found = {wanted[at]: view for at, view in pool.run("Measuring", searches)}
     for source, patient in patient_of.items():
         work = works[source]

@@ -28,7 +28,8 @@ WORKER_WAIT_S = 120
 _BYTES_PER_WORKER = 2 * 2**30
 _RESUME = "run the same command again to resume"
 # With dask's own threshold, glibc hands every frame's memory back and has to fault it in again.
-_MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+# A worker runs one job at a time, so one heap serves it, with fewer gaps than several.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_ARENA_MAX": 1}
 
 
 class Cluster:
