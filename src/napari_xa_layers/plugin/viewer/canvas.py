@@ -1,8 +1,8 @@
 """What the canvas shows: the current run alone, one of its images, or several side by side."""
 
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Canvas:
         #: Layers that were visible until another run became current.
         self._waiting: set[Layer] = set()
         self._before_grid: dict[Layer, bool] = {}
+        self._is_changing_many = False
         runs.viewer.layers.events.connect(self._on_layer_event)
         runs.source_changing.connect(self.show_side_by_side)
         runs.source_settled.connect(self.show_current_run)
@@ -68,7 +69,7 @@ class Canvas:
         own = {runs.source}
         if runs.current:
             own |= {*runs.layers_of(runs.current), *runs.images_of(runs.current)}
-        with scene_rebuilt_once(runs.viewer):
+        with self._changing_many():
             for layer in runs.viewer.layers:
                 if layer in own:
                     self.end_waiting(layer)
@@ -79,6 +80,18 @@ class Canvas:
         self._fit_slider()
         runs.go_to_frame(runs.frame_index)
         self.fit_to_run()
+
+    @contextmanager
+    def _changing_many(self) -> Iterator[None]:
+        """All that follows from showing or hiding a layer is done once, at the end."""
+        self._is_changing_many = True
+        try:
+            with scene_rebuilt_once(self._runs.viewer):
+                yield
+        finally:
+            self._is_changing_many = False
+        self.visibility_changed.emit()
+        self._show_scale_bar()
 
     def end_waiting(self, layer: Layer) -> None:
         """Show a layer again if it was hidden only for being another run's."""
@@ -123,7 +136,7 @@ class Canvas:
 
     def toggle_overlays(self) -> None:
         shown = not any(layer.visible for layer in self.overlays)
-        with scene_rebuilt_once(self._runs.viewer):
+        with self._changing_many():
             for layer in self.overlays:
                 layer.visible = shown
 
@@ -163,7 +176,6 @@ class Canvas:
 
     def show_part(self, pixels: Array | None) -> None:
         """Zoom to these (n, 2) pixels; with None, or with another run beside it, to the run."""
-        self.fit_to_run()
         runs = self._runs
         is_alone = not any((tag := tag_of(x)) and tag.role == BESIDE for x in runs.viewer.layers)
         if pixels is not None and is_alone and runs.current and runs.source is not None:
@@ -175,9 +187,11 @@ class Canvas:
             )
             canvas_px = np.array(runs.viewer.canvas.viewbox_size(runs.viewer.layers))
             scale = np.abs(runs.source.scale[-2:])
-            if (zoom := (canvas_px / scale / sides_px).min()) > self.fitted_zoom:
+            if (zoom := (canvas_px / scale / sides_px).min()) > self.fitted_zoom > 0:
                 half = np.minimum(canvas_px / scale / zoom, shape) / 2
                 self.look_at(np.clip((low + high) / 2, half, shape - half), zoom / self.fitted_zoom)
+                return
+        self.fit_to_run()
 
     def view(self) -> tuple[tuple[float, float], float]:
         """The arguments of `look_at` that give the present view."""
@@ -235,7 +249,7 @@ class Canvas:
         if not (layers or grid.enabled or self._before_grid):
             return
         before, self._before_grid = self._before_grid, {}
-        with scene_rebuilt_once(viewer):
+        with self._changing_many():
             for layer in (x for x in viewer.layers if is_ours(x) or x in layers or x in before):
                 was_visible = before.get(layer, layer.visible)
                 if layers:
@@ -308,6 +322,8 @@ class Canvas:
     def _on_layer_event(self, event: Any) -> None:
         """The layer list passes on its layers' events along with its own."""
         if event.type == "visible":
+            if self._is_changing_many:
+                return
             self.visibility_changed.emit()
         elif event.type == "inserted":
             if self._runs.owner_of(event.value) not in (None, self._runs.current):

@@ -48,11 +48,18 @@ class StatusArea:
         self.caption.setText(" ".join(dict.fromkeys(job.caption for job in jobs)) or "Working…")
         for control in (self.bar, self.pause_button, self.cancel_button):
             control.setVisible(bool(jobs))
-        self.bar.setValue(int(100 * min((job.share_done for job in jobs), default=0)))
+        self._set_percent(int(100 * min((job.share_done for job in jobs), default=0)))
         self.pause_button.setText("Resume" if any(job.is_paused for job in jobs) else "Pause")
         problem = next(filter(None, (one.saving_problem for one in self._session.open_cases)), None)
         self.warning.setText(f"Your work is not being saved. {problem}" if problem else "")
         self.warning.setVisible(bool(problem))
+
+    def _set_percent(self, percent: int) -> None:
+        """The bar would have the window drawn at once, and again with whatever else changes."""
+        if percent != self.bar.value():
+            self.bar.setUpdatesEnabled(False)
+            self.bar.setValue(percent)
+            self.bar.setUpdatesEnabled(True)
 
     def _show_message(self) -> None:
         session = self._session
