@@ -1,5 +1,6 @@
 """Running ONNX networks. The number of threads does not change a result."""
 
+from contextlib import suppress
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any, Literal
@@ -62,7 +63,8 @@ def _runtime() -> Any:
     runtime.disable_telemetry_events()
     # The networks share one arena. With its own, each would keep the most that it ever needed.
     kind = runtime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, runtime.OrtMemType.DEFAULT
-    runtime.create_and_register_allocator(runtime.OrtMemoryInfo("Cpu", *kind), None)
+    with suppress(RuntimeError):  # one that another thread or library has registered serves too
+        runtime.create_and_register_allocator(runtime.OrtMemoryInfo("Cpu", *kind), None)
     return runtime
 
 
