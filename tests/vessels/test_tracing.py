@@ -159,3 +159,14 @@ def test_a_faint_twig_is_not_traced_as_a_detour_through_the_big_arteries():
     frame = picture(bow, radius_px=6, depth=60) + picture(twig, radius_px=1.6, depth=14) * 1.0
     path = xa.trace_vessel(frame - picture(), twig[[25, -25]], SPACING_MM)
     assert distances_px(path, twig).max() < 3
+
+
+@pytest.mark.filterwarnings("ignore:.*lies on no vessel")
+def test_several_clicks_hold_a_line_on_a_pale_vessel_that_crosses_dark_ones(real_data):
+    frame = np.asarray(xa.read_run(real_data / "other-runs/xacv2847_lao1_cra32").frames[50], float)
+    rows, columns = np.indices(frame.shape)
+    axis = np.c_[230 + 14 * np.sin(np.arange(100, 380) / 35), np.arange(100, 380)]
+    across = (rows - 230 - 14 * np.sin(columns / 35)) / 4
+    frame *= np.exp(-0.08 * np.sqrt((1 - across**2).clip(0)))
+    path = xa.trace_vessel(frame, axis[np.linspace(0, len(axis) - 1, 5).astype(int)])
+    assert np.percentile(distances_px(path, axis), 90) < 5
