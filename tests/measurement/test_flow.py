@@ -86,6 +86,7 @@ def test_a_count_needs_a_rate_but_no_spacing():
         ({"agent_share": 0.0}, passage.NEVER_FILLS),
         ({"velocity_mm_per_s": 3000.0}, passage.TOO_FAST),
         ({"velocity_mm_per_s": 45.0}, passage.NEVER_FILLS),
+        ({"velocity_mm_per_s": 45.0, "seed": 1}, passage.NEVER_FILLS),
     ],
 )
 def test_what_cannot_be_timed_has_a_reason(settings, reason):

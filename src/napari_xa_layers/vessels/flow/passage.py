@@ -41,6 +41,8 @@ _LEAST_DENSITY = 0.015
 _HIDDEN_SHARE = 0.2
 #: Just behind the front, this share of the sections must hold agent.
 _CLEAR_SHARE = 0.85
+#: Each quarter beyond the first must gain this share of its full density as the front passes.
+_LEAST_RISE = 0.2
 #: If the finder sees no vessel on this share of a trace, that is named as the cause of a failure.
 _OFF_SHARE = 0.1
 _SHORTEST_TRANSIT_FRAMES = 2.5
@@ -187,6 +189,10 @@ class Passage:
             return OUT_OF_VIEW
         is_dark = front.full > 0.25 * np.median(front.full)
         holds_agent = (np.nan_to_num(near_front(front.shares, range(3)), nan=1) > 0.25) & is_dark
-        if holds_agent.mean() >= _CLEAR_SHARE:
+        # A rib is dark behind the front too, but it was so before.
+        span, shares = max(round(front.steady.transit / 8), 3), front.shares.clip(0, 1)
+        rises = near_front(shares, range(span)) - near_front(shares, range(-span, 0))
+        quarters = np.array_split(np.ma.masked_invalid(rises), 4, axis=1)[1:]
+        if holds_agent.mean() >= _CLEAR_SHARE and not any(q.mean() < _LEAST_RISE for q in quarters):
             return ""
         return GAPS if self.timeline.missing_between(*front.times[[0, -1]]) > 1 else NO_FRONT
