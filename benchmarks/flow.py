@@ -19,6 +19,7 @@ from napari_xa_layers.vessels.flow.tree_motion import vessel_areas
 #: Those of `runs`. The other runs state neither, and no comparison here depends on them.
 SPACING_MM, FRAMES_PER_S, OTHER_FRAMES_PER_S = 0.278875, 7.5, 15.0
 CLICKS, FRAMES_APART = 5, 3
+_FOLDERS = "runs", "other-runs"
 
 
 def traced_again(case, flow):
@@ -40,7 +41,7 @@ def main():
     arguments = parser.parse_args()
     print_header("Run", "End-diastole", "Artery", "TIMI frames", "mm/s", "Traced again", "Note")
     pairs = []
-    for folder in sorted(arguments.data.glob("*runs/*/")):
+    for folder in (run for of in _FOLDERS for run in sorted(arguments.data.glob(f"{of}/*/"))):
         rate = FRAMES_PER_S if folder.parent.name == "runs" else OTHER_FRAMES_PER_S
         case = xa.open_case(xa.read_run(folder).with_frame_rate(rate), SPACING_MM)
         case = case.with_annotations(with_flows_proposed(case))
