@@ -239,6 +239,7 @@ def own_napari():
 
 def main():
     own_napari()
+    os.environ["XA_LAYERS_HOME"] = str(Path(SCRATCH.name, "tour"))  # the phantom opens untouched
     viewer, dock = open_window()
     dock.window().showNormal()
     viewer.window.resize(1366, 768)
