@@ -14,7 +14,7 @@ from napari_xa_layers.annotation.flow_editing import with_flow_replaced
 from napari_xa_layers.cli import main
 from napari_xa_layers.core.record import LastSeparation
 from napari_xa_layers.measurement.flow.time_curve import TimeCurve
-from napari_xa_layers.vessels.flow import chain, passage
+from napari_xa_layers.vessels.flow import passage
 from napari_xa_layers.vessels.paths import lengths_along
 
 
@@ -184,20 +184,6 @@ def test_end_diastole_meets_the_ecg_of_a_real_cine(real_data):
     run = xa.read_run(real_data / "dicom/real/cine_coronary_96_frames_jpeg_baseline.dcm")
     assert not xa.end_diastolic_frames(run).is_estimated
     assert xa.end_diastolic_frames(replace(run, ecg=None)).frames == pytest.approx([52, 76], abs=3)
-
-
-def test_the_best_chain_is_that_of_trying_all():
-    maps = 3 * np.random.default_rng(0).random((3, 3, 3), np.float32)
-    shifts = 2 * (np.indices((3, 3)).reshape(2, -1).T - 1)
-
-    def total(places):
-        own = shifts[list(places)]
-        gain = maps.reshape(3, -1)[range(3), places].sum()
-        bends = chain._BEND_COST * (np.diff(own, axis=0) ** 2).sum()
-        return gain - bends - np.log1p((np.hypot(*own[0]) / chain._USUAL_MOVE) ** 2)
-
-    found, count = chain.best_fit(maps, is_filling=False)
-    assert count == 3 and (found == shifts[list(max(np.ndindex(9, 9, 9), key=total))]).all()
 
 
 def flow_in_a_tube(frames_and_columns):

@@ -155,7 +155,8 @@ def test_a_tube_from_before_the_agent_is_catheter_only_if_it_keeps_the_catheters
         return Detection(vessel.shape, -np.maximum(vessel, device), vessel, device)
 
     first = scene(early_radius, False)
-    mask = RunDevices.at(first, first.tube_cells).marked_in(scene(4, True)).lumen()
+    without_tip = first.tube_cells & (np.arange(200) < 122)[:, None]  # as `devices_in` gives it
+    mask = RunDevices.at(first, without_tip).marked_in(scene(4, True)).lumen()
     assert mask[70:115, 50].mean() == (not is_catheter)
     assert mask[131:145, 25:175].all()
 

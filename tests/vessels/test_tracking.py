@@ -1,47 +1,80 @@
 import numpy as np
+import pytest
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage.draw import line
 
-from napari_xa_layers.vessels.paths import straight_path
-from napari_xa_layers.vessels.tracking import motion as tracking
-from napari_xa_layers.vessels.tracking.tile_shifts import best_shifts
+from napari_xa_layers.vessels.paths import evenly_spaced, straight_path
+from napari_xa_layers.vessels.tracking.move import Move
+from napari_xa_layers.vessels.tracking.search import SHIFTS, best_shifts
+from napari_xa_layers.vessels.tracking.tracker import PIECE, Tracker
+
+ALONG = np.arange(20.0, 140)
+TRUNK = evenly_spaced(np.c_[60 + 12 * np.sin(ALONG / 13), ALONG], 1.0)
+BRANCH = evenly_spaced(np.array([TRUNK[50], (110, 75), (130, 110)]), 1.0)
 
 
-def test_ruling_out_blocks_of_shifts_gives_what_trying_every_shift_does():
-    rng = np.random.default_rng(0)
-    source, noise = ndimage.gaussian_filter(rng.normal(0, 4, (2, 45, 70)), (0, 1, 1))
-    # Two halves that move apart, one of them as far as is sought.
-    target = noise + np.hstack([np.roll(source, 32, 1)[:, :50], np.roll(source, -7, 0)[:, 50:]])
-    corners = 8 * np.argwhere(rng.random((6, 9)) < 0.6)
-    places = corners + rng.uniform(0, 8, corners.shape)
-
-    tiles = np.array([np.pad(source, (0, 8))[y : y + 8, x : x + 8] for y, x in corners])
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(target, (32, 40)), (8, 8))
-    around = np.array([windows[y : y + 65, x : x + 65] for y, x in corners])
-    matches = (around * (tiles[:, None, None] - around / 2)).sum(axis=(3, 4))
-    shifts = np.indices((65, 65)).reshape(2, -1).T - 32
-    support = -0.1 * (shifts**2).sum(axis=1) / 32**2
-    for distance, slack in (7, 0), (21, 2), (62, 5):
-        weights = np.exp(-0.5 * ((places[:, None] - places) ** 2).sum(axis=2) / distance**2)
-        weights /= (weights @ (tiles**2).sum(axis=(1, 2)) + 1)[:, None]
-        widened = ndimage.maximum_filter(matches, 2 * slack + 1, axes=(1, 2))
-        support = support + weights @ widened.reshape(len(corners), -1)
-
-    found = best_shifts(source.astype(np.float32), target.astype(np.float32), corners, places)
-    assert np.array_equal(found, shifts[support.argmax(axis=1)])
-    assert len(np.unique(found, axis=0)) > 1
+def ridges(*lines):
+    picture = np.zeros((170, 190), np.float32)
+    for nodes in lines:
+        picture[tuple(straight_path(nodes).T)] = 1
+    return ndimage.gaussian_filter(picture, 1.2)
 
 
-def test_the_blend_of_shifts_matches_plain_numpy():
-    rng = np.random.default_rng(0)
-    cells, places = rng.integers(0, 500, (50, 2)), rng.uniform(0, 500, (30, 2))
-    shifts = rng.integers(-20, 20, (30, 2))
-    apart = ((cells[:, None] - places) ** 2).sum(axis=2)
-    weights = (1 + apart / (2 * tracking._BLEND * tracking.PATTERN_CELLS) ** 2) ** -4
-    np.testing.assert_allclose(
-        tracking.VesselMotion(None, places, shifts)._shifts_at(cells),
-        weights @ shifts / weights.sum(axis=1, keepdims=True),
-    )
+@pytest.mark.parametrize("is_filling", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_shifts_are_those_of_trying_all(seed, is_filling):
+    near = np.flatnonzero(np.abs(SHIFTS - (5, -9)).max(axis=1) <= 1)
+    scores, parents = np.full((4, len(SHIFTS)), -99, np.float32), np.array([0, 0, 1, 1])
+    scores[:, near] = np.random.default_rng(seed).normal([[1], [0], [-2], [0]], 1, (4, 9))
+    stiffness = np.array([0, 0.3, 0.1, 0.5])
+
+    def total(choice):
+        places, is_found = near[list(choice[0])], choice[1]
+        bends = stiffness * ((SHIFTS[places] - SHIFTS[places[parents]]) ** 2).sum(axis=1)
+        return (scores[range(4), places] - bends)[is_found].sum()
+
+    kinds = [[1, 1, 1, 1], [1, 1, 0, 1], [1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 0, 0]]
+    kinds = np.array(kinds, bool)[: 5 if is_filling else 1]
+    places, wanted = max(((p, kind) for kind in kinds for p in np.ndindex(9, 9, 9, 9)), key=total)
+    shifts, is_found = best_shifts(scores.copy(), parents, stiffness, is_filling)
+    assert np.array_equal(is_found, wanted)
+    assert np.array_equal(shifts[wanted], SHIFTS[near[list(places)]][wanted])
+
+
+def test_a_tree_is_followed_as_it_shrinks_and_moves_and_back_again():
+    def beaten(nodes):
+        return (nodes - 80) * 0.92 + (91, 66)
+
+    source, nodes = ridges(TRUNK, BRANCH), np.vstack([TRUNK, BRANCH])
+    tracker = Tracker.among(source, np.argwhere(source > 0.05))
+    move, _ = tracker.move_to(ridges(beaten(TRUNK), beaten(BRANCH)))
+    for way, start, stop in (move, nodes, beaten(nodes)), (move.reversed(), beaten(nodes), nodes):
+        ends = start + way.at(start)
+        assert np.percentile(KDTree(stop).query(ends)[0], 90) < 1
+        # Little tells how far a straight tip has moved along itself.
+        assert np.median(np.hypot(*(ends - stop).T)) < 1.2
+
+
+def test_a_filling_line_is_found_as_far_as_it_goes_beyond_the_reach_of_one_search():
+    tracker = Tracker.along(TRUNK, np.full(len(TRUNK), 4.0), np.full(len(TRUNK), 0.33))
+    picture = ridges(np.add(TRUNK[: 5 * PIECE], (60, 8)))
+    move, is_found = tracker.move_to(picture, np.array([52, 2]), is_filling=True)
+    assert np.flatnonzero(is_found).tolist() == [0, 1, 2, 3, 4]
+    assert np.abs(move.at(TRUNK) - (60, 8)).max() < 1.5
+    assert not tracker.move_to(0 * picture, is_filling=True)[1].any()
+
+
+def test_a_blank_picture_moves_nothing():
+    blank = np.zeros((9, 9), np.float32)
+    move, _ = Tracker.among(blank, np.array([[0, 8]])).move_to(blank)
+    assert not move.at(np.array([[3.0, 3.0]])).any()
+
+
+def test_a_doubtful_shift_gives_way_to_those_around_it():
+    places, shifts = np.array([[0.0, 0], [0, 10], [0, 20]]), np.array([[2.0, 1], [4, 9], [2, 1]])
+    doubts = np.array([np.diag(own) for own in [(0.01, 0.01), (0.01, 1e4), (0.01, 0.01)]])
+    np.testing.assert_allclose(Move(places, shifts, doubts).at(places[1:2]), [[4, 1]], atol=0.1)
 
 
 def test_a_straight_path_joins_touching_repeated_and_distant_points():

@@ -1,7 +1,6 @@
 """Following vessels through a run, back to the frames in which they first fill.
 
-`VesselMotion` cannot do this. It matches the finder's masks, which lack the first faint agent, and
-it moves a vessel with those that cross it.
+The tracker is shown the frames themselves, as the finder misses the first faint agent.
 """
 
 from collections.abc import Sequence
@@ -16,7 +15,12 @@ from napari_xa_layers.core.run import Run
 from napari_xa_layers.vessels.exposure import Exposure
 from napari_xa_layers.vessels.flow.grid import Grid
 from napari_xa_layers.vessels.flow.traced_vessel import TracedVessel
+from napari_xa_layers.vessels.paths import straight_path
 from napari_xa_layers.vessels.run_vessels import VesselFinder
+from napari_xa_layers.vessels.tracing.tracer import Tracer
+
+#: A catheter is about this wide, and is followed this far, as shares of the picture's side.
+_CATHETER_WIDTH, _CATHETER_LENGTH = 0.02, 0.24
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,8 @@ def follow_vessels(
     # The first agent can look like a catheter, so only devices near the first frame's count.
     near_catheter = grid.on_cells(finder.devices().surroundings)
     traced = grid.picture(Exposure.of_run(run, index))
-    vessels = [TracedVessel(traced, grid.to_cells(path)) for path in paths]
+    lines = [_from_catheter(tracer, path) for path in paths]
+    vessels = [TracedVessel(traced, grid.to_cells(line)) for line in lines]
     sightings = {index: [vessel.as_traced for vessel in vessels]}
     for done, at in enumerate([*range(index, count), *range(index - 1, -1, -1)]):
         progress(done / count)
@@ -57,16 +62,28 @@ def follow_vessels(
             picture = grid.picture(Exposure.of_run(run, at))
             beside = sightings[at + 1 if at < index else at - 1]
             sightings[at] = [
-                vessel.found_in(picture, is_known, last, is_filling=at < index)
+                vessel.found_in(picture, last, is_filling=at < index)
                 for vessel, last in zip(vessels, beside, strict=True)
             ]
         for one in sightings[at]:
             one.density[~ndimage.map_coordinates(is_known, one.course.T, order=0)] = np.nan
 
     followed = []
-    for own in zip(*(sightings[at] for at in range(count)), strict=True):
+    for at, (path, line) in enumerate(zip(paths, lines, strict=True)):
+        own = (sightings[frame][at] for frame in range(count))
         cells, densities, filled_counts = map(np.array, zip(*own, strict=True))
-        courses = grid.to_pixels(cells)
-        is_seen = np.arange(densities.shape[1]) < filled_counts[:, None]
-        followed.append(Followed(courses, densities, is_seen, tracer.exposure.is_hidden(courses)))
+        upstream = cells[index, : len(line) - len(path) + 1]
+        start = np.hypot(*(upstream - grid.to_cells(path[0])).T).argmin()
+        courses = grid.to_pixels(cells[:, start:])
+        is_seen = np.arange(start, cells.shape[1]) < filled_counts[:, None]
+        is_hidden = tracer.exposure.is_hidden(courses)
+        followed.append(Followed(courses, densities[:, start:], is_seen, is_hidden))
     return followed
+
+
+def _from_catheter(tracer: Tracer, path: Indices) -> Indices:
+    """Start a path up its catheter, which holds its place while the artery is empty."""
+    side_px = tracer.exposure.picture.side_px
+    upstream = tracer.onward(path[::-1], _CATHETER_WIDTH * side_px, _CATHETER_LENGTH * side_px)
+    count = np.flatnonzero(tracer.on_device(upstream)).max(initial=-1) + 1
+    return np.vstack([straight_path(np.vstack([upstream[:count][::-1], path[0]]))[:-1], path])

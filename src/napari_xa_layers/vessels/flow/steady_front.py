@@ -11,8 +11,8 @@ from napari_xa_layers.core.frames import Array
 #: The vessel is timed in this many equal parts. Their middles lie from -0.5 to 0.5.
 PART_COUNT = 32
 PLACES = (np.arange(PART_COUNT) + 0.5) / PART_COUNT - 0.5
-#: A rise is judged by the frames within this share of the transit, and at least this many.
-_WINDOW_SHARE, _WINDOW_FRAMES = 0.3, 2.0
+#: A rise is judged by the frames within this share of the transit, and by at least one.
+_WINDOW_SHARE = 0.25
 #: How gradual a rise is, as a share of that window.
 _RISE_SHARE = 0.3
 #: The window depends on the transit, so a first pass assumes a long one.
@@ -44,7 +44,7 @@ class SteadyFront:
         reached = (np.arange(len(moments))[:, None, None] + steps).clip(0, len(moments) - 1)
         transit, logs = _FIRST_GUESS_FRAMES, np.log(transits)
         for _ in range(2):
-            rises = _rises(signs, weights, moments, max(_WINDOW_SHARE * transit, _WINDOW_FRAMES))
+            rises = _rises(signs, weights, moments, max(_WINDOW_SHARE * transit, 1))
             chances = special.softmax(rises[range(PART_COUNT), reached].mean(axis=-1) / _CLEAR_LEAD)
             transit = float(np.exp(chances.sum(axis=0) @ logs))
         middle = float(chances.sum(axis=1) @ moments)

@@ -101,11 +101,9 @@ class Detection:
 
     @cached_property
     def pattern(self) -> Image:
-        """What the tracker matches: the tubes, with the same contrast whether faint or full."""
-        tubes = sigmoid(np.maximum(self.vessel, self.device) / 2)
-        tubes = blur(binned(tubes, (PATTERN_CELLS, PATTERN_CELLS)), 0.7)
-        tubes -= blur(tubes, 3.0)
-        return np.asarray(tubes / np.sqrt(blur(tubes**2, 4.0) + np.float32(0.005)))
+        """What the tracker matches: the tubes, whether faint or full, and their shadows."""
+        tubes = sigmoid(np.maximum(self.vessel, self.device) / 2) - self.detail / 2
+        return blur(binned(tubes, (PATTERN_CELLS, PATTERN_CELLS)), 0.7)
 
     @property
     def device_cells(self) -> Mask:
