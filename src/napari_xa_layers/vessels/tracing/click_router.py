@@ -67,5 +67,7 @@ class ClickRouter:
             # plain as the clicked places will do, even if neither network knows it.
             shares = self._ridges / (np.median(self._ridges[stops].max(axis=1)) + 1e-9)
             costs = np.minimum(np.sqrt(costs), _RIDGE_COST / (0.1 + shares.clip(0, 1)))
+            # Nor is a plainer vessel beside it any better.
+            costs = costs.clip(np.median(costs[stops].min(axis=1)))
         nodes = lattice.route(costs, stops)
         return anatomy.to_pixels(smoothed(evenly_spaced(nodes, 1.0), 1.2))
