@@ -29,8 +29,6 @@ _SMOOTHING = 4.0
 _MARGIN = 40
 #: A second peak this near to a suspect is the same one, seen from a side branch.
 _SAME = 16
-#: A shorter branch has no room for a lesion and a healthy stretch beyond it.
-_SHORTEST_BRANCH = 40
 _STUMP_CHANCE = 0.7
 
 
@@ -72,7 +70,7 @@ def suspects_in(tree: FrameTree, least: float) -> list[Suspect]:
     planes = lesion_planes(found.detail, found.vessel)
     in_frame = _logits_in_frame(planes)
     for path, own_start in tree.courses():
-        if len(path) - own_start < _SHORTEST_BRANCH * px_per_cell:
+        if len(path) - own_start < _MARGIN * px_per_cell:  # no room for a healthy stretch
             continue
         # The two err in different places: one knows the line, and the other its surroundings.
         cells = found.to_cells(path)

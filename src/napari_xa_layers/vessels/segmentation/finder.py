@@ -18,6 +18,8 @@ from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_m
 TOUCHING = np.ones((3, 3), bool)
 #: `Detection.pattern` has one cell for this many of the network's, each way.
 PATTERN_CELLS = 2
+#: A faint tube still reaches the first logit. Below the second, the network sees no trace of one.
+FAINT_LOGIT, ABSENT_LOGIT = -2.0, -3.0
 
 _NEVER_LOGIT = -20.0
 #: A frame under this size is enlarged towards it. More would only blur it, and widen its mask.
@@ -27,8 +29,6 @@ _PIECE_LOGIT, _CORE_LOGIT, _LEAST_CORE_PX = 0.0, 3.0, 30
 #: Our network draws as widely as ARCADE does. So a mask asks this much more of a logit, and puts
 #: the wall at a share of the vessel's depth in the frame: under a half where the network is sure.
 _MASK_DOUBT, _WALL_SHARE, _WALL_SHARE_PER_LOGIT = 1.5, 0.82, 0.06
-#: A smooth artery can look like a catheter. It is taken for one only below this vessel logit.
-_CATHETER_LOGIT = -3.0
 _LEAST_DEVICE_PX = 60
 #: A plain background varies by less than this share of the tubes' depth.
 _PLAIN_SHARE = 0.22
@@ -107,7 +107,8 @@ class Detection:
 
     @property
     def device_cells(self) -> Mask:
-        return np.asarray((self.device > 0) & (self.vessel < _CATHETER_LOGIT))
+        """A smooth artery can look like a catheter, so no sign of a vessel may be left."""
+        return np.asarray((self.device > 0) & (self.vessel < ABSENT_LOGIT))
 
     @cached_property
     def sure_devices(self) -> Mask:
@@ -127,11 +128,11 @@ class Detection:
     def lumen_logits(self) -> Image:
         """A smooth tube may be an artery or a catheter. What it is joined to decides."""
         in_doubt = (self.device > -1.5) & (
-            self.vessel > np.maximum(-1.5 - self.device, _CATHETER_LOGIT)
+            self.vessel > np.maximum(-1.5 - self.device, ABSENT_LOGIT)
         )
         logits = self.vessel.copy()
         logits[in_doubt] = logits[in_doubt].clip(_PIECE_LOGIT + 2)
-        logits[self.sure_devices] = logits[self.sure_devices].clip(None, _CATHETER_LOGIT)
+        logits[self.sure_devices] = logits[self.sure_devices].clip(None, ABSENT_LOGIT)
         return logits
 
     @cached_property

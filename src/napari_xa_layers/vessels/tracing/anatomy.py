@@ -13,20 +13,17 @@ from napari_xa_layers.core.filters import resized, sigmoid
 from napari_xa_layers.core.frames import Array, Image, Indices
 from napari_xa_layers.core.network import padded_for_network, run_network_on_batch
 from napari_xa_layers.vessels.network_input import NAMING_SIDE_PX, namer_input, with_angles
-from napari_xa_layers.vessels.segmentation.finder import Detection
+from napari_xa_layers.vessels.segmentation.finder import ABSENT_LOGIT, Detection
 from napari_xa_layers.vessels.tracing.syntax import NAMES
 from napari_xa_layers.vessels.tracking.motion import VesselMotion
 
 #: The network's outputs: `NAMES`, then these three, and then one for each heading.
 CATHETER, CORONARY, OSTIUM = range(len(NAMES), len(NAMES) + 3)
 
-
-#: Below this logit the finder sees no device at all.
-_NO_DEVICE_LOGIT = -2.5
 #: A way where no line runs is as dear as one that is this likely.
 _LEAST_CHANCE = 0.04
-#: Other frames are asked about the nodes where a line is at least this likely.
-_VOTING_CHANCE = 0.06
+#: Where a line is less likely than this, none is grown, named or sought in other frames.
+POSSIBLE = 0.06
 #: The lines that are this likely are tracked.
 _PLAIN_CHANCE = 0.6
 #: The nodes around a tracked place at which its vessel is sought.
@@ -52,7 +49,7 @@ class Anatomy:
         logits = run_network_on_batch(__package__, "namer.onnx", batch)[0]
         self._logits = np.ascontiguousarray(logits[:, : self.shape[0], : self.shape[1]])
         # A smooth artery must not be lost as a catheter.
-        self._logits[CATHETER][self.on_nodes(found.device) < _NO_DEVICE_LOGIT] = -20
+        self._logits[CATHETER][self.on_nodes(found.device) < ABSENT_LOGIT] = -20
         self._nodes_per_px = found.cells_per_px * self.shape / found.vessel.shape
         self._motions = WeakKeyDictionary[Anatomy, VesselMotion]()
 
@@ -85,7 +82,7 @@ class Anatomy:
         A crossing slides along its vessels as the heart beats. So the others show each of the two
         running on by itself, and outvote a name or a turn that only this overlap suggests.
         """
-        nodes = np.argwhere(self.on_line > _VOTING_CHANCE)
+        nodes = np.argwhere(self.on_line > POSSIBLE)
         if not (others and len(nodes)):
             return self
         pixels, own = self.to_pixels(nodes), self.headings(nodes)

@@ -8,7 +8,7 @@ from scipy import ndimage
 from napari_xa_layers.core.frames import Array, Image
 from napari_xa_layers.core.inspection.neighbourhoods import local_max
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
-from napari_xa_layers.vessels.tracing.anatomy import CATHETER, Anatomy, heading_costs
+from napari_xa_layers.vessels.tracing.anatomy import CATHETER, POSSIBLE, Anatomy, heading_costs
 from napari_xa_layers.vessels.tracing.router import MOVES, Lattice, reversed_headings
 from napari_xa_layers.vessels.tracing.syntax import ON_THE_WAY_TO
 
@@ -22,8 +22,6 @@ _ASTRAY_COST = 2.0
 _OFF_VESSEL_COST = 8.0
 #: About what a dark line costs that only the frame shows, against 1 for a known artery.
 _RIDGE_COST = 2.0
-#: Where a line is less likely than this, its name is not asked for.
-_NAMED_CHANCE = 0.02
 
 
 class ClickRouter:
@@ -38,7 +36,7 @@ class ClickRouter:
         is_plain = anatomy.on_nodes(local_max(anatomy.found.either, 2)).clip(0, 1)
         self._costs *= 1 + _OFF_VESSEL_COST * (1 - is_plain.reshape(-1, 1))
         self._depth = anatomy.on_nodes(depth)
-        self._is_named = anatomy.on_line.ravel() > _NAMED_CHANCE
+        self._is_named = anatomy.on_line.ravel() > POSSIBLE
         self._names = anatomy.chances(self._lattice.cells[self._is_named])[:, :CATHETER]
 
     @cached_property

@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from napari_xa_layers.core.frames import Array
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
+from napari_xa_layers.vessels.segmentation.finder import FAINT_LOGIT
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 
 ENDS_ABRUPTLY = "the artery ends abruptly, which may be an occlusion"
@@ -13,7 +14,7 @@ ENDS_ABRUPTLY = "the artery ends abruptly, which may be an occlusion"
 #: Over this length, and up to the second from its end, a stump has this share of a trunk's depth.
 _LENGTH, _ROUNDED_END, _DARK_SHARE = 26, 4, 0.55
 #: So far ahead and to the sides of its end there is no tube, however faint.
-_CLEARANCE, _FAINT_LOGIT = 13, -2.0
+_CLEARANCE = 13
 _AHEAD = np.exp(1j * np.radians(np.arange(-120, 121, 4)))
 
 
@@ -30,7 +31,7 @@ def stump_at_end(tracer: Tracer, path: Array) -> int | None:
     tubes = [
         ndimage.map_coordinates(p, arc.T, order=1, cval=1) for p in (found.vessel, found.device)
     ]
-    if np.max(tubes) > _FAINT_LOGIT or tracer.exposure.is_hidden(found.to_pixels(arc)).any():
+    if np.max(tubes) > FAINT_LOGIT or tracer.exposure.is_hidden(found.to_pixels(arc)).any():
         return None
     depths = ndimage.map_coordinates(tracer.depth_shares, axis.T, order=1)
     return last if depths.min() >= _DARK_SHARE else None

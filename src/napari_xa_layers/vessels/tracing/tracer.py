@@ -22,7 +22,7 @@ from napari_xa_layers.vessels.paths import (
     window_around,
 )
 from napari_xa_layers.vessels.radii import radii_in
-from napari_xa_layers.vessels.segmentation.finder import Detection, detect_in
+from napari_xa_layers.vessels.segmentation.finder import FAINT_LOGIT, Detection, detect_in
 from napari_xa_layers.vessels.segmentation.finder_model import ModelLike, load_model
 from napari_xa_layers.vessels.tracing.anatomy import Anatomy
 from napari_xa_layers.vessels.tracing.click_router import ClickRouter
@@ -37,8 +37,8 @@ _SNAP = 4.3
 _CORRIDOR = 9
 #: A path costs little from this logit on. It goes a long way round before it crosses background.
 _CLEAR_LOGIT = 4.0
-#: A stretch is doubtful if no cell beside it reaches this logit for this long.
-_DOUBTFUL_LOGIT, _DOUBTFUL_LENGTH = -2.0, 11
+#: A stretch is doubtful if not even a faint tube lies beside it for this long.
+_DOUBTFUL_LENGTH = 11
 _THINNEST_RADIUS, _COST_OUTSIDE = 1.5, 1000.0
 #: Where the finder sees less than this share of a path, it may not know the kind of vessel.
 _KNOWN_SHARE = 0.75
@@ -163,7 +163,7 @@ class Tracer:
         cells = self.found.to_cells(path)
         around = cells[:, None] + np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
         around = around.clip(0, np.subtract(self._logits.shape, 1))
-        is_off = self._logits[around[..., 0], around[..., 1]].max(axis=1) < _DOUBTFUL_LOGIT
+        is_off = self._logits[around[..., 0], around[..., 1]].max(axis=1) < FAINT_LOGIT
         length_px = max(1, round(_DOUBTFUL_LENGTH / self.found.cells_per_px.mean()))
         is_off = ndimage.binary_opening(is_off, np.ones(length_px))
         return np.asarray(is_off & (not is_off.any() or self.plain_tube(path) is None))

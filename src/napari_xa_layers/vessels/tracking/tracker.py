@@ -145,9 +145,9 @@ def _middles(nodes: Array, owners: Indices) -> Array:
 
 
 def _around(picture: Image, nodes: Array) -> tuple[Image, Indices]:
-    """Return all that probes at these nodes can reach, and its corner. It is flat outside."""
+    """Return all that probes at these nodes can reach, and its corner. Outside, it is all high."""
     margin = REACH + BANKS[-1] + 2 * _PROBE
     first, last = np.rint([nodes.min(axis=0) - margin, nodes.max(axis=0) + margin]).astype(int)
     rows, columns = map(np.arange, first + 1, last + 1)
-    framed = np.pad(picture, 1, constant_values=picture.mean())
+    framed = np.pad(picture, 1, constant_values=picture.max())
     return framed.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), first

@@ -12,16 +12,15 @@ from napari_xa_layers.core.frames import Array, Image, Indices, Mask
 from napari_xa_layers.core.kernels import kernel
 from napari_xa_layers.vessels.paths import evenly_spaced, smoothed
 from napari_xa_layers.vessels.radii import radii_in
-from napari_xa_layers.vessels.tracing.anatomy import CATHETER, Anatomy, heading_costs
+from napari_xa_layers.vessels.segmentation.finder import ABSENT_LOGIT
+from napari_xa_layers.vessels.tracing.anatomy import CATHETER, POSSIBLE, Anatomy, heading_costs
 from napari_xa_layers.vessels.tracing.router import HEADINGS, Lattice, Ways, reversed_headings
 from napari_xa_layers.vessels.tracing.syntax import LEFT_MAIN, MAIN_COURSES, NAMES, on_main_course
 from napari_xa_layers.vessels.tree.lines import Line, with_crossings_undone
 
 # Lengths are in nodes, which are about 0.56 mm in a coronary run.
-#: A line may run where one is at least this likely, and cross a gap of twice this length.
-_POSSIBLE, _GAP = 0.06, 2
-#: Below this logit the finder sees no trace of a tube.
-_NO_TUBE_LOGIT = -4.0
+#: A line may cross a gap of twice this length.
+_GAP = 2
 #: A line grows where it is likelier than this, and is kept if its excess adds up to the second.
 _LIKELY, _LEAST_GAIN = 0.2, 2.0
 #: The same for a main course. A loose piece needs as much to count as a vessel.
@@ -34,8 +33,8 @@ _TWIG_COST = 3.0
 class Grower:
     def __init__(self, anatomy: Anatomy, usable: Mask | bool = True) -> None:
         self._anatomy, found = anatomy, anatomy.found
-        is_tube = anatomy.on_nodes(np.maximum(found.vessel, found.device)) > _NO_TUBE_LOGIT
-        self._lattice = Lattice(grow((anatomy.on_line > _POSSIBLE) & is_tube, _GAP) & usable)
+        is_tube = anatomy.on_nodes(np.maximum(found.vessel, found.device)) > ABSENT_LOGIT
+        self._lattice = Lattice(grow((anatomy.on_line > POSSIBLE) & is_tube, _GAP) & usable)
         nodes, logits = self._lattice.cells, anatomy.on_nodes(found.lumen_logits)
         self._names, self._headings = anatomy.chances(nodes), anatomy.headings(nodes)
         # The network also gives headings on ribs and wires, so the finder has a say.
@@ -90,7 +89,7 @@ class Grower:
     def _ways_through(self, seed: int, costs: Image, rewards: Image) -> Ways:
         """From the most upstream place of the seed's vessel, beside the lines so far."""
         free = self._lattice.without(
-            self._is_taken.any(axis=1) | (self._headings.max(axis=1) < _POSSIBLE)
+            self._is_taken.any(axis=1) | (self._headings.max(axis=1) < POSSIBLE)
         )
         back = free.search(reversed_headings(costs), seed)
         gain, source = back.best(reversed_headings(rewards), self._is_taken)
