@@ -48,7 +48,7 @@ def test_a_tree_is_followed_as_it_shrinks_and_moves_and_back_again():
 
     source, nodes = ridges(TRUNK, BRANCH), np.vstack([TRUNK, BRANCH])
     tracker = Tracker.among(source, np.argwhere(source > 0.05))
-    move, _ = tracker.move_to(ridges(beaten(TRUNK), beaten(BRANCH)))
+    move = tracker.match(ridges(beaten(TRUNK), beaten(BRANCH))).move
     for way, start, stop in (move, nodes, beaten(nodes)), (move.reversed(), beaten(nodes), nodes):
         ends = start + way.at(start)
         assert np.percentile(KDTree(stop).query(ends)[0], 90) < 1
@@ -59,15 +59,15 @@ def test_a_tree_is_followed_as_it_shrinks_and_moves_and_back_again():
 def test_a_filling_line_is_found_as_far_as_it_goes_beyond_the_reach_of_one_search():
     tracker = Tracker.along(TRUNK, np.full(len(TRUNK), 4.0), np.full(len(TRUNK), 0.33))
     picture = ridges(np.add(TRUNK[: 5 * PIECE], (60, 8)))
-    move, is_found = tracker.move_to(picture, np.array([52, 2]), is_filling=True)
+    move, is_found, _ = tracker.match(picture, np.array([52, 2]), is_filling=True)
     assert np.flatnonzero(is_found).tolist() == [0, 1, 2, 3, 4]
     assert np.abs(move.at(TRUNK) - (60, 8)).max() < 1.5
-    assert not tracker.move_to(0 * picture, is_filling=True)[1].any()
+    assert not tracker.match(0 * picture, is_filling=True).is_found.any()
 
 
 def test_a_blank_picture_moves_nothing():
     blank = np.zeros((9, 9), np.float32)
-    move, _ = Tracker.among(blank, np.array([[0, 8]])).move_to(blank)
+    move = Tracker.among(blank, np.array([[0, 8]])).match(blank).move
     assert not move.at(np.array([[3.0, 3.0]])).any()
 
 

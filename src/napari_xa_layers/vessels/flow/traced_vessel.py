@@ -17,6 +17,8 @@ _USUAL_SECTIONS = 41
 #: The sideways shifts at which the vessel's middle is sought, around the tracker's place.
 _SHIFTS = np.arange(-3, 4)
 _SHIFT_COSTS = 0.02 * _SHIFTS**2
+#: So many shapes are kept, each this far from the others. The traced one is surest, so it leads.
+_MOST_SHAPES, _NEW_SHAPE, _TRACED_LEAD = 8, 3.0, 1.0
 
 
 class Sighting(NamedTuple):
@@ -42,20 +44,33 @@ class TracedVessel:
         usual = ndimage.median_filter(depths, (1, _USUAL_SECTIONS), mode="mirror")
         choice = ndimage.median_filter(nearest_banks(usual.T), _USUAL_SECTIONS // 2, mode="mirror")
         self._banks, self._full = BANKS[choice], floored(usual[choice, range(count)])
-        self._nodes = (course + 0.5) / PATTERN_CELLS - 0.5
-        self._tracker = Tracker.along(self._nodes, self._banks, self._full)
+        #: The traced shape, and then others that the heartbeat gives it.
+        self._shapes = [self._shape(course)]
         self.as_traced = self._read(picture, course, count)
 
     def found_in(self, picture: Image, last: Sighting, is_filling: bool) -> Sighting:
         """Search around its place in the neighbouring frame, `last`.
 
-        The search always starts from the traced shape, so errors do not add up over the frames.
+        The search starts from the few shapes that it had when it was whole. So errors do not add
+        up over the frames, and a stump need not be bent far to fit.
         """
-        near = (last.course - self._course)[: max(last.filled_count, PIECE)].mean(axis=0)
-        nodes = binned(picture, (PATTERN_CELLS, PATTERN_CELLS))
-        move, is_found = self._tracker.move_to(nodes, near / PATTERN_CELLS, is_filling)
-        course = self._course + PATTERN_CELLS * move.at(self._nodes)
-        return self._read(picture, course, PIECE * int(is_found.sum()))
+        nodes, matches = binned(picture, (PATTERN_CELLS, PATTERN_CELLS)), []
+        for course, tracker in self._shapes:
+            near = (last.course - course)[: max(last.filled_count, PIECE)].mean(axis=0)
+            matches.append(tracker.match(nodes, near / PATTERN_CELLS, is_filling))
+        best = np.argmax([one.score + _TRACED_LEAD * (one is matches[0]) for one in matches])
+        (course, _), (move, is_found, _) = self._shapes[best], matches[best]
+        course = course + PATTERN_CELLS * move.at(_to_nodes(course))
+        found = self._read(picture, course, PIECE * int(is_found.sum()))
+        is_new = all(
+            (course - shape).var(axis=0).sum() > _NEW_SHAPE**2 for shape, _ in self._shapes
+        )
+        if is_new and is_found.all() and len(self._shapes) < _MOST_SHAPES:
+            self._shapes.append(self._shape(smoothed(found.course, 1.0)))
+        return found
+
+    def _shape(self, course: Array) -> tuple[Array, Tracker]:
+        return course, Tracker.along(_to_nodes(course), self._banks, self._full)
 
     def _read(self, picture: Image, near: Array, filled_count: int) -> Sighting:
         """Move each section sideways onto the vessel's middle, and read the density there."""
@@ -71,6 +86,10 @@ class TracedVessel:
 def floored(densities: Array) -> Array:
     """Raise the lowest densities, since dividing by that of a tight stenosis magnifies noise."""
     return np.asarray(np.maximum(densities, max(0.4 * np.median(densities), 1e-3)))
+
+
+def _to_nodes(cells: Array) -> Array:
+    return (cells + 0.5) / PATTERN_CELLS - 0.5
 
 
 def _profiles(picture: Image, course: Array, banks: Array, shifts: Indices) -> Array:

@@ -29,7 +29,7 @@ class VesselMotion:
             nodes = source.to_cells(near) // PATTERN_CELLS
         if not len(nodes):
             return cls(source, None)
-        return cls(source, Tracker.among(source.pattern, nodes).move_to(target.pattern)[0])
+        return cls(source, Tracker.among(source.pattern, nodes).match(target.pattern).move)
 
     def reversed(self) -> Self:
         """Return the way back, from the target to the source."""

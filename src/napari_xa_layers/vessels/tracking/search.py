@@ -53,11 +53,11 @@ def add_likeness(
 def best_shifts(
     scores: Image, parents: Indices, stiffness: Array, is_filling: bool
 ) -> tuple[Indices, Mask]:
-    """Return each piece's shift, and whether it was found. This uses up the scores.
+    """Return each piece's shift, and whether it was found.
 
     Each piece comes after its parent, and pays `stiffness` for each square node that it moves
     against that. While a tree fills, a branch is left out if that raises the total. It is then
-    shifted like its parent.
+    shifted like its parent. The first piece's scores become those of the whole tree.
     """
     least = np.float32(0) if is_filling else _NEVER
     bends = np.outer(stiffness, np.arange(_MOST_BEND + 1) ** 2).astype(np.float32)

@@ -5,7 +5,7 @@ a ridge of their own width and direction. Pictures are on nodes, and vessels are
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -25,7 +25,7 @@ _ENOUGH_DEPTH = 0.85
 #: A probe expects this share of its own depth, as the first agent is faint.
 _FAINT_SHARE = 0.5
 #: What a square node of bend between two pieces costs.
-_BEND_COST = 0.1
+_BEND_COST = 0.15
 #: What each shift costs a piece. That grows only slowly, because the table may be panned.
 _MOVE_COSTS = 0.18 * np.log1p((SHIFTS**2).sum(axis=1) / 5**2, dtype=np.float32)
 #: What a piece's shift along its vessel counts, against 1 for a probe's shift across it.
@@ -37,6 +37,14 @@ def nearest_banks(depths: Array) -> Indices:
     """Choose one of `BANKS` for each of n places, from the (n, banks) depths that they show."""
     is_enough = depths >= _ENOUGH_DEPTH * depths.max(axis=1, keepdims=True)
     return np.asarray(is_enough.argmax(axis=1))
+
+
+class Match(NamedTuple):
+    move: Move
+    #: For each piece: whether it was found, and not only moved with the others.
+    is_found: Mask
+    #: A probe that finds its ridge adds about 1, and bends and long moves take some away.
+    score: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +88,8 @@ class Tracker:
         own = nodes[kept], normals[kept], BANKS[banks[kept]], depths[kept]
         return cls(*own, rank[owners], rank[parents[order].clip(0)])
 
-    def move_to(
-        self, picture: Image, near: Array | int = 0, is_filling: bool = False
-    ) -> tuple[Move, Mask]:
-        """Search around the shift `near`. Return the move, and which pieces were found.
-
-        If the vessel is filling, the pieces beyond any one may be missing.
-        """
+    def match(self, picture: Image, near: Array | int = 0, is_filling: bool = False) -> Match:
+        """Search around the shift `near`. If the vessel is filling, its end may be missing."""
         nodes, owners, places = (
             self._nodes + near,
             self._owners,
@@ -108,7 +111,8 @@ class Tracker:
         shares = (_depths(window, moved) / self._depths).clip(0, 1) * is_found[owners]
         rounding = np.rint(around[:, 0]).mean(axis=1) - (nodes - corner)
         misses = np.average(((rounding + aside) * self._normals).sum(axis=2), 0, shares**2 + 1e-9)
-        return self._move(places, shifts + near, misses, shares.max(axis=0)), is_found
+        move = self._move(places, shifts + near, misses, shares.max(axis=0))
+        return Match(move, is_found, float(scores[0].max()))
 
     def _move(self, places: Array, shifts: Array, misses: Array, weights: Array) -> Move:
         """A straight piece matches anywhere along its vessel, so it may have slid.
