@@ -14,6 +14,7 @@ from napari_xa_layers.vessels.lesions.proposals import (
     worth_listing,
 )
 from napari_xa_layers.vessels.lesions.suspects import Suspect, suspects_in
+from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tracking.motion import VesselMotion
 from napari_xa_layers.vessels.tree.frame_tree import FrameTree
@@ -77,7 +78,10 @@ def lasting_lesions(
             pixels = motion.moved(pixels) if start < index <= stop else pixels
         return pixels
 
-    lesions = worth_listing(lesions, carried)
+    # Without a number, a lesion is listed.
+    lesions = worth_listing(
+        (x for x in lesions if not x.stenosis_percent < LISTED_PERCENT), carried
+    )
     return ProposedLesions(lesions, model, covered=covered, segments=lasting_segments(lengths))
 
 
