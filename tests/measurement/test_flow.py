@@ -186,6 +186,14 @@ def test_end_diastole_meets_the_ecg_of_a_real_cine(real_data):
     assert xa.end_diastolic_frames(replace(run, ecg=None)).frames == pytest.approx([52, 76], abs=3)
 
 
+def test_an_artery_keeps_to_its_catheter_while_others_fill_first(real_data):
+    run = xa.read_run(real_data / "smooth-patient" / "LAO42CAU23.mp4")
+    flow = xa.measure_flow(run, "LCx")
+    assert flow.first_frame == pytest.approx(11, abs=2)  # model-labelled
+    assert np.abs(flow.path[0] - flow.saved.trace.path[0]).max() < 4
+    assert np.abs(flow.courses[8:25, 0] - flow.path[0]).max() < 0.1 * max(run.frame_shape)
+
+
 def flow_in_a_tube(frames_and_columns):
     """A still artery at 5 frames/s, whose front passes these columns in these frames."""
     rows, columns = np.indices((128, 256))

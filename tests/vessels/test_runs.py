@@ -115,6 +115,12 @@ def test_a_narrowing_that_two_suspects_share_is_listed_once():
     assert worth_listing([again, surer], lambda pixels, *_: pixels + shift + 30) == [surer, again]
 
 
+def test_no_proposal_of_a_real_run_measures_under_a_quarter(real_data):
+    lesions = xa.find_lesions(xa.read_run(real_data / "smooth-patient" / "LAO42CRA23.mp4"))
+    assert not lesions.reason
+    assert not [lesion for lesion in lesions if lesion.stenosis_percent < 25]
+
+
 def test_a_lesion_of_one_frame_is_not_listed():
     frames = phantom(stenosis=0).run.frames.copy()
     frames[3] = phantom().run.frames[3]

@@ -65,6 +65,13 @@ def test_a_filling_line_is_found_as_far_as_it_goes_beyond_the_reach_of_one_searc
     assert not tracker.match(0 * picture, is_filling=True).is_found.any()
 
 
+def test_an_empty_vessel_is_not_found_on_a_dark_border():
+    line = np.c_[np.full(60, 15.0), np.arange(40.0, 100)]
+    picture = np.pad(np.zeros((165, 190), np.float32), ((5, 0), (0, 0)), constant_values=0.3)
+    tracker = Tracker.along(line, np.full(60, 4.0), np.full(60, 0.3))
+    assert not tracker.match(picture, is_filling=True).is_found.any()
+
+
 def test_a_blank_picture_moves_nothing():
     blank = np.zeros((9, 9), np.float32)
     move = Tracker.among(blank, np.array([[0, 8]])).match(blank).move

@@ -72,7 +72,8 @@ def follow_vessels(
     for at, (path, line) in enumerate(zip(paths, lines, strict=True)):
         own = (sightings[frame][at] for frame in range(count))
         cells, densities, filled_counts = map(np.array, zip(*own, strict=True))
-        upstream = cells[index, : len(line) - len(path) + 1]
+        # The catheter's sections are left out again, but two always stay.
+        upstream = cells[index, :-1][: len(line) - len(path) + 1]
         start = np.hypot(*(upstream - grid.to_cells(path[0])).T).argmin()
         courses = grid.to_pixels(cells[:, start:])
         is_seen = np.arange(start, cells.shape[1]) < filled_counts[:, None]

@@ -24,10 +24,10 @@ class Move:
 
     def at(self, nodes: Array) -> Array:
         """Return the shifts of any (m, 2) nodes."""
-        return np.asarray(
-            self._likeness(nodes) @ self._weights.astype(np.float32)
-            + REACH**2 * self._weights.sum(axis=0)
-        )
+        # Blocks keep the table of covariances small.
+        blocks, weights = np.array_split(nodes, len(nodes) // 512 + 1), self._weights.astype("f4")
+        own = np.vstack([self._likeness(block) @ weights for block in blocks])
+        return np.asarray(own + REACH**2 * self._weights.sum(axis=0))
 
     def reversed(self) -> Self:
         return type(self)(self.places + self.at(self.places), -self.shifts, self.doubts)
@@ -44,9 +44,7 @@ class Move:
     def _likeness(self, nodes: Array) -> Image:
         """The covariance of each node's shift with that of each place."""
         likeness = np.empty((len(nodes), len(self.places)), np.float32)
-        _fill_likeness(
-            nodes.astype(np.float32, "C"), self.places.T.astype(np.float32, "C"), likeness
-        )
+        _fill_likeness(nodes.astype("f4", "C"), self.places.T.astype("f4", "C"), likeness)
         return likeness
 
 

@@ -90,20 +90,16 @@ class Tracker:
 
     def match(self, picture: Image, near: Array | int = 0, is_filling: bool = False) -> Match:
         """Search around the shift `near`. If the vessel is filling, its end may be missing."""
-        nodes, owners, places = (
-            self._nodes + near,
-            self._owners,
-            _middles(self._nodes, self._owners),
-        )
+        nodes, owners = self._nodes + near, self._owners
+        places = _middles(self._nodes, owners)
         window, corner = _around(picture, nodes)
         steps = [window.shape[1], 1]
         around = (nodes - corner)[:, None, None] + _offsets(self._normals, self._banks)
         samples = np.rint(around).astype(np.intp) @ steps
         scores, expected = np.tile(-_MOVE_COSTS, (len(places), 1)), _FAINT_SHARE * self._depths
         add_likeness(window, samples, expected.astype(np.float32), owners, scores)
-        stiffness = (
-            _BEND_COST * PIECE / np.hypot(*(places - places[self._parents]).T).clip(PIECE / 2)
-        )
+        apart = np.hypot(*(places - places[self._parents]).T)
+        stiffness = _BEND_COST * PIECE / apart.clip(PIECE / 2)
         shifts, is_found = best_shifts(scores, self._parents, stiffness, is_filling)
         # Each probe then finds the ridge's middle, to a fraction of a node.
         aside = np.rint(np.multiply.outer([-1, 0, 1], self._normals)).astype(int)
@@ -149,9 +145,14 @@ def _middles(nodes: Array, owners: Indices) -> Array:
 
 
 def _around(picture: Image, nodes: Array) -> tuple[Image, Indices]:
-    """Return all that probes at these nodes can reach, and its corner. Outside, it is all high."""
+    """Return all that probes at these nodes can reach, and its corner.
+
+    Beyond the picture it is high, so that a dark border makes no ridge.
+    """
     margin = REACH + BANKS[-1] + 2 * _PROBE
     first, last = np.rint([nodes.min(axis=0) - margin, nodes.max(axis=0) + margin]).astype(int)
-    rows, columns = map(np.arange, first + 1, last + 1)
-    framed = np.pad(picture, 1, constant_values=picture.max())
-    return framed.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), first
+    window = np.full(last - first, picture.max())
+    inside = picture[tuple(map(slice, first.clip(0), last.clip(0)))]
+    top, left = (-first).clip(0)
+    window[top:, left:][: inside.shape[0], : inside.shape[1]] = inside
+    return window, first
