@@ -52,8 +52,11 @@ def follow_vessels(
     # The first agent can look like a catheter, so only devices near the first frame's count.
     near_catheter = grid.on_cells(finder.devices().surroundings)
     traced = grid.picture(Exposure.of_run(run, index))
-    lines = [_from_catheter(tracer, path) for path in paths]
-    vessels = [TracedVessel(traced, grid.to_cells(line)) for line in lines]
+    vessels = []
+    for path in paths:
+        catheter = _catheter_to(tracer, path)
+        line = grid.to_cells(np.vstack([catheter, path]))
+        vessels.append(TracedVessel(traced, line, len(catheter)))
     sightings = {index: [vessel.as_traced for vessel in vessels]}
     for done, at in enumerate([*range(index, count), *range(index - 1, -1, -1)]):
         progress(done / count)
@@ -69,12 +72,9 @@ def follow_vessels(
             one.density[~ndimage.map_coordinates(is_known, one.course.T, order=0)] = np.nan
 
     followed = []
-    for at, (path, line) in enumerate(zip(paths, lines, strict=True)):
+    for at, start in enumerate(vessel.start for vessel in vessels):
         own = (sightings[frame][at] for frame in range(count))
         cells, densities, filled_counts = map(np.array, zip(*own, strict=True))
-        # The catheter's sections are left out again, but two always stay.
-        upstream = cells[index, :-1][: len(line) - len(path) + 1]
-        start = np.hypot(*(upstream - grid.to_cells(path[0])).T).argmin()
         courses = grid.to_pixels(cells[:, start:])
         is_seen = np.arange(start, cells.shape[1]) < filled_counts[:, None]
         is_hidden = tracer.exposure.is_hidden(courses)
@@ -82,9 +82,9 @@ def follow_vessels(
     return followed
 
 
-def _from_catheter(tracer: Tracer, path: Indices) -> Indices:
-    """Start a path up its catheter, which holds its place while the artery is empty."""
+def _catheter_to(tracer: Tracer, path: Indices) -> Indices:
+    """Return the catheter that feeds a path, if any. It marks the place of an empty artery."""
     side_px = tracer.exposure.picture.side_px
     upstream = tracer.onward(path[::-1], _CATHETER_WIDTH * side_px, _CATHETER_LENGTH * side_px)
     count = np.flatnonzero(tracer.on_device(upstream)).max(initial=-1) + 1
-    return np.vstack([straight_path(np.vstack([upstream[:count][::-1], path[0]]))[:-1], path])
+    return straight_path(np.vstack([upstream[:count][::-1], path[0]]))[:-1]

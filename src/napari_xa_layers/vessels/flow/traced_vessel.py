@@ -7,7 +7,13 @@ from scipy import ndimage
 
 from napari_xa_layers.core.filters import binned
 from napari_xa_layers.core.frames import Array, Image, Indices
-from napari_xa_layers.vessels.paths import cross_sections, evenly_spaced, normals_of, smoothed
+from napari_xa_layers.vessels.paths import (
+    cross_sections,
+    evenly_spaced,
+    lengths_along,
+    normals_of,
+    smoothed,
+)
 from napari_xa_layers.vessels.segmentation.finder import PATTERN_CELLS
 from napari_xa_layers.vessels.tracking.tracker import BANKS, PIECE, Tracker, nearest_banks
 
@@ -35,8 +41,9 @@ class Sighting(NamedTuple):
 class TracedVessel:
     """The shape, width and darkness of a vessel in the frame that it was traced in."""
 
-    def __init__(self, picture: Image, path: Array) -> None:
-        self._course = course = evenly_spaced(smoothed(path, 1.5), PATTERN_CELLS)
+    def __init__(self, picture: Image, path: Array, start: int = 0) -> None:
+        """Before its cell `start`, the path lies on the catheter."""
+        course = evenly_spaced(smooth := smoothed(path, 1.5), PATTERN_CELLS)
         count, depths = len(course), []
         for bank in BANKS:
             middle, left, right = _profiles(picture, course, np.full(count, bank), np.arange(-1, 2))
@@ -44,6 +51,10 @@ class TracedVessel:
         usual = ndimage.median_filter(depths, (1, _USUAL_SECTIONS), mode="mirror")
         choice = ndimage.median_filter(nearest_banks(usual.T), _USUAL_SECTIONS // 2, mode="mirror")
         self._banks, self._full = BANKS[choice], floored(usual[choice, range(count)])
+        #: The vessel's first section. Two always follow.
+        self.start = min(round(lengths_along(smooth)[start] / PATTERN_CELLS), count - 2)
+        # The search holds on to the catheter's tip, and may let go of its shaft.
+        self._root = max(self.start // PIECE - 1, 0)
         #: The traced shape, and then others that the heartbeat gives it.
         self._shapes = [self._shape(course)]
         self.as_traced = self._read(picture, course, count)
@@ -55,13 +66,15 @@ class TracedVessel:
         up over the frames, and a stump need not be bent far to fit.
         """
         nodes, matches = binned(picture, (PATTERN_CELLS, PATTERN_CELLS)), []
+        held = slice(PIECE * self._root, max(last.filled_count, PIECE * (self._root + 1)))
         for course, tracker in self._shapes:
-            near = (last.course - course)[: max(last.filled_count, PIECE)].mean(axis=0)
+            near = (last.course - course)[held].mean(axis=0)
             matches.append(tracker.match(nodes, near / PATTERN_CELLS, is_filling))
         best = np.argmax([one.score + _TRACED_LEAD * (one is matches[0]) for one in matches])
         (course, _), (move, is_found, _) = self._shapes[best], matches[best]
         course = course + PATTERN_CELLS * move.at(_to_nodes(course))
-        found = self._read(picture, course, PIECE * int(is_found.sum()))
+        is_found = is_found[: len(is_found) - self._root]
+        found = self._read(picture, course, PIECE * (self._root + int(is_found.sum())))
         is_new = all(
             (course - shape).var(axis=0).sum() > _NEW_SHAPE**2 for shape, _ in self._shapes
         )
@@ -70,7 +83,7 @@ class TracedVessel:
         return found
 
     def _shape(self, course: Array) -> tuple[Array, Tracker]:
-        return course, Tracker.along(_to_nodes(course), self._banks, self._full)
+        return course, Tracker.along(_to_nodes(course), self._banks, self._full, self._root)
 
     def _read(self, picture: Image, near: Array, filled_count: int) -> Sighting:
         """Move each section sideways onto the vessel's middle, and read the density there."""

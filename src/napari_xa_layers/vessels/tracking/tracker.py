@@ -59,12 +59,18 @@ class Tracker:
     _parents: Indices
 
     @classmethod
-    def along(cls, line: Array, banks: Array, depths: Array) -> Self:
-        """Follow a line of nodes that are one apart. Its pieces are `PIECE` nodes long."""
+    def along(cls, line: Array, banks: Array, depths: Array, root: int = 0) -> Self:
+        """Follow a line of nodes that are one apart. Its pieces are `PIECE` nodes long.
+
+        They go from the piece `root` to the line's end, and then from the root back to its start.
+        """
         probes = np.arange(min(_PROBE, len(line)) // 2, len(line), _PROBE)
-        own, owners = (line, normals_of(line), banks, depths), probes // PIECE
+        own, pieces = (line, normals_of(line), banks, depths), probes // PIECE
         nodes, normals, banks, depths = (values[probes] for values in own)
-        return cls(nodes, normals, banks, depths, owners, np.arange(owners[-1] + 1) - 1)
+        owners = np.where(pieces < root, pieces[-1] - pieces, pieces - root)
+        parents = np.arange(pieces[-1] + 1) - 1
+        parents[parents == pieces[-1] - root] = 0
+        return cls(nodes, normals, banks, depths, owners, parents)
 
     @classmethod
     def among(cls, picture: Image, nodes: Indices) -> Self:
