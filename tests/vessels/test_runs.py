@@ -115,10 +115,10 @@ def test_a_narrowing_that_two_suspects_share_is_listed_once():
     assert worth_listing([again, surer], lambda pixels, *_: pixels + shift + 30) == [surer, again]
 
 
-def test_no_proposal_of_a_real_run_measures_under_a_quarter(real_data):
+def test_no_proposal_of_a_real_run_measures_next_to_nothing(real_data):
     lesions = xa.find_lesions(xa.read_run(real_data / "smooth-patient" / "LAO42CRA23.mp4"))
     assert not lesions.reason
-    assert not [lesion for lesion in lesions if lesion.stenosis_percent < 25]
+    assert not [lesion for lesion in lesions if lesion.stenosis_percent < 15]
 
 
 def test_a_lesion_of_one_frame_is_not_listed():

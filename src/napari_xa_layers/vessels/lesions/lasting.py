@@ -14,7 +14,7 @@ from napari_xa_layers.vessels.lesions.proposals import (
     worth_listing,
 )
 from napari_xa_layers.vessels.lesions.suspects import Suspect, suspects_in
-from napari_xa_layers.vessels.lumen.stenosis import LISTED_PERCENT
+from napari_xa_layers.vessels.lumen.stenosis import NEXT_TO_NONE_PERCENT
 from napari_xa_layers.vessels.tracing.tracer import Tracer
 from napari_xa_layers.vessels.tracking.motion import VesselMotion
 from napari_xa_layers.vessels.tree.frame_tree import FrameTree
@@ -78,10 +78,9 @@ def lasting_lesions(
             pixels = motion.moved(pixels) if start < index <= stop else pixels
         return pixels
 
-    # Without a number, a lesion is listed.
-    lesions = worth_listing(
-        (x for x in lesions if not x.stenosis_percent < LISTED_PERCENT), carried
-    )
+    # One without a number stays.
+    narrow = (one for one in lesions if not one.stenosis_percent < NEXT_TO_NONE_PERCENT)
+    lesions = worth_listing(narrow, carried)
     return ProposedLesions(lesions, model, covered=covered, segments=lasting_segments(lengths))
 
 

@@ -16,7 +16,7 @@ _LESION_EDGE = 0.9
 LISTED_PERCENT = 25.0
 #: A narrowing cannot be judged if its range spans nearly everything, or if it reads as
 #: significant though the picture also allows next to none.
-_WIDEST_RANGE, SIGNIFICANT_PERCENT, _NEXT_TO_NONE_PERCENT = 85.0, 50.0, 15.0
+_WIDEST_RANGE, SIGNIFICANT_PERCENT, NEXT_TO_NONE_PERCENT = 85.0, 50.0, 15.0
 #: An aneurysm is this many times as wide as the reference, and ends where it falls to the second.
 _ANEURYSM, _ANEURYSM_EDGE = 1.5, 1.1
 
@@ -121,7 +121,7 @@ class Calibre:
         lowest = float(_percent(self._share[at] + self.margins[1, at]))
         highest = float(_percent((share - margin).min()))
         is_significant = _percent(self._share[at]) >= SIGNIFICANT_PERCENT
-        is_open = is_significant and lowest < _NEXT_TO_NONE_PERCENT
+        is_open = is_significant and lowest < NEXT_TO_NONE_PERCENT
         is_unclear = is_open or highest - lowest > _WIDEST_RANGE or at in self.withheld
         if is_unclear and at not in self.placed:
             reason = self.hindrances[first + int((share - margin).argmin())]
