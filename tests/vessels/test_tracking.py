@@ -5,6 +5,8 @@ from scipy.spatial import KDTree
 from skimage.draw import line
 
 from napari_xa_layers.vessels.paths import evenly_spaced, straight_path
+from napari_xa_layers.vessels.segmentation.finder import Detection
+from napari_xa_layers.vessels.tracking.motion import VesselMotion
 from napari_xa_layers.vessels.tracking.move import Move
 from napari_xa_layers.vessels.tracking.search import SHIFTS, best_shifts
 from napari_xa_layers.vessels.tracking.tracker import PIECE, Tracker
@@ -63,6 +65,23 @@ def test_a_filling_line_is_found_as_far_as_it_goes_beyond_the_reach_of_one_searc
     assert np.flatnonzero(is_found).tolist() == [0, 1, 2, 3, 4]
     assert np.abs(move.at(TRUNK) - (60, 8)).max() < 1.5
     assert not tracker.match(0 * picture, is_filling=True).is_found.any()
+
+
+def test_a_line_may_lack_both_its_ends_beside_its_root():
+    tracker = Tracker.along(TRUNK[:84], np.full(84, 4.0), np.full(84, 0.33), root=2)
+    is_found = tracker.match(ridges(TRUNK[PIECE : 5 * PIECE]), is_filling=True).is_found
+    assert dict(zip([2, 3, 4, 5, 6, 1, 0], is_found, strict=True)) == {
+        piece: 1 <= piece < 5 for piece in range(7)
+    }
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (33, 35)])
+def test_any_cell_of_a_small_or_odd_frame_can_be_followed(shape):
+    logits = np.random.default_rng(0).normal(3, 1, shape).astype(np.float32)
+    found, cells = Detection(shape, -logits, logits, -logits), np.argwhere(logits)
+    for near in None, cells[-1:]:
+        moved = VesselMotion.between(found, found, near).moved(cells)
+        assert moved.shape == cells.shape and np.isfinite(moved).all()
 
 
 def test_an_empty_vessel_is_not_found_on_a_dark_border():
