@@ -77,7 +77,10 @@ def test_repeated_frames_count_once(tmp_path, rate):
     flow = flow_of(run)
     assert_holds_truth(flow)
     assert flow.timi_step == pytest.approx(2, rel=0.03)
-    assert flow.timi_frame_count == pytest.approx(whole().timi_frame_count, abs=2.1)
+    # At 25 frames/s an exposure lasts one frame or two, so the counts are compared in exposures.
+    exposures = shown[flow.last_frame] - shown[flow.first_frame]
+    assert abs(exposures - (whole().last_frame - whole().first_frame)) <= 1
+    assert flow.timi_frame_count == pytest.approx((flow.last_frame - flow.first_frame) * 30 / rate)
     assert {flow.first_frame, flow.last_frame} <= set(run.new_frames)
 
 
