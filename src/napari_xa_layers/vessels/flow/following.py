@@ -72,8 +72,8 @@ def follow_vessels(
             one.density[~ndimage.map_coordinates(is_known, one.course.T, order=0)] = np.nan
 
     followed = []
-    for at, start in enumerate(vessel.start for vessel in vessels):
-        own = (sightings[frame][at] for frame in range(count))
+    for vessel, *own in zip(vessels, *(sightings[at] for at in range(count)), strict=True):
+        start = vessel.start
         cells, densities, filled_counts = map(np.array, zip(*own, strict=True))
         courses = grid.to_pixels(cells[:, start:])
         is_seen = np.arange(start, cells.shape[1]) < filled_counts[:, None]

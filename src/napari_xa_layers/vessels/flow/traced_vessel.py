@@ -41,7 +41,7 @@ class Sighting(NamedTuple):
 class TracedVessel:
     """The shape, width and darkness of a vessel in the frame that it was traced in."""
 
-    def __init__(self, picture: Image, path: Array, start: int = 0) -> None:
+    def __init__(self, picture: Image, path: Array, start: int) -> None:
         """Before its cell `start`, the path lies on the catheter."""
         course = evenly_spaced(smooth := smoothed(path, 1.5), PATTERN_CELLS)
         count, depths = len(course), []
@@ -75,12 +75,12 @@ class TracedVessel:
         course = course + PATTERN_CELLS * move.at(_to_nodes(course))
         is_found = is_found[: len(is_found) - self._root]
         found = self._read(picture, course, PIECE * (self._root + int(is_found.sum())))
-        is_new = all(
-            (course - shape).var(axis=0).sum() > _NEW_SHAPE**2 for shape, _ in self._shapes
-        )
-        if is_new and is_found.all() and len(self._shapes) < _MOST_SHAPES:
+        if len(self._shapes) < _MOST_SHAPES and is_found.all() and self._is_new(course):
             self._shapes.append(self._shape(smoothed(found.course, 1.0)))
         return found
+
+    def _is_new(self, course: Array) -> bool:
+        return all((course - shape).var(axis=0).sum() > _NEW_SHAPE**2 for shape, _ in self._shapes)
 
     def _shape(self, course: Array) -> tuple[Array, Tracker]:
         return course, Tracker.along(_to_nodes(course), self._banks, self._full, self._root)

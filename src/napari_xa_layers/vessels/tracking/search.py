@@ -14,6 +14,8 @@ SHIFTS = np.indices((_SIDE, _SIDE)).reshape(2, -1).T - REACH
 _MOST_BEND = 4
 #: With less than this share of the expected depth, a probe scores below zero.
 _SEEN_SHARE = np.float32(0.25)
+#: Depth beyond the expected counts little, or a darker vessel nearby would win.
+_EXTRA_WEIGHT = np.float32(0.25)
 #: With over this many times the expected depth, it counts less: something darker may lie over it.
 _HIDING_SHARE = np.float32(3.0)
 _ONE, _NEVER = np.float32(1), np.float32(-1e30)
@@ -45,8 +47,7 @@ def add_likeness(
             depth = max((middle - max(a, b)) * scale, -_SEEN_SHARE)
             contrast = (max(middle, a, b) - min(middle, a, b)) * scale
             excess = max(contrast, _HIDING_SHARE) - _HIDING_SHARE
-            # Extra depth counts little, or a darker vessel nearby would win.
-            likeness = min(depth, _ONE + (depth - _ONE) * _SEEN_SHARE) - _SEEN_SHARE
+            likeness = min(depth, _ONE + (depth - _ONE) * _EXTRA_WEIGHT) - _SEEN_SHARE
             own[at] += likeness / (_ONE + excess * excess)
 
 

@@ -5,6 +5,7 @@ a ridge of their own width and direction. Pictures are on nodes, and vessels are
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ BANKS = np.array([2, 2.5, 3, 4, 5, 6.5])
 _ENOUGH_DEPTH = 0.85
 #: A probe expects this share of its own depth, as the first agent is faint.
 _FAINT_SHARE = 0.5
+#: With less than this share of the deeper probes' depth, one lies on a vessel's flank.
+_RIDGE_SHARE = 0.5
 #: What a square node of bend between two pieces costs.
 _BEND_COST = 0.15
 #: What each shift costs a piece. That grows only slowly, because the table may be panned.
@@ -84,8 +87,7 @@ class Tracker:
         banks = nearest_banks(ridges.max(axis=2))
         ridges = ridges[range(len(nodes)), banks]
         depths, normals = ridges.max(axis=1).clip(1e-3), _NORMALS[ridges.argmax(axis=1)]
-        # The others lie on a vessel's flank.
-        kept = depths >= _FAINT_SHARE * np.quantile(depths, 0.75)
+        kept = depths >= _RIDGE_SHARE * np.quantile(depths, 0.75)
         owners = np.unique(_squares(nodes[kept], PIECE), return_inverse=True)[1]
         places = _middles(nodes[kept], owners)
         links = csgraph.minimum_spanning_tree(cdist(places, places))
@@ -97,36 +99,46 @@ class Tracker:
     def match(self, picture: Image, near: Array | int = 0, is_filling: bool = False) -> Match:
         """Search around the shift `near`. If the vessel is filling, its end may be missing."""
         nodes, owners = self._nodes + near, self._owners
-        places = _middles(self._nodes, owners)
         window, corner = _around(picture, nodes)
         steps = [window.shape[1], 1]
-        around = (nodes - corner)[:, None, None] + _offsets(self._normals, self._banks)
+        around = (nodes - corner)[:, None, None] + self._sample_offsets
         samples = np.rint(around).astype(np.intp) @ steps
-        scores, expected = np.tile(-_MOVE_COSTS, (len(places), 1)), _FAINT_SHARE * self._depths
-        add_likeness(window, samples, expected.astype(np.float32), owners, scores)
-        apart = np.hypot(*(places - places[self._parents]).T)
-        stiffness = _BEND_COST * PIECE / apart.clip(PIECE / 2)
-        shifts, is_found = best_shifts(scores, self._parents, stiffness, is_filling)
+        scores = np.tile(-_MOVE_COSTS, (len(self._places), 1))
+        add_likeness(window, samples, (_FAINT_SHARE * self._depths).astype("f4"), owners, scores)
+        shifts, is_found = best_shifts(scores, self._parents, self._stiffness, is_filling)
         # Each probe then finds the ridge's middle, to a fraction of a node.
         aside = np.rint(np.multiply.outer([-1, 0, 1], self._normals)).astype(int)
         moved = samples + ((shifts[owners] + aside) @ steps)[..., None, None]
         shares = (_depths(window, moved) / self._depths).clip(0, 1) * is_found[owners]
         rounding = np.rint(around[:, 0]).mean(axis=1) - (nodes - corner)
         misses = np.average(((rounding + aside) * self._normals).sum(axis=2), 0, shares**2 + 1e-9)
-        move = self._move(places, shifts + near, misses, shares.max(axis=0))
+        move = self._move(shifts + near, misses, shares.max(axis=0))
         return Match(move, is_found, float(scores[0].max()))
 
-    def _move(self, places: Array, shifts: Array, misses: Array, weights: Array) -> Move:
+    @cached_property
+    def _places(self) -> Array:
+        return _middles(self._nodes, self._owners)
+
+    @cached_property
+    def _sample_offsets(self) -> Array:
+        return _offsets(self._normals, self._banks)
+
+    @cached_property
+    def _stiffness(self) -> Array:
+        apart = np.hypot(*(self._places - self._places[self._parents]).T)
+        return np.asarray(_BEND_COST * PIECE / apart.clip(PIECE / 2))
+
+    def _move(self, shifts: Array, misses: Array, weights: Array) -> Move:
         """A straight piece matches anywhere along its vessel, so it may have slid.
 
         Only the probes' shifts across the vessel are trusted, which lets bends and forks decide.
         """
         across, pulls = self._normals * weights[:, None], np.zeros(shifts.shape)
-        trust = np.tile(_LENGTHWISE_WEIGHT * np.eye(2), (len(places), 1, 1))
+        trust = np.tile(_LENGTHWISE_WEIGHT * np.eye(2), (len(shifts), 1, 1))
         np.add.at(trust, self._owners, across[:, :, None] * self._normals[:, None])
         np.add.at(pulls, self._owners, across * misses[:, None])
         doubts = np.linalg.inv(trust)
-        return Move(places, shifts + np.einsum("nij,nj->ni", doubts, pulls), doubts)
+        return Move(self._places, shifts + np.einsum("nij,nj->ni", doubts, pulls), doubts)
 
 
 def _offsets(normals: Array, banks: Array) -> Array:
